@@ -1,0 +1,48 @@
+"""The history H of Algorithm 1, summed by distinct (context, intents), so that it can be regrouped.
+
+It grows with the number of distinct rows: at most one a trial, and at most contexts × arms^actors.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from scmsim.bandit import Problem
+from scmsim.trial.toolkit import find_row, new_index, row_key
+
+
+def most_rows(problem: Problem, intents: int) -> int:
+    values = problem.arms + problem.missing_intents
+    return int(min(problem.horizon + problem.prior_size, problem.contexts * values**intents))
+
+
+def new_history(problem: Problem) -> dict[str, Any]:
+    rows = most_rows(problem, len(problem.intents))
+    return {
+        "row_index": new_index(rows),
+        "row_intents": np.zeros((rows, len(problem.intents)), np.int16),
+        "row_context": np.zeros(rows, np.int32),
+        "row_units": np.zeros(rows),
+        "row_sums": np.zeros((rows, problem.arms, 3)),
+        "rows": np.zeros(1, np.int64),
+    }
+
+
+def row_of(state: Any, context: int, intents: Any) -> tuple[int, bool]:
+    row, new = find_row(state.row_index, row_key(context, intents))
+    if new:
+        if row >= len(state.row_context):
+            raise IndexError("more units than the problem's horizon allows")
+        state.rows[0] = row + 1
+        state.row_context[row] = context
+        for actor in range(len(intents)):
+            state.row_intents[row, actor] = intents[actor]
+    return row, new
+
+
+def record(state: Any, row: int, arm: int, outcome: float) -> None:
+    state.row_units[np.uint64(row)] += 1
+    sums = state.row_sums[np.uint64(row), np.uint64(arm)]
+    sums[0] += 1
+    sums[1] += outcome
+    sums[2] += outcome * outcome

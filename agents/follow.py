@@ -1,0 +1,24 @@
+"""Do what an actor intends: the observational policy."""
+
+from typing import Any
+
+from scmsim import draw
+from scmsim.bandit import Agent, Problem, Seen
+
+from ._actors import position
+
+
+class Follow(Agent):
+    """Plays what `actor` intends, or a random arm where that intent is missing."""
+
+    def __init__(self, actor: str | None = None) -> None:
+        super().__init__(context=())
+        self.actor = actor
+
+    def state(self, problem: Problem) -> dict[str, Any]:
+        return {"arms": problem.arms, "actor": position(self.actor, problem)}
+
+    @staticmethod
+    def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:
+        intent = seen.intents[state.actor]
+        return intent if intent >= 0 else draw.integer(rng, state.arms), None

@@ -1,0 +1,20 @@
+"""Every arm with the same probability, as in a randomised trial."""
+
+from typing import Any
+
+from scmsim import draw
+from scmsim.bandit import Agent, Problem, Seen
+
+
+class Random(Agent):
+    """Plays every arm with the same probability, and learns nothing."""
+
+    def __init__(self) -> None:
+        super().__init__(context=())
+
+    def state(self, problem: Problem) -> dict[str, Any]:
+        return {"arms": problem.arms}
+
+    @staticmethod
+    def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:
+        return draw.integer(rng, state.arms), None

@@ -1,0 +1,108 @@
+"""What an agent is, and what it is shown."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from scmsim.bandit.participants import Source
+from scmsim.errors import name_list, whole_number
+from scmsim.model.domain import Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that an agent knows before the first trial."""
+
+    arms: int
+    contexts: int
+    intents: tuple[str, ...]
+    features: tuple[str, ...]
+    binary: bool
+    horizon: int
+    prior_size: int = 0
+    missing_intents: bool = False
+
+
+class Seen(NamedTuple):
+    """One unit, before its arm is chosen. Its arrays are good only during the call."""
+
+    context: int  # From 0 to problem.contexts - 1.
+    intents: Array  # The arm that each actor intends, or -1 if that is missing.
+    features: Array  # The continuous context, not binned.
+
+
+class Prior(NamedTuple):
+    """Units seen before the first trial, a row each."""
+
+    context: Array
+    intents: Array
+    features: Array
+    arm: Array
+    outcome: Array
+
+
+class Agent:
+    """A policy: named arrays for its state, and three functions that numba compiles.
+
+    Arms are numbered from 0, and a higher outcome is always the better one.
+
+    >>> import numpy as np
+    >>> from scmsim import SCM, Bandit, Bernoulli, Study, draw
+    >>> class Greedy(Agent):
+    ...     def state(self, problem):
+    ...         shape = (problem.contexts, problem.arms)
+    ...         return {"pulls": np.ones(shape), "mean": np.ones(shape)}
+    ...
+    ...     @staticmethod
+    ...     def choose(state, seen, rng):
+    ...         return draw.argmax(rng, state.mean[seen.context]), None
+    ...
+    ...     @staticmethod
+    ...     def learn(state, seen, arm, memo, outcome):
+    ...         cell = seen.context, arm
+    ...         state.pulls[cell] += 1
+    ...         state.mean[cell] += (outcome - state.mean[cell]) / state.pulls[cell]
+    >>> world = SCM({"X": Bernoulli(0.5), "Y": lambda X: X})
+    >>> study = Study(Bandit(world, treatment="X", outcome="Y"), {"greedy": Greedy()}, 100, 20)
+    >>> float(study.run().regret["greedy"].max())
+    1.0
+    """
+
+    #: The context variables to condition on. None means all of the bandit's.
+    context: Sequence[str] | None = None
+    #: The number of equally likely bins for each continuous context variable.
+    bins: int = 8
+    #: Where prior data come from, such as `HIRCT.calibration(...)`.
+    calibration: Source | None = None
+    #: Whether `seen.context` also encodes the unit's state u. Only an oracle sets this.
+    sees_state: bool = False
+    #: Whether a bad index or a division by zero raises. Off is faster, and unsafe.
+    check_bounds: bool = True
+
+    def __init__(
+        self,
+        *,
+        context: Sequence[str] | None = None,
+        bins: int = 8,
+        calibration: Source | None = None,
+    ) -> None:
+        self.context = None if context is None else name_list(context, "context")
+        self.bins = whole_number(bins, "bins")
+        self.calibration = calibration
+
+    def state(self, problem: Problem) -> Mapping[str, Any]:
+        """Arrays, which each repetition gets a fresh copy of, and numbers, which are settings."""
+        return {}
+
+    @staticmethod
+    def start(state: Any, prior: Prior, rng: Array) -> None:
+        """Take in prior data, before the first trial."""
+
+    @staticmethod
+    def choose(state: Any, seen: Seen, rng: Array) -> tuple[int, Any]:
+        """Return an arm, and a memo that `learn` gets back along with that unit's outcome."""
+        raise NotImplementedError
+
+    @staticmethod
+    def learn(state: Any, seen: Seen, arm: int, memo: Any, outcome: float) -> None:
+        """Take in one outcome. Other units may have been chosen for in between."""

@@ -1,0 +1,209 @@
+"""The problem: a world, a treatment to choose, an outcome, and what may be seen first."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import networkx as nx
+import pandas as pd
+
+from scmsim.bandit import regret, worth
+from scmsim.bandit.means import Means, arm_means
+from scmsim.bandit.outcome import outcome_of
+from scmsim.bandit.tables import table_of_means
+from scmsim.engine.nodes import Node, ancestors, recoded
+from scmsim.engine.pilot import as_finite
+from scmsim.engine.world import Worlds
+from scmsim.errors import ScmsimError, listing, name_list, require_known, warn
+from scmsim.inference.exact import refuse_reachable_faults
+from scmsim.inference.solver import Estimate
+from scmsim.model.domain import Domain, declared_domain
+from scmsim.scm import SCM
+
+MOST_ARMS = 1000
+MOST_ACTORS = 1000
+
+
+class Bandit:
+    """A multi-armed bandit with unobserved confounders (Forney and Bareinboim, Definition 4.6).
+
+    The arms are the treatment's values, or those in `arms`. `good` names the good value of a
+    labelled outcome. Regret compares means given `state`, the unit's u, with those of a
+    `yardstick`: the best arm given u ("state"), the best policy on the intents and context
+    ("seen"), or the best single arm ("fixed").
+    """
+
+    def __init__(
+        self,
+        world: SCM,
+        *,
+        treatment: str,
+        outcome: str,
+        intents: Iterable[str] = (),
+        context: Iterable[str] = (),
+        state: Iterable[str] | None = None,
+        arms: Sequence[Any] | None = None,
+        good: Any = None,
+        lower_is_better: bool = False,
+        yardstick: Literal["state", "seen", "fixed"] = "state",
+    ) -> None:
+        if not isinstance(world, SCM):
+            raise ScmsimError(f"A bandit's world must be an SCM, not a {type(world).__name__}.")
+        require_known(treatment, world.graph, "treatment")
+        require_known(outcome, world.graph, "outcome")
+        require_known(yardstick, ("state", "seen", "fixed"), "yardstick")
+        if treatment == outcome:
+            raise ScmsimError(f"{treatment!r} cannot be both the treatment and the outcome.")
+        self.world, self.treatment, self.outcome, self.yardstick = world, treatment, outcome, yardstick
+        self._downstream = nx.descendants(world.graph, treatment)
+        self.intents = self._known_beforehand(intents, "intent")
+        self.context = self._known_beforehand(context, "context variable")
+        self.state = self._default_state() if state is None else self._known_beforehand(state, "state")
+        self._arms = self._arm_domain(arms)
+        self.arms = self._arms.values
+        if not 2 <= len(self.arms) <= MOST_ARMS or len(self.intents) > MOST_ACTORS:
+            raise ScmsimError(
+                f"A bandit has 2 to {MOST_ARMS} arms and at most {MOST_ACTORS} actors, but "
+                f"{treatment!r} takes the values {listing(self.arms)} and there are "
+                f"{len(self.intents)} actors. List the arms with arms=."
+            )
+        worlds = Worlds(world._world)
+        outcomes = [worlds.node(outcome, {treatment: arm}) for arm in self.arms]
+        self._outcome = outcome_of(outcomes, good, lower_is_better)
+        self._intents = [self._as_arm(name) for name in self.intents]
+        refuse_reachable_faults([*self._outcome.rewards, *self._intents])
+
+    @cached_property
+    def classes(self) -> list[list[str]]:
+        """The true intent classes, from the equations. The slips of `Noisy` are no policy."""
+        return worth.true_classes(self.world._world, self.intents)
+
+    def value(self, intents: Iterable[str] | None = None) -> Estimate:
+        """The mean outcome of the best policy on the context and these intents (by default all)."""
+        names = self.intents if intents is None else name_list(intents, "intents")
+        for name in names:
+            require_known(name, self.intents, "intent")
+        return self._on_own_scale(self._best_value([self._as_arm(name) for name in names]))
+
+    def floor(self, intents: Iterable[str] | None = None) -> Estimate:
+        """The regret per trial that even that best policy has."""
+        return self._floor_of(self.value(intents))
+
+    def describe(self) -> pd.DataFrame:
+        """The `value` and regret `floor` of no intents, of each class's policy, and of them all."""
+        world = self.world._world
+        policies = [as_finite(worth.policy_node(world, c[0]), "A policy") for c in self.classes]
+        sets: dict[str, list[Node]] = {"no intents": []} | {
+            f"class of {members[0]}": [policy]
+            for members, policy in zip(self.classes, policies, strict=True)
+        }
+        if len(policies) > 1:
+            sets["all classes"] = policies
+        if policies != self._intents:
+            sets["all actors, as they answer"] = self._intents
+        rows = {}
+        for label, seen in sets.items():
+            if worth.can_combine([*self._nodes(self.context), *seen]):
+                value = self._on_own_scale(self._best_value(seen))
+                floor = self._floor_of(value)
+                rows[label] = (float(value), float(floor), floor.stderr)
+        return pd.DataFrame.from_dict(rows, "index", columns=["value", "floor", "stderr"])
+
+    def means(self, kind: Literal["observational", "counterfactual", "class"]) -> pd.DataFrame:
+        """The outcome's mean under each arm: Forney and Bareinboim's Tables 1(b), 2 and 3."""
+        require_known(kind, ("observational", "counterfactual", "class"), "kind of table")
+        return table_of_means(self, kind)
+
+    def __repr__(self) -> str:
+        return f"<Bandit: {len(self.arms)} arms of {self.treatment!r}, {len(self.intents)} actors>"
+
+    @cached_property
+    def _means(self) -> Means:
+        return arm_means(self._outcome.rewards, self._nodes(self.state))
+
+    @cached_property
+    def _scores(self) -> regret.Scores:
+        if self.yardstick == "state":
+            return regret.against_best_arm(self._means.node)
+        seen = [*self._nodes(self.context), *self._intents] if self.yardstick == "seen" else []
+        return regret.against_best_policy(self._means.node, self._outcome.rewards, list(dict.fromkeys(seen)))
+
+    @cached_property
+    def _notes(self) -> list[str]:
+        notes = [note for note in (self._means.note, self._scores.note) if note]
+        state = self._nodes(self.state)
+        unexplained = set(ancestors(self._outcome.rewards, stop=state)) - set(state)
+        seen = ancestors(self._nodes((*self.intents, *self.context)), stop=state)
+        if any(not node.parents and not node.tabulated and node in unexplained for node in seen):
+            notes.append(
+                "The intents or context tell agents more about the outcome than state= does. "
+                "`regret` ignores that advantage, and `realized_regret` includes it."
+            )
+        return notes
+
+    def _nodes(self, names: Iterable[str]) -> list[Node]:
+        return [self.world._world.nodes[name] for name in names]
+
+    def _best_value(self, intents: Sequence[Node]) -> Estimate:
+        seen = list(dict.fromkeys([*self._nodes(self.context), *intents]))
+        return worth.best_value(self._outcome.rewards, seen)
+
+    def _on_own_scale(self, reward: Estimate) -> Estimate:
+        return Estimate(self._outcome.offset + self._outcome.sign * reward, reward.stderr)
+
+    @cached_property
+    def _yardstick_value(self) -> Estimate:
+        if self.yardstick == "state":
+            return worth.average(self._scores.column(-1), 20_000 if self._means.note else 10**6)
+        return self._best_value(self._intents) if self.yardstick == "seen" else worth.best_value(self._outcome.rewards, [])
+
+    def _floor_of(self, value: Estimate) -> Estimate:
+        best = self._yardstick_value
+        gap = best - self._outcome.sign * (value - self._outcome.offset)
+        return Estimate(gap if abs(gap) > 1e-12 * abs(best) else 0, (best.stderr**2 + value.stderr**2) ** 0.5)
+
+    def _known_beforehand(self, names: Iterable[str], role: str) -> tuple[str, ...]:
+        found = name_list(names, f"The list of each {role}")
+        for name in found:
+            require_known(name, self.world.graph, role)
+            if name in self._downstream or name == self.outcome:
+                raise ScmsimError(
+                    f"The {role} {name!r} is the outcome or depends on {self.treatment!r}, so it "
+                    "is not known before the arm is chosen. Leave it out."
+                )
+            if role != "state" and self.world.graph.nodes[name]["latent"]:
+                raise ScmsimError(
+                    f"The {role} {name!r} is latent, so agents cannot see it. Leave it out, or "
+                    "take it off the world's latent= list."
+                )
+        return found
+
+    def _default_state(self) -> tuple[str, ...]:
+        graph = self.world.graph
+        mediators = self._downstream & nx.ancestors(graph, self.outcome)
+        parents = {parent for name in (self.outcome, *mediators) for parent in graph.pred[name]}
+        return tuple(name for name in graph if name in parents - self._downstream - {self.treatment})
+
+    def _arm_domain(self, arms: Sequence[Any] | None) -> Domain:
+        if arms is not None:
+            return declared_domain(arms, "arms")
+        world = self.world._world
+        declared = world.declared[self.treatment]
+        if not declared.finite and declared.kind == "real":
+            raise ScmsimError(f"The treatment {self.treatment!r} is continuous. List its arms with arms=.")
+        return declared if declared.finite else as_finite(world.nodes[self.treatment], "A treatment").domain
+
+    def _as_arm(self, actor: str) -> Node:
+        world = self.world._world
+        node, mechanism = world.nodes[actor], world.mechanisms[actor]
+        if mechanism.family == "Noisy" and not mechanism.labels and node.domain.size < len(self.arms):
+            warn(
+                f"{actor!r} slips only among {listing(node.domain.values)}, the arms that its "
+                f"policy names. To let it name any, give it arms={list(self.arms)!r}."
+            )
+        return recoded(
+            node,
+            self._arms,
+            lambda value: f"The actor {actor!r} can intend {value!r}, which is not an arm. The "
+            f"arms are {listing(self.arms)}; to have more, list them with arms=.",
+        )

@@ -1,0 +1,48 @@
+"""Number the combinations of some variables, binning those that are not finite."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scmsim.engine.nodes import Apply, Lookup, Node, cell_count
+from scmsim.engine.pilot import pilot_columns
+from scmsim.errors import ScmsimError, listing
+from scmsim.model.domain import Array, Domain
+
+MOST_CELLS = 2**20
+_FEW_INTEGERS = 32
+
+
+def cell_node(nodes: Sequence[Node]) -> Node:
+    """The row-major position of the finite nodes' codes."""
+    if len(nodes) == 1:
+        return nodes[0]
+    count = cell_count(nodes)
+    return Node("the context", _counting(count), Lookup(np.arange(count)), tuple(nodes))
+
+
+def context_node(nodes: Sequence[Node], bins: int) -> Node:
+    axes = [node if node.domain.finite else _binned(node, bins) for node in nodes]
+    axes = [axis for axis in axes if axis.domain.size > 1]
+    if cell_count(axes) > MOST_CELLS:
+        raise ScmsimError(
+            f"Conditioning on {listing(node.name for node in axes)} makes more than "
+            f"{MOST_CELLS:,} contexts. Use fewer variables (context=) or fewer bins (bins=)."
+        )
+    return cell_node(axes)
+
+
+def _binned(node: Node, bins: int) -> Node:
+    (sample,) = pilot_columns([node])
+    ends = np.unique(sample)
+    if bins == 1 or len(ends) > _FEW_INTEGERS:
+        ends = np.unique(np.quantile(sample, np.arange(1, bins + 1) / bins, method="inverted_cdf"))
+
+    def find_bins(out: Array, column: Array) -> None:
+        out[:] = np.searchsorted(ends[:-1], column)
+
+    return Node(node.name, _counting(len(ends)), Apply(find_bins), (node,))
+
+
+def _counting(count: int) -> Domain:
+    return Domain("integer", tuple(range(count)))

@@ -1,0 +1,80 @@
+"""The MABUC loop. It is compiled once for each agent, with that agent's functions inlined."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from scmsim.bandit.agent import Seen
+from scmsim.engine.intrinsics import borrowed
+from scmsim.model.domain import Array
+
+REGRET, REALIZED, OPTIMAL = range(3)
+# Exact means that are equal can differ in their last digits.
+_TIE = 1e-12
+
+
+def make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
+    def play(
+        state: Any,
+        rng: Array,
+        world: tuple[Array, ...],
+        offset: int,
+        first: int,
+        count: int,
+        checkpoints: Array,
+        totals: Array,
+        curves: Array,
+    ) -> int:
+        """Play trials `first` to `first + count`, whose units start at `offset` in the block.
+
+        Returns 0, or 1 after an arm that does not exist.
+        """
+        contexts, intents, features = borrowed(world[0]), borrowed(world[1]), borrowed(world[2])
+        outcomes, rows, scores = borrowed(world[3]), borrowed(world[4]), borrowed(world[5])
+        arms = len(outcomes)
+        regret, realized, optimal = totals[REGRET], totals[REALIZED], totals[OPTIMAL]
+        trial, mark = first, 0
+        while trial < first + count:
+            while checkpoints[mark] <= trial:
+                mark += 1
+            until = min(checkpoints[mark], first + count)
+            for unit in range(np.uint64(offset + trial - first), np.uint64(offset + until - first)):
+                seen = Seen(np.int64(contexts[unit]), intents[:, unit], features[:, unit])  # type: ignore[arg-type]
+                arm, memo = choose(state, seen, rng)
+                if not 0 <= arm < arms:
+                    totals[REGRET] = arm
+                    return 1
+                outcome = outcomes[arm, unit]
+                learn(state, seen, arm, memo, outcome)
+                row = np.uint64(rows[unit])
+                best = scores[row, np.uint64(arms)]
+                gap = best - scores[row, arm]
+                regret += gap
+                realized += best - outcome
+                optimal += gap <= _TIE * abs(best)
+            trial = until
+            curves[0, mark], curves[1, mark] = regret, optimal
+        totals[REGRET], totals[REALIZED], totals[OPTIMAL] = regret, realized, optimal
+        return 0
+
+    return play
+
+
+def kernel_source(is_array: list[bool]) -> str:
+    """The entry point. A lane is one repetition, and each array of state has an axis of lanes."""
+    names = [f"field{i}" for i in range(len(is_array))]
+    fields = [f"borrowed({n}[lane])" if array else n for n, array in zip(names, is_array, strict=True)]
+    return f"""\
+def kernel(world, prior, first, count, checkpoints, rngs, totals, curves, {", ".join(names)}):
+    for lane in range(len(rngs)):
+        state = State({", ".join(fields)})
+        rng = borrowed(rngs[lane])
+        if first == 0:
+            own = Prior(prior[0][lane], prior[1][lane], prior[2][lane], prior[3][lane], prior[4][lane])
+            start(state, own, rng)
+        sums, curve = borrowed(totals[lane]), borrowed(curves[lane])
+        if play(state, rng, world, lane * count, first, count, checkpoints, sums, curve):
+            return lane
+    return -1
+"""

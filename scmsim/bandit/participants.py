@@ -1,0 +1,79 @@
+"""Put the participants of an earlier trial to a bandit's own actors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from scmsim.engine.nodes import Node, as_numbers, as_reals, recoded
+from scmsim.errors import ScmsimError, listing
+from scmsim.model.domain import REAL, Array
+
+if TYPE_CHECKING:
+    from scmsim.bandit.bandit import Bandit
+
+
+class Participants(NamedTuple):
+    """Each array is [repetition, participant]. Arms and outcomes are as agents get them."""
+
+    columns: list[Array]
+    arm: Array
+    outcome: Array
+
+
+class Source(ABC):
+    """Prior data: `size` participants of a trial in the world of `bandit`, anew each repetition."""
+
+    bandit: "Bandit"
+    size: int
+
+    @abstractmethod
+    def _sampler(self, nodes: Sequence[Node]) -> Callable[[int, range], Participants]:
+        """A function of (seed, repetitions) that also gives the columns of these nodes."""
+
+
+def shared_variables(online: "Bandit", offline: "Bandit", names: Sequence[str]) -> dict[Node, Node]:
+    """For each online node that must be supplied to evaluate `names`, the offline node for it.
+
+    Online actors answer afresh, even if the trial had actors of the same names.
+    """
+    if set(online.arms) != set(offline.arms):
+        raise ScmsimError(
+            f"The trial's arms are {listing(offline.arms)}, but the bandit's are "
+            f"{listing(online.arms)}. A trial can inform only a bandit with the same arms."
+        )
+    if online._outcome.meaning != offline._outcome.meaning:
+        raise ScmsimError(
+            f"In the trial {offline._outcome.meaning}, but in the bandit "
+            f"{online._outcome.meaning}. Declare the two outcomes alike."
+        )
+    here, there = online.world._world, offline.world._world
+    shared, stack, visited = {}, list(names), set()
+    while stack:
+        name = stack.pop()
+        if name in visited:
+            continue
+        visited.add(name)
+        if name in there.nodes and name not in online.intents:
+            shared[here.nodes[name]] = _converted(there.nodes[name], here.nodes[name])
+        elif name in online.intents or here.parents[name] or not here.mechanisms[name].noise:
+            stack += here.parents[name]
+        else:
+            raise ScmsimError(
+                f"The trial's participants have no {name!r}, which the bandit's actors or context "
+                "depend on. Declare it under that name in the trial's world too."
+            )
+    return shared
+
+
+def _converted(source: Node, target: Node) -> Node:
+    def complaint(value: Any) -> str:
+        return f"A participant has {target.name}={value!r}, which the bandit's world does not allow."
+
+    if target.domain.finite:
+        return recoded(source, target.domain, complaint)
+    if source.domain.kind == "integer" or (source.domain.kind, target.domain) == ("real", REAL):
+        return as_reals(source) if target.domain == REAL else as_numbers(source)
+    raise ScmsimError(
+        f"{target.name!r} is of the kind {source.domain.kind} in the trial's world and "
+        f"{target.domain.kind} in the bandit's. Declare the two alike."
+    )

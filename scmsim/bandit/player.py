@@ -1,0 +1,159 @@
+"""One agent, checked and compiled for one bandit."""
+
+import keyword
+from collections import namedtuple
+from collections.abc import Mapping
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from scmsim.bandit import loop
+from scmsim.bandit.agent import Agent, Prior, Problem
+from scmsim.bandit.bandit import Bandit
+from scmsim.bandit.cells import context_node
+from scmsim.bandit.participants import Source
+from scmsim.engine.intrinsics import borrowed
+from scmsim.engine.kernel import COMPILE_ERRORS, Kernel, compile_failure
+from scmsim.engine.nodes import Node
+from scmsim.engine.snapshot import Snapshot
+from scmsim.errors import ScmsimError, name_list, require_known
+from scmsim.model.domain import Array
+
+MOST_STATE_BYTES = 4 * 2**30
+
+
+class Player:
+    def __init__(self, name: str, agent: Agent, bandit: Bandit, horizon: int, views: dict[Any, Node]):
+        """`views` lets agents that condition on the same things share one context node."""
+        self.name = name
+        try:
+            _check_interface(agent)
+            self.source = agent.calibration
+            self.variables = _conditioned_on(agent, bandit)
+            view = (self.variables, agent.bins)
+            if view not in views:
+                views[view] = context_node(bandit._nodes(self.variables), agent.bins)
+            self.context = views[view]
+            problem = Problem(
+                arms=len(bandit.arms),
+                contexts=self.context.domain.size,
+                intents=bandit.intents,
+                features=tuple(node.name for node in continuous_context(bandit)),
+                binary=bandit._outcome.binary,
+                horizon=horizon,
+                prior_size=self.source.size if self.source else 0,
+            )
+            self._fields = _checked_state(agent, problem)
+            self._kernel = _kernel(agent, self._fields)
+        except ScmsimError as problem:
+            raise ScmsimError(f"Agent {name!r}: {problem}") from None
+        self.state_bytes = sum(np.asarray(field).nbytes for field in self._fields.values())
+        self._choose = getattr(agent.choose, "py_func", agent.choose)
+        self._arms = len(bandit.arms)
+        self._compiled: Any = None
+
+    def allocate(self, lanes: int) -> list[Any]:
+        return [
+            np.empty((lanes, *field.shape), field.dtype) if isinstance(field, np.ndarray) else field
+            for field in self._fields.values()
+        ]
+
+    def reset(self, state: list[Any], lanes: int) -> None:
+        for stack, field in zip(state, self._fields.values(), strict=True):
+            if isinstance(field, np.ndarray):
+                stack[:lanes] = field
+
+    def play(self, shared: tuple[Any, ...], rngs: Array, totals: Array, curves: Array, state: list[Any]) -> None:
+        arguments = (*shared, rngs, totals, curves, *state)
+        self._compiled = self._compiled or self._compile(arguments)
+        try:
+            lane = self._compiled(*arguments)
+        except Exception as error:
+            raise ScmsimError(
+                f"Agent {self.name!r} raised {type(error).__name__}: {error}. "
+                "Check its indices against the shapes in its state()."
+            ) from None
+        if lane >= 0:
+            raise ScmsimError(
+                f"Agent {self.name!r} chose arm {totals[lane, loop.REGRET]:g}. "
+                f"Arms are numbered from 0 to {self._arms - 1}, whatever the treatment's values."
+            )
+
+    def _compile(self, arguments: tuple[Any, ...]) -> Any:
+        try:
+            return self._kernel.specialised(*arguments)
+        except COMPILE_ERRORS as error:
+            raise ScmsimError(
+                f"numba cannot compile agent {self.name!r}"
+                f"{compile_failure(error, self._choose.__code__)}\n"
+                "choose(state, seen, rng) must return (a whole number, a memo), and "
+                "learn(state, seen, arm, memo, outcome) can change only the arrays of state()."
+            ) from None
+
+
+def continuous_context(bandit: Bandit) -> list[Node]:
+    return [node for node in bandit._nodes(bandit.context) if not node.domain.finite]
+
+
+def _check_interface(agent: Agent) -> None:
+    if not isinstance(agent, Agent):
+        hint = f" Call it: {agent.__name__}()." if isinstance(agent, type) else ""
+        raise ScmsimError(f"{agent!r} is not an instance of scmsim.Agent.{hint}")
+    if agent.choose is Agent.choose:
+        raise ScmsimError("it needs a static method choose(state, seen, rng).")
+    for function in ("start", "choose", "learn"):
+        if isinstance(getattr(agent, function), MethodType):
+            raise ScmsimError(
+                f"{function} is compiled, so it must be a @staticmethod. Pass settings to it "
+                "through state()."
+            )
+    if agent.calibration is not None and not isinstance(agent.calibration, Source):
+        raise ScmsimError("calibration= takes a set drawn from a design: HIRCT(...).calibration().")
+    if agent.calibration is not None and agent.start is Agent.start:
+        raise ScmsimError("it is given calibration= but has no start(state, prior, rng) to use it.")
+
+
+def _conditioned_on(agent: Agent, bandit: Bandit) -> tuple[str, ...]:
+    names = bandit.context if agent.context is None else name_list(agent.context, "context")
+    for name in names:
+        require_known(name, bandit.context, "context variable")
+    return tuple(dict.fromkeys((*(bandit.state if agent.sees_state else ()), *names)))
+
+
+def _checked_state(agent: Agent, problem: Problem) -> dict[str, Any]:
+    too_large = (
+        f"its state would take more than {MOST_STATE_BYTES // 2**30} GB. "
+        "Use fewer contexts, actors or trials."
+    )
+    try:
+        fields = agent.state(problem)
+    except MemoryError:
+        raise ScmsimError(too_large) from None
+    if not isinstance(fields, Mapping):
+        raise ScmsimError(f"state() must return a dictionary, not {fields!r}.")
+    for name, field in fields.items():
+        if not str(name).isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
+            raise ScmsimError(f"{name!r} cannot be read as state.{name}. Rename it.")
+        numeric = isinstance(field, np.ndarray | np.generic) and field.dtype.kind in "biuf"
+        if not (numeric or isinstance(field, int | float)):
+            raise ScmsimError(f"state.{name} must be a number or a NumPy array of them, not {field!r}.")
+        if isinstance(field, np.ndarray) and not field.ndim:
+            raise ScmsimError(f"state.{name} has no axis. For one changing number, use shape (1,).")
+    if sum(np.asarray(field).nbytes for field in fields.values()) > MOST_STATE_BYTES:
+        raise ScmsimError(too_large)
+    # numba has no empty named tuple.
+    return dict(fields) or {"nothing": 0}
+
+
+def _kernel(agent: Agent, fields: Mapping[str, Any]) -> Kernel:
+    snapshot = Snapshot()
+    bindings = {
+        "play": snapshot.of(loop.make_loop(agent.choose, agent.learn)),
+        "start": snapshot.of(agent.start),
+        "State": namedtuple("State", fields),  # type: ignore[misc]
+        "Prior": Prior,
+        "borrowed": borrowed,
+    }
+    source = loop.kernel_source([isinstance(field, np.ndarray) for field in fields.values()])
+    return Kernel(source, bindings, ("play", "start") if agent.check_bounds else ())

@@ -1,0 +1,66 @@
+"""Definition 4.6: the arms' means for each unit, beside the mean that regret is measured from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scmsim.bandit.cells import MOST_CELLS, cell_node
+from scmsim.engine.nodes import Apply, Lookup, Node
+from scmsim.engine.tabulate import can_tabulate
+from scmsim.errors import ScmsimError, listing
+from scmsim.inference.conditions import Conditions
+from scmsim.inference.solver import Solver
+from scmsim.model.domain import REAL, Array
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Rows of [each arm's mean, ..., the yardstick's mean].
+
+    With a `table`, `node` says which row a unit has. Without one, `node` holds a row a unit.
+    """
+
+    node: Node
+    table: Array | None = None
+    note: str | None = None
+
+    def column(self, index: int) -> Node:
+        if self.table is not None:
+            return Node("regret", REAL, Lookup(self.table[:, index].copy()), (self.node,))
+        return Node("regret", REAL, Apply(lambda out, rows: np.copyto(out, rows[:, index])), (self.node,))
+
+
+def against_best_arm(means: Node) -> Scores:
+    if isinstance(means.operation, Lookup):
+        table = means.operation.table
+        return Scores(cell_node(means.parents), np.column_stack([table, table.max(axis=1)]))
+
+    def fill(out: Array, rows: Array) -> None:
+        out[:, :-1] = rows
+        out[:, -1] = rows[:, 0]
+        for column in rows.T[1:]:  # NumPy reduces short rows slowly.
+            np.maximum(out[:, -1], column, out=out[:, -1])
+
+    return Scores(Node("regret", REAL, Apply(fill), (means,), means.width + 1))
+
+
+def against_best_policy(means: Node, rewards: Sequence[Node], seen: Sequence[Node]) -> Scores:
+    """The yardstick is the best arm given `seen`. Given nothing, that is the best fixed arm."""
+    if not can_tabulate(seen, MOST_CELLS):
+        raise ScmsimError(
+            f"yardstick='seen' needs at most {MOST_CELLS:,} combinations of "
+            f"{listing(node.name for node in seen)}, all finite. Use 'state' or 'fixed'."
+        )
+    solver = Solver(sample_if_costly=True)
+    answer = solver.means(rewards, seen, Conditions())
+    policy = np.nan_to_num(answer.mean).argmax(axis=0)
+
+    def fill(out: Array, rows: Array, cells: Array) -> None:
+        out[:, :-1] = rows
+        out[:, -1] = rows[np.arange(len(out)), policy[cells]]
+
+    exact = np.isinf(answer.effective).all()
+    note = None if exact else f"The yardstick's arms were chosen on {solver.n:,} simulated units."
+    node = Node("regret", REAL, Apply(fill), (means, cell_node(seen)), means.width + 1)
+    return Scores(node, None, note)

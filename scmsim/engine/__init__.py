@@ -1,0 +1,1 @@
+"""From declarations to columns of values: kernels, addressed noise and the cache."""

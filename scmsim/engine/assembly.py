@@ -1,0 +1,102 @@
+"""Pack nodes into the plain arrays that the generic kernel reads."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from scmsim.engine import interpreter as vm
+from scmsim.engine.kernel import compiled
+from scmsim.engine.nodes import Draw, Gaussian, Lookup, Node, Noise, Quantile, WeightedSum
+from scmsim.errors import ScmsimError
+from scmsim.model.domain import Array
+
+Slot = tuple[int, int]
+
+
+def is_generic(node: Node) -> bool:
+    """Whether the generic kernel can evaluate the node."""
+    operation = node.operation
+    if isinstance(operation, Quantile):
+        if operation.family.name != "Normal":
+            return False
+        sd = node.parents[2].operation
+        return isinstance(sd, Lookup) and bool((sd.table >= 0).all())
+    return isinstance(operation, Noise | Gaussian | WeightedSum | Lookup | Draw) and not node.width
+
+
+class GenericRun:
+    """Nodes that one call of the generic kernel evaluates."""
+
+    def __init__(self, nodes: Sequence[Node], slots: Mapping[Node, Slot]) -> None:
+        self._slots = slots
+        self._blamed: list[Node] = []
+        self._rows: list[tuple[int, ...]] = []
+        self._reads: list[tuple[int, int, int]] = []
+        self._parts: list[Array] = [np.zeros(1)]
+        self._places: dict[Any, int] = {}
+        self._length = 1
+        for node in nodes:
+            self._add(node)
+        self._arrays = (
+            np.array(self._rows, np.int64),
+            np.array(self._reads, np.int64).reshape(-1, 3).copy(),
+            np.concatenate(self._parts),
+        )
+        self._kernel: Any = None
+
+    def __call__(self, keys: Array, first: int, count: int, codes: Array, numbers: Array) -> None:
+        arguments = (*self._arrays, keys, first, count, codes, numbers)
+        self._kernel = self._kernel or compiled(vm.run_steps).specialised(*arguments)
+        step, cell = self._kernel(*arguments)
+        if step >= 0:
+            node = self._blamed[step]
+            if isinstance(node.operation, Lookup | Draw):
+                raise ScmsimError(node.operation.faults[cell])
+            raise ScmsimError(f"{node.name!r} overflows to infinity. Rescale its weights.")
+
+    def _add(self, node: Node) -> None:
+        operation = node.operation
+        if isinstance(operation, Lookup | Draw) and operation.faults:
+            faulty = np.zeros(np.prod([axis.domain.size for axis in node.axes], dtype=int), np.int64)
+            faulty[list(operation.faults)] = 1
+            self._step(vm.CHECK, node, node.axes, faulty)
+        if isinstance(operation, Noise):
+            signed = operation.address - (operation.address >> 63 << 64)
+            self._step(vm.NOISE, node, (), address=signed)
+        elif isinstance(operation, Gaussian):
+            self._step(vm.GAUSSIAN, node, node.parents)
+        elif isinstance(operation, WeightedSum):
+            weights = np.array([operation.intercept, *operation.weights], float)
+            self._step(vm.SUM, node, node.parents, weights)
+        elif isinstance(operation, Lookup):
+            kind = vm.CODE if node.domain.finite else vm.NUMBER
+            dtype = np.float64 if node.dtype == np.float64 else np.int64
+            self._step(kind, node, node.parents, operation.table.astype(dtype, copy=False))
+        elif isinstance(operation, Draw):
+            kind = vm.DRAW_FLIPPED if operation.flipped else vm.DRAW
+            self._step(kind, node, node.parents, operation.thresholds[:, :-1])
+        else:
+            self._step(vm.SHIFT_AND_SCALE, node, node.parents)
+
+    def _step(
+        self,
+        kind: int,
+        node: Node,
+        inputs: Sequence[Node],
+        table: Array | None = None,
+        address: int = 0,
+    ) -> None:
+        first = len(self._reads)
+        self._reads += [(*self._slots[parent], parent.domain.size) for parent in inputs]
+        # The copies of a variable in many worlds share one table.
+        key = (node.operation, kind)
+        if table is not None and key not in self._places:
+            self._places[key] = self._length
+            self._parts.append(table.ravel().view(np.float64))
+            self._length += table.size
+        place = self._places.get(key, 0)
+        self._rows.append(
+            (kind, *self._slots[node], first, len(self._reads), place, node.domain.size, address)
+        )
+        self._blamed.append(node)

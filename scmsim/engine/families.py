@@ -1,0 +1,186 @@
+"""The arithmetic of each distribution, on whole columns. The first argument is the noise."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import lazy_loader
+import numpy as np
+
+from scmsim.model.domain import Array
+
+scipy = lazy_loader.load("scipy")
+
+SUM_TOLERANCE = 1e-6
+Formula = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    valid: Formula
+    rule: str
+    value: Formula
+    mean: Formula | None = None
+    # Whether the noise arrives as a standard normal. A uniform cannot hold a far tail.
+    gaussian: bool = False
+    # Continuous families: the noise that gives a value, and the value's log density.
+    noise_of: Formula | None = None
+    log_density: Formula | None = None
+    # Discrete families: the interval of noise that gives a value (or a code, if finite).
+    interval: Formula | None = None
+
+    def complaint(self, *parameters: Any) -> str:
+        shown = ", ".join(repr(np.asarray(parameter).tolist()) for parameter in parameters)
+        return f"{self.name}({shown}) is not valid: {self.rule}"
+
+
+def thresholds_of(masses: Array) -> Array:
+    """Where each state's interval of noise ends. Dividing makes trailing zeros exactly empty."""
+    totals = np.cumsum(masses, axis=-1)
+    scaled: Array = totals / totals[..., -1:]
+    return scaled
+
+
+def noisy_masses(policy: Array, error: Array, arms: int) -> Array:
+    error = np.asarray(error)[..., None]
+    follows = np.asarray(policy)[..., None] == np.arange(arms)
+    return np.where(follows, 1 - error, error / (arms - 1))
+
+
+def _is_probability(p: Array) -> Any:
+    return (p >= 0) & (p <= 1)
+
+
+def _sums_to_one(masses: Array) -> Any:
+    return (masses >= 0).all(axis=-1) & (abs(masses.sum(axis=-1) - 1) <= SUM_TOLERANCE)
+
+
+def _categorical_interval(code: Array, masses: Array) -> tuple[Array, Array]:
+    ends = np.pad(thresholds_of(masses), ((0, 0), (1, 0)))
+    units = np.arange(len(code))
+    return ends[units, code], ends[units, code + 1]
+
+
+def _count_interval(name: str) -> Formula:
+    def interval(count: Array, *parameters: Array) -> tuple[Array, Array]:
+        cdf = getattr(scipy.stats, name).cdf
+        return cdf(count - 1, *parameters), cdf(count, *parameters)
+
+    return interval
+
+
+def _poisson_by_search(noise: Array, rate: Array, out: Array) -> None:
+    for i in range(len(out)):
+        mass = total = math.exp(-rate[i])
+        count = 0
+        while noise[i] >= total and mass > 1e-18 * total:
+            count += 1
+            mass *= rate[i] / count
+            total += mass
+        out[i] = count
+
+
+def _poisson(noise: Array, rate: Array) -> Array:
+    from scmsim.engine.kernel import compiled
+
+    # scipy's inverse costs as much as a search of several hundred steps.
+    large = rate > 500
+    out = np.empty(len(noise), np.int64)
+    compiled(_poisson_by_search)(np.array(noise), np.where(large, 0.0, rate), out)
+    if large.any():
+        out[large] = scipy.stats.poisson.ppf(noise[large], rate[large])
+    return out
+
+
+_ALL = (
+    Family(
+        "Bernoulli",
+        _is_probability,
+        "the probability p must lie in [0, 1]",
+        value=lambda v, p: v < p,
+        mean=lambda p: p,
+        interval=lambda code, p: (np.where(code, 0, p), np.where(code, p, 1)),
+    ),
+    Family(
+        "Categorical",
+        _sums_to_one,
+        "the probabilities must lie in [0, 1] and sum to 1",
+        value=lambda v, masses: (v[:, None] >= thresholds_of(masses)[:, :-1]).sum(axis=1),
+        interval=_categorical_interval,
+    ),
+    Family(
+        "Binomial",
+        lambda n, p: (n >= 0) & (n <= 1e15) & (n % 1 == 0) & _is_probability(p),
+        "n must be a whole number from 0, and the probability p must lie in [0, 1]",
+        value=lambda v, n, p: scipy.stats.binom.ppf(v, n, p),
+        mean=lambda n, p: n * p,
+        interval=_count_interval("binom"),
+    ),
+    Family(
+        "Poisson",
+        lambda rate: (rate >= 0) & (rate <= 1e9),
+        "the rate must lie in [0, 1e9]",
+        value=_poisson,
+        mean=lambda rate: rate,
+        interval=_count_interval("poisson"),
+    ),
+    Family(
+        "Uniform",
+        lambda low, high: low <= high,
+        "low must not exceed high",
+        value=lambda v, low, high: low + (high - low) * v,
+        mean=lambda low, high: (low + high) / 2,
+        noise_of=lambda x, low, high: (x - low) / (high - low),
+        log_density=lambda x, low, high: np.log(((x >= low) & (x <= high)) / (high - low)),
+    ),
+    Family(
+        "Normal",
+        lambda mean, sd: sd >= 0,
+        "sd must not be negative",
+        value=lambda z, mean, sd: mean + sd * z,
+        mean=lambda mean, sd: mean,
+        gaussian=True,
+        noise_of=lambda x, mean, sd: (x - mean) / sd,
+        log_density=lambda x, mean, sd: -0.5 * (((x - mean) / sd) ** 2 + np.log(2 * np.pi * sd**2)),
+    ),
+    Family(
+        "LogNormal",
+        lambda mu, sigma: sigma >= 0,
+        "sigma must not be negative",
+        value=lambda z, mu, sigma: np.exp(mu + sigma * z),
+        mean=lambda mu, sigma: np.exp(mu + sigma**2 / 2),
+        gaussian=True,
+        noise_of=lambda x, mu, sigma: (np.log(x) - mu) / sigma,
+        log_density=lambda x, mu, sigma: scipy.stats.lognorm.logpdf(x, sigma, 0, np.exp(mu)),
+    ),
+    Family(
+        "Exponential",
+        lambda rate: rate > 0,
+        "the rate must be positive",
+        value=lambda v, rate: -np.log1p(-v) / rate,
+        mean=lambda rate: 1 / rate,
+        noise_of=lambda x, rate: -np.expm1(-rate * x),
+        log_density=lambda x, rate: np.where(x >= 0, np.log(rate) - rate * x, -np.inf),
+    ),
+    Family(
+        "Gamma",
+        lambda shape, rate: (shape > 0) & (rate > 0),
+        "the shape and the rate must be positive",
+        value=lambda v, shape, rate: scipy.special.gammaincinv(shape, v) / rate,
+        mean=lambda shape, rate: shape / rate,
+        noise_of=lambda x, shape, rate: scipy.special.gammainc(shape, x * rate),
+        log_density=lambda x, shape, rate: scipy.stats.gamma.logpdf(x, shape, 0, 1 / rate),
+    ),
+    Family(
+        "Beta",
+        lambda a, b: (a > 0) & (b > 0),
+        "a and b must be positive",
+        value=lambda v, a, b: scipy.special.betaincinv(a, b, v),
+        mean=lambda a, b: a / (a + b),
+        noise_of=lambda x, a, b: scipy.special.betainc(a, b, x),
+        log_density=lambda x, a, b: scipy.stats.beta.logpdf(x, a, b),
+    ),
+)
+FAMILIES = {family.name: family for family in _ALL}

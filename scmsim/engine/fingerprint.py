@@ -1,0 +1,83 @@
+"""A digest of all that can change what a snapshot computes."""
+
+import hashlib
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from scmsim.engine.bytecode import names_read
+from scmsim.engine.jit import fields_of, is_namespace
+from scmsim.engine.snapshot import Typed, from_library
+
+# numba refers to a larger array by its address, which another process cannot use.
+LARGEST_CACHED_ARRAY = 10**6
+
+
+class _UncacheableError(Exception):
+    pass
+
+
+def fingerprint(value: Any) -> str | None:
+    """The digest, or None if the value holds something whose content cannot be read."""
+    digest = hashlib.blake2b(digest_size=16)
+    visited: dict[int, int] = {}
+
+    def write(data: bytes) -> None:
+        digest.update(len(data).to_bytes(8, "little") + data)
+
+    def add(*items: Any) -> None:
+        for item in items:
+            write(type(item).__name__.encode())
+            add_content(item)
+
+    def add_content(item: Any) -> None:
+        if item is None or item is Ellipsis or type(item) in _ATOMS:
+            write(repr(item).encode())
+        elif isinstance(item, np.ndarray | np.generic):
+            if item.dtype.hasobject or item.nbytes > LARGEST_CACHED_ARRAY:
+                raise _UncacheableError
+            add(str(item.dtype), item.shape)
+            write(item.tobytes())
+        elif isinstance(item, tuple | list):
+            add(len(item), repr(getattr(item, "_fields", None)), *item)
+        elif isinstance(item, frozenset):
+            add(sorted(map(repr, item)))
+        elif isinstance(item, dict):
+            add(list(item.items()))
+        elif isinstance(item, CodeType):
+            add(item.co_code, item.co_consts, item.co_names, item.co_varnames, item.co_freevars)
+            add(item.co_argcount, item.co_kwonlyargcount, item.co_flags, item.co_exceptiontable)
+        elif isinstance(item, Typed):
+            add(item.function, repr(item.signatures))
+        elif isinstance(item, type) and issubclass(item, tuple) and hasattr(item, "_fields"):
+            add(item.__module__, item.__name__, item._fields, vars(item).get("_field_defaults"))
+        elif isinstance(item, _NAMED) and from_library(item):
+            add(getattr(item, "__module__", None), item.__name__)
+        elif type(item).__name__ == "_Intrinsic" and item.__module__.startswith("scmsim."):
+            add(item._defn.__code__)
+        elif id(item) in visited:
+            add(visited[id(item)])
+        else:
+            visited[id(item)] = len(visited)
+            add(_parts(item))
+
+    try:
+        add(value)
+    except _UncacheableError:
+        return None
+    return digest.hexdigest()
+
+
+_ATOMS = (bool, int, float, complex, str, bytes, range, slice, np.dtype)
+_NAMED = (ModuleType, FunctionType, BuiltinFunctionType, type, np.ufunc, type(np.sum))
+
+
+def _parts(item: Any) -> Any:
+    if isinstance(item, FunctionType):
+        scope = {name: item.__globals__.get(name) for name in names_read(item.__code__)[0]}
+        cells = [cell.cell_contents for cell in item.__closure__ or ()]
+        return item.__code__, item.__defaults__, item.__kwdefaults__, vars(item), scope, cells
+    if is_namespace(item):
+        return fields_of(item)
+    raise _UncacheableError

@@ -1,0 +1,165 @@
+"""A user's function, frozen, and what it gives when Python calls it."""
+
+import functools
+import inspect
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from scmsim.engine.bytecode import inverts_a_comparison
+from scmsim.engine.labels import NoSuchLabelError, check_written_comparisons
+from scmsim.engine.nodes import Node
+from scmsim.engine.snapshot import Snapshot, Typed
+from scmsim.errors import ScmsimError
+from scmsim.model.domain import Domain, declared_domain, plain_value
+from scmsim.model.equations import Equation
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    parents: tuple[str, ...]
+    call: Callable[..., Any]  # Takes the parents by position, and nothing else.
+    code: CodeType | None
+    parameters: tuple[str, ...]  # What `code` calls the parents.
+    constants: tuple[str, ...]  # Parameters with a default, which must not name a variable.
+    values: Domain | None
+    compiled: bool
+
+    def check_against(self, name: str, parents: Sequence[Node]) -> None:
+        if self.code is None:
+            return
+        try:
+            check_written_comparisons(self.code, zip(self.parameters, parents, strict=False))
+        except NoSuchLabelError as problem:
+            raise ScmsimError(f"The equation of {name!r} {problem}") from None
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a call gave no value."""
+
+    message: str
+
+
+def frozen_function(name: str, equation: Equation, snapshot: Snapshot) -> Function:
+    try:
+        function = snapshot.of(equation.function)
+    except ScmsimError as problem:
+        raise ScmsimError(f"The equation of {name!r} cannot be used. {problem}") from None
+    arguments, keywords = _split_arguments(name, equation, function)
+    written = function.func if isinstance(function, functools.partial) else function
+    code = getattr(written.function if isinstance(written, Typed) else written, "__code__", None)
+    if code and inverts_a_comparison(code):
+        raise ScmsimError(
+            f"The equation of {name!r} applies ~ to a comparison, which in Python gives -1 or -2. "
+            "Write `not` instead."
+        )
+    by_name = equation._by_name
+    plain = code is not None and isinstance(function, FunctionType)
+    positional = code.co_varnames[: code.co_argcount] if code and plain else ()
+    signature = inspect.signature(equation.function).parameters if by_name else {}
+    values = equation.values
+    return Function(
+        equation.parents,
+        _positional(function, arguments, keywords),
+        code,
+        equation.parents if by_name else positional,
+        tuple(parameter for parameter in signature if parameter not in equation.parents),
+        None if values is None else declared_domain(values, f"The values of {name!r}"),
+        equation._compiled,
+    )
+
+
+def _split_arguments(name: str, equation: Equation, function: Any) -> tuple[int, list[str]]:
+    """How many parents go by position, and the names of those that must go by keyword."""
+    try:
+        signature = inspect.signature(function.function if isinstance(function, Typed) else function)
+    except (TypeError, ValueError):
+        return len(equation.parents), []
+    keywords = [
+        parent
+        for parent in equation.parents
+        if equation._by_name
+        and parent in signature.parameters
+        and signature.parameters[parent].kind == inspect.Parameter.KEYWORD_ONLY
+    ]
+    count = len(equation.parents) - len(keywords)
+    try:
+        signature.bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError as problem:
+        raise ScmsimError(
+            f"The equation of {name!r} lists {len(equation.parents)} parents, which its function "
+            f"cannot take ({problem}). Give it one parameter a parent."
+        ) from None
+    return count, keywords
+
+
+def _positional(function: Any, count: int, keywords: list[str]) -> Callable[..., Any]:
+    """Spell out a partial's arguments and keyword-only ones, which numba cannot supply."""
+    leading: tuple[Any, ...] = ()
+    fixed: dict[str, Any] = {}
+    if isinstance(function, functools.partial):
+        function, leading, fixed = function.func, function.args, function.keywords
+    elif isinstance(function, FunctionType) and not (keywords or function.__kwdefaults__):
+        return function
+    fixed = {**(getattr(function, "__kwdefaults__", None) or {}), **fixed}
+    scope = {f"c{i}": value for i, value in enumerate((*leading, *fixed.values()))}
+    parents = [f"p{i}" for i in range(count + len(keywords))]
+    named = zip([*fixed, *keywords], [*scope][len(leading) :] + parents[count:], strict=True)
+    call = [*scope][: len(leading)] + parents[:count] + [f"{key}={to}" for key, to in named]
+    scope.update(function=function, __name__="scmsim_equation")
+    wrapper: Callable[..., Any] = eval(
+        f"lambda {', '.join(parents)}: function({', '.join(call)})", scope
+    )
+    return wrapper
+
+
+def results_of(
+    name: str, function: Function, rows: Iterable[Sequence[Any]], *, vector: bool
+) -> list[Any]:
+    """For each row of arguments a plain value or bool, a tuple of floats, or a Fault."""
+    results = []
+    with np.errstate(all="ignore"):
+        for row in rows:
+            try:
+                result = function.call(*row)
+            except NoSuchLabelError as problem:
+                raise ScmsimError(f"The equation of {name!r} {problem}") from None
+            except Exception as problem:
+                what = f"raised {type(problem).__name__}: {problem}{_place(function, problem)}"
+                results.append(fault(name, function, row, what))
+                continue
+            try:
+                results.append(_checked(result, function.values, vector))
+            except ValueError as problem:
+                results.append(fault(name, function, row, f"returned {problem}"))
+    return results
+
+
+def fault(name: str, function: Function, row: Sequence[Any], what: str) -> Fault:
+    where = ", ".join(f"{p}={value!r}" for p, value in zip(function.parents, row, strict=True))
+    return Fault(
+        f"The equation of {name!r}{' at ' if where else ''}{where} {what}. "
+        "Make it hold for every value that its parents can take."
+    )
+
+
+def _checked(result: Any, values: Domain | None, vector: bool) -> Any:
+    if vector:
+        if np.ndim(result) != 1 or any(isinstance(item, str) for item in result):
+            raise ValueError(f"{result!r}, where a list of probabilities is needed")
+        return tuple(float(plain_value(item)) for item in result)
+    value = plain_value(result)
+    if values is not None and value not in values.codes:
+        raise ValueError(f"{value!r}, which is not among its values {list(values.values)}")
+    return bool(value) if isinstance(result, bool | np.bool_) else value
+
+
+def _place(function: Function, problem: Exception) -> str:
+    file = function.code.co_filename if function.code else None
+    frames = [f for f in traceback.extract_tb(problem.__traceback__) if f.filename == file]
+    return f" ({file}, line {frames[-1].lineno})" if frames else ""

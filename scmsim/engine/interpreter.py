@@ -1,0 +1,147 @@
+"""The generic kernel. It runs tables, noise and linear algebra from data, compiling nothing anew.
+
+It works a tile of units at a time, so that each step finds its inputs in the fastest cache.
+A slot is (offset, moves): a column that nobody reads afterwards reuses one tile and does not move.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from scmsim.engine.noise import STEP, mix, uniform_at
+from scmsim.engine.normal import normal_quantiles
+from scmsim.model.domain import Array
+
+TILE = 512
+
+NOISE, GAUSSIAN, SUM, SHIFT_AND_SCALE, CHECK, CODE, NUMBER, DRAW, DRAW_FLIPPED = range(9)
+# The columns of a step. Its inputs are rows FIRST_INPUT to LAST_INPUT of (offset, moves, size).
+KIND, OUT, MOVES, FIRST_INPUT, LAST_INPUT, TABLE, STATES, ADDRESS = range(8)
+
+_LONGEST_SCAN = 8
+
+
+def run_steps(
+    steps: Array,
+    inputs: Array,
+    tables: Array,
+    keys: Array,
+    first_unit: int,
+    count: int,
+    codes: Array,
+    numbers: Array,
+) -> tuple[int, int]:
+    """Evaluate `count` units under each key. Returns the failing (step, cell), or (-1, 0)."""
+    cell_tile = np.empty(TILE, np.uint32)
+    entries = tables.view(np.int64)
+    for lane in range(len(keys)):
+        for start in range(0, count, TILE):
+            n, at = min(TILE, count - start), lane * count + start
+            cells = cell_tile[:n]
+            for index in range(len(steps)):
+                step = steps[index]
+                kind, table = step[KIND], step[TABLE]
+                reads = inputs[step[FIRST_INPUT] : step[LAST_INPUT]]
+                to = step[OUT] + at * step[MOVES]
+                if kind == NOISE:
+                    key = mix(keys[lane] ^ np.uint64(step[ADDRESS]))
+                    _noise(key + np.uint64(first_unit + start) * STEP, numbers[to : to + n])
+                elif kind == GAUSSIAN:
+                    normal_quantiles(_column(numbers, reads[0], at, n), numbers[to : to + n], cells)
+                elif kind <= SHIFT_AND_SCALE:
+                    out = numbers[to : to + n]
+                    if kind == SUM:
+                        _weighted_sum(tables[table:], reads, numbers, at, out)
+                    else:
+                        _shift_and_scale(reads, numbers, at, out)
+                    if _overflowed(out):
+                        return index, -1
+                elif kind <= NUMBER:
+                    _find_cells(reads, codes, at, cells)
+                    if kind == CODE:
+                        _gather(entries[table:], cells, codes[to : to + n])
+                    elif kind == NUMBER:
+                        _gather(tables[table:], cells, numbers[to : to + n])
+                    else:
+                        for cell in cells:
+                            if entries[table + cell]:
+                                return index, np.int64(cell)  # type: ignore[return-value]
+                else:
+                    _find_cells(reads[1:], codes, at, cells)
+                    noise, drawn = _column(numbers, reads[0], at, n), codes[to : to + n]
+                    _draw(tables[table:], step[STATES] - 1, len(reads) == 1, cells, noise, drawn)
+                    if kind == DRAW_FLIPPED:
+                        for i in range(n):
+                            drawn[i] = 1 - drawn[i]
+    return -1, 0
+
+
+def _column(buffer: Array, slot: Array, at: int, n: int) -> Array:
+    start = slot[0] + at * slot[1]
+    return buffer[start : start + n]
+
+
+def _noise(counter: Any, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = uniform_at(counter + np.uint64(i) * STEP)
+
+
+def _weighted_sum(weights: Array, reads: Array, numbers: Array, at: int, out: Array) -> None:
+    out[:] = weights[0]
+    for term in range(len(reads)):
+        weight, column = weights[term + 1], _column(numbers, reads[term], at, len(out))
+        for i in range(len(out)):
+            out[i] += weight * column[i]
+
+
+def _shift_and_scale(reads: Array, numbers: Array, at: int, out: Array) -> None:
+    noise = _column(numbers, reads[0], at, len(out))
+    mean = _column(numbers, reads[1], at, len(out))
+    sd = _column(numbers, reads[2], at, len(out))
+    for i in range(len(out)):
+        out[i] = mean[i] + sd[i] * noise[i]
+
+
+def _overflowed(column: Array) -> bool:
+    found = 0
+    for i in range(len(column)):
+        found += not abs(column[i]) < math.inf
+    return found > 0
+
+
+def _find_cells(reads: Array, codes: Array, at: int, cells: Array) -> None:
+    cells[:] = 0
+    for axis in range(len(reads)):
+        size, column = np.uint32(reads[axis, 2]), _column(codes, reads[axis], at, len(cells))
+        for i in range(len(cells)):
+            cells[i] = cells[i] * size + np.uint32(column[i])
+
+
+def _gather(table: Array, cells: Array, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = table[cells[i]]
+
+
+def _draw(table: Array, cuts: int, root: bool, cells: Array, noise: Array, out: Array) -> None:
+    """Count the thresholds that the noise has reached. The table is [cell, cut]."""
+    out[:] = 0
+    if cuts > _LONGEST_SCAN:
+        for i in range(len(out)):
+            row = table[cells[i] * cuts :]
+            low, span = 0, cuts
+            while span > 1:
+                half = span >> 1
+                low += half * (noise[i] >= row[np.uint64(low + half - 1)])
+                span -= half
+            out[i] = low + (noise[i] >= row[np.uint64(low)])
+        return
+    for cut in range(cuts):
+        column = table[cut:]
+        if root:
+            threshold = column[0]
+            for i in range(len(out)):
+                out[i] += noise[i] >= threshold
+        else:
+            for i in range(len(out)):
+                out[i] += noise[i] >= column[cells[i] * np.uint64(cuts)]

@@ -1,0 +1,190 @@
+"""The dataflow graph that every world is lowered to. Worlds share the nodes they have in common.
+
+A node is one column: codes if its domain is finite, and otherwise numbers. In a table, the cell of
+the finite parents is their codes read in row-major order.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from scmsim.engine.families import Family, thresholds_of
+from scmsim.errors import ScmsimError
+from scmsim.model.domain import REAL, Array, Domain, Value
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """A variable's own uniform noise."""
+
+    address: int
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian:
+    """The standard normal at the same quantile as its parent, a uniform."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A table of results. `faults` holds the error of each cell that must not be reached."""
+
+    table: Array
+    faults: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """A table of probabilities, [cell, code]. The first parent is the noise.
+
+    `flipped` states take up the noise last code first, so that a Bernoulli is 1 when v < p.
+    """
+
+    masses: Array
+    flipped: bool = False
+    faults: Mapping[int, str] = field(default_factory=dict)
+
+    @cached_property
+    def thresholds(self) -> Array:
+        return thresholds_of(self.masses[:, ::-1] if self.flipped else self.masses)
+
+    @cached_property
+    def intervals(self) -> tuple[Array, Array]:
+        """The noise at which each [cell, code] starts and ends."""
+        ends = np.pad(self.thresholds, ((0, 0), (1, 0)))
+        order = slice(None, None, -1 if self.flipped else 1)
+        return ends[:, :-1][:, order], ends[:, 1:][:, order]
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedSum:
+    weights: tuple[float, ...]
+    intercept: float
+
+
+@dataclass(frozen=True, eq=False)
+class Quantile:
+    """A distribution whose parameters are columns. The first parent is the noise."""
+
+    family: Family
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    """`function(out, *parent_columns)`, called from Python."""
+
+    function: Callable[..., object]
+
+
+Operation: TypeAlias = Noise | Gaussian | Lookup | Draw | WeightedSum | Quantile | Apply
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """`name` is the variable to blame in an error. A `width` makes it a [unit, width] matrix."""
+
+    name: str
+    domain: Domain
+    operation: Operation
+    parents: tuple["Node", ...] = ()
+    width: int = 0
+
+    def __repr__(self) -> str:
+        return f"<{type(self.operation).__name__} of {self.name!r}>"
+
+    @property
+    def dtype(self) -> type:
+        return np.int32 if self.domain.finite else self.domain.number_type
+
+    @property
+    def axes(self) -> tuple["Node", ...]:
+        """The parents that index this node's table."""
+        return self.parents[1:] if isinstance(self.operation, Draw) else self.parents
+
+    @property
+    def tabulated(self) -> bool:
+        return isinstance(self.operation, Lookup | Draw)
+
+
+def shape_of(nodes: Iterable[Node]) -> tuple[int, ...]:
+    return tuple(node.domain.size for node in nodes)
+
+
+def cell_count(nodes: Iterable[Node]) -> int:
+    return math.prod(shape_of(nodes))
+
+
+def ancestors(outputs: Iterable[Node], stop: Collection[Node] = ()) -> list[Node]:
+    """The outputs and all that they need, parents first. Nothing above `stop` is needed."""
+    order: dict[Node, None] = {}
+    # A stack and not recursion, because chains can be thousands long.
+    stack = [(node, False) for node in reversed(list(outputs))]
+    while stack:
+        node, expanded = stack.pop()
+        if node in order:
+            continue
+        if expanded or node in stop:
+            order[node] = None
+        else:
+            stack.append((node, True))
+            stack.extend((parent, False) for parent in reversed(node.parents))
+    return list(order)
+
+
+def substituted(outputs: Sequence[Node], swaps: Mapping[Node, Node]) -> list[Node]:
+    """The outputs, computed from other nodes of the same domains."""
+    new = dict(swaps)
+    for node in ancestors(outputs, stop=swaps):
+        if node not in new:
+            parents = tuple(new[parent] for parent in node.parents)
+            new[node] = node if parents == node.parents else replace(node, parents=parents)
+    return [new[node] for node in outputs]
+
+
+def constant(name: str, domain: Domain, value: Value) -> Node:
+    entry = domain.codes[value] if domain.finite else value
+    return Node(name, domain, Lookup(np.array([entry])))
+
+
+def as_numbers(node: Node) -> Node:
+    """A finite numeric node's values, in place of its codes."""
+    if not node.domain.finite:
+        return node
+    return Node(node.name, Domain(node.domain.kind), Lookup(node.domain.array), (node,))
+
+
+def as_reals(node: Node) -> Node:
+    if node.domain.finite:
+        return Node(node.name, REAL, Lookup(node.domain.array.astype(float)), (node,))
+    return node if node.domain == REAL else Node(node.name, REAL, Apply(np.copyto), (node,))
+
+
+def recoded(node: Node, domain: Domain, complaint: Callable[[Value], str]) -> Node:
+    """The same values as codes of another domain. Reaching a value outside it is an error."""
+    if node.domain == domain:
+        return node
+    if not node.domain.finite:
+        return Node(node.name, domain, Apply(_Encoder(domain, complaint)), (node,))
+    codes = [domain.find(value) for value in node.domain.values]
+    faults = {i: complaint(node.domain.values[i]) for i, code in enumerate(codes) if code is None}
+    table = np.array([code or 0 for code in codes])
+    return Node(node.name, domain, Lookup(table, faults), (node,))
+
+
+class _Encoder:
+    def __init__(self, domain: Domain, complaint: Callable[[Value], str]) -> None:
+        self._complaint = complaint
+        numbers = domain.array if domain.kind != "label" else np.full(domain.size, np.nan)
+        self._codes = np.argsort(numbers)
+        self._numbers = numbers[self._codes]
+
+    def __call__(self, out: Array, column: Array) -> None:
+        places = np.searchsorted(self._numbers[:-1], column)
+        outside = self._numbers[places] != column
+        if outside.any():
+            raise ScmsimError(self._complaint(column[outside.argmax()].item()))
+        out[:] = self._codes[places]

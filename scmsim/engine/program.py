@@ -1,0 +1,188 @@
+"""The engine's one operation: evaluate a block of units, with any node's column supplied."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from scmsim.engine.assembly import GenericRun, Slot, is_generic
+from scmsim.engine.interpreter import TILE
+from scmsim.engine.nodes import Apply, Lookup, Node, Quantile, ancestors
+from scmsim.errors import ScmsimError
+from scmsim.model.domain import Array
+
+BLOCK_BYTES = 4 * 2**20
+LARGEST_BLOCK = 2**17
+
+
+class Program:
+    """A plan to compute the outputs, for blocks of up to `capacity` units.
+
+    The outputs lie first in a block's buffers, in the order given, so a run of them is a matrix.
+    """
+
+    def __init__(
+        self,
+        outputs: Sequence[Node],
+        supplied: Collection[Node] = (),
+        *,
+        most: int = LARGEST_BLOCK,
+        capacity: int | None = None,
+    ) -> None:
+        """By default the capacity is what fits the processor's cache, up to `most`."""
+        self.supplied = frozenset(supplied)
+        order = ancestors(outputs, stop=self.supplied)
+        stages = _stages(order, self.supplied)
+        kept = dict.fromkeys(outputs) | dict.fromkeys(_read_later(order, stages, self.supplied))
+        unit_bytes = sum(np.dtype(node.dtype).itemsize * (node.width or 1) for node in kept)
+        fitting = max(4 * TILE, BLOCK_BYTES // max(unit_bytes, 1))
+        self.capacity = capacity or max(1, min(most, LARGEST_BLOCK, fitting))
+        # Rows a multiple of 4 KB apart would evict one another from the cache.
+        self.stride = (self.capacity + 15) // 16 * 16 | 16
+        self.slots: dict[Node, Slot] = {}
+        self.sizes = {True: 0, False: 0}
+        for node in (*kept, *(node for node in order if node not in kept)):
+            finite = node.domain.finite
+            self.slots[node] = (self.sizes[finite], node in kept)
+            self.sizes[finite] += self.stride * (node.width or 1) if node in kept else TILE + 16
+        by_stage = defaultdict(list)
+        for node, stage in stages.items():
+            by_stage[stage].append(node)
+        self.steps: list[GenericRun | Node] = []
+        for stage, nodes in sorted(by_stage.items()):
+            self.steps += nodes if stage % 2 else [GenericRun(nodes, self.slots)]
+
+
+class Block:
+    """One thread's buffers for a program."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._codes = np.empty(program.sizes[True], np.int32)
+        self._numbers = np.empty(program.sizes[False])
+        self._units = 0
+        self._views: dict[Node, Array] = {}
+
+    def run(
+        self, keys: Array, first: int, count: int, supplied: Mapping[Node, Array] | None = None
+    ) -> "Block":
+        """Evaluate units `first` to `first + count` under each key, one key after another."""
+        self._units = len(keys) * count
+        assert self._units <= self._program.capacity
+        for node in self._program.supplied:
+            if node in self._program.slots:
+                self[node][...] = (supplied or {})[node]
+        for step in self._program.steps:
+            if isinstance(step, GenericRun):
+                step(keys, first, count, self._codes, self._numbers)
+            else:
+                _function_of(step)(self[step], *(self[parent] for parent in step.parents))
+        return self
+
+    def __getitem__(self, node: Node) -> Array:
+        """A view of the node's column, good until the next run."""
+        return self.whole(node)[: self._units]
+
+    def whole(self, node: Node) -> Array:
+        """A lasting view of the node's column, as long as the capacity."""
+        if node not in self._views:
+            start, size = self._program.slots[node][0], self._program.capacity * (node.width or 1)
+            flat = self._buffer(node)[start : start + size]
+            self._views[node] = flat.reshape(-1, node.width) if node.width else flat
+        return self._views[node]
+
+    def matrix(self, nodes: Sequence[Node], dtype: type) -> Array:
+        """A lasting [node, unit] view of distinct outputs that were listed together."""
+        stride = self._program.stride
+        if not nodes:
+            return np.empty((0, stride), dtype)
+        start = self._program.slots[nodes[0]][0]
+        assert [self._program.slots[node][0] - start for node in nodes] == list(
+            range(0, len(nodes) * stride, stride)
+        )
+        return self._buffer(nodes[0])[start : start + len(nodes) * stride].reshape(-1, stride)
+
+    def _buffer(self, node: Node) -> Array:
+        return self._codes if node.domain.finite else self._numbers.view(node.dtype)
+
+
+def evaluate(
+    outputs: Sequence[Node],
+    keys: Array,
+    count: int,
+    first: int = 0,
+    supplied: Mapping[Node, Array] | None = None,
+) -> list[Array]:
+    """The whole columns of `count` units under one key."""
+    supplied = supplied or {}
+    program = Program(outputs, supplied.keys(), most=count)
+    block = Block(program)
+    shapes = [(count, node.width) if node.width else (count,) for node in outputs]
+    columns = [np.empty(shape, node.dtype) for shape, node in zip(shapes, outputs, strict=True)]
+    for start in range(0, count, program.capacity):
+        part = slice(start, min(start + program.capacity, count))
+        given = {node: column[part] for node, column in supplied.items()}
+        block.run(keys, first + start, part.stop - start, given)
+        for column, node in zip(columns, outputs, strict=True):
+            column[part] = block[node]
+    return columns
+
+
+def _stages(order: Sequence[Node], supplied: Collection[Node]) -> dict[Node, int]:
+    """Even stages are single calls of the generic kernel, and odd ones run from Python."""
+    stages: dict[Node, int] = {}
+    for node in order:
+        if node not in supplied:
+            earliest = max((stages.get(parent, 0) for parent in node.parents), default=0)
+            stages[node] = earliest + (earliest % 2 == is_generic(node))
+    # What needs no input waits for its first reader, so that it need not be stored in between.
+    first_reader: dict[Node, int] = {}
+    for node in reversed(stages):
+        if stages[node] == 0 and node in first_reader:
+            stages[node] = first_reader[node] // 2 * 2
+        for parent in node.parents:
+            first_reader[parent] = min(first_reader.get(parent, stages[node]), stages[node])
+    return stages
+
+
+def _read_later(
+    order: Sequence[Node], stages: Mapping[Node, int], supplied: Collection[Node]
+) -> list[Node]:
+    """The nodes whose whole column must be stored, because it outlives one generic run."""
+    kept = [node for node in order if node in supplied or stages[node] % 2]
+    for node, stage in stages.items():
+        kept += [parent for parent in node.parents if stages.get(parent) != stage]
+    return kept
+
+
+def _function_of(node: Node) -> Callable[..., object]:
+    operation = node.operation
+    if isinstance(operation, Apply):
+        return operation.function
+    return partial(_look_up_rows if isinstance(operation, Lookup) else _quantiles, node)
+
+
+def _look_up_rows(node: Node, out: Array, *codes: Array) -> None:
+    assert isinstance(node.operation, Lookup)
+    cells = np.ravel_multi_index(codes, [axis.domain.size for axis in node.axes]) if codes else 0
+    for cell in np.intersect1d(cells, list(node.operation.faults)):
+        raise ScmsimError(node.operation.faults[cell])
+    out[...] = node.operation.table[cells]
+
+
+def _quantiles(node: Node, out: Array, noise: Array, *parameters: Array) -> None:
+    assert isinstance(node.operation, Quantile)
+    family = node.operation.family
+    valid = family.valid(*parameters)
+    if valid.all():
+        with np.errstate(all="ignore"):
+            values = family.value(noise, *parameters)
+        valid = np.isfinite(values)
+        if valid.all():
+            out[:] = values
+            return
+        shown = ", ".join(str(parameter[valid.argmin()]) for parameter in parameters)
+        raise ScmsimError(f"{node.name!r}: {family.name}({shown}) overflows. Rescale it.")
+    complaint = family.complaint(*(parameter[valid.argmin()] for parameter in parameters))
+    raise ScmsimError(f"{node.name!r}: {complaint}.")

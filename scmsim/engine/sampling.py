@@ -1,0 +1,81 @@
+"""Columns of nodes as a DataFrame with compact types."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scmsim.engine.nodes import Node
+from scmsim.engine.program import Block, Program
+from scmsim.engine.threads import in_order
+from scmsim.errors import ScmsimError
+from scmsim.model.domain import Array, Domain
+
+MOST_BYTES = 8 * 2**30
+_BLOCKS_A_TASK = 8
+
+
+def sample_frame(
+    nodes: Mapping[str, Node], keys: Array, first: int, count: int, threads: int
+) -> pd.DataFrame:
+    dtypes = [compact_dtype(node.domain) for node in nodes.values()]
+    size = count * sum(dtype.itemsize for dtype in dtypes)
+    if size > MOST_BYTES:
+        raise ScmsimError(
+            f"{count:,} rows would take {size / 2**30:,.0f} GB, and one sample may take "
+            f"{MOST_BYTES // 2**30}. Draw them in parts with start=, or with `scmsim sample`."
+        )
+    columns = [np.empty(count, dtype) for dtype in dtypes]
+    decoders = [_decoder(node.domain) for node in nodes.values()]
+    program = Program(list(nodes.values()), most=count)
+    span = program.capacity * _BLOCKS_A_TASK
+    local = threading.local()
+
+    def fill(begin: int, stop: threading.Event) -> None:
+        if not hasattr(local, "block"):
+            local.block = Block(program)
+        for start in range(begin, min(begin + span, count), program.capacity):
+            if stop.is_set():
+                return
+            end = min(start + program.capacity, count)
+            local.block.run(keys, first + start, end - start)
+            for node, column, decoder in zip(nodes.values(), columns, decoders, strict=True):
+                found = local.block[node]
+                column[start:end] = found if decoder is None else decoder.take(found)
+
+    for _ in in_order(fill, range(0, count, span), threads if count > span else 1):
+        pass
+    data = {
+        name: _labelled(node.domain, column)
+        for (name, node), column in zip(nodes.items(), columns, strict=True)
+    }
+    return pd.DataFrame(data, index=pd.RangeIndex(first, first + count), copy=False)
+
+
+def as_series_values(domain: Domain, column: Array) -> Any:
+    """An engine column as the values that a DataFrame shows."""
+    decoder = _decoder(domain)
+    found = column.astype(compact_dtype(domain)) if decoder is None else decoder.take(column)
+    return _labelled(domain, found)
+
+
+def compact_dtype(domain: Domain) -> np.dtype[Any]:
+    if not domain.finite or domain.kind == "real":
+        return np.dtype(domain.number_type)
+    low, high = (0, domain.size) if domain.kind == "label" else (domain.array.min(), domain.array.max())
+    signed = (np.int8, np.int16, np.int32, np.int64)
+    return np.dtype(next(t for t in signed if np.iinfo(t).min <= low and high <= np.iinfo(t).max))
+
+
+def _decoder(domain: Domain) -> Array | None:
+    if not domain.finite or domain.kind == "label" or domain.values == tuple(range(domain.size)):
+        return None
+    return domain.array.astype(compact_dtype(domain))
+
+
+def _labelled(domain: Domain, column: Array) -> Any:
+    if domain.kind != "label":
+        return column
+    return pd.Categorical.from_codes(column, list(domain.values), validate=False)

@@ -1,0 +1,71 @@
+"""The errors and warnings that a user's input causes, and the checks that many callers share."""
+
+import difflib
+import numbers
+import warnings
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from traceback import walk_stack
+
+
+class ScmsimError(Exception):
+    """Base of every error that a user's input causes."""
+
+
+class ScmsimWarning(UserWarning):
+    """The input is legal, but the result may not be what its author meant."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in the package the cause was found."""
+    package = str(Path(__file__).parent)
+    files = (frame.f_code.co_filename for frame, _ in walk_stack(None))
+    inside = next((depth for depth, file in enumerate(files) if not file.startswith(package)), 0)
+    warnings.warn(message, ScmsimWarning, stacklevel=inside + 2)
+
+
+def listing(items: Iterable[object], most: int = 20) -> str:
+    shown = [repr(item) for item in items]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest if shown else "none"
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    """The nearest known name, if one is near, and then all of them."""
+    folded = {str(other).casefold(): other for other in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.5)
+    hint = f"Did you mean {folded[nearest[0]]!r}? " if nearest else ""
+    return f"{hint}Choose from {listing(known, 60)}."
+
+
+def require_known(name: object, known: Collection[str], what: str) -> None:
+    if not isinstance(name, str) or name not in known:
+        raise ScmsimError(f"Unknown {what} {name!r}. {suggestion(name, known)}")
+
+
+def whole_number(value: object, what: str, least: int = 1, most: int = 2**63 - 1) -> int:
+    """Accept 10000 and 1e4 alike, but nothing fractional or out of range."""
+    whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or isinstance(value, bool):
+        raise ScmsimError(f"{what} must be a whole number, not {value!r}.")
+    number: int = int(value)  # type: ignore[call-overload]
+    if number < least:
+        raise ScmsimError(f"{what} must be at least {least:,}, not {number:,}.")
+    if number > most:
+        raise ScmsimError(f"{what} must be at most {most:,}, not {number:,}.")
+    return number
+
+
+def name_list(names: str | Iterable[str], what: str) -> tuple[str, ...]:
+    """One name or several, none of them twice."""
+    if not isinstance(names, Iterable):
+        raise ScmsimError(f"{what} must be a name or a list of names, not {names!r}.")
+    found = (names,) if isinstance(names, str) else tuple(names)
+    seen = set()
+    for name in found:
+        if not isinstance(name, str):
+            raise ScmsimError(f"{what} must be names, but holds {name!r}.")
+        if name in seen:
+            raise ScmsimError(f"{what} names {name!r} twice. List each name once.")
+        seen.add(name)
+    return found

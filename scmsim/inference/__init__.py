@@ -1,0 +1,1 @@
+"""Exact and Monte Carlo answers to questions about one world or several."""

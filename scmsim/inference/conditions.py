@@ -1,0 +1,157 @@
+"""Events and evidence, as conditions on nodes."""
+
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from scmsim.engine.lowering import lower
+from scmsim.engine.mechanism import mechanisms_of
+from scmsim.engine.nodes import Apply, Node
+from scmsim.engine.world import Worlds
+from scmsim.errors import ScmsimError
+from scmsim.model.domain import BINARY, Array
+from scmsim.model.equations import Equation
+from scmsim.model.under import Under
+
+Event: TypeAlias = Mapping[Any, Any] | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Between:
+    """A range as an event or as evidence, both ends included.
+
+    >>> from scmsim import SCM, Binomial
+    >>> SCM({"N": Binomial(2, 0.5)}).probability({"N": Between(1, 2)})
+    0.75
+    """
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    def __post_init__(self) -> None:
+        ends = (self.low, self.high)
+        if not all(isinstance(end, numbers.Real) for end in ends) or not self.low <= self.high:
+            raise ScmsimError(f"Between needs two numbers, the lower first, not {ends!r}.")
+
+
+@dataclass
+class Conditions:
+    """A conjunction: masks of allowed codes on finite nodes, and exact values of other nodes."""
+
+    allowed: dict[Node, Array] = field(default_factory=dict)
+    points: dict[Node, float] = field(default_factory=dict)
+
+    def allow(self, node: Node, mask: Array) -> None:
+        self.allowed[node] = mask & self.allowed.get(node, True)
+
+    def fix(self, node: Node, value: float) -> None:
+        if self.points.setdefault(node, value) != value:
+            raise ScmsimError(
+                f"The evidence has probability zero: it gives {node.name!r} two values, "
+                f"{self.points[node]!r} and {value!r}."
+            )
+
+
+def add_conditions(
+    conditions: Conditions, worlds: Worlds, event: Event | None, do: Any, *, evidence: bool
+) -> Conditions:
+    """Add an event whose plain names are read in the world of `do`."""
+    if event is None:
+        return conditions
+    if callable(event) or isinstance(event, Equation):
+        _require(conditions, function_node(worlds, event, do))
+        return conditions
+    if not isinstance(event, Mapping):
+        raise ScmsimError(
+            f"An event is a dictionary such as {{'Y': 1}} or a function of variables, not {event!r}."
+        )
+    names = [key for key in event if not isinstance(key, Under)]
+    nodes = dict(zip(names, worlds.nodes(names, do), strict=True))
+    for key, wanted in event.items():
+        node = worlds.node(key) if isinstance(key, Under) else nodes[key]
+        if isinstance(wanted, tuple | list | range | np.ndarray):
+            raise ScmsimError(
+                f"{node.name!r}: {wanted!r} could be a range or a choice of values. "
+                "Write Between(low, high) or a set."
+            )
+        if callable(wanted):
+            predicate = {f"the condition on {node.name}": Equation([node.name], wanted)}
+            _require(conditions, _lowered(predicate, {node.name: node}))
+        elif node.domain.finite:
+            conditions.allow(node, _mask(worlds, node, wanted))
+        elif evidence and not isinstance(wanted, Between | set | frozenset):
+            conditions.fix(node, _number(node, wanted))
+        else:
+            _require(conditions, _membership(node, wanted))
+    return conditions
+
+
+def function_node(worlds: Worlds, function: Any, do: Any) -> Node:
+    """A function of variables, all read in the world of `do`."""
+    name = "the query's function"
+    mechanism = mechanisms_of({name: function}, worlds.base.nodes)[name]
+    nodes = dict(zip(mechanism.parents, worlds.nodes(mechanism.parents, do), strict=True))
+    return lower(name, mechanism, nodes, {})
+
+
+def _lowered(declaration: Mapping[str, Any], nodes: Mapping[str, Node]) -> Node:
+    ((name, mechanism),) = mechanisms_of(declaration, nodes).items()
+    return lower(name, mechanism, nodes, {})
+
+
+def _require(conditions: Conditions, truth: Node) -> None:
+    if not truth.domain.finite or not set(truth.domain.values) <= {0, 1}:
+        raise ScmsimError(f"In an event, {truth.name} must return True or False.")
+    conditions.allow(truth, truth.domain.array == 1)
+
+
+def _mask(worlds: Worlds, node: Node, wanted: Any) -> Array:
+    domain, declared = node.domain, worlds.base.declared[node.name]
+    if isinstance(wanted, Between):
+        if domain.kind == "label":
+            raise ScmsimError(f"{node.name!r} has labels, which have no order. Give a set of them.")
+        inside: Array = (domain.array >= wanted.low) & (domain.array <= wanted.high)
+        return inside
+    mask = np.zeros(domain.size, bool)
+    for value in wanted if isinstance(wanted, set | frozenset) else [wanted]:
+        if domain.kind == "real" and isinstance(value, numbers.Real) and value not in domain.codes:
+            # 0.1 + 0.2 and 0.3 are one state to the person who asks.
+            near = np.isclose(domain.array, float(value), rtol=1e-12, atol=0)
+            mask |= near
+            if near.any():
+                continue
+        # A state that only the intervention has removed is no misspelling. It has probability 0.
+        possible = declared.find(value) is not None if declared.finite else not isinstance(value, str)
+        if domain.find(value) is not None or not possible:
+            code = domain.code(value, node.name)
+            mask[code] = True
+            if domain.kind == "real":
+                mask |= np.isclose(domain.array, domain.array[code], rtol=1e-12, atol=0)
+    return mask
+
+
+def _number(node: Node, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise ScmsimError(f"{node.name!r} is a number, so it cannot be {value!r}.")
+    if node.domain.kind == "integer" and value % 1:
+        raise ScmsimError(f"{node.name!r} is a whole number, so it cannot be {value!r}.")
+    return float(value)
+
+
+def _membership(node: Node, wanted: Any) -> Node:
+    if isinstance(wanted, Between):
+
+        def test(out: Array, column: Array) -> None:
+            out[:] = (column >= wanted.low) & (column <= wanted.high)
+    else:
+        choice = wanted if isinstance(wanted, set | frozenset) else [wanted]
+        values = [_number(node, value) for value in choice]
+
+        def test(out: Array, column: Array) -> None:
+            out[:] = np.isin(column, values)
+
+    return Node(node.name, BINARY, Apply(test), (node,))

@@ -1,0 +1,61 @@
+"""Solve a deterministic equation for the noise of one of its continuous inputs."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from scmsim.engine.families import scipy
+from scmsim.model.domain import Array
+
+# Standard scores that span all the noise that the engine can draw.
+_GRID = np.linspace(-8.0, 8.0, 33)
+_STEP = 1e-4
+_TOLERANCE = 1e-7
+
+
+class NotInvertibleError(Exception):
+    """The argument says why, to follow the words "its equation"."""
+
+
+def solve(equation: Callable[[Array], Array], target: Array, gaussian: bool) -> tuple[Array, Array]:
+    """Each unit's noise at which `equation` gives its target, and the target's log density."""
+
+    def noise_at(score: Array) -> Array:
+        return score if gaussian else np.clip(scipy.special.ndtr(score), 2.0**-53, 1 - 2.0**-53)
+
+    def at(score: Array) -> Array:
+        return equation(noise_at(score))
+
+    values = np.array([at(np.full(len(target), score)) for score in _GRID])
+    steps = np.diff(values, axis=0)
+    if ((steps > 0).any(axis=0) & (steps < 0).any(axis=0)).any():
+        raise NotInvertibleError("both rises and falls with its noise")
+    scale = np.abs(target) + np.abs(values[18] - values[14])
+    slope = (values[-1] - values[0]) / (_GRID[-1] - _GRID[0])
+    straight = np.abs(steps - slope * 0.5) <= 1e-12 * np.abs(values).max(axis=0)
+    if gaussian and straight.all() and slope.all():
+        score = (target - values[16]) / slope
+        solved = np.ones(len(target), bool)
+        # The line was seen only across the grid.
+        if np.abs(score).max() > _GRID[-1]:
+            solved = np.abs(at(score) - target) <= _TOLERANCE * scale
+    else:
+        score = _bisect(at, target, slope >= 0)
+        here, before, after = at(score), at(score - _STEP), at(score + _STEP)
+        solved = np.abs(here - target) <= _TOLERANCE * scale
+        flat = ((before == target) | (after == target)) & (np.abs(score) < 7)
+        if flat.any() or ((values == target).sum(axis=0) > 1).any():
+            raise NotInvertibleError("is flat there, so that the value has a probability of its own")
+        slope = (after - before) / (2 * _STEP)
+        solved &= slope != 0
+    with np.errstate(divide="ignore"):
+        log_density = -0.5 * score**2 - np.log(np.abs(slope) * np.sqrt(2 * np.pi))
+    return noise_at(score), np.where(solved, log_density, -np.inf)
+
+
+def _bisect(at: Callable[[Array], Array], target: Array, rising: Array) -> Array:
+    score, reach = np.zeros(len(target)), float(_GRID[-1])
+    for _ in range(52):
+        reach /= 2
+        score = score + np.where((at(score) < target) == rising, reach, -reach)
+    return score

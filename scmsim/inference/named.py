@@ -1,0 +1,90 @@
+"""Counterfactual quantities that have names. Each is a line or two of `Under`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from scmsim.engine.world import Worlds
+from scmsim.errors import ScmsimError, listing
+from scmsim.inference.conditions import Conditions, Event
+from scmsim.inference.queries import Quantity, contrast, event_of, evidence_of, mean
+from scmsim.inference.solver import Estimate, ImpossibleEvidenceError, Solver
+from scmsim.model.under import Under
+
+
+def two_arms(worlds: Worlds, treatment: str, arms: Sequence[Any] | None) -> tuple[Any, Any]:
+    """(treated, control). Only a treatment coded 0 and 1 says for itself which is which."""
+    domain = worlds.node(treatment).domain
+    if arms is None and domain.finite and set(domain.values) <= {0, 1}:
+        return 1, 0
+    if arms is None or isinstance(arms, str) or len(arms) != 2:
+        states = f" Its states are {listing(domain.values)}." if domain.finite else ""
+        raise ScmsimError(
+            f"Say which two values of {treatment!r} to compare, as arms=(treated, control).{states}"
+        )
+    return arms[0], arms[1]
+
+
+def causation(
+    solver: Solver, worlds: Worlds, treatment: str, outcome: str | Event, arms: tuple[Any, Any]
+) -> pd.DataFrame:
+    """Pearl's probabilities of necessity, of sufficiency, and of both."""
+    event = {outcome: 1} if isinstance(outcome, str) else outcome
+    treated, control = ({treatment: arm} for arm in arms)
+
+    def happens(do: Mapping[str, Any] | None, truth: bool) -> Conditions:
+        allowed = event_of(worlds, event, do).allowed
+        if len(allowed) != 1:
+            raise ScmsimError(f"The outcome must be an event on one variable, not {event!r}.")
+        return Conditions({node: mask == truth for node, mask in allowed.items()})
+
+    def both(first: Conditions, second: Conditions) -> Conditions:
+        for node, mask in second.allowed.items():
+            first.allow(node, mask)
+        return first
+
+    def had_it_been(do: Mapping[str, Any], seen: Mapping[str, Any], truth: bool) -> Estimate:
+        evidence = both(evidence_of(worlds, None, None, seen), happens(None, truth))
+        try:
+            return solver.probability(happens(do, not truth), evidence)
+        except ImpossibleEvidenceError:  # No unit is of that kind, but the other two may exist.
+            return Estimate(float("nan"), float("nan"))
+
+    responds = both(happens(treated, True), happens(control, False))
+    return _frame(
+        "probability",
+        PN=had_it_been(control, treated, True),
+        PS=had_it_been(treated, control, False),
+        PNS=solver.probability(responds, Conditions()),
+    )
+
+
+def mediation(
+    solver: Solver,
+    worlds: Worlds,
+    treatment: str,
+    outcome: Quantity | Event,
+    mediators: Sequence[str],
+    arms: tuple[Any, Any],
+) -> pd.DataFrame:
+    """The total effect, and Pearl's natural direct and indirect effects."""
+    if treatment in mediators or not mediators:
+        raise ScmsimError(f"via= must name at least one mediator, and not {treatment!r} itself.")
+    treated, control = ({treatment: arm} for arm in arms)
+
+    def effect(direct: dict[str, Any], through: dict[str, Any]) -> Estimate:
+        do = direct | {name: Under(name, through) for name in mediators}
+        return mean(solver, contrast(worlds, outcome, do, control), Conditions())
+
+    return _frame(
+        "effect",
+        total=mean(solver, contrast(worlds, outcome, treated, control), Conditions()),
+        direct=effect(treated, control),
+        indirect=effect(control, treated),
+    )
+
+
+def _frame(column: str, **rows: Estimate) -> pd.DataFrame:
+    data = [(float(value), value.stderr) for value in rows.values()]
+    return pd.DataFrame(data, index=list(rows), columns=[column, "stderr"])

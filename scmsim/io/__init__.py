@@ -1,0 +1,1 @@
+"""Files in and out: tables, networks and pictures of graphs."""

@@ -1,0 +1,36 @@
+"""What all pictures share. Figures are made without pyplot, so no window or backend is needed."""
+
+import io
+import os
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from scmsim.errors import ScmsimError
+
+# Okabe and Ito's colours, which stay apart for readers with colour blindness.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
+
+
+class Picture(Figure):
+    """A matplotlib figure that shows itself in a notebook."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=110)
+        return buffer.getvalue()
+
+
+def literal(text: object) -> str:
+    """A user's name for something, safe from being read as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def saved(figure: Picture, path: str | os.PathLike[str] | None) -> Picture:
+    if path is not None:
+        try:
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            figure.savefig(path, dpi=130)
+        except (OSError, ValueError) as problem:
+            raise ScmsimError(f"The picture cannot be written to {path}: {problem}") from None
+    return figure

@@ -1,0 +1,21 @@
+"""A causal graph as text for other programs."""
+
+import networkx as nx
+
+
+def to_dot(graph: nx.DiGraph) -> str:
+    return _listing(graph, "digraph", " [style=dashed]")
+
+
+def to_dagitty(graph: nx.DiGraph) -> str:
+    return _listing(graph, "dag", " [latent]")
+
+
+def _listing(graph: nx.DiGraph, keyword: str, latent_mark: str) -> str:
+    lines = [_quoted(name) + latent_mark * latent for name, latent in graph.nodes(data="latent")]
+    lines += [f"{_quoted(parent)} -> {_quoted(child)}" for parent, child in graph.edges]
+    return "".join([f"{keyword} {{\n", *(f"  {line}\n" for line in lines), "}\n"])
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,0 +1,1 @@
+"""Declarations: what a user writes to describe a world."""

@@ -1,0 +1,140 @@
+"""The distributions of a world. Each parameter is a value or a function of parents."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from scmsim.errors import name_list
+from scmsim.model.equations import Equation, Linear
+
+Parameter: TypeAlias = float | Callable[..., Any] | Equation | Linear
+
+
+class Distribution:
+    """A monotone function of the variable's own uniform noise."""
+
+    def __init__(self, family: str, labels: Iterable[Any] | None = None, **parameters: Any) -> None:
+        self._family = family
+        self._labels = labels
+        self._parameters = parameters
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in self._parameters.items())
+        return f"{type(self).__name__}({shown})"
+
+
+class Bernoulli(Distribution):
+    """1 when the variable's noise is below `p`, and otherwise 0."""
+
+    def __init__(self, p: Parameter) -> None:
+        super().__init__("Bernoulli", p=p)
+
+
+class Categorical(Distribution):
+    """One of `labels` (by default 0, 1, ...). A function returns all the probabilities at once.
+
+    >>> from scmsim import SCM
+    >>> world = SCM({"drug": Categorical([0.0, 1.0], labels=["aspirin", "warfarin"])})
+    >>> world.sample(1, seed=0)["drug"].tolist()
+    ['warfarin']
+    """
+
+    def __init__(
+        self,
+        probabilities: ArrayLike | Callable[..., Any] | Equation,
+        labels: Sequence[Any] | None = None,
+    ) -> None:
+        super().__init__("Categorical", labels, probabilities=probabilities)
+
+
+class Table(Distribution):
+    """A table of probabilities whose axes are the parents in order, then the variable.
+
+    Each parent's axis follows the order of its states: as declared, or else ascending.
+    """
+
+    def __init__(
+        self, parents: Iterable[str], probabilities: ArrayLike, labels: Sequence[Any] | None = None
+    ) -> None:
+        super().__init__("Categorical", labels, probabilities=probabilities)
+        self._parents = name_list(parents, "A table's list of parents")
+
+
+class Noisy(Distribution):
+    """An actor who follows `policy`, and with probability `error` names one of the other arms.
+
+    The policy is a function of parents or the name of a variable. The arms are those that the
+    policy can name, unless `arms` lists them.
+    """
+
+    def __init__(
+        self,
+        policy: str | Callable[..., Any] | Equation,
+        error: Parameter,
+        *,
+        arms: Sequence[Any] | None = None,
+    ) -> None:
+        if isinstance(policy, str):
+            policy = Equation([policy], _same)
+        super().__init__("Noisy", arms, policy=policy, error=error)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+class Binomial(Distribution):
+    """The number of successes in `n` tries."""
+
+    def __init__(self, n: Parameter, p: Parameter) -> None:
+        super().__init__("Binomial", n=n, p=p)
+
+
+class Poisson(Distribution):
+    """A count whose mean is `rate`."""
+
+    def __init__(self, rate: Parameter) -> None:
+        super().__init__("Poisson", rate=rate)
+
+
+class Uniform(Distribution):
+    """Even between `low` and `high`."""
+
+    def __init__(self, low: Parameter, high: Parameter) -> None:
+        super().__init__("Uniform", low=low, high=high)
+
+
+class Normal(Distribution):
+    """Gaussian, with a standard deviation (not a variance) of `sd`."""
+
+    def __init__(self, mean: Parameter, sd: Parameter) -> None:
+        super().__init__("Normal", mean=mean, sd=sd)
+
+
+class LogNormal(Distribution):
+    """The exponential of `Normal(mu, sigma)`."""
+
+    def __init__(self, mu: Parameter, sigma: Parameter) -> None:
+        super().__init__("LogNormal", mu=mu, sigma=sigma)
+
+
+class Exponential(Distribution):
+    """A waiting time whose mean is `1 / rate`."""
+
+    def __init__(self, rate: Parameter) -> None:
+        super().__init__("Exponential", rate=rate)
+
+
+class Gamma(Distribution):
+    """Its mean is `shape / rate`. NumPy's `scale` is `1 / rate`."""
+
+    def __init__(self, shape: Parameter, rate: Parameter) -> None:
+        super().__init__("Gamma", shape=shape, rate=rate)
+
+
+class Beta(Distribution):
+    """A proportion whose mean is `a / (a + b)`."""
+
+    def __init__(self, a: Parameter, b: Parameter) -> None:
+        super().__init__("Beta", a=a, b=b)

@@ -1,0 +1,299 @@
+"""The SCM class: a thin face over the model, the engine and inference."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+import pandas as pd
+
+from scmsim.engine.nodes import Node
+from scmsim.engine.noise import checked_seed, stream_keys
+from scmsim.engine.sampling import sample_frame
+from scmsim.engine.threads import thread_count
+from scmsim.engine.world import EMPTY, World, Worlds
+from scmsim.errors import ScmsimError, name_list, require_known, whole_number
+from scmsim.inference import named, queries
+from scmsim.inference.conditions import Event
+from scmsim.inference.exact import refuse_reachable_faults
+from scmsim.inference.queries import Axes, Quantity
+from scmsim.inference.solver import UNITS, Estimate, Method, Solver
+from scmsim.inference.units import unit_counterfactuals
+from scmsim.io import graph_text
+from scmsim.io.bif import read_bif
+from scmsim.model import graph as graphs
+from scmsim.model.under import Under, interventions
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_VARIABLES = 50_000
+
+
+class SCM:
+    """A structural causal model. Each equation's parameter names are its parents.
+
+    >>> from scmsim import Bernoulli
+    >>> world = SCM({"U": Bernoulli(0.5), "X": lambda U: U, "Y": lambda X, U: X ^ U}, latent=["U"])
+    >>> world.probability({"Y": 1}, given={"X": 1}), world.probability({"Y": 1}, do={"X": 1})
+    (0.0, 0.5)
+
+    Queries share these arguments. `given` is seen in the same world as the question, and
+    `factual` in the world without the intervention `do`. `method="auto"` is exact for finite
+    models, and otherwise samples `n` units from `seed`; "exact" and "sample" insist on one way.
+    """
+
+    def __init__(self, equations: Mapping[str, Any], latent: Iterable[str] = ()) -> None:
+        if isinstance(equations, Mapping) and not 0 < len(equations) <= MOST_VARIABLES:
+            raise ScmsimError(f"A model needs 1 to {MOST_VARIABLES:,} variables.")
+        self._adopt(EMPTY.extended(equations), name_list(latent, "latent"))
+
+    def _adopt(self, world: World, latent: tuple[str, ...]) -> SCM:
+        for name in latent:
+            require_known(name, world.nodes, "latent variable")
+        refuse_reachable_faults(world.nodes.values())
+        self._world, self._latent = world, frozenset(latent)
+        return self
+
+    @classmethod
+    def from_bif(cls, path: str | os.PathLike[str], latent: Iterable[str] = ()) -> SCM:
+        """Read a Bayesian network from a .bif or .bif.gz file. States keep their labels."""
+        return cls(read_bif(path), latent)
+
+    def extend(self, equations: Mapping[str, Any], latent: Iterable[str] = ()) -> SCM:
+        """A new model with more variables, such as a roster of actors. The rest keep their values."""
+        hidden = (*self._latent, *name_list(latent, "latent"))
+        return SCM.__new__(SCM)._adopt(self._world.extended(equations), hidden)
+
+    def do(self, settings: Mapping[str, Any] | None = None, /, **by_name: Any) -> SCM:
+        """A new model in which variables are set to values, distributions or functions."""
+        world = self._world.intervened(interventions(settings, by_name))
+        return SCM.__new__(SCM)._adopt(world, tuple(self._latent))
+
+    @cached_property
+    def graph(self) -> nx.DiGraph:
+        """The causal graph, frozen. Each node has the attribute `latent`."""
+        graph = nx.DiGraph()
+        parents = self._world.parents
+        graph.add_nodes_from((name, {"latent": name in self._latent}) for name in parents)
+        graph.add_edges_from((parent, name) for name in parents for parent in parents[name])
+        return nx.freeze(graph)
+
+    def sample(
+        self,
+        n: int,
+        seed: int | None = None,
+        *,
+        include_latent: bool = False,
+        counterfactuals: Mapping[str, Under] | None = None,
+        start: int = 0,
+        threads: int | None = None,
+    ) -> pd.DataFrame:
+        """Units `start` to `start + n`. `counterfactuals` adds columns from other worlds.
+
+        >>> from scmsim import Bernoulli, Under
+        >>> world = SCM({"X": Bernoulli(0), "Y": lambda X: 1 + X})
+        >>> world.sample(1, seed=0, counterfactuals={"Y1": Under("Y", X=1)})
+           X  Y  Y1
+        0  0  1   2
+        """
+        worlds = Worlds(self._world)
+        nodes = self._columns(worlds, None, include_latent)
+        for column, variable in (counterfactuals or {}).items():
+            if column in self._world.nodes:
+                raise ScmsimError(f"The column {column!r} would hide a variable. Rename it.")
+            nodes[column] = worlds.node(variable)
+        refuse_reachable_faults(nodes[column] for column in counterfactuals or ())
+        keys = stream_keys(checked_seed(seed), "world")
+        first, count = whole_number(start, "start", 0, 2**62), whole_number(n, "n", 0, 2**62)
+        return sample_frame(nodes, keys, first, count, thread_count(threads))
+
+    def probability(
+        self,
+        event: Event,
+        *,
+        do: Mapping[str, Any] | None = None,
+        given: Event | None = None,
+        factual: Event | None = None,
+        method: Method = "auto",
+        n: int = UNITS,
+        seed: int | None = 0,
+    ) -> Estimate:
+        """The probability of an event, which may span worlds through `Under`."""
+        worlds = Worlds(self._world)
+        evidence = queries.evidence_of(worlds, do, given, factual)
+        return Solver(method, n, seed).probability(queries.event_of(worlds, event, do), evidence)
+
+    def expectation(
+        self,
+        variable: Quantity,
+        *,
+        do: Mapping[str, Any] | None = None,
+        given: Event | None = None,
+        factual: Event | None = None,
+        method: Method = "auto",
+        n: int = UNITS,
+        seed: int | None = 0,
+    ) -> Estimate:
+        """The mean of a variable, or of a function of variables."""
+        worlds = Worlds(self._world)
+        evidence = queries.evidence_of(worlds, do, given, factual)
+        node = queries.quantity_node(worlds, variable, do)
+        return queries.mean(Solver(method, n, seed), node, evidence)
+
+    def distribution(
+        self,
+        variables: str | Under | Sequence[str | Under],
+        *,
+        do: Axes = None,
+        given: Axes = None,
+        factual: Axes = None,
+        method: Method = "auto",
+        n: int = UNITS,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """The `probability` and `stderr` of each joint state. Takes axes as `table` does."""
+        solver, settings = Solver(method, n, seed), (do, given, factual)
+        return queries.table(solver, Worlds(self._world), variables, settings, distribution=True)
+
+    def table(
+        self,
+        target: Quantity | Event,
+        *,
+        do: Axes = None,
+        given: Axes = None,
+        factual: Axes = None,
+        method: Method = "auto",
+        n: int = UNITS,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """The `mean` of a variable or an event, and its `stderr`, in each setting that can occur.
+
+        Names in `do`, `given` or `factual`, or `...` as a value there, stand for each value in turn.
+        """
+        solver, settings = Solver(method, n, seed), (do, given, factual)
+        return queries.table(solver, Worlds(self._world), target, settings, distribution=False)
+
+    def effect(
+        self,
+        treatment: str,
+        outcome: Quantity | Event,
+        *,
+        arms: Sequence[Any] | None = None,
+        given: Event | None = None,
+        factual: Event | None = None,
+        method: Method = "auto",
+        n: int = UNITS,
+        seed: int | None = 0,
+    ) -> Estimate:
+        """The average effect of `arms=(treated, control)`, by default (1, 0).
+
+        `given` makes it a conditional effect, and `factual={treatment: 1}` that on the treated.
+        """
+        worlds = Worlds(self._world)
+        treated, control = named.two_arms(worlds, treatment, arms)
+        queries.require_untouched(worlds, treatment, given)
+        node = queries.contrast(worlds, outcome, {treatment: treated}, {treatment: control})
+        evidence = queries.evidence_of(worlds, None, given, factual)
+        return queries.mean(Solver(method, n, seed), node, evidence)
+
+    def causation(
+        self,
+        treatment: str,
+        outcome: str | Event,
+        *,
+        arms: Sequence[Any] | None = None,
+        method: Method = "auto",
+        n: int = UNITS,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """PN, PS and PNS. A bare outcome means `{outcome: 1}`. NaN if no unit is of the kind."""
+        worlds = Worlds(self._world)
+        pair = named.two_arms(worlds, treatment, arms)
+        return named.causation(Solver(method, n, seed), worlds, treatment, outcome, pair)
+
+    def mediation(
+        self,
+        treatment: str,
+        outcome: Quantity | Event,
+        *,
+        via: str | Sequence[str],
+        arms: Sequence[Any] | None = None,
+        method: Method = "auto",
+        n: int = UNITS,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """The total effect, and the natural direct and indirect effects through `via`."""
+        worlds, mediators = Worlds(self._world), self._names(via, "via")
+        pair = named.two_arms(worlds, treatment, arms)
+        return named.mediation(Solver(method, n, seed), worlds, treatment, outcome, mediators, pair)
+
+    def counterfactual(
+        self,
+        data: pd.DataFrame,
+        *,
+        do: Mapping[str, Any],
+        draws: int = 1,
+        include_latent: bool = False,
+        n: int = 2000,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """The observed rows as they would have been under `do`, each `draws` times.
+
+        Absent columns and empty cells are unobserved. Where the posterior of the noise cannot be
+        drawn exactly, each draw is picked from `n` weighted candidates.
+        """
+        nodes = self._columns(Worlds(self._world), do, include_latent)
+        refuse_reachable_faults(nodes.values())
+        draws, n = whole_number(draws, "draws"), whole_number(n, "n", most=10**7)
+        return unit_counterfactuals(self._world, data, nodes, draws, n, checked_seed(seed))
+
+    def d_separated(
+        self, first: str | Iterable[str], second: str | Iterable[str], given: str | Iterable[str] = ()
+    ) -> bool:
+        """Whether `given` blocks every path between the two sets of variables."""
+        sets = [self._names(names, "d_separated") for names in (first, second, given)]
+        return graphs.d_separated(self.graph, *sets)
+
+    def adjustment_sets(self, treatment: str, outcome: str, *, most: int = 1000) -> list[set[str]]:
+        """All minimal observed back-door sets: `[]` if there is none, `[set()]` if none is needed."""
+        for name in (treatment, outcome):
+            self._world.node(name)
+        return graphs.adjustment_sets(self.graph, treatment, outcome, whole_number(most, "most"))
+
+    def latent_projection(self) -> tuple[nx.DiGraph, nx.Graph]:
+        """The observed variables' directed edges, and the pairs that a latent cause confounds."""
+        return graphs.latent_projection(self.graph)
+
+    def draw(self, path: str | os.PathLike[str] | None = None) -> Figure:
+        """A picture of the graph with latent variables dashed, also saved if a path is given."""
+        from scmsim.io.figures import saved
+        from scmsim.io.graph_picture import graph_picture
+
+        return saved(graph_picture(self.graph), path)
+
+    def to_dot(self) -> str:
+        """The graph in Graphviz's language."""
+        return graph_text.to_dot(self.graph)
+
+    def to_dagitty(self) -> str:
+        """The graph in dagitty's language."""
+        return graph_text.to_dagitty(self.graph)
+
+    def __repr__(self) -> str:
+        return f"<SCM of {len(self._world.nodes)} variables, {len(self._latent)} latent>"
+
+    def _repr_png_(self) -> bytes | None:
+        from scmsim.io.graph_picture import graph_picture
+
+        return graph_picture(self.graph)._repr_png_() if len(self.graph) <= 100 else None
+
+    def _names(self, names: str | Iterable[str], what: str) -> tuple[str, ...]:
+        return tuple(self._world.node(name).name for name in name_list(names, what))
+
+    def _columns(self, worlds: Worlds, do: Any, include_latent: bool) -> dict[str, Node]:
+        names = [name for name in self._world.mechanisms if include_latent or name not in self._latent]
+        return dict(zip(names, worlds.nodes(names, do), strict=True))

@@ -1,0 +1,1 @@
+"""Repetitions of a bandit, and their results."""

@@ -1,0 +1,100 @@
+"""What a study found."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from scmsim.bandit.loop import OPTIMAL, REALIZED, REGRET
+from scmsim.engine.families import scipy
+from scmsim.errors import ScmsimError, require_known
+from scmsim.model.domain import Array
+from scmsim.study.moments import Moments
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Results:
+    """The results of `Study.run`.
+
+    `regret` and `realized_regret` have a row a repetition and a column an agent. `curves` has a
+    row for each agent and checkpoint. `notes` says what, if anything, had to be estimated.
+    """
+
+    def __init__(
+        self, agents: list[str], finals: Array, checkpoints: Array, curves: Moments, notes: Sequence[str]
+    ) -> None:
+        def by_agent(values: Array) -> pd.DataFrame:
+            return pd.DataFrame(values.T, columns=agents).rename_axis(index="repetition", columns="agent")
+
+        self.regret = by_agent(finals[..., REGRET])
+        self.realized_regret = by_agent(finals[..., REALIZED])
+        self._optimal_rate = by_agent(finals[..., OPTIMAL] / checkpoints[-1])
+        self.curves = pd.DataFrame(
+            {
+                "agent": np.repeat(agents, len(checkpoints)),
+                "trial": np.tile(checkpoints, len(agents)),
+                "regret": curves.mean[:, 0].ravel(),
+                "stderr": curves.stderr[:, 0].ravel(),
+                "optimal_rate": curves.mean[:, 1].ravel(),
+                "optimal_stderr": curves.stderr[:, 1].ravel(),
+            }
+        )
+        self.notes = list(notes)
+
+    def summary(self) -> pd.DataFrame:
+        """Each agent's mean final regret of both kinds, and its share of optimal choices."""
+        return pd.DataFrame(
+            {
+                "regret": self.regret.mean(),
+                "stderr": self.regret.sem(),
+                "realized_regret": self.realized_regret.mean(),
+                "realized_sd": self.realized_regret.std(),
+                "optimal_rate": self._optimal_rate.mean(),
+            }
+        )
+
+    def compare(self, first: str, second: str, *, paired: bool = True, realized: bool = False) -> pd.Series:
+        """A t-test of `first`'s regret minus `second`'s, with a 95% interval from `low` to `high`.
+
+        Forney and Bareinboim's two-sample test is `paired=False, realized=True`.
+        """
+        table = self.realized_regret if realized else self.regret
+        for agent in (first, second):
+            require_known(agent, list(table), "agent")
+        if len(table) < 2:
+            raise ScmsimError("A comparison needs at least 2 repetitions.")
+        one, other = table[first], table[second]
+        difference = (one - other).mean()
+        stderr = (one - other).sem() if paired else np.hypot(one.sem(), other.sem())
+        df = (len(table) - 1) * (1 if paired else 2)
+        with np.errstate(divide="ignore"):
+            t = np.divide(difference, stderr) if difference else 0.0
+        margin = scipy.special.stdtrit(df, 0.975) * stderr
+        return pd.Series(
+            {
+                "difference": difference,
+                "stderr": stderr,
+                "low": difference - margin,
+                "high": difference + margin,
+                "t": t,
+                "df": df,
+                "p_value": 2 * scipy.special.stdtr(df, -abs(t)),
+            },
+            name=f"{first} - {second}",
+        )
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+        """Cumulative regret and the rate of optimal choices, with 95% confidence bands."""
+        from scmsim.io.figures import saved
+        from scmsim.study.plots import curves_picture
+
+        return saved(curves_picture(self.curves, len(self.regret)), path)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary().to_string(float_format="{:.3f}".format), *self.notes])

@@ -1,0 +1,5 @@
+"""Randomised trials that also collect intents (HI-RCTs): designs, intent classes and analysis."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,2 @@
+from . import toolkit as toolkit
+from .design import HIRCT as HIRCT

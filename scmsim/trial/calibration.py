@@ -1,0 +1,93 @@
+"""Definition 4.7: choose a trial's participants to make a questionnaire for new actors."""
+
+import numpy as np
+
+from scmsim.engine.jit import seldom
+from scmsim.model.domain import Array
+from scmsim.trial.rows import distinct_rows, find_row, new_index, row_key
+from scmsim.trial.votes import class_intents
+
+
+@seldom
+def choose_participants(
+    trial: tuple[Array, Array, Array, Array],
+    arms: int,
+    classes: Array,
+    weights: Array,
+    diverse_arms: bool,
+    out: Array,
+) -> None:
+    """Fill `out` with the participants of highest consistency + diversity + optimism.
+
+    The trial is its distinct rows of intents, then each participant's row, arm and outcome.
+    Diversity depends on the set so far, so the choice is greedy. Ties go to the earliest
+    participant, which is at random if the participants come in random order.
+    """
+    rows, row_of, arm_of, outcomes = trial
+    cell_of, consistency = _cells(rows, arms, classes, weights)
+    cells = int(cell_of.max()) + 1
+    pulls, totals = np.zeros((cells, arms)), np.zeros((cells, arms))
+    for unit in range(len(row_of)):
+        pulls[cell_of[row_of[unit]], arm_of[unit]] += 1
+        totals[cell_of[row_of[unit]], arm_of[unit]] += outcomes[unit]
+    optimism, typical = _optimism(pulls, totals)
+    # Participants alike in row, arm and success score alike, so each kind waits in one queue.
+    first, following = np.full((len(rows), arms, 2), -1), np.empty(len(row_of), np.int64)
+    for unit in range(len(row_of) - 1, -1, -1):
+        row = row_of[unit]
+        kind = (row, arm_of[unit], int(outcomes[unit] > typical[cell_of[row]]))
+        following[unit], first[kind] = first[kind], unit
+    taken = np.zeros((cells, arms))
+    for place in range(len(out)):
+        top, unit, chosen = -1.0, -1, (0, 0, 0)
+        for row in range(len(rows)):
+            cell = cell_of[row]
+            for arm in range(arms):
+                diversity = 1 / (1 + taken[cell, arm * diverse_arms])
+                for success in range(2):
+                    head = first[row, arm, success]
+                    score = consistency[row] + diversity + optimism[cell, arm, success]
+                    if head >= 0 and (score > top + 1e-9 or (score > top - 1e-9 and head < unit)):
+                        top, unit, chosen = score, head, (row, arm, success)
+        out[place], first[chosen] = unit, following[unit]
+        taken[cell_of[chosen[0]], chosen[1] * diverse_arms] += 1
+
+
+def _cells(rows: Array, arms: int, classes: Array, weights: Array) -> tuple[Array, Array]:
+    """Each row's configuration of class intents, and the classes' mean share that voted for it."""
+    count = int(classes.max()) + 1
+    index, tally, intents = new_index(len(rows)), np.zeros((count, arms)), np.empty(count, np.int64)
+    sizes = np.zeros(count)
+    for label in classes:
+        sizes[label] += 1
+    cell_of, consistency = np.empty(len(rows), np.int64), np.zeros(len(rows))
+    for row in range(len(rows)):
+        class_intents(rows[row], classes, weights, tally, intents)
+        cell_of[row] = find_row(index, row_key(0, intents))[0]
+        for actor, label in enumerate(classes):
+            agrees = rows[row, actor] >= 0 and rows[row, actor] == intents[label]
+            consistency[row] += agrees / (sizes[label] * count)
+    return cell_of, consistency
+
+
+def _optimism(pulls: Array, totals: Array) -> tuple[Array, Array]:
+    """1 for a success of the one best arm or a failure of a worse one. Also each cell's mean."""
+    cells, arms = pulls.shape
+    optimism, typical = np.zeros((cells, arms, 2)), np.zeros(cells)
+    for cell in range(cells):
+        mean = totals[cell].sum() / max(pulls[cell].sum(), 1)
+        typical[cell] = mean - 1e-9 * (mean == 1)  # A cell without failures still has successes.
+        for arm in range(arms):
+            beaten = tied = False
+            for other in range(arms):
+                if other != arm and pulls[cell, other] and pulls[cell, arm]:
+                    gap = totals[cell, other] / pulls[cell, other] - totals[cell, arm] / pulls[cell, arm]
+                    beaten |= gap > 0
+                    tied |= gap == 0
+            optimism[cell, arm, 0], optimism[cell, arm, 1] = beaten, not (beaten or tied)
+    return optimism, typical
+
+
+def distinct_intents(intents: Array) -> tuple[Array, Array, Array]:
+    """The distinct rows of a [participant, actor] matrix, their counts, and each one's row."""
+    return distinct_rows(intents, np.ones(len(intents)), np.arange(intents.shape[1]))

@@ -50,7 +50,7 @@ def observe(state: Any, cell: int, arm: int, outcome: float) -> float:
         _add(state.overall, 0, 1.0, outcome, outcome * outcome)
         _add(row, 3 * arm, 1.0, outcome, outcome * outcome)
     elif state.kind == DUEL:
-        _duel.raise_count(row, (2 * arm + (outcome == 0)) & 3)
+        _duel.count_outcome(row, float(arm), outcome)
     else:
         row[2 * arm + (outcome == 0)] += 1
     return outcome
@@ -71,7 +71,7 @@ def absorb(state: Any, cell: int, arm: int, count: float, total: float, squares:
         row[2 * arm + 1] += count - total
     else:
         for i in range(int(count)):
-            _duel.raise_count(row, (2 * arm + (i >= total)) & 3)
+            _duel.count_outcome(row, float(arm), 1.0 * (i < total))
 
 
 def _add(row: Any, at: int, count: float, total: float, squares: float) -> None:
@@ -97,7 +97,9 @@ def _pick_by_student(row: Any, overall: Any, rng: Any) -> int:
     So the choice does not depend on the outcome's units, and an arm whose first few outcomes
     happen to be equal is not taken for certain. Untried arms come first.
     """
-    spread = (overall[_SQUARES] - overall[_SUM] ** 2 / max(overall[_COUNT], 1)) / max(overall[_COUNT] - 1, 1)
+    spread = (overall[_SQUARES] - overall[_SUM] ** 2 / max(overall[_COUNT], 1)) / max(
+        overall[_COUNT] - 1, 1
+    )
     best, top, ties = 0, -math.inf, 0
     for arm in range(len(row) // 3):
         count, total = row[3 * arm + _COUNT], row[3 * arm + _SUM]

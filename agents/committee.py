@@ -10,11 +10,10 @@ from scmsim.trial import toolkit
 
 from ._beliefs import absorb, forget, new_beliefs, observe, pick
 from ._history import new_history, record, row_of
-from ._tolerance import classes_changed, new_tracker
 
 VOTING_TEAMS = 7
 MOST_CELLS = 2**16
-_CLASSES, _TEAMS, _CELLS, _ERA = range(4)
+_CLASSES, _TEAMS, _CELLS = range(3)
 
 
 class Committee(Agent):
@@ -28,7 +27,7 @@ class Committee(Agent):
 
     def __init__(self, *, tolerance: float = 0.1, **settings: Any) -> None:
         super().__init__(**settings)
-        self.tolerance = toolkit.checked_tolerance(tolerance)
+        self.tolerance = tolerance
 
     def state(self, problem: Problem) -> dict[str, Any]:
         actors = len(problem.intents)
@@ -39,88 +38,97 @@ class Committee(Agent):
                 "Committee needs binary outcomes, actors who always answer, and at most "
                 f"{MOST_CELLS:,} for contexts × arms^actors. Use HIRDC."
             )
-        teams = int(3 ** (actors / 3)) + 1
         return {
             "contexts": problem.contexts,
-            "classes": np.arange(actors),
             "weights": np.ones(actors),
             "class_intents": np.zeros(actors, np.int64),
+            "class_order": np.zeros(actors, np.int64),
             "tally": np.zeros((actors, problem.arms)),
-            "sizes": np.zeros(4, np.int64),
-            "members": np.zeros((teams, actors), np.int64),
-            "reliability": np.zeros(teams),
+            "sizes": np.zeros(3, np.int64),
+            # A team is the set of its actors, as bits. Classes of three make the most teams.
+            "teams": np.zeros(int(3 ** (actors / 3)) + 1, np.int64),
+            "reliability": np.zeros(2**actors),
             "ballots": np.zeros(problem.arms),
             **new_history(problem),
-            **new_tracker(problem, self.tolerance),
+            **toolkit.new_tracker(actors, problem.arms, self.tolerance),
             **new_beliefs(problem, cells),
         }
 
     @staticmethod
     @seldom
     def start(state: Any, prior: Prior, rng: Any) -> None:
-        for unit in range(len(prior.arm)):
-            _remember(state, prior.context[unit], prior.intents[unit], prior.arm[unit], prior.outcome[unit])
+        for unit, intents in enumerate(prior.intents):
+            _remember(state, prior.context[unit], intents, prior.arm[unit], prior.outcome[unit])
         _form_teams(state)
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, Any]:
-        teams = state.sizes[_TEAMS]
-        toolkit.class_intents(seen.intents, state.classes, state.weights, state.tally, state.class_intents)
+        votes, teams = state.class_intents, state.teams[: state.sizes[_TEAMS]].copy()
+        toolkit.class_intents(seen.intents, state.classes, state.weights, state.tally, votes)
         place = seen.context
-        for label in range(state.sizes[_CLASSES]):
-            place = place * state.arms + state.class_intents[label]
-        proposals, rank = np.empty(teams, np.int64), np.empty(teams)
-        for team in range(teams):
+        for label in state.class_order[: state.sizes[_CLASSES]]:
+            place = place * state.arms + votes[label]
+        proposals, rank = np.empty_like(teams), np.empty(len(teams))
+        for team in range(len(teams)):
             proposals[team] = pick(state, team * state.sizes[_CELLS] + place, rng)
-            rank[team] = state.reliability[team] + draw.uniform(rng) / 2  # The fraction breaks ties.
+            # As released, equally reliable teams rank by the number of the arm that they propose.
+            standing = state.reliability[teams[team]] * state.arms + proposals[team]
+            rank[team] = standing * len(teams) + team
         state.ballots[:] = 0
-        for team in range(teams):
+        for team in range(len(teams)):
             ahead = 0
-            for other in range(teams):
+            for other in range(len(teams)):
                 ahead += rank[other] > rank[team]
             state.ballots[proposals[team]] += ahead < VOTING_TEAMS
-        return draw.argmax(rng, state.ballots), (state.sizes[_ERA], proposals)
+        return draw.argmax(rng, state.ballots), (teams, proposals)
 
     @staticmethod
     def learn(state: Any, seen: Seen, arm: int, memo: Any, outcome: float) -> None:
-        era, proposals = memo
+        teams, proposals = memo
+        for team in range(len(teams)):
+            state.reliability[teams[team]] += (proposals[team] == arm) == (outcome == 1)
         for team in range(state.sizes[_TEAMS]):
             observe(state, _own_cell(state, team, seen.context, seen.intents), arm, outcome)
-            if era == state.sizes[_ERA]:
-                state.reliability[team] += (proposals[team] == arm) == (outcome == 1)
         if _remember(state, seen.context, seen.intents, arm, outcome):
             _form_teams(state)
 
 
 def _remember(state: Any, context: int, intents: Any, arm: int, outcome: float) -> bool:
     record(state, row_of(state, context, intents)[0], arm, outcome)
-    return classes_changed(state, intents)
+    return toolkit.classes_changed(state, intents)
 
 
 def _own_cell(state: Any, team: int, context: int, intents: Any) -> int:
     place = context
-    for label in range(state.sizes[_CLASSES]):
-        place = place * state.arms + intents[state.members[team, label]]
+    for actor in range(len(intents)):
+        if state.teams[team] >> actor & 1:
+            place = place * state.arms + intents[actor]
     return int(team * state.sizes[_CELLS] + place)
 
 
 @seldom
 def _form_teams(state: Any) -> None:
-    """New teams count the whole history, and start equally reliable."""
-    count, teams = int(state.classes.max()) + 1, 1
+    """Teams count the whole history. One that was formed before keeps its reliability."""
+    members = np.zeros(len(state.classes), np.int64)
+    for label in state.classes:
+        members[label] += 1
+    # The released code looks a cell up with lone actors' classes last, yet counts by actor order.
+    # So it reads the wrong cell while an actor is still alone. The published figures include that.
+    count = 0
+    for alone in (False, True):
+        for label in range(len(members)):
+            if members[label] and (members[label] == 1) == alone:
+                state.class_order[count] = label
+                count += 1
+    state.teams[0], teams = 0, 1
     for label in range(count):
-        earlier, teams = teams, 0
+        earlier, teams = state.teams[:teams].copy(), 0
         for actor in range(len(state.classes)):
-            if state.classes[actor] == label:
-                for team in range(earlier):
-                    for other in range(label):
-                        state.members[teams, other] = state.members[team, other]
-                    state.members[teams, label] = actor
-                    teams += 1
+            for team in earlier[: len(earlier) * (state.classes[actor] == label)]:
+                state.teams[teams] = team | 1 << actor
+                teams += 1
     state.sizes[_CLASSES], state.sizes[_TEAMS] = count, teams
     state.sizes[_CELLS] = state.contexts * state.arms**count
-    state.sizes[_ERA] += 1
-    state.reliability[:] = 0
     for cell in range(teams * state.sizes[_CELLS]):
         forget(state, cell)
     for team in range(teams):

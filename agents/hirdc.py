@@ -12,7 +12,6 @@ from scmsim.trial import toolkit
 from ._actors import position
 from ._beliefs import absorb, forget, new_beliefs, observe, pick
 from ._history import most_rows, new_history, record, row_of
-from ._tolerance import classes_changed, new_tracker
 
 
 class HIRDC(Agent):
@@ -34,11 +33,13 @@ class HIRDC(Agent):
     ) -> None:
         super().__init__(**settings)
         if tolerance is not None and classes is not None:
-            raise ScmsimError("Give tolerance= to find the classes, or classes= to fix them, not both.")
-        toolkit.checked_tolerance(tolerance)
+            raise ScmsimError(
+                "Give tolerance= to find the classes, or classes= to fix them, not both."
+            )
         self.tolerance, self.classes = tolerance, classes
-        # Each rule has its own kernel, so nobody waits for one that they do not use to compile.
-        rule = classes_changed if tolerance is not None else _learned if classes is None else _fixed
+        # Learning classes takes long to compile, so the other two rules have a kernel without it.
+        learns = tolerance is None and classes is None
+        rule = _learned if learns else _fixed_or_within_tolerance
         self.start, self.learn = _learner(rule)  # type: ignore[method-assign]
 
     def state(self, problem: Problem) -> dict[str, Any]:
@@ -57,9 +58,11 @@ class HIRDC(Agent):
             **new_history(problem),
             **new_beliefs(problem, cells),
         }
-        if self.tolerance is not None:
-            return state | new_tracker(problem, float(self.tolerance))
-        return state | {"errors": np.zeros(actors), "schedule": np.zeros(2, np.int64)}
+        if self.tolerance is None and self.classes is None:
+            return state | {"errors": np.zeros(actors), "schedule": np.zeros(2, np.int64)}
+        tracks = self.tolerance is not None
+        tracker = toolkit.new_tracker(actors * tracks, problem.arms, self.tolerance or 0.0)
+        return tracker | state | {"tracks": tracks}
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, int]:
@@ -79,17 +82,17 @@ def _learner(reclassify: Callable[[Any, Any], bool]) -> tuple[Any, Any]:
             row = _row(state, prior.context[unit], prior.intents[unit])
             changed |= update(state, prior.intents[unit], row, prior.arm[unit], prior.outcome[unit])
         if changed:
-            _regroup(state)
+            _place_rows(state, np.int64(0))
 
     def learn(state: Any, seen: Seen, arm: int, row: int, outcome: float) -> None:
         if update(state, seen.intents, row, arm, outcome):
-            _regroup(state)
+            _place_rows(state, np.int64(0))
 
     return start, learn
 
 
-def _fixed(state: Any, intents: Any) -> bool:
-    return False
+def _fixed_or_within_tolerance(state: Any, intents: Any) -> bool:
+    return bool(state.tracks) and toolkit.classes_changed(state, intents)
 
 
 def _learned(state: Any, intents: Any) -> bool:
@@ -99,7 +102,9 @@ def _learned(state: Any, intents: Any) -> bool:
         return False
     state.schedule[1] = units + 1 + units // 3
     rows = state.rows[0]
-    toolkit.learn_classes(state.row_intents[:rows], state.row_units[:rows], state.arms, state.classes, state.errors)
+    toolkit.learn_classes(
+        state.row_intents[:rows], state.row_units[:rows], state.arms, state.classes, state.errors
+    )
     toolkit.vote_weights(state.errors, state.arms, state.weights)
     return True
 
@@ -107,30 +112,32 @@ def _learned(state: Any, intents: Any) -> bool:
 def _row(state: Any, context: int, intents: Any) -> int:
     row, new = row_of(state, context, intents)
     if new:
-        _place(state, row)
+        _place_rows(state, row)
     return row
 
 
 @seldom
-def _place(state: Any, row: int) -> None:
-    """Find the cell of the row's context and class intents."""
-    votes = state.row_intents[row]
-    toolkit.class_intents(votes, state.classes, state.weights, state.tally, state.class_intents)
-    key = toolkit.row_key(state.row_context[row], state.class_intents)
-    state.row_cell[row], new = toolkit.find_row(state.cell_index, key)
-    if new:
-        forget(state, state.row_cell[row])
+def _place_rows(state: Any, first: Any) -> None:
+    """Put the rows from `first` on into the cells of their context and class intents.
 
-
-@seldom
-def _regroup(state: Any) -> None:
-    """Sort the whole history under the new classes. Nothing is forgotten."""
-    state.cell_index[:] = 0
-    for row in range(state.rows[0]):
-        _place(state, row)
+    From 0, that regroups the whole history under new classes, and forgets nothing.
+    """
+    if first == 0:
+        state.cell_index[:] = 0
+    intents = state.class_intents[: state.classes.max() + 1]
+    for row in range(first, state.rows[0]):
+        toolkit.class_intents(
+            state.row_intents[row], state.classes, state.weights, state.tally, intents
+        )
+        cell, new = toolkit.find_row(
+            state.cell_index, toolkit.row_key(state.row_context[row], intents)
+        )
+        state.row_cell[row] = cell
+        if new:
+            forget(state, cell)
         for arm in range(state.arms):
             sums = state.row_sums[row, arm]
-            absorb(state, state.row_cell[row], arm, sums[0], sums[1], sums[2])
+            absorb(state, cell, arm, sums[0], sums[1], sums[2])
 
 
 def _given_classes(given: Any, problem: Problem) -> Any:
@@ -140,8 +147,12 @@ def _given_classes(given: Any, problem: Problem) -> Any:
         return np.arange(actors)
     if isinstance(given, str) or any(isinstance(members, str) or not members for members in given):
         raise ScmsimError(f"classes= takes 'separate' or lists of names, not {given!r}.")
-    places = [(position(name, problem), label) for label, members in enumerate(given) for name in members]
+    places = [
+        (position(name, problem), label) for label, members in enumerate(given) for name in members
+    ]
     for actor, name in enumerate(problem.intents):
         if (times := sum(place == actor for place, _ in places)) != 1:
-            raise ScmsimError(f"classes= must hold each actor once, but holds {name!r} {times} times.")
+            raise ScmsimError(
+                f"classes= must hold each actor once, but holds {name!r} {times} times."
+            )
     return np.array([label for _, label in sorted(places)])

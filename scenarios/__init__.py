@@ -1,4 +1,4 @@
-"""Built-in worlds, each with its published study. A module's name has _ where a scenario's has -."""
+"""Built-in worlds, each with its published study. A module has _ where its scenario has -."""
 
 import lazy_loader
 

@@ -38,7 +38,7 @@ def world() -> SCM:
 
 def bandit(lenient: list[float], stringent: list[float]) -> Bandit:
     """The world with a roster of each kind of physician, given as their error rates."""
-    actors = roster("lenient", "P1", lenient) | roster("stringent", "P2", stringent)
+    actors = roster("stringent", "P2", stringent) | roster("lenient", "P1", lenient)
     return Bandit(world().extend(actors), treatment="X", outcome="Y", intents=list(actors))
 
 
@@ -98,7 +98,9 @@ def replicate(repetitions: int = 1000, seed: int = 0, threads: int | None = None
     as_written, with_arm = run().summary(), run(diversity="intents and arm").summary()
     return {
         "The released committee rule: realised u-regret": pd.DataFrame(figures),
-        "The paper's two-sample t-tests, under that rule": tests[["published_t", "t", "df", "p_value"]],
+        "The paper's two-sample t-tests, under that rule": tests[
+            ["published_t", "t", "df", "p_value"]
+        ],
         "Algorithm 1: u-regret under each diversity score": pd.DataFrame(
             {
                 "intents": as_written["regret"],

@@ -1,3 +1,9 @@
+from . import agents as agents
+from . import draw as draw
+from . import scenarios as scenarios
+from . import trial as trial
+from .bandit import Agent as Agent
+from .bandit import Bandit as Bandit
 from .errors import ScmsimError as ScmsimError
 from .errors import ScmsimWarning as ScmsimWarning
 from .inference.conditions import Between as Between
@@ -20,10 +26,4 @@ from .model.groups import many as many
 from .model.groups import roster as roster
 from .model.under import Under as Under
 from .scm import SCM as SCM
-from . import agents as agents
-from . import draw as draw
-from . import scenarios as scenarios
-from . import trial as trial
-from .bandit import Agent as Agent
-from .bandit import Bandit as Bandit
 from .study.study import Study as Study

@@ -64,7 +64,7 @@ class SCM:
         return cls(read_bif(path), latent)
 
     def extend(self, equations: Mapping[str, Any], latent: Iterable[str] = ()) -> SCM:
-        """A new model with more variables, such as a roster of actors. The rest keep their values."""
+        """A new model with more variables, such as a roster. The rest keep their values."""
         hidden = (*self._latent, *name_list(latent, "latent"))
         return SCM.__new__(SCM)._adopt(self._world.extended(equations), hidden)
 
@@ -172,7 +172,7 @@ class SCM:
     ) -> pd.DataFrame:
         """The `mean` of a variable or an event, and its `stderr`, in each setting that can occur.
 
-        Names in `do`, `given` or `factual`, or `...` as a value there, stand for each value in turn.
+        Names in `do`, `given` or `factual`, or `...` as a value there, mean each value in turn.
         """
         solver, settings = Solver(method, n, seed), (do, given, factual)
         return queries.table(solver, Worlds(self._world), target, settings, distribution=False)
@@ -252,14 +252,17 @@ class SCM:
         return unit_counterfactuals(self._world, data, nodes, draws, n, checked_seed(seed))
 
     def d_separated(
-        self, first: str | Iterable[str], second: str | Iterable[str], given: str | Iterable[str] = ()
+        self,
+        first: str | Iterable[str],
+        second: str | Iterable[str],
+        given: str | Iterable[str] = (),
     ) -> bool:
         """Whether `given` blocks every path between the two sets of variables."""
         sets = [self._names(names, "d_separated") for names in (first, second, given)]
         return graphs.d_separated(self.graph, *sets)
 
     def adjustment_sets(self, treatment: str, outcome: str, *, most: int = 1000) -> list[set[str]]:
-        """All minimal observed back-door sets: `[]` if there is none, `[set()]` if none is needed."""
+        """All minimal observed back-door sets: `[set()]` if no adjustment is needed."""
         for name in (treatment, outcome):
             self._world.node(name)
         return graphs.adjustment_sets(self.graph, treatment, outcome, whole_number(most, "most"))
@@ -295,5 +298,7 @@ class SCM:
         return tuple(self._world.node(name).name for name in name_list(names, what))
 
     def _columns(self, worlds: Worlds, do: Any, include_latent: bool) -> dict[str, Node]:
-        names = [name for name in self._world.mechanisms if include_latent or name not in self._latent]
+        names = [
+            name for name in self._world.mechanisms if include_latent or name not in self._latent
+        ]
         return dict(zip(names, worlds.nodes(names, do), strict=True))

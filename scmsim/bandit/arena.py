@@ -27,22 +27,34 @@ class Tally(NamedTuple):
 class Arena:
     """Short repetitions run several to a block, as lanes, so that Python is seldom needed."""
 
-    def __init__(self, bandit: Bandit, agents: Mapping[str, Agent], checkpoints: Array, most_lanes: int):
+    def __init__(
+        self, bandit: Bandit, agents: Mapping[str, Agent], checkpoints: Array, most_lanes: int
+    ):
         self._bandit, self._checkpoints = bandit, checkpoints
         self._horizon = horizon = int(checkpoints[-1])
         views: dict[Any, Node] = {}
-        self._players = [Player(name, agent, bandit, horizon, views) for name, agent in agents.items()]
+        self._players = [
+            Player(name, agent, bandit, horizon, views) for name, agent in agents.items()
+        ]
         self._features = [as_reals(node) for node in continuous_context(bandit)]
         outputs = [*bandit._intents, *self._features, *bandit._outcome.rewards, bandit._scores.node]
         self._program = Program([*outputs, *views.values()], most=min(2**17, horizon * most_lanes))
         sources = dict.fromkeys(player.source for player in self._players if player.source)
         limits = [self._program.capacity // horizon]
-        limits += [_STATE_BYTES_AT_ONCE // player.state_bytes for player in self._players if player.state_bytes]
+        limits += [
+            _STATE_BYTES_AT_ONCE // player.state_bytes
+            for player in self._players
+            if player.state_bytes
+        ]
         limits += [_PRIOR_UNITS_AT_ONCE // source.size for source in sources]
         self._lanes = max(1, min(limits))
         self._questionnaires = [
             Questionnaire(
-                source, bandit, self._features, [p for p in self._players if p.source is source], self._lanes
+                source,
+                bandit,
+                self._features,
+                [p for p in self._players if p.source is source],
+                self._lanes,
             )
             for source in sources
         ]
@@ -65,7 +77,9 @@ class Arena:
         shape = (len(self._players), len(repetitions))
         tally = Tally(np.zeros((*shape, 3)), np.zeros((*shape, 2, len(self._checkpoints))))
         keys = stream_keys(seed, "world", repetitions)
-        rngs = [stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self._players]
+        rngs = [
+            stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self._players
+        ]
         block, worlds, states = self._workspace()
         horizon, span = trials or self._horizon, self._program.capacity
         for start in range(0, len(repetitions), self._lanes):
@@ -82,7 +96,13 @@ class Arena:
                     if first == 0:
                         player.reset(states[i], len(keys[lanes]))
                     shared = (worlds[i], priors[player], first, count, self._checkpoints)
-                    player.play(shared, rngs[i][lanes], tally.totals[i, lanes], tally.curves[i, lanes], states[i])
+                    player.play(
+                        shared,
+                        rngs[i][lanes],
+                        tally.totals[i, lanes],
+                        tally.curves[i, lanes],
+                        states[i],
+                    )
                 advance(count * len(keys[lanes]))
         return tally
 
@@ -92,12 +112,18 @@ class Arena:
             bandit, block = self._bandit, Block(self._program)
             scores = bandit._scores
             if scores.table is None:
-                rows, table = np.arange(self._program.capacity, dtype=np.int32), block.whole(scores.node)
+                rows, table = (
+                    np.arange(self._program.capacity, dtype=np.int32),
+                    block.whole(scores.node),
+                )
             else:
                 rows, table = block.whole(scores.node), scores.table
             intents = block.matrix(bandit._intents, np.int32)
             features = block.matrix(self._features, np.float64)
             outcomes = block.matrix(bandit._outcome.rewards, np.float64)
-            worlds = [(block.whole(p.context), intents, features, outcomes, rows, table) for p in self._players]
+            worlds = [
+                (block.whole(p.context), intents, features, outcomes, rows, table)
+                for p in self._players
+            ]
             self._local.workspace = block, worlds, [p.allocate(self._lanes) for p in self._players]
         return self._local.workspace  # type: ignore[no-any-return]

@@ -54,11 +54,18 @@ class Bandit:
         require_known(yardstick, ("state", "seen", "fixed"), "yardstick")
         if treatment == outcome:
             raise ScmsimError(f"{treatment!r} cannot be both the treatment and the outcome.")
-        self.world, self.treatment, self.outcome, self.yardstick = world, treatment, outcome, yardstick
+        self.world, self.treatment, self.outcome, self.yardstick = (
+            world,
+            treatment,
+            outcome,
+            yardstick,
+        )
         self._downstream = nx.descendants(world.graph, treatment)
         self.intents = self._known_beforehand(intents, "intent")
         self.context = self._known_beforehand(context, "context variable")
-        self.state = self._default_state() if state is None else self._known_beforehand(state, "state")
+        self.state = (
+            self._default_state() if state is None else self._known_beforehand(state, "state")
+        )
         self._arms = self._arm_domain(arms)
         self.arms = self._arms.values
         if not 2 <= len(self.arms) <= MOST_ARMS or len(self.intents) > MOST_ACTORS:
@@ -126,7 +133,9 @@ class Bandit:
         if self.yardstick == "state":
             return regret.against_best_arm(self._means.node)
         seen = [*self._nodes(self.context), *self._intents] if self.yardstick == "seen" else []
-        return regret.against_best_policy(self._means.node, self._outcome.rewards, list(dict.fromkeys(seen)))
+        return regret.against_best_policy(
+            self._means.node, self._outcome.rewards, list(dict.fromkeys(seen))
+        )
 
     @cached_property
     def _notes(self) -> list[str]:
@@ -155,12 +164,18 @@ class Bandit:
     def _yardstick_value(self) -> Estimate:
         if self.yardstick == "state":
             return worth.average(self._scores.column(-1), 20_000 if self._means.note else 10**6)
-        return self._best_value(self._intents) if self.yardstick == "seen" else worth.best_value(self._outcome.rewards, [])
+        return (
+            self._best_value(self._intents)
+            if self.yardstick == "seen"
+            else worth.best_value(self._outcome.rewards, [])
+        )
 
     def _floor_of(self, value: Estimate) -> Estimate:
         best = self._yardstick_value
         gap = best - self._outcome.sign * (value - self._outcome.offset)
-        return Estimate(gap if abs(gap) > 1e-12 * abs(best) else 0, (best.stderr**2 + value.stderr**2) ** 0.5)
+        return Estimate(
+            gap if abs(gap) > 1e-12 * abs(best) else 0, (best.stderr**2 + value.stderr**2) ** 0.5
+        )
 
     def _known_beforehand(self, names: Iterable[str], role: str) -> tuple[str, ...]:
         found = name_list(names, f"The list of each {role}")
@@ -182,7 +197,9 @@ class Bandit:
         graph = self.world.graph
         mediators = self._downstream & nx.ancestors(graph, self.outcome)
         parents = {parent for name in (self.outcome, *mediators) for parent in graph.pred[name]}
-        return tuple(name for name in graph if name in parents - self._downstream - {self.treatment})
+        return tuple(
+            name for name in graph if name in parents - self._downstream - {self.treatment}
+        )
 
     def _arm_domain(self, arms: Sequence[Any] | None) -> Domain:
         if arms is not None:
@@ -190,13 +207,23 @@ class Bandit:
         world = self.world._world
         declared = world.declared[self.treatment]
         if not declared.finite and declared.kind == "real":
-            raise ScmsimError(f"The treatment {self.treatment!r} is continuous. List its arms with arms=.")
-        return declared if declared.finite else as_finite(world.nodes[self.treatment], "A treatment").domain
+            raise ScmsimError(
+                f"The treatment {self.treatment!r} is continuous. List its arms with arms=."
+            )
+        return (
+            declared
+            if declared.finite
+            else as_finite(world.nodes[self.treatment], "A treatment").domain
+        )
 
     def _as_arm(self, actor: str) -> Node:
         world = self.world._world
         node, mechanism = world.nodes[actor], world.mechanisms[actor]
-        if mechanism.family == "Noisy" and not mechanism.labels and node.domain.size < len(self.arms):
+        if (
+            mechanism.family == "Noisy"
+            and not mechanism.labels
+            and node.domain.size < len(self.arms)
+        ):
             warn(
                 f"{actor!r} slips only among {listing(node.domain.values)}, the arms that its "
                 f"policy names. To let it name any, give it arms={list(self.arms)!r}."
@@ -204,6 +231,8 @@ class Bandit:
         return recoded(
             node,
             self._arms,
-            lambda value: f"The actor {actor!r} can intend {value!r}, which is not an arm. The "
-            f"arms are {listing(self.arms)}; to have more, list them with arms=.",
+            lambda value: (
+                f"The actor {actor!r} can intend {value!r}, which is not an arm. The "
+                f"arms are {listing(self.arms)}; to have more, list them with arms=."
+            ),
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit.agent import Seen
+from scmsim.bandit.agent import Prior, Seen
 from scmsim.engine.intrinsics import borrowed
 from scmsim.model.domain import Array
 
@@ -64,15 +64,17 @@ def make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable
 def kernel_source(is_array: list[bool]) -> str:
     """The entry point. A lane is one repetition, and each array of state has an axis of lanes."""
     names = [f"field{i}" for i in range(len(is_array))]
-    fields = [f"borrowed({n}[lane])" if array else n for n, array in zip(names, is_array, strict=True)]
+    fields = [
+        f"borrowed({n}[lane])" if array else n for n, array in zip(names, is_array, strict=True)
+    ]
+    prior = ", ".join(f"prior[{i}][lane]" for i in range(len(Prior._fields)))
     return f"""\
 def kernel(world, prior, first, count, checkpoints, rngs, totals, curves, {", ".join(names)}):
     for lane in range(len(rngs)):
         state = State({", ".join(fields)})
         rng = borrowed(rngs[lane])
         if first == 0:
-            own = Prior(prior[0][lane], prior[1][lane], prior[2][lane], prior[3][lane], prior[4][lane])
-            start(state, own, rng)
+            start(state, Prior({prior}), rng)
         sums, curve = borrowed(totals[lane]), borrowed(curves[lane])
         if play(state, rng, world, lane * count, first, count, checkpoints, sums, curve):
             return lane

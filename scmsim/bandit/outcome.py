@@ -49,12 +49,21 @@ def outcome_of(nodes: Sequence[Node], good: Any, lower_is_better: bool) -> Outco
 
 def _indicators(nodes: Sequence[Node], good: Any) -> tuple[Node, ...]:
     return tuple(
-        Node(node.name, REAL, Lookup(np.array([float(v == good) for v in node.domain.values])), (node,))
+        Node(
+            node.name,
+            REAL,
+            Lookup(np.array([float(v == good) for v in node.domain.values])),
+            (node,),
+        )
         for node in nodes
     )
 
 
 def _is_zero_or_one(node: Node) -> bool:
-    if node.domain.kind == "integer" and not node.domain.finite and isinstance(node.operation, Apply):
+    if (
+        node.domain.kind == "integer"
+        and not node.domain.finite
+        and isinstance(node.operation, Apply)
+    ):
         return bool(np.isin(pilot_columns([node])[0], (0, 1)).all())
     return node.domain.finite and set(node.domain.values) <= {0, 1}

@@ -67,7 +67,9 @@ def shared_variables(online: "Bandit", offline: "Bandit", names: Sequence[str]) 
 
 def _converted(source: Node, target: Node) -> Node:
     def complaint(value: Any) -> str:
-        return f"A participant has {target.name}={value!r}, which the bandit's world does not allow."
+        return (
+            f"A participant has {target.name}={value!r}, which the bandit's world does not allow."
+        )
 
     if target.domain.finite:
         return recoded(source, target.domain, complaint)

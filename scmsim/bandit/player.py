@@ -3,6 +3,7 @@
 import keyword
 from collections import namedtuple
 from collections.abc import Mapping
+from functools import cache
 from types import MethodType
 from typing import Any
 
@@ -16,6 +17,7 @@ from scmsim.bandit.participants import Source
 from scmsim.engine.intrinsics import borrowed
 from scmsim.engine.kernel import COMPILE_ERRORS, Kernel, compile_failure
 from scmsim.engine.nodes import Node
+from scmsim.engine.noise import address
 from scmsim.engine.snapshot import Snapshot
 from scmsim.errors import ScmsimError, name_list, require_known
 from scmsim.model.domain import Array
@@ -24,7 +26,9 @@ MOST_STATE_BYTES = 4 * 2**30
 
 
 class Player:
-    def __init__(self, name: str, agent: Agent, bandit: Bandit, horizon: int, views: dict[Any, Node]):
+    def __init__(
+        self, name: str, agent: Agent, bandit: Bandit, horizon: int, views: dict[Any, Node]
+    ):
         """`views` lets agents that condition on the same things share one context node."""
         self.name = name
         try:
@@ -64,7 +68,9 @@ class Player:
             if isinstance(field, np.ndarray):
                 stack[:lanes] = field
 
-    def play(self, shared: tuple[Any, ...], rngs: Array, totals: Array, curves: Array, state: list[Any]) -> None:
+    def play(
+        self, shared: tuple[Any, ...], rngs: Array, totals: Array, curves: Array, state: list[Any]
+    ) -> None:
         arguments = (*shared, rngs, totals, curves, *state)
         self._compiled = self._compiled or self._compile(arguments)
         try:
@@ -137,7 +143,9 @@ def _checked_state(agent: Agent, problem: Problem) -> dict[str, Any]:
             raise ScmsimError(f"{name!r} cannot be read as state.{name}. Rename it.")
         numeric = isinstance(field, np.ndarray | np.generic) and field.dtype.kind in "biuf"
         if not (numeric or isinstance(field, int | float)):
-            raise ScmsimError(f"state.{name} must be a number or a NumPy array of them, not {field!r}.")
+            raise ScmsimError(
+                f"state.{name} must be a number or a NumPy array of them, not {field!r}."
+            )
         if isinstance(field, np.ndarray) and not field.ndim:
             raise ScmsimError(f"state.{name} has no axis. For one changing number, use shape (1,).")
     if sum(np.asarray(field).nbytes for field in fields.values()) > MOST_STATE_BYTES:
@@ -146,12 +154,18 @@ def _checked_state(agent: Agent, problem: Problem) -> dict[str, Any]:
     return dict(fields) or {"nothing": 0}
 
 
+@cache
+def _state_type(fields: tuple[str, ...]) -> type:
+    # numba's symbols hold a tuple's name and types but not its fields, so the name must.
+    return namedtuple(f"State_{address(*fields):x}", fields)
+
+
 def _kernel(agent: Agent, fields: Mapping[str, Any]) -> Kernel:
     snapshot = Snapshot()
     bindings = {
         "play": snapshot.of(loop.make_loop(agent.choose, agent.learn)),
         "start": snapshot.of(agent.start),
-        "State": namedtuple("State", fields),  # type: ignore[misc]
+        "State": _state_type(tuple(fields)),
         "Prior": Prior,
         "borrowed": borrowed,
     }

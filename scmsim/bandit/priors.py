@@ -16,7 +16,14 @@ from scmsim.model.domain import Array
 class Questionnaire:
     """One source of participants, put to the bandit's actors for the agents that use it."""
 
-    def __init__(self, source: Source, bandit: Bandit, features: Sequence[Node], players: Sequence[Player], lanes: int):
+    def __init__(
+        self,
+        source: Source,
+        bandit: Bandit,
+        features: Sequence[Node],
+        players: Sequence[Player],
+        lanes: int,
+    ):
         self._size, self._players = source.size, players
         self._intents, self._features = bandit._intents, features
         names = [*bandit.intents, *(node.name for node in features)]

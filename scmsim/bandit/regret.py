@@ -28,7 +28,9 @@ class Scores:
     def column(self, index: int) -> Node:
         if self.table is not None:
             return Node("regret", REAL, Lookup(self.table[:, index].copy()), (self.node,))
-        return Node("regret", REAL, Apply(lambda out, rows: np.copyto(out, rows[:, index])), (self.node,))
+        return Node(
+            "regret", REAL, Apply(lambda out, rows: np.copyto(out, rows[:, index])), (self.node,)
+        )
 
 
 def against_best_arm(means: Node) -> Scores:

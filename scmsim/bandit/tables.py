@@ -22,13 +22,17 @@ def table_of_means(bandit: "Bandit", kind: str) -> pd.DataFrame:
     actors = dict(zip(bandit.intents, bandit._intents, strict=True))
     if kind == "class":
         policies = [policy_node(bandit.world._world, members[0]) for members in bandit.classes]
-        seen = [recoded(node, bandit._arms, "A policy names {!r}, no arm.".format) for node in policies]
+        seen = [
+            recoded(node, bandit._arms, "A policy names {!r}, no arm.".format) for node in policies
+        ]
         return _means(bandit, seen, [members[0] for members in bandit.classes])
     each = {actor: _means(bandit, [node], ["intent"]) for actor, node in actors.items()}
     if kind == "counterfactual":
         return pd.concat(each, names=["actor"])
     followed = {
-        actor: table[table.index.get_level_values(0) == table.index.get_level_values(1)].droplevel(0)
+        actor: table[table.index.get_level_values(0) == table.index.get_level_values(1)].droplevel(
+            0
+        )
         for actor, table in each.items()
     }
     return pd.concat({"(randomised)": _means(bandit, [], [])} | followed, names=["actor"])

@@ -74,7 +74,9 @@ def _sum_over(source: Node, node: Node, state: Collection[Node], branches: int) 
     """Σ P(source = value | state) × E[node | state, source = value]."""
     parts = []
     for code, value in enumerate(source.domain.values):
-        swaps = {fixed: fixed for fixed in state} | {source: constant(source.name, source.domain, value)}
+        swaps = {fixed: fixed for fixed in state} | {
+            source: constant(source.name, source.domain, value)
+        }
         parts += [_chance(source, code), exact_mean(substituted([node], swaps)[0], state, branches)]
 
     def total(out: Array, *columns: Array) -> None:

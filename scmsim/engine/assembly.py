@@ -58,7 +58,9 @@ class GenericRun:
     def _add(self, node: Node) -> None:
         operation = node.operation
         if isinstance(operation, Lookup | Draw) and operation.faults:
-            faulty = np.zeros(np.prod([axis.domain.size for axis in node.axes], dtype=int), np.int64)
+            faulty = np.zeros(
+                np.prod([axis.domain.size for axis in node.axes], dtype=int), np.int64
+            )
             faulty[list(operation.faults)] = 1
             self._step(vm.CHECK, node, node.axes, faulty)
         if isinstance(operation, Noise):

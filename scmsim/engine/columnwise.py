@@ -62,6 +62,13 @@ def _domain_seen(name: str, term: Function, parents: Sequence[Node], results: li
     return Domain("label", tuple(dict.fromkeys([*passed_on, *written, *sorted(seen.values)])))
 
 
+def _code_of(value: str, labels: Sequence[str]) -> int:
+    for code in range(len(labels)):
+        if labels[code] == value:
+            return code
+    raise ValueError("an unknown label")
+
+
 class _Runner:
     def __init__(self, name: str, term: Function, parents: Sequence[Node], vector: bool) -> None:
         self._name, self._term, self._vector = name, term, vector
@@ -93,7 +100,7 @@ class _Runner:
     def compile(self, columns: Sequence[Array], results: list[Any], width: int) -> None:
         self._kernel = self._make_kernel(width)
         shape = (PILOT_UNITS, width) if width else (PILOT_UNITS,)
-        out = np.empty(shape, np.int32 if self.domain.finite else self.domain.number_type)
+        out: Array = np.empty(shape, np.int32 if self.domain.finite else self.domain.number_type)
         # numba knows the type of every branch, and the pilot only of those that it took.
         kind = type(self.run_compiled(out, *columns))
         widest = REAL if kind is float else INTEGER if kind is int else self.domain
@@ -137,8 +144,8 @@ class _Runner:
             store = [f"assert len(value) == {width}"]
             store += [f"out[i, {k}] = value[{k}]" for k in range(width)]
         elif self.domain.kind == "label":
-            bindings["labels"] = self.domain.values
-            store = ["out[i] = labels.index(value)"]
+            bindings |= {"labels": self.domain.values, "code_of": _code_of}
+            store = ["out[i] = code_of(value, labels)"]
         else:
             store = ["out[i] = value"]
         lines = [

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.engine.bytecode import names_read
-from scmsim.engine.jit import fields_of, is_namespace
-from scmsim.engine.snapshot import Typed, from_library
+from scmsim.engine.snapshot import Typed, fields_of, from_library, is_namespace
 
 # numba refers to a larger array by its address, which another process cannot use.
 LARGEST_CACHED_ARRAY = 10**6

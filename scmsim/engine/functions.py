@@ -18,6 +18,8 @@ from scmsim.errors import ScmsimError
 from scmsim.model.domain import Domain, declared_domain, plain_value
 from scmsim.model.equations import Equation
 
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+
 
 @dataclass(frozen=True, eq=False)
 class Function:
@@ -38,6 +40,10 @@ class Function:
             raise ScmsimError(f"The equation of {name!r} {problem}") from None
 
 
+class _Slot(str):
+    """Stands for a parent among a call's arguments."""
+
+
 @dataclass(frozen=True)
 class Fault:
     """Why a call gave no value."""
@@ -50,7 +56,6 @@ def frozen_function(name: str, equation: Equation, snapshot: Snapshot) -> Functi
         function = snapshot.of(equation.function)
     except ScmsimError as problem:
         raise ScmsimError(f"The equation of {name!r} cannot be used. {problem}") from None
-    arguments, keywords = _split_arguments(name, equation, function)
     written = function.func if isinstance(function, functools.partial) else function
     code = getattr(written.function if isinstance(written, Typed) else written, "__code__", None)
     if code and inverts_a_comparison(code):
@@ -65,7 +70,7 @@ def frozen_function(name: str, equation: Equation, snapshot: Snapshot) -> Functi
     values = equation.values
     return Function(
         equation.parents,
-        _positional(function, arguments, keywords),
+        _positional(name, equation, function),
         code,
         equation.parents if by_name else positional,
         tuple(parameter for parameter in signature if parameter not in equation.parents),
@@ -74,48 +79,52 @@ def frozen_function(name: str, equation: Equation, snapshot: Snapshot) -> Functi
     )
 
 
-def _split_arguments(name: str, equation: Equation, function: Any) -> tuple[int, list[str]]:
-    """How many parents go by position, and the names of those that must go by keyword."""
-    try:
-        signature = inspect.signature(function.function if isinstance(function, Typed) else function)
-    except (TypeError, ValueError):
-        return len(equation.parents), []
-    keywords = [
-        parent
-        for parent in equation.parents
-        if equation._by_name
-        and parent in signature.parameters
-        and signature.parameters[parent].kind == inspect.Parameter.KEYWORD_ONLY
-    ]
-    count = len(equation.parents) - len(keywords)
-    try:
-        signature.bind(*range(count), **dict.fromkeys(keywords))
-    except TypeError as problem:
-        raise ScmsimError(
-            f"The equation of {name!r} lists {len(equation.parents)} parents, which its function "
-            f"cannot take ({problem}). Give it one parameter a parent."
-        ) from None
-    return count, keywords
-
-
-def _positional(function: Any, count: int, keywords: list[str]) -> Callable[..., Any]:
-    """Spell out a partial's arguments and keyword-only ones, which numba cannot supply."""
-    leading: tuple[Any, ...] = ()
-    fixed: dict[str, Any] = {}
+def _positional(name: str, equation: Equation, function: Any) -> Callable[..., Any]:
+    """A function of the parents alone. numba cannot supply defaults or a partial's arguments."""
+    slots = [_Slot(f"parent{i}") for i in range(len(equation.parents))]
+    leading, fixed = (), {}
     if isinstance(function, functools.partial):
         function, leading, fixed = function.func, function.args, function.keywords
-    elif isinstance(function, FunctionType) and not (keywords or function.__kwdefaults__):
+    written = function.function if isinstance(function, Typed) else function
+    arguments, keywords = (*leading, *slots), fixed
+    if isinstance(written, FunctionType):
+        signature = inspect.signature(written, follow_wrapped=False)
+        by_keyword = {
+            parent: slot
+            for parent, slot in zip(equation.parents, slots, strict=True)
+            if equation._by_name
+            and parent in signature.parameters
+            and signature.parameters[parent].kind != inspect.Parameter.POSITIONAL_ONLY
+        }
+        by_position = [slot for slot in slots if slot not in by_keyword.values()]
+        try:
+            bound = signature.bind(*leading, *by_position, **fixed, **by_keyword)
+        except TypeError as problem:
+            raise ScmsimError(
+                f"The equation of {name!r} lists {len(slots)} parents, which its function cannot "
+                f"take ({problem}). Give it one parameter a parent."
+            ) from None
+        bound.apply_defaults()
+        arguments, keywords = bound.args, bound.kwargs
+        code = written.__code__
+        if keywords and written is function and not code.co_flags & _STARRED:
+            code = code.replace(co_argcount=len(bound.arguments), co_kwonlyargcount=0)
+            function = written = FunctionType(
+                code, written.__globals__, closure=written.__closure__
+            )
+            arguments, keywords = tuple(bound.arguments.values()), {}
+    if not keywords and all(isinstance(a, _Slot) for a in arguments) and written is function:
         return function
-    fixed = {**(getattr(function, "__kwdefaults__", None) or {}), **fixed}
-    scope = {f"c{i}": value for i, value in enumerate((*leading, *fixed.values()))}
-    parents = [f"p{i}" for i in range(count + len(keywords))]
-    named = zip([*fixed, *keywords], [*scope][len(leading) :] + parents[count:], strict=True)
-    call = [*scope][: len(leading)] + parents[:count] + [f"{key}={to}" for key, to in named]
-    scope.update(function=function, __name__="scmsim_equation")
-    wrapper: Callable[..., Any] = eval(
-        f"lambda {', '.join(parents)}: function({', '.join(call)})", scope
-    )
-    return wrapper
+    scope = {"function": function, "__name__": "scmsim_equation"}
+
+    def spelt(argument: Any) -> str:
+        if isinstance(argument, _Slot):
+            return argument
+        scope[f"constant{len(scope)}"] = argument
+        return f"constant{len(scope) - 1}"
+
+    call = [*map(spelt, arguments), *(f"{key}={spelt(value)}" for key, value in keywords.items())]
+    return eval(f"lambda {', '.join(slots)}: function({', '.join(call)})", scope)  # type: ignore[no-any-return]
 
 
 def results_of(

@@ -1,16 +1,19 @@
 """Turn a snapshot into fresh numba functions. Dispatchers that users made are never reused."""
 
 from collections.abc import Callable
-from dataclasses import is_dataclass
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 
-from scmsim.engine.snapshot import Typed, from_library, rebuilt
+from scmsim.engine.fingerprint import fingerprint
+from scmsim.engine.snapshot import Typed, fields_of, from_library, is_namespace, rebuilt
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# The project's own helpers serve many kernels, and need compile only once in a process.
+_shared: dict[str | None, Any] = {}
 
 
 def seldom(function: F) -> F:
@@ -23,9 +26,13 @@ def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
     made: dict[int, Any] = {}
 
     def compile_function(function: FunctionType, signatures: tuple[Any, ...] = ()) -> Any:
+        own_digest = None if check_bounds or signatures else fingerprint(function)
+        if own_digest in _shared:
+            return _shared[own_digest]
+
         def announce(clone: FunctionType) -> None:
             # Same-named functions cached by different processes would share one symbol.
-            clone.__qualname__ = f"{function.__name__}_{digest}_{len(made)}"
+            clone.__qualname__ = f"{function.__name__}_{own_digest or f'{digest}_{len(made)}'}"
             made[id(function)] = numba.njit(
                 clone,
                 boundscheck=check_bounds,
@@ -40,6 +47,8 @@ def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
         for signature in signatures:
             dispatcher.compile(signature)
         dispatcher._can_compile = not signatures
+        if own_digest:
+            _shared[own_digest] = dispatcher
         return dispatcher
 
     def convert(item: Any) -> Any:
@@ -58,19 +67,6 @@ def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
         return item
 
     return convert(value)
-
-
-def is_namespace(value: Any) -> bool:
-    """Whether compiled code can treat the value as a bag of constant attributes."""
-    if isinstance(value, ModuleType):
-        return not from_library(value)
-    return isinstance(value, SimpleNamespace) or (
-        is_dataclass(value) and not isinstance(value, type | Typed) and hasattr(value, "__dict__")
-    )
-
-
-def fields_of(namespace: Any) -> dict[str, Any]:
-    return {name: part for name, part in vars(namespace).items() if not name.startswith("__")}
 
 
 def _sequence(items: Any, convert: Callable[[Any], Any]) -> Any:

@@ -88,7 +88,9 @@ class _Freezer:
             return Mechanism(None, (self._term(name, declaration),), None, None, generation)
         family, labels = declaration._family, declaration._labels
         terms = tuple(
-            self._probabilities(name, declaration) if key == "probabilities" else self._term(name, p)
+            self._probabilities(name, declaration)
+            if key == "probabilities"
+            else self._term(name, p)
             for key, p in declaration._parameters.items()
         )
         noise = Node(name, REAL, Noise(address(name, generation)))
@@ -106,7 +108,9 @@ class _Freezer:
                 "its own, and read it with a function."
             )
         if isinstance(given, Linear):
-            numbers = [_value(name, number) for number in (given.intercept, *given.weights.values())]
+            numbers = [
+                _value(name, number) for number in (given.intercept, *given.weights.values())
+            ]
             if any(isinstance(number, str) for number in numbers):
                 raise ScmsimError(f"The weights of {name!r} must be numbers, not {numbers!r}.")
             intercept, *weights = map(float, numbers)

@@ -30,6 +30,8 @@ def as_finite(node: Node, role: str) -> Node:
     return recoded(
         node,
         BINARY if set(values) <= {0, 1} else Domain("integer", values),
-        lambda value: f"{node.name!r} took the value {value}, though a sample of "
-        f"{SURVEY_UNITS:,} held only {listing(values)}. {remedy}",
+        lambda value: (
+            f"{node.name!r} took the value {value}, though a sample of "
+            f"{SURVEY_UNITS:,} held only {listing(values)}. {remedy}"
+        ),
     )

@@ -119,7 +119,9 @@ def evaluate(
     program = Program(outputs, supplied.keys(), most=count)
     block = Block(program)
     shapes = [(count, node.width) if node.width else (count,) for node in outputs]
-    columns = [np.empty(shape, node.dtype) for shape, node in zip(shapes, outputs, strict=True)]
+    columns: list[Array] = [
+        np.empty(shape, node.dtype) for shape, node in zip(shapes, outputs, strict=True)
+    ]
     for start in range(0, count, program.capacity):
         part = slice(start, min(start + program.capacity, count))
         given = {node: column[part] for node, column in supplied.items()}

@@ -64,7 +64,9 @@ def as_series_values(domain: Domain, column: Array) -> Any:
 def compact_dtype(domain: Domain) -> np.dtype[Any]:
     if not domain.finite or domain.kind == "real":
         return np.dtype(domain.number_type)
-    low, high = (0, domain.size) if domain.kind == "label" else (domain.array.min(), domain.array.max())
+    low, high = (
+        (0, domain.size) if domain.kind == "label" else (domain.array.min(), domain.array.max())
+    )
     signed = (np.int8, np.int16, np.int32, np.int64)
     return np.dtype(next(t for t in signed if np.iinfo(t).min <= low and high <= np.iinfo(t).max))
 

@@ -5,8 +5,15 @@ import functools
 import random
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
+from dataclasses import dataclass, is_dataclass
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -45,6 +52,19 @@ def from_library(value: Any) -> bool:
     file = getattr(module, "__file__", None) or sys.base_prefix
     standard = package in sys.stdlib_module_names and file.startswith(sys.base_prefix)
     return standard or package in LIBRARIES
+
+
+def is_namespace(value: Any) -> bool:
+    """Whether compiled code can treat the value as a bag of constant attributes."""
+    if isinstance(value, ModuleType):
+        return not from_library(value)
+    return isinstance(value, SimpleNamespace) or (
+        is_dataclass(value) and not isinstance(value, type | Typed) and hasattr(value, "__dict__")
+    )
+
+
+def fields_of(namespace: Any) -> dict[str, Any]:
+    return {name: part for name, part in vars(namespace).items() if not name.startswith("__")}
 
 
 def _module_name(value: Any) -> str:
@@ -121,7 +141,9 @@ class Snapshot:
         if type(value).__name__ == "CPUDispatcher":
             # Its machine code may hold values that have changed since, so start from its source.
             function = self.of(value.py_func)
-            return function if value._can_compile else Typed(function, (*value.nopython_signatures,))
+            return (
+                function if value._can_compile else Typed(function, (*value.nopython_signatures,))
+            )
         if isinstance(value, FunctionType) and not from_library(value):
             read = names_read(value.__code__)[1]
             return rebuilt(value, lambda item: self.of(item, read), remember)

@@ -72,19 +72,22 @@ def tabulated_rows(
 def joined(lookups: Sequence[Node]) -> tuple[tuple[Node, ...], list[Array], dict[int, str]]:
     """Several look-ups as tables over all of their parents, with their faults."""
     axes = tuple(dict.fromkeys(parent for node in lookups for parent in node.parents))
-    tables, faults = [], {}
+    tables = []
+    faults: dict[int, str] = {}
     for node in lookups:
         assert isinstance(node.operation, Lookup)
         if node.parents == axes:
             tables.append(node.operation.table)
             faults.update(node.operation.faults)
             continue
-        grid = np.indices(shape_of(axes), sparse=True)
-        own = np.ravel_multi_index([grid[axes.index(p)] for p in node.parents] or [0], shape_of(node.parents) or (1,))
-        cells = np.broadcast_to(own, shape_of(axes)).ravel()
+        grid = dict(zip(axes, np.indices(shape_of(axes), sparse=True), strict=True))
+        cells = np.zeros(shape_of(axes), int)
+        for parent in node.parents:
+            cells = cells * parent.domain.size + grid[parent]
+        cells = cells.ravel()
         tables.append(node.operation.table[cells])
         for cell in np.flatnonzero(np.isin(cells, list(node.operation.faults))):
-            faults[int(cell)] = node.operation.faults[cells[cell]]
+            faults[int(cell)] = node.operation.faults[int(cells[cell])]
     return axes, tables, faults
 
 

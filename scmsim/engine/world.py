@@ -78,7 +78,7 @@ class Worlds:
     def node(self, variable: str | Under, do: Mapping[str, Any] | None = None) -> Node:
         """A name is read in the world of `do`. An `Under` says for itself which world it is in."""
         if isinstance(variable, Under):
-            variable, do = variable.variable, variable.do
+            return self.nodes([variable.variable], variable.do)[0]
         return self.nodes([variable], do)[0]
 
     def nodes(self, names: Sequence[str], do: Mapping[str, Any] | None = None) -> list[Node]:
@@ -111,7 +111,9 @@ class Worlds:
             for name, value in do.items()
         }
 
-    def build(self, names: Iterable[str], changes: Mapping[str, Mechanism | Node]) -> dict[str, Node]:
+    def build(
+        self, names: Iterable[str], changes: Mapping[str, Mechanism | Node]
+    ) -> dict[str, Node]:
         """The nodes of these variables and their ancestors, with the changes in force."""
         parents = self.base.parents | {
             name: change.parents if isinstance(change, Mechanism) else ()
@@ -138,14 +140,18 @@ class Worlds:
         declared = self.base.declared[name]
         if isinstance(change, Node):
             node = _alias(name, change)
-        elif declared.kind == "label" and isinstance(change.terms[0], Constant) and not change.noise:
+        elif (
+            declared.kind == "label" and isinstance(change.terms[0], Constant) and not change.noise
+        ):
             label = declared.values[declared.code(change.terms[0].value, name)]
             return constant(name, declared, label)
         else:
             node = lower(name, change, nodes, self.base.declared)
         if declared.kind == "label":
             states = f"Its states are {listing(declared.values)}."
-            return recoded(node, declared, lambda value: f"{name!r} has no state {value!r}. {states}")
+            return recoded(
+                node, declared, lambda value: f"{name!r} has no state {value!r}. {states}"
+            )
         if node.domain.kind == "label":
             raise ScmsimError(
                 f"{name!r} is a number, so it cannot be set to {node.domain.values[0]!r}. "

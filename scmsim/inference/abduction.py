@@ -89,7 +89,10 @@ class Abduction:
                 return _within(low, high, noise), np.log(high - low)
             assert family.noise_of
             assert family.log_density
-            setting, log_density = family.noise_of(wanted, *inputs), family.log_density(wanted, *inputs)
+            setting, log_density = (
+                family.noise_of(wanted, *inputs),
+                family.log_density(wanted, *inputs),
+            )
             if not (log_density < np.inf).all():
                 raise ScmsimError(
                     f"{node.name!r} has no density at the value given, as when its spread is zero. "
@@ -107,7 +110,9 @@ class Abduction:
 
     def _solve(self, node: Node, wanted: Array) -> tuple[Node, Array, Array]:
         unsettled = self._unsettled([node])
-        free = [n for n, source in unsettled.items() if _is_continuous(source) and n not in self._used]
+        free = [
+            n for n, source in unsettled.items() if _is_continuous(source) and n not in self._used
+        ]
         readers = Counter(parent for other in ancestors([node]) for parent in other.parents)
         # The variable's own error term is the likeliest to be invertible, and is read once.
         free.sort(key=lambda n: (readers[unsettled[n]], unsettled[n] not in node.parents))

@@ -67,7 +67,7 @@ def add_conditions(
         return conditions
     if not isinstance(event, Mapping):
         raise ScmsimError(
-            f"An event is a dictionary such as {{'Y': 1}} or a function of variables, not {event!r}."
+            f"An event is a dictionary such as {{'Y': 1}} or a function, not {event!r}."
         )
     names = [key for key in event if not isinstance(key, Under)]
     nodes = dict(zip(names, worlds.nodes(names, do), strict=True))
@@ -125,7 +125,9 @@ def _mask(worlds: Worlds, node: Node, wanted: Any) -> Array:
             if near.any():
                 continue
         # A state that only the intervention has removed is no misspelling. It has probability 0.
-        possible = declared.find(value) is not None if declared.finite else not isinstance(value, str)
+        possible = (
+            declared.find(value) is not None if declared.finite else not isinstance(value, str)
+        )
         if domain.find(value) is not None or not possible:
             code = domain.code(value, node.name)
             mask[code] = True

@@ -78,7 +78,9 @@ def product(factors: Sequence[Factor], in_logs: bool) -> Factor:
 
 
 def _sum_out(variable: int, bucket: Sequence[Factor], in_logs: bool) -> Factor:
-    sizes = {v: size for item in bucket for v, size in zip(item.scope, item.table.shape, strict=True)}
+    sizes = {
+        v: size for item in bucket for v, size in zip(item.scope, item.table.shape, strict=True)
+    }
     rest = tuple(sorted(sizes.keys() - {variable}))
     if not in_logs and 1 < len(bucket) < 30 and math.prod(sizes.values()) > _WORTH_PLANNING:
         operands = [part for item in bucket for part in (item.table, item.scope)]

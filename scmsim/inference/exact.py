@@ -77,7 +77,7 @@ def refuse_reachable_faults(outputs: Iterable[Node]) -> None:
             except (NotFiniteError, TooCostlyError):
                 continue
             for cell in np.flatnonzero(reached.ravel() * faulty):
-                raise ScmsimError(operation.faults[cell])
+                raise ScmsimError(operation.faults[int(cell)])
 
 
 def _possible_states(nodes: Sequence[Node], allowed: Mapping[Node, Array]) -> dict[Node, Array]:

@@ -45,7 +45,9 @@ def solve(equation: Callable[[Array], Array], target: Array, gaussian: bool) -> 
         solved = np.abs(here - target) <= _TOLERANCE * scale
         flat = ((before == target) | (after == target)) & (np.abs(score) < 7)
         if flat.any() or ((values == target).sum(axis=0) > 1).any():
-            raise NotInvertibleError("is flat there, so that the value has a probability of its own")
+            raise NotInvertibleError(
+                "is flat there, so that the value has a probability of its own"
+            )
         slope = (after - before) / (2 * _STEP)
         solved &= slope != 0
     with np.errstate(divide="ignore"):

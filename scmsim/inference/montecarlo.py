@@ -55,7 +55,9 @@ def sampled_means(
         return None
     total, squares = first[0, 0], second[0, 0]
     mass = total / total.sum()
-    mass_variance = (squares * (1 - mass) ** 2 + (squares.sum() - squares) * mass**2) / total.sum() ** 2
+    mass_variance = (
+        squares * (1 - mass) ** 2 + (squares.sum() - squares) * mass**2
+    ) / total.sum() ** 2
     with np.errstate(invalid="ignore", divide="ignore"):
         mean = first[1, :-1] / total
         variance = (second[2, :-1] - 2 * mean * second[1, :-1] + mean**2 * squares) / total**2
@@ -81,11 +83,15 @@ def _weighted_blocks(
 ) -> Iterator[tuple[Array, Array, list[Array]]]:
     keys = stream_keys(seed, "query")
     points = dict(evidence.points)
-    points |= {node: mask.argmax() for node, mask in evidence.allowed.items() if mask.sum() == 1}
+    points |= {
+        node: int(mask.argmax()) for node, mask in evidence.allowed.items() if mask.sum() == 1
+    }
     masks = {node: mask for node, mask in evidence.allowed.items() if node not in points}
     for start in range(0, n, _BLOCK):
         count = min(_BLOCK, n - start)
-        observed = {node: np.full(count, value, node.dtype) for node, value in points.items()}
+        observed: dict[Node, Array] = {
+            node: np.full(count, value, node.dtype) for node, value in points.items()
+        }
         units = Abduction(observed, keys, start, count)
         wanted = [*values, *groups, *masks]
         columns = dict(zip(wanted, units.columns(wanted), strict=True))
@@ -94,5 +100,9 @@ def _weighted_blocks(
             alive &= mask[columns[node]]
         if alive.any():
             codes = [columns[node][alive] for node in groups]
-            cell = np.ravel_multi_index(codes, shape_of(groups)) if groups else np.zeros(alive.sum(), int)
+            cell = (
+                np.ravel_multi_index(codes, shape_of(groups))
+                if groups
+                else np.zeros(alive.sum(), int)
+            )
             yield units.log_weight[alive], cell, [columns[node][alive] for node in values]

@@ -52,7 +52,9 @@ def difference(first: Node, second: Node) -> Node:
                 f"{node.name!r} has labels, so name the one that counts: "
                 f"{{{node.name!r}: {node.domain.values[0]!r}}}."
             )
-    return Node(first.name, REAL, WeightedSum((1.0, -1.0), 0.0), (as_reals(first), as_reals(second)))
+    return Node(
+        first.name, REAL, WeightedSum((1.0, -1.0), 0.0), (as_reals(first), as_reals(second))
+    )
 
 
 def contrast(

@@ -61,7 +61,9 @@ class Solver:
         object.__setattr__(self, "n", whole_number(self.n, "n", least=2, most=10**10))
         object.__setattr__(self, "seed", checked_seed(self.seed))
 
-    def means(self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions) -> Grouped:
+    def means(
+        self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+    ) -> Grouped:
         """The mean of each numeric node within each cell of the distinct finite `groups`."""
         for node in values:
             if node.domain.kind == "label":
@@ -103,7 +105,9 @@ class Solver:
             "Pass method='sample' for a Monte Carlo estimate."
         )
 
-    def _sample(self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions) -> Grouped:
+    def _sample(
+        self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+    ) -> Grouped:
         answer = sampled_means(values, groups, evidence, self.n, self.seed or 0)
         if answer is None:
             raise ImpossibleEvidenceError(

@@ -31,17 +31,23 @@ def unit_counterfactuals(
     seed: int,
 ) -> pd.DataFrame:
     if len(data) * draws > MOST_ROWS:
-        raise ScmsimError(f"{len(data):,} rows × {draws:,} draws is over {MOST_ROWS:,}. Split the rows.")
+        raise ScmsimError(
+            f"{len(data):,} rows × {draws:,} draws is over {MOST_ROWS:,}. Split the rows."
+        )
     observed, present = _observed_columns(world, data)
-    columns = [np.empty(len(data) * draws, node.dtype) for node in outputs.values()]
+    columns: list[Array] = [np.empty(len(data) * draws, node.dtype) for node in outputs.values()]
     sampler = _Sampler(list(outputs.values()), candidates, seed, data.index)
-    patterns = pd.DataFrame(present).groupby(list(range(len(observed)))).indices if len(data) else {}
+    patterns = (
+        pd.DataFrame(present).groupby(list(range(len(observed)))).indices if len(data) else {}
+    )
     for rows in patterns.values():
         seen = [node for node, there in zip(observed, present[rows[0]], strict=True) if there]
         units = (rows[:, None] * draws + np.arange(draws)).ravel()
         for start in range(0, len(units), _BLOCK):
             part = units[start : start + _BLOCK]
-            found = sampler.draw({node: observed[node][part // draws] for node in seen}, part // draws)
+            found = sampler.draw(
+                {node: observed[node][part // draws] for node in seen}, part // draws
+            )
             for column, values in zip(columns, found, strict=True):
                 column[part] = values
     if sampler.thin_rows:
@@ -50,15 +56,17 @@ def unit_counterfactuals(
             f"{listing(data.index[sorted(sampler.thin_rows)].tolist(), 5)}, so their draws are "
             "unreliable. Raise n."
         )
-    values = {
+    shown = {
         name: as_series_values(node.domain, column)
         for (name, node), column in zip(outputs.items(), columns, strict=True)
     }
-    return pd.DataFrame(values, index=data.index.repeat(draws))
+    return pd.DataFrame(shown, index=data.index.repeat(draws))
 
 
 class _Sampler:
-    def __init__(self, outputs: Sequence[Node], candidates: int, seed: int, index: pd.Index) -> None:
+    def __init__(
+        self, outputs: Sequence[Node], candidates: int, seed: int, index: pd.Index
+    ) -> None:
         self._outputs, self._candidates, self._index = outputs, candidates, index
         self._keys = stream_keys(seed, "abduction")
         self._generator = np.random.default_rng(address(seed, "posterior"))
@@ -86,7 +94,9 @@ class _Sampler:
     def _resample(self, observed: Mapping[Node, Array], rows: Array) -> list[Array]:
         """Keep one of many weighted candidates for each row."""
         each = self._candidates
-        units = self._abduct({n: column.repeat(each) for n, column in observed.items()}, len(rows) * each)
+        units = self._abduct(
+            {n: column.repeat(each) for n, column in observed.items()}, len(rows) * each
+        )
         logs = units.log_weight.reshape(len(rows), each)
         for row in np.flatnonzero(logs.max(axis=1) == -np.inf):
             names = dict.fromkeys(node.name for node in units.mismatch.reshape(logs.shape)[row])
@@ -98,7 +108,9 @@ class _Sampler:
         effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1)
         self.thin_rows.update(rows[effective < _FEWEST_EFFECTIVE].tolist())
         picks = (logs + self._generator.gumbel(size=logs.shape)).argmax(axis=1)
-        return [column[np.arange(len(rows)) * each + picks] for column in units.columns(self._outputs)]
+        return [
+            column[np.arange(len(rows)) * each + picks] for column in units.columns(self._outputs)
+        ]
 
     def _abduct(self, observed: Mapping[Node, Array], count: int) -> Abduction:
         self._next_unit += count
@@ -111,11 +123,13 @@ class _Sampler:
 def _observed_columns(world: World, data: pd.DataFrame) -> tuple[dict[Node, Array], Array]:
     """Each column as codes or numbers, and which cells hold a value."""
     if not isinstance(data, pd.DataFrame) or not len(data.columns):
-        raise ScmsimError("The observed rows must be a DataFrame with a column for each variable seen.")
+        raise ScmsimError(
+            "The observed rows must be a DataFrame with a column for each variable seen."
+        )
     for name in data.columns[data.columns.duplicated()]:
         raise ScmsimError(f"Two columns are named {name!r}. Keep one.")
     present = data.notna().to_numpy()
-    observed = {}
+    observed: dict[Node, Array] = {}
     for (name, series), there in zip(data.items(), present.T, strict=True):
         if name not in world.nodes:
             raise ScmsimError(
@@ -133,7 +147,7 @@ def _engine_values(node: Node, series: pd.Series) -> Array:
     if domain.finite:
         positions, distinct = pd.factorize(series)
         codes = [domain.find(value) for value in distinct.tolist()]
-        values = np.array([np.nan if code is None else code for code in codes])[positions]
+        values: Array = np.array([np.nan if code is None else code for code in codes])[positions]
         expected = f"one of its states, {listing(domain.values)}"
     else:
         values = pd.to_numeric(series, errors="coerce").to_numpy(float, na_value=np.nan)

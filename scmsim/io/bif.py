@@ -128,13 +128,23 @@ class _Parser:
         for position, head, numbers in sorted(block.entries, key=lambda e: e[1] == "default"):
             needed = table.size if head == "table" else size
             if len(numbers) != needed:
-                self._fail(f"{name!r} needs {needed} probabilities here, not {len(numbers)}", position)
+                self._fail(
+                    f"{name!r} needs {needed} probabilities here, not {len(numbers)}", position
+                )
             # A flat table runs through the parents' states for each of the variable's own.
-            rows = np.moveaxis(np.reshape(numbers, (size, *shape)), 0, -1) if head == "table" else np.array(numbers)
+            rows = (
+                np.moveaxis(np.reshape(numbers, (size, *shape)), 0, -1)
+                if head == "table"
+                else np.array(numbers)
+            )
             totals = rows.sum(axis=-1, keepdims=True)
             if not ((rows >= 0).all() and (abs(totals - 1) <= ROW_TOLERANCE).all()):
-                self._fail(f"the probabilities of {name!r} must lie in [0, 1] and sum to 1", position)
-            cell = np.isnan(table[..., 0]) if head == "default" else self._cell(block, head, position)
+                self._fail(
+                    f"the probabilities of {name!r} must lie in [0, 1] and sum to 1", position
+                )
+            cell = (
+                np.isnan(table[..., 0]) if head == "default" else self._cell(block, head, position)
+            )
             if not np.isnan(table[cell]).all():
                 self._fail(f"this row of {name!r} is given twice", position)
             table[cell] = rows / totals

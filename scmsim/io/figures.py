@@ -6,7 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from scmsim.errors import ScmsimError
+from scmsim.errors import require_known
+from scmsim.io.files import writing
 
 # Okabe and Ito's colours, which stay apart for readers with colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
@@ -28,9 +29,8 @@ def literal(text: object) -> str:
 
 def saved(figure: Picture, path: str | os.PathLike[str] | None) -> Picture:
     if path is not None:
-        try:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            figure.savefig(path, dpi=130)
-        except (OSError, ValueError) as problem:
-            raise ScmsimError(f"The picture cannot be written to {path}: {problem}") from None
+        kind = Path(path).suffix.lower().lstrip(".")
+        require_known(kind, ("png", "svg", "pdf", "jpg", "jpeg", "eps"), "ending for a picture")
+        with writing(path) as draft:
+            figure.savefig(draft, dpi=130)
     return figure

@@ -47,7 +47,9 @@ def graph_picture(graph: nx.DiGraph) -> Picture:
         axes.text(x, y, literal(name), ha="center", va="center", fontsize=10)
     for route in routes:
         style = "--" if graph.nodes[route[0]]["latent"] else "-"
-        path = _curve([(places[node], width_of[node]) for node in route], graph.in_degree(route[-1]))
+        path = _curve(
+            [(places[node], width_of[node]) for node in route], graph.in_degree(route[-1])
+        )
         arrow = FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=11, color="#555555")
         arrow.set(linestyle=style, linewidth=0.9)
         axes.add_patch(arrow)

@@ -47,7 +47,8 @@ class Domain:
         """The code of a value. The number 1 finds the label "1", and never a position."""
         if self.kind == "label":
             return self.codes.get(str(value))
-        return self.codes.get(value) if isinstance(value, numbers.Real | np.bool_) else None
+        is_number = isinstance(value, numbers.Real | np.bool_)
+        return self.codes.get(value) if is_number else None
 
     def code(self, value: Any, variable: str) -> int:
         code = self.find(value)

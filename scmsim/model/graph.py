@@ -27,7 +27,11 @@ def adjustment_sets(graph: nx.DiGraph, treatment: str, outcome: str, most: int) 
         raise ScmsimError(f"{treatment!r} cannot be both the treatment and the outcome.")
     allowed = set(observed(graph)) - nx.descendants(graph, treatment) - {treatment, outcome}
     back_doors = nx.restricted_view(graph, (), list(graph.out_edges(treatment)))
-    relevant = {treatment, outcome} | nx.ancestors(back_doors, treatment) | nx.ancestors(back_doors, outcome)
+    relevant = (
+        {treatment, outcome}
+        | nx.ancestors(back_doors, treatment)
+        | nx.ancestors(back_doors, outcome)
+    )
     moral = nx.moral_graph(back_doors.subgraph(relevant))
     # Paths may pass through what cannot be adjusted for, so its neighbours are as good as joined.
     for name in relevant - allowed - {treatment, outcome}:
@@ -67,7 +71,9 @@ def latent_projection(graph: nx.DiGraph) -> tuple[nx.DiGraph, nx.Graph]:
     reach: dict[str, dict[str, None]] = {}
     for name in reversed(list(nx.topological_sort(graph))):
         reach[name] = {
-            end: None for child in graph[name] for end in ([child] if child in visible else reach[child])
+            end: None
+            for child in graph[name]
+            for end in ([child] if child in visible else reach[child])
         }
     directed, bidirected = nx.DiGraph(), nx.Graph()
     directed.add_nodes_from(visible)

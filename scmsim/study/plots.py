@@ -1,7 +1,6 @@
 """Pictures of a study."""
 
 import pandas as pd
-from matplotlib.ticker import PercentFormatter
 
 from scmsim.engine.families import scipy
 from scmsim.io.figures import COLOURS, Picture, literal
@@ -21,14 +20,25 @@ def curves_picture(curves: pd.DataFrame, repetitions: int) -> Picture:
             low, high = (rows[mean] + sign * reach * rows[stderr] for sign in (-1, 1))
             axes.plot(rows["trial"], rows[mean], line, color=colour, linewidth=1.5)
             axes.fill_between(rows["trial"], low, high, color=colour, alpha=0.2, linewidth=0)
-    left.set(title="Cumulative u-regret", ylim=(min(0, left.get_ylim()[0]) if (curves["regret"] < 0).any() else 0, None))
-    right.set(title="Optimal choices", ylim=(max(0, right.get_ylim()[0]), min(1.005, right.get_ylim()[1])))
-    right.yaxis.set_major_formatter(PercentFormatter(1))
+    left.set(
+        title="Cumulative u-regret",
+        ylim=(min(0, left.get_ylim()[0]) if (curves["regret"] < 0).any() else 0, None),
+    )
+    right.set(
+        title="Optimal choices", ylim=(max(0, right.get_ylim()[0]), min(1.005, right.get_ylim()[1]))
+    )
+    right.yaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
     for axes in (left, right):
         axes.set(xlabel="Trial", xlim=(0, curves["trial"].max()))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-    title = f"Mean of {repetitions:,} repetitions,\nwith 95% bands" if repetitions > 1 else "One repetition"
+    title = (
+        f"Mean of {repetitions:,} repetitions,\nwith 95% bands"
+        if repetitions > 1
+        else "One repetition"
+    )
     names = [literal(agent) for agent, _ in agents]
-    figure.legend(left.lines, names, loc="outside right upper", title=title, frameon=False, alignment="left")
+    figure.legend(
+        left.lines, names, loc="outside right upper", title=title, frameon=False, alignment="left"
+    )
     return figure

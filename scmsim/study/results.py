@@ -27,10 +27,17 @@ class Results:
     """
 
     def __init__(
-        self, agents: list[str], finals: Array, checkpoints: Array, curves: Moments, notes: Sequence[str]
+        self,
+        agents: list[str],
+        finals: Array,
+        checkpoints: Array,
+        curves: Moments,
+        notes: Sequence[str],
     ) -> None:
         def by_agent(values: Array) -> pd.DataFrame:
-            return pd.DataFrame(values.T, columns=agents).rename_axis(index="repetition", columns="agent")
+            return pd.DataFrame(values.T, columns=agents).rename_axis(
+                index="repetition", columns="agent"
+            )
 
         self.regret = by_agent(finals[..., REGRET])
         self.realized_regret = by_agent(finals[..., REALIZED])
@@ -59,7 +66,9 @@ class Results:
             }
         )
 
-    def compare(self, first: str, second: str, *, paired: bool = True, realized: bool = False) -> pd.Series:
+    def compare(
+        self, first: str, second: str, *, paired: bool = True, realized: bool = False
+    ) -> pd.Series:
         """A t-test of `first`'s regret minus `second`'s, with a 95% interval from `low` to `high`.
 
         Forney and Bareinboim's two-sample test is `paired=False, realized=True`.

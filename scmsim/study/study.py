@@ -37,7 +37,11 @@ class Study:
     ) -> None:
         if not isinstance(bandit, Bandit):
             raise ScmsimError(f"A study needs a Bandit, not a {type(bandit).__name__}.")
-        if not isinstance(agents, Mapping) or not agents or not all(isinstance(n, str) for n in agents):
+        if (
+            not isinstance(agents, Mapping)
+            or not agents
+            or not all(isinstance(n, str) for n in agents)
+        ):
             raise ScmsimError("A study needs named agents, such as {'ts': Thompson()}.")
         self.bandit, self.agents = bandit, dict(agents)
         self.horizon = whole_number(horizon, "horizon", most=MOST_TRIALS)
@@ -58,7 +62,9 @@ class Study:
 
             def run_group(group: range, stop: threading.Event) -> tuple[Array, Moments]:
                 totals, series = arena.run(self.seed, group, stop, advance)
-                series[:, :, 1] = np.diff(series[:, :, 1], prepend=0) / np.diff(checkpoints, prepend=0)
+                series[:, :, 1] = np.diff(series[:, :, 1], prepend=0) / np.diff(
+                    checkpoints, prepend=0
+                )
                 return totals, Moments.of(series, axis=1)
 
             arena.compile()
@@ -67,5 +73,9 @@ class Study:
                     finals.append(totals)
                     curves = curves.merged(moments)
         return Results(
-            list(self.agents), np.concatenate(finals, axis=1), checkpoints, curves, self.bandit._notes
+            list(self.agents),
+            np.concatenate(finals, axis=1),
+            checkpoints,
+            curves,
+            self.bandit._notes,
         )

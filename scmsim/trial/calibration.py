@@ -4,6 +4,7 @@ import numpy as np
 
 from scmsim.engine.jit import seldom
 from scmsim.model.domain import Array
+from scmsim.trial.correlation import class_count
 from scmsim.trial.rows import distinct_rows, find_row, new_index, row_key
 from scmsim.trial.votes import class_intents
 
@@ -25,7 +26,7 @@ def choose_participants(
     """
     rows, row_of, arm_of, outcomes = trial
     cell_of, consistency = _cells(rows, arms, classes, weights)
-    cells = int(cell_of.max()) + 1
+    cells = class_count(cell_of)
     pulls, totals = np.zeros((cells, arms)), np.zeros((cells, arms))
     for unit in range(len(row_of)):
         pulls[cell_of[row_of[unit]], arm_of[unit]] += 1
@@ -55,7 +56,7 @@ def choose_participants(
 
 def _cells(rows: Array, arms: int, classes: Array, weights: Array) -> tuple[Array, Array]:
     """Each row's configuration of class intents, and the classes' mean share that voted for it."""
-    count = int(classes.max()) + 1
+    count = class_count(classes)
     index, tally, intents = new_index(len(rows)), np.zeros((count, arms)), np.empty(count, np.int64)
     sizes = np.zeros(count)
     for label in classes:
@@ -81,7 +82,10 @@ def _optimism(pulls: Array, totals: Array) -> tuple[Array, Array]:
             beaten = tied = False
             for other in range(arms):
                 if other != arm and pulls[cell, other] and pulls[cell, arm]:
-                    gap = totals[cell, other] / pulls[cell, other] - totals[cell, arm] / pulls[cell, arm]
+                    gap = (
+                        totals[cell, other] / pulls[cell, other]
+                        - totals[cell, arm] / pulls[cell, arm]
+                    )
                     beaten |= gap > 0
                     tied |= gap == 0
             optimism[cell, arm, 0], optimism[cell, arm, 1] = beaten, not (beaten or tied)

@@ -1,31 +1,26 @@
 """Draw a fresh trial for each repetition of a study, and its calibration set from it."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import pandas as pd
 
 from scmsim.bandit import Bandit
 from scmsim.bandit.participants import Participants, Source
 from scmsim.engine.kernel import compiled
 from scmsim.engine.nodes import Node, recoded
-from scmsim.engine.noise import checked_seed, stream_keys
+from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
-from scmsim.engine.sampling import sample_frame
-from scmsim.engine.threads import thread_count
-from scmsim.engine.world import Worlds
-from scmsim.errors import ScmsimError, listing, require_known, whole_number
-from scmsim.model.distributions import Categorical
 from scmsim.model.domain import Array
 from scmsim.trial.calibration import choose_participants, distinct_intents
 from scmsim.trial.clustering import learn_classes, vote_weights
-from scmsim.trial.correlation import checked_tolerance, classes_within, pairs_of
+from scmsim.trial.correlation import classes_within, pairs_of
 
 
 class CalibrationSet(Source):
-    def __init__(self, bandit: Bandit, arm: Node, n: int, size: int, rule: tuple[float, bool] | None) -> None:
+    def __init__(
+        self, bandit: Bandit, arm: Node, n: int, size: int, rule: tuple[float, bool] | None
+    ) -> None:
         """`rule` is the heuristic's (tolerance, diverse arms), or None for a random choice."""
         self.bandit, self.size = bandit, size
         self._arm, self._n, self._rule = recoded(arm, bandit._arms, str), n, rule
@@ -51,7 +46,9 @@ class CalibrationSet(Source):
                     intents = block.matrix(bandit._intents, np.int32)
                     choose = _by_tolerance if rule[0] >= 0 else _by_learned_classes
                     compiled(choose)(intents, arms, outcomes, n, *rule, units)
-                parts.append([arms[units], outcomes[arms[units], units], *(block[c][units] for c in nodes)])
+                parts.append(
+                    [arms[units], outcomes[arms[units], units], *(block[c][units] for c in nodes)]
+                )
             assigned, outcome, *columns = map(np.concatenate, zip(*parts, strict=True))
             return Participants(columns, assigned, outcome)
 
@@ -59,7 +56,15 @@ class CalibrationSet(Source):
 
 
 def _chooser(find_classes: Callable[..., None]) -> Callable[..., None]:
-    def choose(intents: Array, arm: Array, outcomes: Array, n: int, tolerance: float, diverse_arms: bool, out: Array) -> None:
+    def choose(
+        intents: Array,
+        arm: Array,
+        outcomes: Array,
+        n: int,
+        tolerance: float,
+        diverse_arms: bool,
+        out: Array,
+    ) -> None:
         """Fill out[lane] with positions in a block that holds trials of `n`, one after another."""
         actors, arms = len(intents), len(outcomes)
         classes, weights, outcome = np.zeros(actors, np.int64), np.ones(actors), np.empty(n)
@@ -78,12 +83,16 @@ def _chooser(find_classes: Callable[..., None]) -> Callable[..., None]:
 
 
 @_chooser
-def _by_tolerance(rows: Array, counts: Array, arms: int, tolerance: float, classes: Array, weights: Array) -> None:
+def _by_tolerance(
+    rows: Array, counts: Array, arms: int, tolerance: float, classes: Array, weights: Array
+) -> None:
     classes_within(pairs_of(rows, counts, arms), tolerance, classes)
 
 
 @_chooser
-def _by_learned_classes(rows: Array, counts: Array, arms: int, tolerance: float, classes: Array, weights: Array) -> None:
+def _by_learned_classes(
+    rows: Array, counts: Array, arms: int, tolerance: float, classes: Array, weights: Array
+) -> None:
     errors = np.empty(len(classes))
     learn_classes(rows, counts, arms, classes, errors)
     vote_weights(errors, arms, weights)

@@ -11,7 +11,7 @@ import numpy as np
 
 from scmsim.engine.jit import seldom
 from scmsim.model.domain import Array
-from scmsim.trial.correlation import classes_within, correlation, pairs_of
+from scmsim.trial.correlation import class_count, classes_within, correlation, pairs_of
 from scmsim.trial.errors_model import fit_errors
 from scmsim.trial.rows import distinct_rows
 
@@ -29,7 +29,7 @@ def learn_classes(rows: Array, counts: Array, arms: int, classes: Array, errors:
     correlations = _correlations(pairs)
     distance = _distances(correlations)
     classes_within(pairs, 1 - _LEAST_CORRELATION, classes)
-    label, count = 0, int(classes.max()) + 1
+    label, count = 0, class_count(classes)
     were_split = np.zeros(len(classes), np.bool_)
     while label < count:
         members = _members(classes, label, label)
@@ -49,7 +49,11 @@ def learn_classes(rows: Array, counts: Array, arms: int, classes: Array, errors:
             side = np.zeros(len(members), np.int64)
             for place in range(len(members)):
                 side[place] = classes[members[place]] == later
-            related = were_split[members[0]] and _related(correlations, members, side) if len(members) else False
+            related = (
+                were_split[members[0]] and _related(correlations, members, side)
+                if len(members)
+                else False
+            )
             if related and not _differ(rows, counts, arms, members, side, errors):
                 for actor in members:
                     classes[actor] = earlier
@@ -64,7 +68,9 @@ def vote_weights(errors: Array, arms: int, out: Array) -> None:
 
 
 @seldom
-def _differ(rows: Array, counts: Array, arms: int, members: Array, side: Array, errors: Array) -> bool:
+def _differ(
+    rows: Array, counts: Array, arms: int, members: Array, side: Array, errors: Array
+) -> bool:
     """Whether these actors need two classes, which `side` then holds. If not, set their errors."""
     size = len(members)
     if size == 1:

@@ -9,10 +9,10 @@ it does not depend on their order. Each pair counts the units that both of them 
 
 import math
 import numbers
+from typing import Any
 
 import numpy as np
 
-from scmsim.engine.intrinsics import bit_count
 from scmsim.engine.jit import seldom
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
@@ -54,21 +54,7 @@ def pairs_of(rows: Array, counts: Array, arms: int) -> Array:
     return pairs
 
 
-def add_to_pairs(pairs: Array, bits: Array) -> None:
-    """Add up to 64 units, and clear them. `bits[actor, arm]` has a bit a unit; arm -1 is missing."""
-    actors, arms = bits.shape[0], bits.shape[1] - 1
-    for i in range(actors):
-        for j in range(i):
-            agreed = np.uint64(0)
-            for arm in range(arms):
-                agreed |= bits[i, arm] & bits[j, arm]
-                pairs[i, j, arm] += bit_count(bits[i, arm] & ~bits[j, arms])
-                pairs[j, i, arm] += bit_count(bits[j, arm] & ~bits[i, arms])
-            pairs[i, j, arms] += bit_count(agreed)
-    bits[:] = 0
-
-
-def _moments(pairs: Array, i: int, j: int) -> tuple[float, float, float, float]:
+def moments(pairs: Array, i: Any, j: Any) -> tuple[float, float, float, float]:
     """For i > j: the units, and units² times the covariance and the two variances."""
     arms = pairs.shape[2] - 1
     units = cross = first = second = 0.0
@@ -81,54 +67,50 @@ def _moments(pairs: Array, i: int, j: int) -> tuple[float, float, float, float]:
     return units, units * pairs[i, j, arms] - cross, units * units - first, units * units - second
 
 
-def correlation(pairs: Array, i: int, j: int) -> float:
+def correlation(pairs: Array, i: Any, j: Any) -> float:
     """For i > j. An actor who never varies correlates only with those who always agreed."""
-    units, covariance, first, second = _moments(pairs, i, j)
+    units, covariance, first, second = moments(pairs, i, j)
     if units > 0 and pairs[i, j, -1] == units:
         return 1.0
     return covariance / math.sqrt(first * second) if first * second > 0 else 0.0
 
 
-def classes_within(pairs: Array, tolerance: float, classes: Array) -> bool:
-    """Number the connected groups of the pairs that pass. Returns whether any class changed."""
-    actors = len(classes)
-    # The diagonal holds no pair, so it serves as scratch for each actor's earliest known link.
-    for i in range(actors):
-        pairs[i, i, -1] = i
-    for i in range(actors):
+def passes(value: float, tolerance: float) -> bool:
+    return value >= 1 - tolerance - 1e-12
+
+
+@seldom
+def classes_within(pairs: Array, tolerance: float, classes: Array) -> None:
+    links = np.zeros((len(pairs), len(pairs)), np.bool_)
+    for i in range(len(pairs)):
         for j in range(i):
-            one, other = pairs[i, i, -1], pairs[j, j, -1]
-            if one != other and correlation(pairs, i, j) >= 1 - tolerance - 1e-12:
-                for k in range(i + 1):
-                    if pairs[k, k, -1] == max(one, other):
-                        pairs[k, k, -1] = min(one, other)
+            links[i, j] = passes(correlation(pairs, i, j), tolerance)
+    link_classes(links, classes)
+
+
+@seldom
+def link_classes(links: Array, classes: Array) -> bool:
+    """Number the connected groups of `links[i, j]`, i > j. Returns whether any class changed."""
+    earliest = np.empty(len(classes), np.int64)
+    for i in range(len(classes)):
+        earliest[i] = i
+        for j in range(i):
+            if links[i, j] and earliest[i] != earliest[j]:
+                kept, gone = min(earliest[i], earliest[j]), max(earliest[i], earliest[j])
+                for k in range(gone, i + 1):
+                    if earliest[k] == gone:
+                        earliest[k] = kept
     changed, count = False, 0
-    for i in range(actors):
-        first = int(pairs[i, i, -1])
-        label = count if first == i else classes[first]
-        count += first == i
+    for i in range(len(classes)):
+        label = count if earliest[i] == i else classes[earliest[i]]
+        count += earliest[i] == i
         changed |= classes[i] != label
         classes[i] = label
     return changed
 
 
-def safe_wait(pairs: Array, tolerance: float) -> int:
-    """How many more units certainly cannot carry any pair across the threshold.
-
-    A unit adds at most `reach` to a sum of squares V, so m of them move a correlation by at most
-    2 m reach / V.
-    """
-    wait = math.inf
-    for i in range(len(pairs)):
-        for j in range(i):
-            units, covariance, first, second = _moments(pairs, i, j)
-            smaller = min(first, second)
-            if smaller <= 0:
-                return 0
-            rarest = units
-            for arm in range(pairs.shape[2] - 1):
-                rarest = min(rarest, pairs[i, j, arm], pairs[j, i, arm])
-            reach = 2 * units * (units - rarest) - smaller
-            margin = abs(max(covariance, 0.0) / math.sqrt(first * second) - (1 - tolerance))
-            wait = min(wait, margin * smaller * units / (2 * reach))
-    return int(min(wait, 1e15))
+def class_count(classes: Array) -> int:
+    count = 0
+    for label in classes:
+        count = max(count, label + 1)
+    return count

@@ -1,28 +1,21 @@
 """Definition 4.5: a simulated randomised trial in which actors also state their intents."""
 
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Bandit
-from scmsim.bandit.participants import Participants, Source
-from scmsim.engine.kernel import compiled
-from scmsim.engine.nodes import Node, recoded
+from scmsim.bandit.participants import Source
 from scmsim.engine.noise import checked_seed, stream_keys
-from scmsim.engine.program import Block, Program
 from scmsim.engine.sampling import sample_frame
 from scmsim.engine.threads import thread_count
 from scmsim.engine.world import Worlds
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
 from scmsim.model.distributions import Categorical
-from scmsim.model.domain import Array
-from scmsim.trial.calibration import choose_participants, distinct_intents
 from scmsim.trial.calibration_sets import CalibrationSet
-from scmsim.trial.clustering import learn_classes, vote_weights
-from scmsim.trial.correlation import checked_tolerance, classes_within, pairs_of
+from scmsim.trial.correlation import checked_tolerance
 
 MOST_PARTICIPANTS = 10**7
 MOST_QUESTIONS = 100_000
@@ -31,19 +24,25 @@ MOST_QUESTIONS = 100_000
 class HIRCT:
     """A trial of `n` participants in the bandit's world. `allocation` gives each arm's share."""
 
-    def __init__(self, bandit: Bandit, n: int, *, allocation: Mapping[Any, float] | None = None) -> None:
+    def __init__(
+        self, bandit: Bandit, n: int, *, allocation: Mapping[Any, float] | None = None
+    ) -> None:
         if not isinstance(bandit, Bandit):
             raise ScmsimError(f"A trial design needs a Bandit, not a {type(bandit).__name__}.")
         self.bandit, self.n = bandit, whole_number(n, "n", most=MOST_PARTICIPANTS)
         allocation = dict.fromkeys(bandit.arms, 1.0) if allocation is None else allocation
         valid = isinstance(allocation, Mapping) and set(allocation) == set(bandit.arms)
         if not valid or not all(0 < share < np.inf for share in allocation.values()):
-            raise ScmsimError(f"allocation needs a positive share for each arm: {listing(bandit.arms)}.")
+            raise ScmsimError(
+                f"allocation needs a positive share for each arm: {listing(bandit.arms)}."
+            )
         shares = np.array([allocation[arm] for arm in bandit.arms], float)
         assigned = {bandit.treatment: Categorical(shares / shares.sum(), bandit.arms)}
         names = [name for name, latent in bandit.world.graph.nodes(data="latent") if not latent]
         names = list(dict.fromkeys([*names, bandit.treatment, bandit.outcome]))
-        self._nodes = dict(zip(names, Worlds(bandit.world._world).nodes(names, assigned), strict=True))
+        self._nodes = dict(
+            zip(names, Worlds(bandit.world._world).nodes(names, assigned), strict=True)
+        )
 
     def sample(self, seed: int | None = None) -> pd.DataFrame:
         """One trial, with the world's observed variables as columns."""
@@ -51,7 +50,9 @@ class HIRCT:
         treatment = self.bandit.treatment
         if treatment in self.bandit.intents:
             columns[f"{treatment} intended"] = self.bandit.world._world.nodes[treatment]
-        return sample_frame(columns, stream_keys(checked_seed(seed), "trial"), 0, self.n, thread_count(None))
+        return sample_frame(
+            columns, stream_keys(checked_seed(seed), "trial"), 0, self.n, thread_count(None)
+        )
 
     def calibration(
         self,
@@ -73,6 +74,6 @@ class HIRCT:
             raise ScmsimError("The heuristic needs a trial with intents. Use selection='random'.")
         rule = (checked_tolerance(tolerance), diversity != "intents")
         arm = self._nodes[self.bandit.treatment]
-        return CalibrationSet(self.bandit, arm, self.n, size, rule if selection == "heuristic" else None)
-
-
+        return CalibrationSet(
+            self.bandit, arm, self.n, size, rule if selection == "heuristic" else None
+        )

@@ -17,10 +17,12 @@ _NO_ERRORS = 1e-9
 
 
 @seldom
-def fit_errors(rows: Array, counts: Array, arms: int, side: Array, errors: Array, enough: float) -> float:
+def fit_errors(
+    rows: Array, counts: Array, arms: int, side: Array, errors: Array, enough: float
+) -> float:
     """Fit `errors` in place, and return the log likelihood. It stops early once that is `enough`.
 
-    `side` gives each actor's class, 0 or 1. An actor alone in a class defines it, and has no errors.
+    `side` gives each actor's class, 0 or 1. An actor alone in a class has no errors.
     """
     actors, sizes = len(side), np.zeros(2, np.int64)
     for actor in range(actors):

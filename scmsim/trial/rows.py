@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.engine.noise import STEP
+from scmsim.engine.noise import STEP, mix
 from scmsim.model.domain import Array
+
+_MULTIPLIERS = mix(np.arange(1, 1025, dtype=np.uint64) * STEP) | np.uint64(1)
 
 
 def new_index(capacity: int) -> Array:
@@ -21,10 +23,11 @@ def new_index(capacity: int) -> Array:
 
 
 def row_key(context: int, intents: Array) -> Any:
-    key = np.uint64(context + 1) * STEP
+    """For up to 1,024 intents. It is a sum because its terms need not wait for one another."""
+    key = np.uint64(context) * STEP
     for actor in range(len(intents)):
-        key = (key + np.uint64(intents[actor] + 2)) * STEP
-    return key
+        key += np.uint64(intents[actor] + 1) * _MULTIPLIERS[actor & 1023]
+    return key * STEP
 
 
 def find_row(index: Array, key: Any) -> tuple[int, bool]:

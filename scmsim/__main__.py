@@ -1,0 +1,3 @@
+from scmsim.cli import main
+
+main()

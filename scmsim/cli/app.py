@@ -1,0 +1,91 @@
+"""The commands and their options."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer(
+    help="Simulate structural causal models and causal bandits.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Scenario = Annotated[str, Argument(help="A built-in name, or a Python file.", metavar="SCENARIO")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the scenario.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Threads = Annotated[int | None, Option(help="By default one a core. It changes no result.")]
+
+
+@app.callback()
+def _plain_warnings() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+
+
+@app.command("list")
+def list_scenarios(json: Json = False) -> None:
+    """Show the built-in scenarios and their parameters."""
+    from scmsim.cli import simulate
+
+    simulate.list_scenarios(json)
+
+
+@app.command()
+def run(
+    scenario: Scenario,
+    horizon: Annotated[int | None, Option(help="Trials in each repetition.")] = None,
+    repetitions: int | None = None,
+    seed: int | None = None,
+    threads: Threads = None,
+    out: Annotated[
+        Path | None, Option(help="The folder for tables and the plot. By default results/NAME.")
+    ] = None,
+    settings: Settings = None,
+    json: Json = False,
+) -> None:
+    """Run a scenario's regret study."""
+    from scmsim.cli import simulate
+
+    sizes = {"horizon": horizon, "repetitions": repetitions, "seed": seed}
+    simulate.run(scenario, settings or [], sizes, threads, out, json)
+
+
+@app.command()
+def sample(
+    scenario: Annotated[
+        str, Argument(help="A built-in name, a Python file or a .bif file.", metavar="SCENARIO")
+    ],
+    n: Annotated[int, Option("--n", "-n", help="The number of rows.")] = 1000,
+    seed: int = 0,
+    do: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="An intervention.")] = None,
+    include_latent: Annotated[bool, Option("--include-latent")] = False,
+    out: Annotated[
+        Path | None, Option(help="A .csv or .parquet file. By default CSV on standard output.")
+    ] = None,
+    settings: Settings = None,
+    json: Json = False,
+) -> None:
+    """Draw rows from a scenario's world."""
+    from scmsim.cli import sampling
+
+    sampling.sample(scenario, settings or [], do or [], n, seed, include_latent, out, json)
+
+
+@app.command()
+def replicate(
+    scenario: Scenario,
+    repetitions: int = 1000,
+    seed: int = 0,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Print our figures beside a paper's."""
+    from scmsim.cli import simulate
+
+    simulate.replicate(scenario, repetitions, seed, threads, json)

@@ -1,0 +1,56 @@
+"""Write files whole or not at all, with users' text kept as text."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from scmsim.errors import ScmsimError
+
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yields a draft, which replaces `path` only once the block has ended well."""
+    target = Path(path)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft") as folder:
+            draft = Path(folder, target.name)
+            yield draft
+            draft.replace(target)
+    except OSError as problem:
+        raise ScmsimError(f"{target} cannot be written: {problem.strerror or problem}.") from None
+
+
+def writable_folder(folder: Path) -> Path:
+    """Find out before a long run, and not after it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as problem:
+        raise ScmsimError(
+            f"The folder {folder} cannot be written to: {problem.strerror}. Choose another."
+        ) from None
+    return folder
+
+
+def write_csv(table: pd.DataFrame, target: Any, header: bool = True) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    texts = {
+        name: column.map(_inert)
+        for name, column in table.items()
+        if not pd.api.types.is_numeric_dtype(column)
+    }
+    safe = pd.DataFrame({_inert(name): texts.get(name, column) for name, column in table.items()})
+    safe.to_csv(target, header=header, index=False, lineterminator="\n")
+
+
+def _inert(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

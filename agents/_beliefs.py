@@ -70,8 +70,8 @@ def absorb(state: Any, cell: int, arm: int, count: float, total: float, squares:
         row[2 * arm] += total
         row[2 * arm + 1] += count - total
     else:
-        for i in range(int(count)):
-            _duel.count_outcome(row, float(arm), 1.0 * (i < total))
+        _duel.count_many(row, arm, 0, total)
+        _duel.count_many(row, arm, 1, count - total)
 
 
 def _add(row: Any, at: int, count: float, total: float, squares: float) -> None:
@@ -106,7 +106,8 @@ def _pick_by_student(row: Any, overall: Any, rng: Any) -> int:
         value = math.inf
         if count:
             scatter = max(row[3 * arm + _SQUARES] - total * total / count + spread, 0.0)
-            variance = scatter / (2 * draw.gamma(rng, count / 2))
+            # Two degrees of freedom fewer keep an unlucky start from ruling an arm out.
+            variance = scatter / (2 * draw.gamma(rng, max(count - 2, 1) / 2))
             value = total / count + math.sqrt(variance / count) * draw.normal(rng)
         ties = 1 if value > top else ties + (value == top)
         if value > top or (value == top and draw.uniform(rng) * ties < 1):

@@ -24,14 +24,40 @@ def count_outcome(row: Any, arm: float, success: float) -> None:
     count = success * (first * a + arm * c) + failure * (first * b + arm * d)
     row[0], row[1] = a + first * success, b + first * failure
     row[2], row[3] = c + arm * success, d + arm * failure
-    step = row[H] / count
-    h = step * (of_arm * of_outcome / (a + b + c + d))
-    if row[SCALE] == 0:
-        row[G] += (first - arm) * (success - failure) * step
+    sign = (first - arm) * (success - failure)
+    total = a + b + c + d
+    row[G], row[H], row[SCALE] = _raised(
+        row[G], row[H], row[SCALE], sign, count, of_arm, of_outcome, total
+    )
+
+
+def count_many(row: Any, arm: int, failure: int, times: float) -> None:
+    which = 2 * arm + failure
+    g, h, scale, count = row[G], row[H], row[SCALE], row[which]
+    sign, total = 1.0 if arm == failure else -1.0, row[0] + row[1] + row[2] + row[3]
+    of_arm, of_outcome = count + row[which ^ 1], count + row[which ^ 2]
+    for i in range(int(times)):
+        g, h, scale = _raised(g, h, scale, sign, count + i, of_arm + i, of_outcome + i, total + i)
+    row[G], row[H], row[SCALE], row[which] = g, h, scale, count + times
+
+
+def _raised(
+    g: float,
+    h: float,
+    scale: float,
+    sign: float,
+    count: float,
+    of_arm: float,
+    of_outcome: float,
+    total: float,
+) -> tuple[float, float, float]:
+    """One step of the recurrence. The division does not involve h, so it need not wait for it."""
+    share = 1 / (count * total)
+    if scale == 0:
+        g += h * (sign * total * share)
+    h *= of_arm * of_outcome * share
     if h <= _TINY:
-        h /= _TINY
-        row[SCALE] += 1
-    elif row[SCALE] > 0 and h > 1:
-        h *= _TINY
-        row[SCALE] -= 1
-    row[H] = h
+        return g, h / _TINY, scale + 1
+    if scale > 0 and h > 1:
+        return g, h * _TINY, scale - 1
+    return g, h, scale

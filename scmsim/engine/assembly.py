@@ -7,7 +7,16 @@ import numpy as np
 
 from scmsim.engine import interpreter as vm
 from scmsim.engine.kernel import compiled
-from scmsim.engine.nodes import Draw, Gaussian, Lookup, Node, Noise, Quantile, WeightedSum
+from scmsim.engine.nodes import (
+    Draw,
+    Gaussian,
+    Lookup,
+    Node,
+    Noise,
+    Quantile,
+    WeightedSum,
+    cell_count,
+)
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 
@@ -58,9 +67,7 @@ class GenericRun:
     def _add(self, node: Node) -> None:
         operation = node.operation
         if isinstance(operation, Lookup | Draw) and operation.faults:
-            faulty = np.zeros(
-                np.prod([axis.domain.size for axis in node.axes], dtype=int), np.int64
-            )
+            faulty = np.zeros(cell_count(node.axes), np.int64)
             faulty[list(operation.faults)] = 1
             self._step(vm.CHECK, node, node.axes, faulty)
         if isinstance(operation, Noise):
@@ -98,7 +105,8 @@ class GenericRun:
             self._parts.append(table.ravel().view(np.float64))
             self._length += table.size
         place = self._places.get(key, 0)
+        shape = (cell_count(node.axes) if node.tabulated else 0, node.domain.size)
         self._rows.append(
-            (kind, *self._slots[node], first, len(self._reads), place, node.domain.size, address)
+            (kind, *self._slots[node], first, len(self._reads), place, *shape, address)
         )
         self._blamed.append(node)

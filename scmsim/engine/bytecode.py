@@ -34,6 +34,14 @@ def inverts_a_comparison(code: CodeType) -> bool:
 
 
 @lru_cache(maxsize=4096)
+def adds_a_comparison(code: CodeType) -> bool:
+    return any(
+        (first.opname, second.opname, second.argrepr) == ("COMPARE_OP", "BINARY_OP", "+")
+        for first, second in pairwise(dis.get_instructions(code))
+    )
+
+
+@lru_cache(maxsize=4096)
 def compared_constants(code: CodeType) -> tuple[tuple[str, Any], ...]:
     """Each (local name, constant) that the code compares by ==, != or in."""
     steps = list(dis.get_instructions(code))

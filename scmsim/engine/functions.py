@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.engine.bytecode import inverts_a_comparison
+from scmsim.engine.bytecode import adds_a_comparison, inverts_a_comparison
 from scmsim.engine.labels import NoSuchLabelError, check_written_comparisons
 from scmsim.engine.nodes import Node
 from scmsim.engine.snapshot import Snapshot, Typed
@@ -30,6 +30,11 @@ class Function:
     constants: tuple[str, ...]  # Parameters with a default, which must not name a variable.
     values: Domain | None
     compiled: bool
+
+    @property
+    def may_add_numpy_booleans(self) -> bool:
+        """NumPy's True + True is True. Python's and numba's is 2."""
+        return bool(self.code and adds_a_comparison(self.code) and _reads_numpy(self.call))
 
     def check_against(self, name: str, parents: Sequence[Node]) -> None:
         if self.code is None:
@@ -125,6 +130,13 @@ def _positional(name: str, equation: Equation, function: Any) -> Callable[..., A
 
     call = [*map(spelt, arguments), *(f"{key}={spelt(value)}" for key, value in keywords.items())]
     return eval(f"lambda {', '.join(slots)}: function({', '.join(call)})", scope)  # type: ignore[no-any-return]
+
+
+def _reads_numpy(value: Any, depth: int = 3) -> bool:
+    if isinstance(value, FunctionType) and depth:
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return any(_reads_numpy(item, depth - 1) for item in (*value.__globals__.values(), *cells))
+    return value is np or isinstance(value, np.ndarray | np.generic | np.ufunc)
 
 
 def results_of(

@@ -17,7 +17,7 @@ TILE = 512
 
 NOISE, GAUSSIAN, SUM, SHIFT_AND_SCALE, CHECK, CODE, NUMBER, DRAW, DRAW_FLIPPED = range(9)
 # The columns of a step. Its inputs are rows FIRST_INPUT to LAST_INPUT of (offset, moves, size).
-KIND, OUT, MOVES, FIRST_INPUT, LAST_INPUT, TABLE, STATES, ADDRESS = range(8)
+KIND, OUT, MOVES, FIRST_INPUT, LAST_INPUT, TABLE, CELLS, STATES, ADDRESS = range(9)
 
 _LONGEST_SCAN = 8
 
@@ -70,10 +70,12 @@ def run_steps(
                 else:
                     _find_cells(reads[1:], codes, at, cells)
                     noise, drawn = _column(numbers, reads[0], at, n), codes[to : to + n]
-                    _draw(tables[table:], step[STATES] - 1, len(reads) == 1, cells, noise, drawn)
-                    if kind == DRAW_FLIPPED:
-                        for i in range(n):
-                            drawn[i] = 1 - drawn[i]
+                    if step[STATES] == 2:
+                        _toss(
+                            tables[table:], step[CELLS], cells, noise, kind == DRAW_FLIPPED, drawn
+                        )
+                    else:
+                        _draw(tables[table:], step[STATES] - 1, cells, noise, drawn)
     return -1, 0
 
 
@@ -123,8 +125,27 @@ def _gather(table: Array, cells: Array, out: Array) -> None:
         out[i] = table[cells[i]]
 
 
-def _draw(table: Array, cuts: int, root: bool, cells: Array, noise: Array, out: Array) -> None:
+def _toss(table: Array, size: int, cells: Array, noise: Array, flipped: bool, out: Array) -> None:
+    """Draw one of two states. Picking among a few thresholds vectorises; a look-up does not."""
+    if size > 4:
+        for i in range(len(out)):
+            out[i] = (noise[i] >= table[cells[i]]) != flipped
+        return
+    a, b, c, d = table[0], table[min(1, size - 1)], table[min(2, size - 1)], table[size - 1]
+    for i in range(len(out)):
+        odd = cells[i] & 1
+        out[i] = (noise[i] >= ((d if odd else c) if cells[i] & 2 else (b if odd else a))) != flipped
+
+
+def _draw(table: Array, cuts: int, cells: Array, noise: Array, out: Array) -> None:
     """Count the thresholds that the noise has reached. The table is [cell, cut]."""
+    if cuts == 2:  # Three states are common enough to deserve a single pass.
+        for i in range(len(out)):
+            at = cells[i] * np.uint64(2)
+            out[i] = np.int32(noise[i] >= table[at]) + np.int32(
+                noise[i] >= table[at + np.uint64(1)]
+            )
+        return
     out[:] = 0
     if cuts > _LONGEST_SCAN:
         for i in range(len(out)):
@@ -138,10 +159,5 @@ def _draw(table: Array, cuts: int, root: bool, cells: Array, noise: Array, out: 
         return
     for cut in range(cuts):
         column = table[cut:]
-        if root:
-            threshold = column[0]
-            for i in range(len(out)):
-                out[i] += noise[i] >= threshold
-        else:
-            for i in range(len(out)):
-                out[i] += noise[i] >= column[cells[i] * np.uint64(cuts)]
+        for i in range(len(out)):
+            out[i] += noise[i] >= column[cells[i] * np.uint64(cuts)]

@@ -1,5 +1,6 @@
 """Turn a snapshot into fresh numba functions. Dispatchers that users made are never reused."""
 
+import sys
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
@@ -60,6 +61,7 @@ def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
             return compile_function(item)
         if is_namespace(item):
             module = made[id(item)] = ModuleType(f"namespace_{digest}_{len(made)}")
+            sys.modules[module.__name__] = module  # numba's cache refers to it by name.
             vars(module).update({name: convert(part) for name, part in fields_of(item).items()})
             return module
         if type(item) in (list, tuple):

@@ -84,6 +84,8 @@ def _term(
         return Node(name, REAL, operation, tuple(map(as_reals, parents)))
     term.check_against(name, parents)
     if tabulate.can_tabulate(parents):
+        if term.compiled and parents and term.may_add_numpy_booleans:
+            columnwise_function(name, term, parents, vector)  # Raises if compiled code disagrees.
         return tabulate.tabulated_function(name, term, parents, vector)
     return columnwise_function(name, term, parents, vector)
 

@@ -23,7 +23,7 @@ class Abduction:
     """A block of units, made to agree with observed columns (codes, where a node is finite)."""
 
     def __init__(self, observed: Mapping[Node, Array], keys: Array, first: int, count: int) -> None:
-        self.supplied: dict[Node, Array] = {}
+        self.supplied = dict(observed)
         self.log_weight = np.zeros(count)
         # For each unit, the first observed node that it could not match.
         self.mismatch = np.full(count, None, object)
@@ -32,10 +32,9 @@ class Abduction:
         self._evaluate = partial(evaluate, keys=keys, count=count, first=first)
         self._used: set[Node] = set()
         # Equations that need solving go first, while most noise is still free.
-        first_served = sorted(observed, key=lambda n: n.domain != REAL or _noise_of(n) is not None)
-        for node in ancestors(first_served):
-            if node in observed:
-                self._observe(node, observed[node])
+        in_order = [node for node in ancestors(observed) if node in observed]
+        for node in sorted(in_order, key=lambda n: n.domain != REAL or _noise_of(n) is not None):
+            self._observe(node, self.supplied.pop(node))
 
     def columns(self, nodes: Sequence[Node]) -> list[Array]:
         return self._evaluate(nodes, supplied=self.supplied)

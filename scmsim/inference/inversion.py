@@ -7,8 +7,8 @@ import numpy as np
 from scmsim.engine.families import scipy
 from scmsim.model.domain import Array
 
-# Standard scores that span all the noise that the engine can draw.
-_GRID = np.linspace(-8.0, 8.0, 33)
+# Standard scores that span the engine's noise. On round ones a staircase would look straight.
+_GRID = np.linspace(-8.0137, 8.0291, 33)
 _STEP = 1e-4
 _TOLERANCE = 1e-7
 
@@ -32,13 +32,13 @@ def solve(equation: Callable[[Array], Array], target: Array, gaussian: bool) -> 
         raise NotInvertibleError("both rises and falls with its noise")
     scale = np.abs(target) + np.abs(values[18] - values[14])
     slope = (values[-1] - values[0]) / (_GRID[-1] - _GRID[0])
-    straight = np.abs(steps - slope * 0.5) <= 1e-12 * np.abs(values).max(axis=0)
-    if gaussian and straight.all() and slope.all():
-        score = (target - values[16]) / slope
-        solved = np.ones(len(target), bool)
-        # The line was seen only across the grid.
-        if np.abs(score).max() > _GRID[-1]:
-            solved = np.abs(at(score) - target) <= _TOLERANCE * scale
+    straight = gaussian and bool(slope.all())
+    if straight:
+        score = _GRID[16] + (target - values[16]) / slope
+        rounding = 1e-12 * np.abs(values).max(axis=0)
+        straight = bool((np.abs(steps - slope * (_GRID[1] - _GRID[0])) <= rounding).all())
+    if straight:
+        solved = np.abs(at(score) - target) <= _TOLERANCE * scale
     else:
         score = _bisect(at, target, slope >= 0)
         here, before, after = at(score), at(score - _STEP), at(score + _STEP)

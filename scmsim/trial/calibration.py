@@ -5,7 +5,7 @@ import numpy as np
 from scmsim.engine.jit import seldom
 from scmsim.model.domain import Array
 from scmsim.trial.correlation import class_count
-from scmsim.trial.rows import distinct_rows, find_row, new_index, row_key
+from scmsim.trial.rows import find_row, new_index, row_key
 from scmsim.trial.votes import class_intents
 
 
@@ -90,8 +90,3 @@ def _optimism(pulls: Array, totals: Array) -> tuple[Array, Array]:
                     tied |= gap == 0
             optimism[cell, arm, 0], optimism[cell, arm, 1] = beaten, not (beaten or tied)
     return optimism, typical
-
-
-def distinct_intents(intents: Array) -> tuple[Array, Array, Array]:
-    """The distinct rows of a [participant, actor] matrix, their counts, and each one's row."""
-    return distinct_rows(intents, np.ones(len(intents)), np.arange(intents.shape[1]))

@@ -12,9 +12,10 @@ from scmsim.engine.nodes import Node, recoded
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
 from scmsim.model.domain import Array
-from scmsim.trial.calibration import choose_participants, distinct_intents
+from scmsim.trial.calibration import choose_participants
 from scmsim.trial.clustering import learn_classes, vote_weights
 from scmsim.trial.correlation import classes_within, pairs_of
+from scmsim.trial.rows import distinct_rows
 
 
 class CalibrationSet(Source):
@@ -68,9 +69,10 @@ def _chooser(find_classes: Callable[..., None]) -> Callable[..., None]:
         """Fill out[lane] with positions in a block that holds trials of `n`, one after another."""
         actors, arms = len(intents), len(outcomes)
         classes, weights, outcome = np.zeros(actors, np.int64), np.ones(actors), np.empty(n)
+        ones = np.ones(n)
         for lane in range(len(out)):
             start = lane * n
-            rows, counts, row_of = distinct_intents(intents[:, start : start + n].T)
+            rows, counts, row_of = distinct_rows(intents[:, start : start + n].T, ones, arms)
             find_classes(rows, counts, arms, tolerance, classes, weights)
             for unit in range(n):
                 outcome[unit] = outcomes[arm[start + unit], start + unit]

@@ -76,7 +76,11 @@ def _differ(
     if size == 1:
         errors[members[0]] = math.nan
         return False
-    own, totals, _ = distinct_rows(rows, counts, members)
+    columns = np.empty((len(rows), size), np.int16)
+    for row in range(len(rows)):
+        for place in range(size):
+            columns[row, place] = rows[row, members[place]]
+    own, totals, _ = distinct_rows(columns, counts, arms)
     rates, answered, units = np.full(size, 0.1), np.zeros(size), 0.0
     for row in range(len(own)):
         answers = 0

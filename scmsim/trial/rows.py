@@ -43,22 +43,16 @@ def find_row(index: Array, key: Any) -> tuple[int, bool]:
     return int(np.int64(index[-1, 0])) - 1, True
 
 
-def distinct_rows(rows: Array, counts: Array, actors: Array) -> tuple[Array, Array, Array]:
-    """The distinct rows of some actors' columns, their counts, and the one that each row is."""
-    highest = 0
-    for row in range(len(rows)):
-        for actor in actors:
-            highest = max(highest, rows[row, actor])
-    most = int(min(len(rows), (highest + 2.0) ** len(actors)))
-    index = new_index(most)
-    found = np.empty((most + 1, len(actors)), rows.dtype)
+def distinct_rows(rows: Array, counts: Array, arms: int) -> tuple[Array, Array, Array]:
+    """The distinct rows, the total count of each, and the one that each given row is."""
+    most = int(min(len(rows), (arms + 1.0) ** rows.shape[1]))
+    index, found = new_index(most), np.empty((most, rows.shape[1]), np.int16)
     totals, numbers = np.zeros(most), np.empty(len(rows), np.int64)
-    size = 0
     for row in range(len(rows)):
-        for place in range(len(actors)):
-            found[size, place] = rows[row, actors[place]]
-        number, new = find_row(index, row_key(0, found[size]))
-        size += new
+        number, new = find_row(index, row_key(0, rows[row]))
+        if new:
+            for actor in range(rows.shape[1]):
+                found[number, actor] = rows[row, actor]
         totals[number] += counts[row]
         numbers[row] = number
-    return found[:size], totals[:size], numbers
+    return found[: index[-1, 0]], totals[: index[-1, 0]], numbers

@@ -45,7 +45,14 @@ def classes_changed(state: Any, intents: Array) -> bool:
     clock, bits = state.tracked_clock, state.tracked_bits
     bit = np.uint64(1) << np.uint64(clock[_UNITS] & 63)
     for actor in range(len(intents)):
-        bits[actor, intents[actor]] |= bit
+        # Writing to an address that depends on the data stalls, so the usual two arms avoid it.
+        intent = intents[actor]
+        if intent >> 1:
+            bits[actor, intent] |= bit
+        else:
+            second = bit * np.uint64(intent)
+            bits[actor, 0] |= bit ^ second
+            bits[actor, 1] |= second
     clock[_UNITS] += 1
     if clock[_UNITS] < clock[_NEXT_DUE] and clock[_UNITS] & 63:
         return False
@@ -65,14 +72,14 @@ def _relink(
         due = pairs[pair, 2]
         if due <= now or word_is_full:
             i, j = np.uint64(pairs[pair, 0]), np.uint64(pairs[pair, 1])
-            _count(counts, bits, i, j, np.uint64(-1 << pairs[pair, 3]))
+            _count(counts, bits, i, j, ~np.uint64(0) << np.uint64(pairs[pair, 3]))
             pairs[pair, 3] = now & 63
             if due <= now:
                 value = correlation(counts, i, j)
+                due = now + 1 + _safe_wait(counts, i, j, value, tolerance)
                 linked = passes(value, tolerance)
                 changed |= linked != links[i, j]
-                links[i, j] = linked
-                due = pairs[pair, 2] = now + 1 + _safe_wait(counts, i, j, value, tolerance)
+                links[i, j], pairs[pair, 2] = linked, due
         next_due = min(next_due, due)
     if word_is_full:
         bits[:] = 0

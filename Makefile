@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NETWORKS ?= ../shared/data/networks
+
+.PHONY: demo test benchmarks
+
+demo: .venv/installed
+	$(BIN)/scmsim run confounded-physicians
+
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+benchmarks: .venv/installed-benchmarks
+	$(BIN)/python benchmarks/bandits.py
+	$(BIN)/python benchmarks/models.py $(NETWORKS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@

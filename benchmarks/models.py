@@ -1,0 +1,130 @@
+"""Sampling and exact queries against NumPy and pgmpy: python benchmarks/models.py FOLDER
+
+FOLDER holds alarm.bif and hepar2.bif from the bnlearn repository.
+"""
+
+import logging
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+from measure import best_times, in_new_process, report
+from pgmpy.inference import VariableElimination
+from pgmpy.readwrite import BIFReader
+
+from scmsim import SCM, Linear, Normal
+
+ROWS = 1_000_000
+
+FIRST_SAMPLE = """
+import sys, time
+start = time.perf_counter()
+from scmsim import SCM
+SCM.from_bif({path!r}).sample(1000, seed=0)
+print(time.perf_counter() - start)
+"""
+
+
+def numpy_network(network):
+    """A vectorised sampler of a pgmpy network, returning int8 codes."""
+    plan = []
+    for name in nx.topological_sort(network):
+        table = network.get_cpds(name)
+        cuts = np.cumsum(table.get_values(), axis=0)[:-1]
+        plan.append((name, table.variables[1:], [int(k) for k in table.cardinality[1:]], cuts))
+    generator = np.random.default_rng(0)
+
+    def sample():
+        columns = {}
+        for name, parents, sizes, cuts in plan:
+            cell = np.intp(0)
+            for parent, size in zip(parents, sizes, strict=True):
+                cell = cell * size + columns[parent]
+            noise, codes = generator.random(ROWS), np.zeros(ROWS, np.int8)
+            for cut in cuts:
+                codes += noise >= cut.take(cell)
+            columns[name] = codes
+        return columns
+
+    return sample
+
+
+def linear_gaussian():
+    generator = np.random.default_rng(0)
+    weights = {
+        f"X{i}": {f"X{j}": generator.uniform(-0.6, 0.6) for j in generator.permutation(i)[:3]}
+        for i in range(50)
+    }
+    world = SCM({name: Normal(Linear(terms), 1) for name, terms in weights.items()})
+
+    def by_hand():
+        columns = {}
+        for name, terms in weights.items():
+            column = columns[name] = generator.standard_normal(ROWS)
+            for parent, weight in terms.items():
+                column += weight * columns[parent]
+        return columns
+
+    times = best_times(ours=lambda: world.sample(ROWS, 0, threads=1), peer=by_hand)
+    report("Sampling 50 linear Gaussians, 10^6 rows", *_ms(times), "ms", "NumPy")
+
+
+def queries(name, world, network):
+    """Twenty questions about one variable, given three others as they were in a sampled unit."""
+    generator, engine = np.random.default_rng(0), VariableElimination(network)
+    questions = []
+    for _, unit in world.sample(20, seed=0).iterrows():
+        target, *seen = map(str, generator.choice(unit.index, 4, replace=False))
+        questions.append((target, unit[target], unit[seen].to_dict()))
+
+    def ours():
+        return [world.probability({y: value}, given=seen) for y, value, seen in questions]
+
+    def peer():
+        return [
+            engine.query([y], seen, show_progress=False).get_value(**{y: value})
+            for y, value, seen in questions
+        ]
+
+    np.testing.assert_allclose(ours(), peer(), atol=1e-6)
+    report(f"20 exact queries on {name}", *_ms(best_times(ours=ours, peer=peer)), "ms", "pgmpy")
+
+
+def large_network():
+    """200 three-state variables, each with up to three parents."""
+    generator, lines = np.random.default_rng(0), []
+    for i in range(200):
+        parents = [f"V{j}" for j in generator.permutation(i)[:3]]
+        rows = generator.dirichlet(np.ones(3), 3 ** len(parents)).T.ravel()
+        lines.append(f"variable V{i} {{ type discrete [3] {{ a, b, c }}; }}")
+        lines.append(f"probability (V{i} | {', '.join(parents)}) {{")
+        lines.append(f"table {', '.join(map(str, rows))}; }}")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "large.bif")
+        path.write_text("\n".join(lines))
+        (seconds,) = in_new_process(FIRST_SAMPLE.format(path=str(path)), os.environ)
+    print(f"200 variables, from a new process to the first sample: {seconds:.2f} s")
+
+
+def _ms(times):
+    return times["ours"] * 1e3, times["peer"] * 1e3
+
+
+def main(folder):
+    logging.disable(logging.WARNING)
+    paths = {name: str(Path(folder, f"{name}.bif")) for name in ("alarm", "hepar2")}
+    both = {name: (SCM.from_bif(p), BIFReader(p).get_model()) for name, p in paths.items()}
+    world, network = both["alarm"]
+    times = best_times(ours=lambda: world.sample(ROWS, 0, threads=1), peer=numpy_network(network))
+    report("Sampling alarm, 10^6 rows", *_ms(times), "ms", "NumPy")
+    linear_gaussian()
+    for name, pair in both.items():
+        queries(name, *pair)
+    large_network()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] if len(sys.argv) == 2 else sys.exit(__doc__))

@@ -4,6 +4,7 @@ import doctest
 import importlib
 import linecache
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -34,9 +35,18 @@ def test_page(page, command):
             for line, shown in re.findall(r"^\$ scmsim (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE):
                 status, printed, errors = command(*shlex.split(line))
                 assert status == 0, errors
-                assert not shown or doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
+                assert not shown or doctest.OutputChecker().check_output(shown, printed, FLAGS), (
+                    printed
+                )
     for target in re.findall(r"\]\(([^):#]+)[#)]", text):
         assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_examples(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out
 
 
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)

@@ -34,6 +34,7 @@ def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
         def announce(clone: FunctionType) -> None:
             # Same-named functions cached by different processes would share one symbol.
             clone.__qualname__ = f"{function.__name__}_{own_digest or f'{digest}_{len(made)}'}"
+            clone.__module__ = __name__  # numba imports it when it loads from the cache.
             made[id(function)] = numba.njit(
                 clone,
                 boundscheck=check_bounds,

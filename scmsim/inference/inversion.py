@@ -7,8 +7,8 @@ import numpy as np
 from scmsim.engine.families import scipy
 from scmsim.model.domain import Array
 
-# Standard scores that span the engine's noise. On round ones a staircase would look straight.
-_GRID = np.linspace(-8.0137, 8.0291, 33)
+# Standard scores that span the engine's noise. On evenly spaced ones a staircase can look straight.
+_GRID = np.linspace(-8, 8, 33) + 0.1 * np.sin(np.arange(33) ** 2) + np.linspace(-0.02, 0.13, 33)
 _STEP = 1e-4
 _TOLERANCE = 1e-7
 
@@ -36,7 +36,7 @@ def solve(equation: Callable[[Array], Array], target: Array, gaussian: bool) -> 
     if straight:
         score = _GRID[16] + (target - values[16]) / slope
         rounding = 1e-12 * np.abs(values).max(axis=0)
-        straight = bool((np.abs(steps - slope * (_GRID[1] - _GRID[0])) <= rounding).all())
+        straight = bool((np.abs(steps - np.outer(np.diff(_GRID), slope)) <= rounding).all())
     if straight:
         solved = np.abs(at(score) - target) <= _TOLERANCE * scale
     else:

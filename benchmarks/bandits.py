@@ -5,7 +5,7 @@ import tempfile
 
 import numba
 import numpy as np
-from measure import best_times, in_new_process, report
+from measure import PEAK, best_times, in_new_process, report
 
 from scmsim import SCM, Agent, Bandit, Bernoulli, Study
 from scmsim.agents import Thompson
@@ -16,13 +16,10 @@ HORIZON = 10_000
 FIRST_RUN = """
 import time
 start = time.perf_counter()
-def peak():
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 from scmsim.scenarios import confounded_physicians
 imported = peak()
 confounded_physicians.study().run(progress=False)
-print(time.perf_counter() - start, (peak() - imported) / 1024)
+print(time.perf_counter() - start, peak() - imported)
 """
 
 
@@ -77,7 +74,9 @@ def main():
     report("Six-agent study, two threads", ns["six_twice"], ns["six"], "ns", "one thread")
     with tempfile.TemporaryDirectory() as cache:
         for state in ("empty", "filled"):
-            seconds, megabytes = in_new_process(FIRST_RUN, {**os.environ, "SCMSIM_CACHE": cache})
+            seconds, megabytes = in_new_process(
+                PEAK + FIRST_RUN, {**os.environ, "SCMSIM_CACHE": cache}
+            )
             print(f"Full study, cache {state}: {seconds:.1f} s, {megabytes:.0f} MB above imports")
 
 

@@ -5,6 +5,12 @@ import sys
 import time
 
 ROUNDS = 7
+# For a script in a new process. Unlike ru_maxrss, this starts afresh there.
+PEAK = """
+def peak():
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+"""
 
 
 def best_times(**rivals):

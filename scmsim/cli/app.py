@@ -7,6 +7,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from scmsim.cli import trials
+from scmsim.cli.options import Json, Scenario, Settings, Threads
+
 app = typer.Typer(
     help="Simulate structural causal models and causal bandits.",
     no_args_is_help=True,
@@ -14,13 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Scenario = Annotated[str, Argument(help="A built-in name, or a Python file.", metavar="SCENARIO")]
-Settings = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the scenario.")
-]
-Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
-Threads = Annotated[int | None, Option(help="By default one a core. It changes no result.")]
+app.add_typer(trials.app)
 
 
 @app.callback()

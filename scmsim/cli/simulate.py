@@ -8,7 +8,7 @@ from pathlib import Path
 from scmsim import Bandit, Study
 from scmsim.cli.output import print_json, print_table
 from scmsim.cli.scenario import Scenario, built_in_names
-from scmsim.io.files import writable_folder, write_csv, writing
+from scmsim.io.files import writable_folder, write_table
 
 # Describing compares every actor with every class, which is not worth a wait before a run.
 _MOST_ACTORS_DESCRIBED = 100
@@ -54,8 +54,7 @@ def run(
         print_table(f"u-regret after {size}", summary)
         print(*(f"{note}\n\n" for note in results.notes), sep="", end="")
     for name, table in (("summary", summary.reset_index()), ("curves", results.curves)):
-        with writing(folder / f"{name}.csv") as draft:
-            write_csv(table, draft)
+        write_table(table, folder / f"{name}.csv")
     results.plot(folder / "regret.png")
     print(f"Wrote summary.csv, curves.csv and regret.png to {folder}", file=sys.stderr)
 

@@ -3,6 +3,7 @@
 import io
 import os
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -25,6 +26,15 @@ class Picture(Figure):
 def literal(text: object) -> str:
     """A user's name for something, safe from being read as a formula."""
     return str(text).replace("$", r"\$")
+
+
+def plain_axes(axes: Any, grid: str = "both") -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis=grid, alpha=0.25)
+
+
+def as_percent(axis: Any) -> None:
+    axis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
 
 
 def saved(figure: Picture, path: str | os.PathLike[str] | None) -> Picture:

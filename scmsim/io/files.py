@@ -12,7 +12,7 @@ import pandas as pd
 
 from scmsim.errors import ScmsimError
 
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
+_FORMULA = re.compile(r"\s*([=@\t\r]|[+-](?![\d.,]*$))")
 
 
 @contextmanager
@@ -50,6 +50,30 @@ def write_csv(table: pd.DataFrame, target: Any, header: bool = True) -> None:
     }
     safe = pd.DataFrame({_inert(name): texts.get(name, column) for name, column in table.items()})
     safe.to_csv(target, header=header, index=False, lineterminator="\n")
+
+
+def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """A .csv or .xlsx file for a person to open."""
+    ending = Path(path).suffix.lower()
+    if ending not in (".csv", ".xlsx"):
+        raise ScmsimError(f"A table's name must end in .csv or .xlsx, which {path} does not.")
+    with writing(path) as draft:
+        if ending == ".xlsx":
+            _write_workbook(table, draft)
+            return
+        plain = all(str(text).isascii() for text in (*table, *table.to_numpy(object).ravel()))
+        # Without the mark, Excel takes UTF-8 for a Windows encoding.
+        with draft.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file:
+            write_csv(table, file)
+
+
+def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+    with pd.ExcelWriter(path, engine="openpyxl") as writer:
+        table.to_excel(writer, index=False)
+        for row in writer.book.active.iter_rows():
+            for cell in row:
+                if cell.data_type == "f":
+                    cell.data_type = "s"
 
 
 def _inert(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from scmsim.engine.families import scipy
-from scmsim.io.figures import COLOURS, Picture, literal
+from scmsim.io.figures import COLOURS, Picture, as_percent, literal, plain_axes
 
 _LINES = ("-", "--", ":", "-.")
 
@@ -27,11 +27,10 @@ def curves_picture(curves: pd.DataFrame, repetitions: int) -> Picture:
     right.set(
         title="Optimal choices", ylim=(max(0, right.get_ylim()[0]), min(1.005, right.get_ylim()[1]))
     )
-    right.yaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
+    as_percent(right.yaxis)
     for axes in (left, right):
         axes.set(xlabel="Trial", xlim=(0, curves["trial"].max()))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
+        plain_axes(axes)
     title = (
         f"Mean of {repetitions:,} repetitions,\nwith 95% bands"
         if repetitions > 1

@@ -11,9 +11,9 @@ from scmsim.bandit.arena import Arena
 from scmsim.engine.noise import checked_seed
 from scmsim.engine.threads import in_order, thread_count
 from scmsim.errors import ScmsimError, whole_number
+from scmsim.io.progress import progress_bar
 from scmsim.model.domain import Array
 from scmsim.study.moments import Moments
-from scmsim.study.progress import progress_bar
 from scmsim.study.results import Results
 
 MOST_TRIALS = 10**10

@@ -1,2 +1,6 @@
 from . import toolkit as toolkit
+from .analysis import analyze as analyze
+from .blinding import charts as charts
 from .design import HIRCT as HIRCT
+from .planning import power as power
+from .ratings import find_classes as find_classes

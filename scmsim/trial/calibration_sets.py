@@ -8,7 +8,7 @@ import numpy as np
 from scmsim.bandit import Bandit
 from scmsim.bandit.participants import Participants, Source
 from scmsim.engine.kernel import compiled
-from scmsim.engine.nodes import Node, recoded
+from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
 from scmsim.model.domain import Array
@@ -24,7 +24,7 @@ class CalibrationSet(Source):
     ) -> None:
         """`rule` is the heuristic's (tolerance, diverse arms), or None for a random choice."""
         self.bandit, self.size = bandit, size
-        self._arm, self._n, self._rule = recoded(arm, bandit._arms, str), n, rule
+        self._arm, self._n, self._rule = arm, n, rule
 
     def _sampler(self, nodes: Sequence[Node]) -> Callable[[int, range], Participants]:
         bandit, rule, arm = self.bandit, self._rule, self._arm

@@ -6,14 +6,15 @@ class intents to one.
 """
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from scmsim.engine.jit import seldom
 from scmsim.model.domain import Array
 from scmsim.trial.correlation import class_count, classes_within, correlation, pairs_of
-from scmsim.trial.errors_model import fit_errors
-from scmsim.trial.rows import distinct_rows
+from scmsim.trial.errors_model import fit_errors, own_rows
 
 # Intents alone cannot tell one actor's own policy from a high error rate. Past these rates, for a
 # class of two and for a larger one, the actor is taken to have a policy.
@@ -22,42 +23,44 @@ WORST_ERROR = 0.22
 _LEAST_CORRELATION = 0.15
 
 
-@seldom
-def learn_classes(rows: Array, counts: Array, arms: int, classes: Array, errors: Array) -> None:
-    """Fill in each actor's class and error rate. An actor alone in a class has the rate NaN."""
-    pairs = pairs_of(rows, counts, arms)
-    correlations = _correlations(pairs)
-    distance = _distances(correlations)
-    classes_within(pairs, 1 - _LEAST_CORRELATION, classes)
-    label, count = 0, class_count(classes)
-    were_split = np.zeros(len(classes), np.bool_)
-    while label < count:
-        members = _members(classes, label, label)
-        side = _bisected(distance, members)
-        if _differ(rows, counts, arms, members, side, errors):
-            for place in range(len(members)):
-                were_split[members[place]] = True
-                if side[place]:
-                    classes[members[place]] = count
-            count += 1
-        else:
-            label += 1
-    # An early cut can go through a class, so related groups get one chance to rejoin.
-    for later in range(count):
-        for earlier in range(later):
-            members = _members(classes, earlier, later)
-            side = np.zeros(len(members), np.int64)
-            for place in range(len(members)):
-                side[place] = classes[members[place]] == later
-            related = (
-                were_split[members[0]] and _related(correlations, members, side)
-                if len(members)
-                else False
-            )
-            if related and not _differ(rows, counts, arms, members, side, errors):
-                for actor in members:
-                    classes[actor] = earlier
-    _renumber(classes)
+def class_learner(pairs_of: Any, own_rows: Any, fit_errors: Any) -> Callable[..., None]:
+    """The method, given its three passes over the data, which exist for numba and for NumPy."""
+    differ = _split_test(own_rows, fit_errors)
+
+    @seldom
+    def learn_classes(rows: Array, counts: Array, arms: int, classes: Array, errors: Array) -> None:
+        """Fill in each actor's class and error rate. An actor alone in a class has the rate NaN."""
+        pairs = pairs_of(rows, counts, arms)
+        correlations = _correlations(pairs)
+        distance = _distances(correlations)
+        classes_within(pairs, 1 - _LEAST_CORRELATION, classes)
+        label, count = 0, class_count(classes)
+        were_split = np.zeros(len(classes), np.bool_)
+        while label < count:
+            members = _members(classes, label, label)
+            side = _bisected(distance, members)
+            if differ(rows, counts, arms, members, side, errors):
+                for place in range(len(members)):
+                    were_split[members[place]] = True
+                    if side[place]:
+                        classes[members[place]] = count
+                count += 1
+            else:
+                label += 1
+        # An early cut can go through a class, so related groups get one chance to rejoin.
+        for later in range(count):
+            for earlier in range(later):
+                members = _members(classes, earlier, later)
+                side = np.zeros(len(members), np.int64)
+                for place in range(len(members)):
+                    side[place] = classes[members[place]] == later
+                related = _related(correlations, members, side) and were_split[members[0]]
+                if related and not differ(rows, counts, arms, members, side, errors):
+                    for actor in members:
+                        classes[actor] = earlier
+        _renumber(classes)
+
+    return learn_classes
 
 
 def vote_weights(errors: Array, arms: int, out: Array) -> None:
@@ -67,48 +70,41 @@ def vote_weights(errors: Array, arms: int, out: Array) -> None:
         out[actor] = max(math.log((1 - error) * (arms - 1) / error), 1e-3) if error > 0 else 1.0
 
 
-@seldom
-def _differ(
-    rows: Array, counts: Array, arms: int, members: Array, side: Array, errors: Array
-) -> bool:
-    """Whether these actors need two classes, which `side` then holds. If not, set their errors."""
-    size = len(members)
-    if size == 1:
-        errors[members[0]] = math.nan
+def _split_test(own_rows: Any, fit_errors: Any) -> Callable[..., bool]:
+    @seldom
+    def differ(
+        rows: Array, counts: Array, arms: int, members: Array, side: Array, errors: Array
+    ) -> bool:
+        """Whether these actors need two classes, which `side` then holds. If not, set errors."""
+        size = len(members)
+        if size == 1:
+            errors[members[0]] = math.nan
+            return False
+        own, totals, answered, units = own_rows(rows, counts, arms, members)
+        rates = np.full(size, 0.1)
+        one_class = fit_errors(own, totals, arms, np.zeros(size, np.int64), rates, math.inf)
+        apart = int(side.sum())
+        more_parameters = max(1, arms * (arms - 1) - (apart == 1) - (apart == size - 1))
+        needed = one_class + 0.5 * more_parameters * math.log(max(units, 2.0))
+        if fit_errors(own, totals, arms, side, rates.copy(), needed) >= needed:
+            return True
+        worst, excess = 0, -1.0
+        for place in range(size):
+            over = rates[place] - WORST_ERROR - 0.8 / math.sqrt(answered[place] + 1)
+            if over > excess:
+                worst, excess = place, over
+        if size == 2:  # Of a pair's two rates, only the sum is known.
+            rates[:] = (rates[0] + rates[1]) / 2
+            excess = rates[0] - WORST_ERROR_IN_A_PAIR
+        if excess > 0:
+            side[:] = 0
+            side[worst] = 1
+            return True
+        for place in range(size):
+            errors[members[place]] = rates[place]
         return False
-    columns = np.empty((len(rows), size), np.int16)
-    for row in range(len(rows)):
-        for place in range(size):
-            columns[row, place] = rows[row, members[place]]
-    own, totals, _ = distinct_rows(columns, counts, arms)
-    rates, answered, units = np.full(size, 0.1), np.zeros(size), 0.0
-    for row in range(len(own)):
-        answers = 0
-        for place in range(size):
-            answers += own[row, place] >= 0
-            answered[place] += totals[row] * (own[row, place] >= 0)
-        units += totals[row] * (answers > 1)
-    one_class = fit_errors(own, totals, arms, np.zeros(size, np.int64), rates, math.inf)
-    apart = int(side.sum())
-    more_parameters = max(1, arms * (arms - 1) - (apart == 1) - (apart == size - 1))
-    needed = one_class + 0.5 * more_parameters * math.log(max(units, 2.0))
-    if fit_errors(own, totals, arms, side, rates.copy(), needed) >= needed:
-        return True
-    worst, excess = 0, -1.0
-    for place in range(size):
-        over = rates[place] - WORST_ERROR - 0.8 / math.sqrt(answered[place] + 1)
-        if over > excess:
-            worst, excess = place, over
-    if size == 2:  # Of a pair's two rates, only the sum is known.
-        rates[:] = (rates[0] + rates[1]) / 2
-        excess = rates[0] - WORST_ERROR_IN_A_PAIR
-    if excess > 0:
-        side[:] = 0
-        side[worst] = 1
-        return True
-    for place in range(size):
-        errors[members[place]] = rates[place]
-    return False
+
+    return differ
 
 
 @seldom
@@ -138,12 +134,11 @@ def _distances(correlations: Array) -> Array:
             # A little of their own correlation links a pair that resembles nobody else, and the
             # constant keeps an actor who resembles nobody from matching a class by chance.
             dot = (0.25 * correlations[i, j]) ** 2
-            first = second = dot + 0.002
+            first = second = dot + 0.002 - correlations[i, j] ** 2
             for k in range(actors):
-                if k != i and k != j:
-                    dot += correlations[i, k] * correlations[j, k]
-                    first += correlations[i, k] ** 2
-                    second += correlations[j, k] ** 2
+                dot += correlations[i, k] * correlations[j, k]
+                first += correlations[i, k] ** 2
+                second += correlations[j, k] ** 2
             distance[i, j] = distance[j, i] = 1 - dot / math.sqrt(first * second)
     return distance
 
@@ -191,3 +186,6 @@ def _renumber(classes: Array) -> None:
             number[classes[actor]] = count
             count += 1
         classes[actor] = number[classes[actor]]
+
+
+learn_classes = class_learner(pairs_of, own_rows, fit_errors)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from scmsim.bandit import Bandit
 from scmsim.bandit.participants import Source
+from scmsim.engine.nodes import recoded
 from scmsim.engine.noise import checked_seed, stream_keys
 from scmsim.engine.sampling import sample_frame
 from scmsim.engine.threads import thread_count
@@ -43,6 +44,7 @@ class HIRCT:
         self._nodes = dict(
             zip(names, Worlds(bandit.world._world).nodes(names, assigned), strict=True)
         )
+        self._arm = recoded(self._nodes[bandit.treatment], bandit._arms, str)
 
     def sample(self, seed: int | None = None) -> pd.DataFrame:
         """One trial, with the world's observed variables as columns."""
@@ -73,7 +75,6 @@ class HIRCT:
         if selection == "heuristic" and not self.bandit.intents:
             raise ScmsimError("The heuristic needs a trial with intents. Use selection='random'.")
         rule = (checked_tolerance(tolerance), diversity != "intents")
-        arm = self._nodes[self.bandit.treatment]
         return CalibrationSet(
-            self.bandit, arm, self.n, size, rule if selection == "heuristic" else None
+            self.bandit, self._arm, self.n, size, rule if selection == "heuristic" else None
         )

@@ -10,10 +10,32 @@ import numpy as np
 
 from scmsim.engine.jit import seldom
 from scmsim.model.domain import Array
+from scmsim.trial.rows import distinct_rows
 
-_MOST_ROUNDS = 200
-_SETTLED = 0.005
-_NO_ERRORS = 1e-9
+MOST_ROUNDS = 200
+SETTLED = 0.005
+NO_ERRORS = 1e-9
+
+
+@seldom
+def own_rows(
+    rows: Array, counts: Array, arms: int, members: Array
+) -> tuple[Array, Array, Array, float]:
+    """These actors' distinct rows and counts, each one's answers, and the units that two saw."""
+    size = len(members)
+    columns = np.empty((len(rows), size), np.int16)
+    for row in range(len(rows)):
+        for place in range(size):
+            columns[row, place] = rows[row, members[place]]
+    own, totals, _ = distinct_rows(columns, counts, arms)
+    answered, units = np.zeros(size), 0.0
+    for row in range(len(own)):
+        answers = 0
+        for place in range(size):
+            answers += own[row, place] >= 0
+            answered[place] += totals[row] * (own[row, place] >= 0)
+        units += totals[row] * (answers > 1)
+    return own, totals, answered, units
 
 
 @seldom
@@ -36,9 +58,9 @@ def fit_errors(
     wrong, answered = np.empty(actors), np.empty(actors)
     evidence, posterior = np.empty((2, arms)), np.empty((2, arms))
     likelihood = -math.inf
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(MOST_ROUNDS):
         for actor in range(actors):
-            error = errors[actor] if sizes[side[actor]] > 1 else _NO_ERRORS
+            error = errors[actor] if sizes[side[actor]] > 1 else NO_ERRORS
             slip[actor] = math.log(error / (arms - 1))
             gain[actor] = math.log(1 - error) - slip[actor]
         expected[:], wrong[:], answered[:] = 0, 0, 0
@@ -68,7 +90,7 @@ def fit_errors(
         for actor in range(actors):
             # A tenth of an error keeps an actor with a clean record from counting infinitely.
             errors[actor] = min((wrong[actor] + 0.1) / (answered[actor] + 1), 1 - 1 / arms)
-        if likelihood >= enough or likelihood - previous < _SETTLED:
+        if likelihood >= enough or likelihood - previous < SETTLED:
             break
     return likelihood
 

@@ -1,0 +1,220 @@
+"""`scmsim analyze`, `classes`, `charts` and `power`, with their options."""
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from scmsim.cli import options
+from scmsim.cli.options import Decimal, File, Good, Json, Outcome, Treatment, names_in, numbers_in
+from scmsim.errors import ScmsimError
+
+app = typer.Typer()
+
+Intents = Annotated[str | None, Option(metavar="A,B,C", help="The actors' columns.")]
+Patient = Annotated[str | None, Option(metavar="COLUMN", help="What identifies a patient.")]
+Long = Annotated[
+    str | None, Option(metavar="ACTOR,INTENT", help="The columns of a table with a row an answer.")
+]
+ArmNames = Annotated[
+    list[str] | None,
+    Option(
+        "--arm-name", metavar="WORD=ARM", help="An actor's word for an arm. WORD= is no answer."
+    ),
+]
+Tolerance = Annotated[float | None, Option(help="Use the paper's rule for classes, with this τ.")]
+_SHOW = Option(metavar="A,B,C", help="The columns that actors see, all from before randomisation.")
+
+
+@app.command()
+def analyze(
+    file: File,
+    treatment: Treatment,
+    outcome: Outcome,
+    intents: Intents = None,
+    covariates: Annotated[str, Option(metavar="A,B,C", help="What the test adjusts for.")] = "",
+    good: Good = None,
+    answers: Annotated[
+        list[str] | None, Option(metavar="PATH", help="A table of intents, or a folder of them.")
+    ] = None,
+    patient: Patient = None,
+    long: Long = None,
+    arm_names: ArmNames = None,
+    tolerance: Tolerance = None,
+    report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
+    questionnaire: Annotated[
+        Path | None, Option(help="Write a questionnaire for new actors here. Needs --show.")
+    ] = None,
+    show: Annotated[str, _SHOW] = "",
+    questions: Annotated[int, Option(help="The questionnaire's size.")] = 20,
+    match: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Filled-in questionnaires, to match.")
+    ] = None,
+    decimal: Decimal = None,
+    seed: int = 0,
+    json: Json = False,
+) -> None:
+    """Find what actors' intents reveal about a randomised trial."""
+    from scmsim import trial
+    from scmsim.cli.output import print_json, print_table
+
+    options.refuse_to_overwrite(report, [file, *(answers or ()), *(match or ())])
+    columns, words = names_in(long), _arm_names(arm_names)
+    found = trial.analyze(
+        file,
+        treatment=treatment,
+        outcome=outcome,
+        intents=names_in(intents),
+        covariates=names_in(covariates) or (),
+        good=good,
+        answers=answers,
+        patient=patient,
+        long=columns if answers or not match else None,
+        arm_names=words,
+        tolerance=tolerance,
+        decimal=decimal,
+        seed=seed,
+    )
+    matches = found.match(match, long=columns, arm_names=words) if match else None
+    if questionnaire:
+        found.questionnaire(questionnaire, show=names_in(show) or (), size=questions)
+    if report:
+        found.report(report)
+    if json:
+        print_json(_document(found) | ({} if matches is None else {"matches": matches}))
+        print(*found._data_notes(), sep="\n", file=sys.stderr)
+    else:
+        print(f"{found}\n")
+        if matches is not None:
+            print_table("New actors\n----------", matches)
+    for path in filter(None, (questionnaire, report)):
+        print(f"Wrote {path}", file=sys.stderr)
+
+
+@app.command()
+def classes(
+    file: File,
+    intents: Intents = None,
+    patient: Patient = None,
+    long: Long = None,
+    arm_names: ArmNames = None,
+    tolerance: Tolerance = None,
+    json: Json = False,
+) -> None:
+    """Group actors by their ratings alone."""
+    from scmsim import trial
+    from scmsim.cli.output import print_json
+
+    found = trial.find_classes(
+        file,
+        names_in(intents),
+        patient=patient,
+        long=names_in(long),
+        arm_names=_arm_names(arm_names),
+        tolerance=tolerance,
+    )
+    if json:
+        print_json(vars(found))
+    else:
+        print(found)
+
+
+@app.command()
+def charts(
+    file: File,
+    treatment: Treatment,
+    outcome: Outcome,
+    patient: Annotated[str, Option(metavar="COLUMN", help="What identifies a patient.")],
+    show: Annotated[str, _SHOW],
+    actors: Annotated[str, Option(metavar="A,B,C", help="Each of them gets a file.")],
+    out: Annotated[Path, Option(help="The folder for the files.")] = Path("charts"),
+    excel: Annotated[bool, Option("--excel", help="Write .xlsx in place of .csv.")] = False,
+    seed: int = 0,
+    json: Json = False,
+) -> None:
+    """Write blinded charts on which actors state their intents."""
+    from scmsim import trial
+    from scmsim.cli.output import print_json
+
+    paths = trial.charts(
+        file,
+        treatment=treatment,
+        outcome=outcome,
+        patient=patient,
+        show=names_in(show) or (),
+        actors=names_in(actors) or (),
+        out=out,
+        excel=excel,
+        seed=seed,
+    )
+    if json:
+        print_json({"files": list(map(str, paths))})
+    print(*(f"Wrote {path}" for path in paths), sep="\n", file=sys.stderr)
+
+
+@app.command()
+def power(
+    scenario: options.Scenario,
+    patients: Annotated[str, Option(metavar="N,N")] = "100,200,500,1000,2000",
+    physicians: Annotated[
+        str | None, Option(metavar="N,N", help="Sizes of panel. By default all the actors.")
+    ] = None,
+    trials: Annotated[int, Option(help="Simulated trials for each row.")] = 500,
+    alpha: float = 0.05,
+    seed: int = 0,
+    out: Annotated[
+        Path | None,
+        Option(help="The folder for the table and plot. By default results/NAME-power."),
+    ] = None,
+    settings: options.Settings = None,
+    json: Json = False,
+) -> None:
+    """Plan an HI-RCT in a scenario's world."""
+    from scmsim import trial
+    from scmsim.cli.output import print_json, print_table
+    from scmsim.cli.scenario import Scenario
+    from scmsim.io.files import writable_folder, write_table
+
+    source = Scenario(scenario)
+    sizes = numbers_in(patients, "--patients")
+    panels = numbers_in(physicians, "--physicians") if physicians else None
+    bandit = source.study(settings or []).bandit
+    folder = writable_folder(out or Path("results", f"{source.name}-power"))
+    found = trial.power(bandit, sizes, panels, trials=trials, alpha=alpha, seed=seed)
+    if json:
+        print_json({"trials": trials, "alpha": alpha, "power": found.table.to_dict("records")})
+    else:
+        title = (
+            f"Of {trials:,} trials, the share that find confounding, a gain, and the true classes"
+        )
+        print_table(title, found.table, index=False)
+    write_table(found.table, folder / "power.csv")
+    found.plot(folder / "power.png")
+    print(f"Wrote power.csv and power.png to {folder}", file=sys.stderr)
+
+
+def _arm_names(settings: list[str] | None) -> dict[str, str | None]:
+    parts = [setting.rpartition("=") for setting in settings or ()]
+    if not all(word for word, _, _ in parts):
+        raise ScmsimError("Write --arm-name as WORD=ARM, or as WORD= for no answer.")
+    return {word: arm or None for word, _, arm in parts}
+
+
+def _document(found: Any) -> dict[str, Any]:
+    policy = found.policy
+    plain = ("rows", "left_out", "good", "arms", "classes", "actors", "notes")
+    return {name: getattr(found, name) for name in plain} | {
+        "confounding": dataclasses.asdict(found.confounding),
+        "policy": {
+            "best_arm": policy.best_arm,
+            "value": policy.value._asdict(),
+            "gain": policy.gain._asdict(),
+            "gains": policy.gains,
+            "held_out": policy.held_out,
+            "table": policy.table.to_dict("records"),
+        },
+        "effects": found.effects.to_dict("records"),
+    }

@@ -1,0 +1,53 @@
+"""Numbers and intervals for people to read."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from scmsim.io.trial_table import Outcomes
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Rates are shown as percentages, and amounts to a hundredth of their spread."""
+
+    percent: bool = True
+    digits: int = 1
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> "Scale":
+        if outcomes.binary:
+            return cls()
+        return cls(False, max(0, 2 - math.floor(math.log10(np.std(outcomes.values) or 1))))
+
+    def number(self, value: float, signed: bool = False) -> str:
+        if math.isnan(value):
+            return "-"
+        text = f"{value * (100 if self.percent else 1):{'+' * signed}z.{self.digits}f}"
+        return text + "%" * (self.percent and not signed)
+
+    def interval(self, estimate: float, low: float, high: float, signed: bool = False) -> str:
+        """A difference is signed, and between rates it is in percentage points."""
+        text = self.number(estimate, signed)
+        ends = (self.number(end, signed).rstrip("%") for end in (low, high))
+        return text if math.isnan(low) else f"{text} ({' to '.join(ends)})"
+
+    def intervals(self, table: pd.DataFrame, signed: bool = False) -> list[str]:
+        return [self.interval(a, b, c, signed) for a, b, c in table.to_numpy(float)]
+
+    def gain(self, estimate: float, low: float, high: float) -> str:
+        unit = " percentage points" * self.percent
+        ends = " to ".join(self.number(end, True) for end in (low, high))
+        return f"{self.number(estimate, True)}{unit} (95% interval {ends})"
+
+
+def p_value_text(p_value: float) -> str:
+    return "p < 1e-15" if p_value < 1e-15 else f"p = {p_value:.2g}"
+
+
+def left_out_text(left_out: Mapping[str, int]) -> str:
+    reasons = "; ".join(f"{count:,} ({reason})" for reason, count in left_out.items())
+    return f"Rows left out: {reasons or 'none'}."

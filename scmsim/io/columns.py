@@ -1,0 +1,165 @@
+"""One column of a user's table, read as labels or as numbers."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from scmsim.errors import ScmsimError
+from scmsim.io.numerals import Numerals
+from scmsim.model.domain import Array
+
+if TYPE_CHECKING:
+    from scmsim.io.tables import Sheet
+
+# "None" is not among these: it is a common name for an arm.
+MISSING = {"", "na", "n/a", "n.a.", "nan", "nat", "<na>", "#n/a", "null", ".", "?", "-", "–", "—"}
+_SHORT_NUMBER = re.compile(r"(-?)0*(\d+)(?:[.,](\d\d?))?")
+_TRUTHS = dict.fromkeys(["1", "yes", "y", "true", "t"], 1) | dict.fromkeys(
+    ["0", "no", "n", "false", "f"], 0
+)
+
+
+class Labels(NamedTuple):
+    """`codes` index the other two, and are -1 where the cell is missing."""
+
+    codes: Array
+    keys: list[str]
+    spellings: list[Any]
+
+    @property
+    def values(self) -> list[Any]:
+        """As the table mostly spells them. Whole numbers are ints."""
+        whole = all(re.fullmatch(r"-?\d{1,18}", key) for key in self.keys)
+        return list(map(int, self.keys)) if whole else self.spellings
+
+
+@dataclass(frozen=True)
+class Column:
+    """`codes` index the `distinct` values, and are -1 where the cell is missing."""
+
+    sheet: "Sheet"
+    name: str
+    rows: pd.Index
+    codes: Array
+    distinct: Array
+
+    @classmethod
+    def of(cls, sheet: "Sheet", name: str, cells: pd.Series) -> "Column":
+        codes, found = pd.factorize(cells)
+        distinct = np.asarray(found)
+        if distinct.dtype == object:
+            distinct = pd.Series(distinct, dtype=object).infer_objects().to_numpy()
+        if distinct.dtype.kind not in "biuf":
+            texts = list(map(tidy, found.tolist()))
+            missing = MISSING - {"-"} if "+" in texts else MISSING
+            blank = np.array([text.lower() in missing for text in texts], bool)
+            codes = np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1)[codes]
+            distinct = np.array(texts, object)[~blank]
+        return cls(sheet, name, cells.index, codes.astype(np.int32), distinct)
+
+    @property
+    def missing(self) -> Array:
+        return self.codes < 0
+
+    def only(self, kept: Array) -> "Column":
+        """These rows, and only the values that they hold."""
+        if kept.all():
+            return self
+        codes = self.codes[kept]
+        used = np.bincount(codes + 1, minlength=len(self.distinct) + 1)[1:] > 0
+        codes = np.append(np.cumsum(used) - 1, -1)[codes]
+        distinct = self.distinct[used]
+        return replace(self, rows=self.rows[kept], codes=codes, distinct=distinct)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """Values that differ only in case, spaces or a needless .0 are one label."""
+        merged, keys = pd.factorize(np.array(list(map(key_of, self.distinct.tolist())), object))
+        counts = np.bincount(self.codes + 1, minlength=len(merged) + 1)[1:]
+        usual = np.empty(len(keys), np.int64)
+        by_count = np.argsort(-counts, kind="stable")[::-1]
+        usual[merged[by_count]] = by_count
+        codes = np.append(merged, -1).astype(np.int32)[self.codes]
+        return Labels(codes, keys.tolist(), self.distinct[usual].tolist())
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether most of its cells hold numbers."""
+        if self._numerals is None:
+            return True
+        return bool(
+            2 * self._numerals.valid[self.codes[~self.missing]].sum() > (~self.missing).sum()
+        )
+
+    def numbers(self) -> Array:
+        """NaN where the cell is missing."""
+        if self._numerals is None:
+            values = self.distinct.astype(float)
+        else:
+            values = self._numerals.values(self._decimal_mark(self._numerals))
+        if not np.isfinite(values).all():
+            raise self.complaint(
+                np.isin(self.codes, np.flatnonzero(~np.isfinite(values))),
+                "is not a number. Correct it, or empty the cell if it is unknown",
+            )
+        return np.append(values, np.nan)[self.codes]
+
+    def complaint(self, faulty: Array, reason: str) -> ScmsimError:
+        """An error about the first of the faulty rows."""
+        first, others = int(faulty.argmax()), int(faulty.sum()) - 1
+        value = "" if self.codes[first] < 0 else self.distinct.tolist()[self.codes[first]]
+        more = f" {others:,} more {'row is' if others == 1 else 'rows are'} so." if others else ""
+        return ScmsimError(
+            f"{self.sheet.name}, row {self.rows[first]}, column {self.name!r}: "
+            f"{value!r} {reason}.{more}"
+        )
+
+    @cached_property
+    def _numerals(self) -> Numerals | None:
+        return Numerals(self.distinct) if self.distinct.dtype == object else None
+
+    def _decimal_mark(self, numerals: Numerals) -> str:
+        if not numerals.ambiguous.any():
+            return "."
+        marks = {self.sheet.decimal} if self.sheet.decimal else numerals.marks
+        has_comma = numerals.texts[numerals.ambiguous].str.contains(",").any()
+        if not marks:
+            marks = self.sheet.decimal_marks if has_comma or self.sheet.separator == ";" else {"."}
+        if len(marks) != 1:
+            raise self.complaint(
+                np.append(numerals.ambiguous, False)[self.codes],
+                "may have decimals or thousands. Name the decimal mark with decimal=',' or '.'",
+            )
+        return next(iter(marks))
+
+
+def tidy(value: object) -> str:
+    """Text without stray spaces, or the apostrophe that keeps a formula inert."""
+    text = str(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
+    text = " ".join(text.split())
+    return text[1:] if text[:2] in ("'=", "'@", "'+", "'-") else text
+
+
+def key_of(value: object) -> str:
+    """The form in which two labels are compared."""
+    if type(value) is int:
+        return str(value)
+    key = tidy(value).casefold()
+    if number := _SHORT_NUMBER.fullmatch(key):
+        sign, whole, fraction = number.groups("")
+        return sign + whole + (f".{fraction}" if fraction.strip("0") else "")
+    return key
+
+
+def truths(keys: Iterable[str]) -> list[int] | None:
+    """1 or 0 for each, if all are words for yes and no."""
+    found = [_TRUTHS.get(key, -1) for key in keys]
+    return None if -1 in found else found

@@ -1,0 +1,44 @@
+"""Numbers as people write them: with a decimal point or comma, and marks between thousands."""
+
+import numpy as np
+import pandas as pd
+
+from scmsim.model.domain import Array
+
+_SHAPE = r"[+-]?((\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)({point}\d*)?|{point}\d+)([eE][+-]?\d+)?"
+_WITH_POINT = _SHAPE.format(group="[, ']", point=r"\.")
+_WITH_COMMA = _SHAPE.format(group="[. ']", point=",")
+_UNITS = "%$€£"
+
+
+class Numerals:
+    """Texts, each of which may be a number with a decimal point, with a comma, or either way."""
+
+    def __init__(self, cells: Array | list[str]) -> None:
+        texts = pd.Series(cells, dtype="string[pyarrow]").str.replace("−", "-", regex=False)
+        for unit in _UNITS:
+            if unit in "".join(texts[:1]) and texts.str.contains(unit, regex=False).all():
+                texts = texts.str.replace(unit, "", regex=False).str.strip()
+        self.texts = texts
+        self._point = texts.str.fullmatch(_WITH_POINT).to_numpy(bool)
+        self._comma = texts.str.fullmatch(_WITH_COMMA).to_numpy(bool)
+        self.valid: Array = self._point | self._comma
+        #: Those such as 1,234, whose value depends on the decimal mark.
+        self.ambiguous: Array = (
+            self._point & self._comma & texts.str.contains("[.,]").to_numpy(bool)
+        )
+
+    @property
+    def marks(self) -> set[str]:
+        """The decimal marks that the unambiguous texts show."""
+        shown = {".": self._point & ~self._comma, ",": self._comma & ~self._point}
+        return {mark for mark, shows in shown.items() if shows.any()}
+
+    def values(self, decimal: str) -> Array:
+        """NaN for what is no number. `decimal` settles the ambiguous ones."""
+        by_comma = self._comma & (~self._point | (decimal == ","))
+        found = np.full(len(self.texts), np.nan)
+        for chosen, groups in ((by_comma, "[. ']"), (self.valid & ~by_comma, "[, ']")):
+            plain = self.texts[chosen].str.replace(groups, "", regex=True).str.replace(",", ".")
+            found[chosen] = plain.astype("float64[pyarrow]").to_numpy(float)
+        return found

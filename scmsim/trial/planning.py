@@ -1,0 +1,135 @@
+"""Power against the number of patients and of physicians, by simulating whole trials."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from scmsim.bandit import Bandit
+from scmsim.engine.kernel import compiled
+from scmsim.engine.noise import checked_seed, stream_keys
+from scmsim.engine.program import Block, Program
+from scmsim.errors import ScmsimError, whole_number
+from scmsim.io.progress import progress_bar
+from scmsim.io.trial_table import Covariate, Outcomes
+from scmsim.model.domain import Array
+from scmsim.trial.analysis import FEWEST_PATIENTS
+from scmsim.trial.classes import Grouping
+from scmsim.trial.clustering import learn_classes
+from scmsim.trial.confounding import confounding_test
+from scmsim.trial.data import Trial
+from scmsim.trial.design import HIRCT
+from scmsim.trial.policy import HeldOut
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_PATIENTS = 10**6
+_MEASURES = ("confounding", "gain", "classes")
+
+
+@dataclass(frozen=True, repr=False)
+class Power:
+    """`table` has a row for each size of trial and panel, with shares of the simulated trials."""
+
+    table: pd.DataFrame
+    alpha: float
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+        from scmsim.io.figures import saved
+        from scmsim.trial.plots import power_picture
+
+        return saved(power_picture(self.table, self.alpha), path)
+
+    def __repr__(self) -> str:
+        return str(self.table.to_string(index=False, float_format="{:.3f}".format))
+
+
+def power(
+    bandit: Bandit,
+    patients: int | Iterable[int] = (100, 200, 500, 1000, 2000),
+    physicians: int | Iterable[int] | None = None,
+    *,
+    trials: int = 500,
+    alpha: float = 0.05,
+    allocation: Mapping[Any, float] | None = None,
+    seed: int | None = 0,
+    progress: bool = True,
+) -> Power:
+    """How often `analyze` finds confounding, shows a gain, and gets the classes right.
+
+    Each trial draws its panel of physicians from the bandit's actors, by default all of them. The
+    test is adjusted for the bandit's context.
+    """
+    sizes = _counts(patients, "patients", FEWEST_PATIENTS, MOST_PATIENTS)
+    design, actors = HIRCT(bandit, sizes[-1], allocation=allocation), len(bandit.intents)
+    if not actors:
+        raise ScmsimError("Planning an HI-RCT needs actors. Give the bandit intents=.")
+    what = f"physicians, who are drawn from the scenario's {actors} actors,"
+    panels = _counts(actors if physicians is None else physicians, what, 1, actors)
+    trials, seed = whole_number(trials, "trials", 2, 10**6), checked_seed(seed)
+    if not 1e-4 <= alpha < 1:
+        raise ScmsimError(f"alpha must be at least 0.0001 and below 1, not {alpha!r}.")
+    truth = {name: label for label, names in enumerate(bandit.classes) for name in names}
+    grid, generator = list(itertools.product(sizes, panels)), np.random.default_rng(seed)
+    hits = np.zeros((len(grid), len(_MEASURES)))
+    with progress_bar(trials, progress) as advance:
+        for whole in _simulated(design, trials, seed):
+            order, own_seed = generator.permutation(actors), int(generator.integers(2**63))
+            for row, (size, panel) in zip(hits, grid, strict=True):
+                row += _findings(_part(whole, size, np.sort(order[:panel])), truth, alpha, own_seed)
+            advance(1)
+    table = pd.DataFrame(grid, columns=["patients", "physicians"])
+    for name, share in zip(_MEASURES, hits.T / trials, strict=True):
+        table[name], table[f"{name}_stderr"] = share, np.sqrt(share * (1 - share) / trials)
+    return Power(table, alpha)
+
+
+def _counts(given: int | Iterable[int], what: str, least: int, most: int) -> list[int]:
+    counts = given if isinstance(given, Iterable) else [given]
+    found = sorted({whole_number(count, what, least, most) for count in counts})
+    if not found:
+        raise ScmsimError(f"{what} needs at least one number.")
+    return found
+
+
+def _simulated(design: HIRCT, trials: int, seed: int) -> Iterator[Trial]:
+    bandit, n = design.bandit, design.n
+    rewards, context = bandit._outcome.rewards, bandit._nodes(bandit.context)
+    block = Block(Program([*rewards, *bandit._intents, design._arm, *context], capacity=n))
+    for key in stream_keys(seed, "trial", range(trials)).reshape(-1, 1):
+        block.run(key, 0, n)
+        arm = block[design._arm]
+        values = block.matrix(rewards, np.float64)[arm, np.arange(n)]
+        outcomes = Outcomes(values, bandit._outcome.binary, 1.0, "")
+        intents = np.array([block[node] for node in bandit._intents], np.int16).T
+        covariates = {
+            node.name: Covariate(block[node].astype(float), node.domain.kind == "label")
+            for node in context
+        }
+        yield Trial(list(bandit.arms), arm, outcomes, bandit.intents, intents, covariates)
+
+
+def _part(trial: Trial, size: int, panel: Array) -> Trial:
+    return Trial(
+        trial.arms,
+        trial.arm[:size],
+        replace(trial.outcomes, values=trial.outcomes.values[:size]),
+        tuple(trial.actors[actor] for actor in panel),
+        trial.intents[:size, panel],
+        {name: replace(c, values=c.values[:size]) for name, c in trial.covariates.items()},
+    )
+
+
+def _findings(trial: Trial, truth: Mapping[str, int], alpha: float, seed: int) -> list[bool]:
+    grouping = Grouping(trial.intents, len(trial.arms), learn=compiled(learn_classes))
+    test = confounding_test(trial, grouping, seed, permutations=round(20 / alpha) - 1)
+    gain, _ = HeldOut(trial, grouping.cells[0], seed).gain()
+    true_labels = pd.factorize(np.array([truth[actor] for actor in trial.actors]))[0]
+    return [test.p_value <= alpha, gain.low > 0, bool((true_labels == grouping.labels).all())]

@@ -1,4 +1,4 @@
-"""Trials with known answers, drawn by NumPy alone, for the checks of `scmsim.trial` and its tests."""
+"""Trials with known answers, drawn by NumPy alone, to check `scmsim.trial` against."""
 
 import numpy as np
 import pandas as pd

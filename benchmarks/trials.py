@@ -161,7 +161,7 @@ def size():
             script = PEAK + LARGE.format(path=str(path), actors=actors, covariates=covariates)
             seconds, megabytes = in_new_process(script, {**os.environ, "SCMSIM_CACHE": folder})
             print(
-                f"10^6 patients, 20 actors, covariates {covariates}: {seconds:.1f} s, {megabytes:.0f} MB"
+                f"10^6 patients, 20 actors, given {covariates}: {seconds:.1f} s, {megabytes:.0f} MB"
             )
 
 

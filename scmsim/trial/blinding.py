@@ -89,7 +89,13 @@ def blinded(
     if association(assigned.labels.codes, _binned(sheet.column(patient))) < LEAK:
         warn(f"The order of {patient!r} gives the arm away. Number the patients anew, at random.")
     places = [sheet.position(name) for name in (patient, *show)]
-    return sheet.frame.iloc[:, places].set_axis([patient, *show], axis=1)
+    return sheet.frame.iloc[:, places].set_axis([patient, *show], axis=1).apply(_typed)
+
+
+def _typed(cells: pd.Series) -> pd.Series:
+    """Whole numbers that were read as text become numbers. 007 stays as it is."""
+    whole = cells.dtype == "string" and cells.str.fullmatch(r"0|-?[1-9]\d{0,14}").fillna(False).all()
+    return cells.astype("int64") if whole else cells
 
 
 def association(first: Array, second: Array) -> float:

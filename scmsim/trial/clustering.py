@@ -85,7 +85,8 @@ def _split_test(own_rows: Any, fit_errors: Any) -> Callable[..., bool]:
         one_class = fit_errors(own, totals, arms, np.zeros(size, np.int64), rates, math.inf)
         apart = int(side.sum())
         more_parameters = max(1, arms * (arms - 1) - (apart == 1) - (apart == size - 1))
-        needed = one_class + 0.5 * more_parameters * math.log(max(units, 2.0))
+        # BIC, and a charge for having searched among these actors for the best cut.
+        needed = one_class + 0.5 * more_parameters * math.log(max(units, 2.0)) + 2 * math.log(size)
         if fit_errors(own, totals, arms, side, rates.copy(), needed) >= needed:
             return True
         worst, excess = 0, -1.0

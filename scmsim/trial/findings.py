@@ -151,7 +151,7 @@ def _effects_table(analysis: Analysis, rows: pd.DataFrame, scale: Scale) -> pd.D
     mean = "good outcomes" if scale.percent else "mean"
     columns[mean] = scale.intervals(rows[["mean", "low", "high"]])
     differences = rows[["difference", "difference_low", "difference_high"]]
-    columns[f"less {analysis.arms[0]}"] = scale.intervals(differences, signed=True)
+    columns[f"minus {analysis.arms[0]}"] = scale.intervals(differences, signed=True)
     if kind == "class":
         table = analysis.policy.table
         chosen = dict(zip(table["intent"], table["arm"], strict=True))

@@ -17,6 +17,7 @@ test: .venv/installed-dev
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/bandits.py
 	$(BIN)/python benchmarks/models.py $(NETWORKS)
+	$(BIN)/python benchmarks/nets.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -13,10 +13,10 @@ def peak():
 """
 
 
-def best_times(**rivals):
+def best_times(rounds=ROUNDS, **rivals):
     """Each rival's fastest time, in seconds, after one call to warm it."""
     times = {name: [] for name in rivals}
-    for _ in range(ROUNDS + 1):
+    for _ in range(rounds + 1):
         for name, rival in rivals.items():
             start = time.perf_counter()
             rival()

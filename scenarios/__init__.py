@@ -2,4 +2,6 @@
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["confounded_physicians"])
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__, submodules=["adversarial_patients", "confounded_physicians"]
+)

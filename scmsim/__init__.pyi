@@ -1,5 +1,7 @@
 from . import agents as agents
+from . import attacks as attacks
 from . import draw as draw
+from . import nets as nets
 from . import scenarios as scenarios
 from . import trial as trial
 from .bandit import Agent as Agent

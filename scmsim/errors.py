@@ -3,13 +3,18 @@
 import difflib
 import numbers
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from traceback import walk_stack
 
 
 class ScmsimError(Exception):
     """Base of every error that a user's input causes."""
+
+
+class MissingExtraError(ScmsimError, ImportError):
+    pass
 
 
 class ScmsimWarning(UserWarning):
@@ -22,6 +27,18 @@ def warn(message: str) -> None:
     files = (frame.f_code.co_filename for frame, _ in walk_stack(None))
     inside = next((depth for depth, file in enumerate(files) if not file.startswith(package)), 0)
     warnings.warn(message, ScmsimWarning, stacklevel=inside + 2)
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around the imports of packages that only an extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as missing:
+        raise MissingExtraError(
+            f"This needs {missing.name}, from the {extra!r} extra. In scmsim's folder, run: "
+            f"pip install '.[{extra}]'"
+        ) from None
 
 
 def listing(items: Iterable[object], most: int = 20) -> str:

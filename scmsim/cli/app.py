@@ -77,12 +77,19 @@ def sample(
 @app.command()
 def replicate(
     scenario: Scenario,
-    repetitions: int = 1000,
+    repetitions: Annotated[int | None, Option(help="By default the paper's.")] = None,
     seed: int = 0,
-    threads: Threads = None,
+    threads: int | None = None,
+    quick: Annotated[bool, Option("--quick", help="A smaller run, where there is one.")] = False,
+    data: Annotated[str | None, Option(metavar="FILE", help="The paper's real data.")] = None,
+    out: Annotated[
+        Path | None, Option(help="The folder for any pictures. By default results/NAME.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Print our figures beside a paper's."""
     from scmsim.cli import simulate
 
-    simulate.replicate(scenario, repetitions, seed, threads, json)
+    given = {"repetitions": repetitions, "threads": threads, "quick": quick or None, "data": data}
+    arguments = {name: value for name, value in given.items() if value is not None}
+    simulate.replicate(scenario, {"seed": seed, **arguments}, out, json)

@@ -20,7 +20,9 @@ def print_json(document: Any) -> None:
 def _number(value: float) -> str:
     if abs(value) >= 10:
         return f"{value:.2f}"
-    return f"{value:.3f}" if abs(value) >= 0.001 or value == 0 else f"{value:.1e}"
+    if abs(value) >= 0.1 or value == 0:
+        return f"{value:.3f}"
+    return f"{value:.4f}" if abs(value) >= 0.0002 else f"{value:.1e}"
 
 
 def _plain(item: Any) -> Any:

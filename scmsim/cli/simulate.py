@@ -4,6 +4,9 @@ import inspect
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from scmsim import Bandit, Study
 from scmsim.cli.output import print_json, print_table
@@ -18,7 +21,7 @@ def list_scenarios(json: bool) -> None:
     listed = {}
     for name in built_in_names():
         module = Scenario(name).module
-        parameters = inspect.signature(module.study).parameters
+        parameters = inspect.signature(getattr(module, "study", None) or module.world).parameters
         defaults = {key: parameter.default for key, parameter in parameters.items()}
         listed[name] = {"description": str(module.__doc__).strip(), "parameters": defaults}
         if not json:
@@ -59,14 +62,22 @@ def run(
     print(f"Wrote summary.csv, curves.csv and regret.png to {folder}", file=sys.stderr)
 
 
-def replicate(reference: str, repetitions: int, seed: int, threads: int | None, json: bool) -> None:
-    arguments = {"repetitions": repetitions, "seed": seed, "threads": threads}
-    tables = Scenario(reference).call("replicate", dict, arguments)
+def replicate(reference: str, arguments: Mapping[str, Any], out: Path | None, json: bool) -> None:
+    scenario = Scenario(reference)
+    folder = out or Path("results", scenario.name)
+    writable_folder(folder if out else Path())
+    found = scenario.call("replicate", dict, arguments)
+    tables = {title: item for title, item in found.items() if isinstance(item, pd.DataFrame)}
     if json:
         print_json(tables)
     else:
         for title, table in tables.items():
             print_table(title, table)
+    for name in sorted(found.keys() - tables.keys()):
+        from scmsim.io.figures import saved
+
+        saved(found[name], folder / f"{name}.png")
+        print(f"Wrote {folder / name}.png", file=sys.stderr)
 
 
 def _describe(bandit: Bandit) -> None:

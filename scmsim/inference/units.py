@@ -34,7 +34,7 @@ def unit_counterfactuals(
         raise ScmsimError(
             f"{len(data):,} rows × {draws:,} draws is over {MOST_ROWS:,}. Split the rows."
         )
-    observed, present = _observed_columns(world, data)
+    observed, present = observed_columns(world, data)
     columns: list[Array] = [np.empty(len(data) * draws, node.dtype) for node in outputs.values()]
     sampler = _Sampler(list(outputs.values()), candidates, seed, data.index)
     patterns = (
@@ -120,7 +120,7 @@ class _Sampler:
         return repr(self._index[[row]].tolist()[0])
 
 
-def _observed_columns(world: World, data: pd.DataFrame) -> tuple[dict[Node, Array], Array]:
+def observed_columns(world: World, data: pd.DataFrame) -> tuple[dict[Node, Array], Array]:
     """Each column as codes or numbers, and which cells hold a value."""
     if not isinstance(data, pd.DataFrame) or not len(data.columns):
         raise ScmsimError(

@@ -94,7 +94,9 @@ def blinded(
 
 def _typed(cells: pd.Series) -> pd.Series:
     """Whole numbers that were read as text become numbers. 007 stays as it is."""
-    whole = cells.dtype == "string" and cells.str.fullmatch(r"0|-?[1-9]\d{0,14}").fillna(False).all()
+    whole = (
+        cells.dtype == "string" and cells.str.fullmatch(r"0|-?[1-9]\d{0,14}").fillna(False).all()
+    )
     return cells.astype("int64") if whole else cells
 
 

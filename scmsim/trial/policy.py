@@ -1,7 +1,8 @@
 """The HI-RDC policy (Definition 4.4), and its value on patients that it has not seen.
 
 Each fold is scored by the policy of the earlier folds alone. The scores then form a martingale,
-so their interval holds even when the arms tie, which ordinary cross-validation's does not.
+so their interval holds even when the arms tie, which ordinary cross-validation's does not. The
+final policy knows more than those did, so the interval is stretched by what that seems to be worth.
 """
 
 from dataclasses import dataclass
@@ -71,28 +72,34 @@ class HeldOut:
         self._correction = residual / self._shares[self._arm]
         self._one_surprise = float(np.mean(self._correction**2))
         self._policy = self._scores(self._chosen)
+        cells = cell[ends[0] :]
+        self._policy_lag = shrunk[cells, self.final_arms[cells]] - shrunk[cells, self._chosen]
+        self._single_lag = float(np.mean(overall.max() - overall[self._single]))
 
     def value(self) -> Interval:
-        estimate, *ends = (self._sign * end for end in self._interval(self._policy))
+        estimate, *ends = (
+            self._sign * end for end in self._interval(self._policy, self._policy_lag)
+        )
         return Interval(estimate, min(ends), max(ends))
 
     def gain(self, arms: Array | None = None) -> tuple[Interval, int]:
         """Over giving these arms (-1: leave the patient out), or else the best single arm."""
-        arms = self._single if arms is None else arms[self.patients]
+        arms, lag = (self._single, self._single_lag) if arms is None else (arms[self.patients], 0)
         differences = (self._policy - self._scores(arms))[arms >= 0]
-        return self._interval(differences), len(differences)
+        estimate, low, high = self._interval(differences, self._policy_lag[arms >= 0])
+        return Interval(estimate, low - lag, high), len(differences)
 
     def _scores(self, arms: Array) -> Array:
         return self._means[self._everyone, arms] + (arms == self._arm) * self._correction  # type: ignore[no-any-return]
 
-    def _interval(self, scores: Array) -> Interval:
+    def _interval(self, scores: Array, lags: Array) -> Interval:
         count = len(scores)
         if count < 2:
             return Interval(np.nan, np.nan, np.nan)
         # Policies that seldom differ have few scores that are not 0, too few to show their spread.
         stderr = np.sqrt((scores.var() * count + 2 * self._one_surprise) / (count * (count - 1)))
         mean, reach = float(scores.mean()), float(scipy.special.stdtrit(count - 1, 0.975) * stderr)
-        return Interval(mean, mean - reach, mean + reach)
+        return Interval(mean, mean - reach, mean + reach + float(lags.mean()))
 
 
 def learn_policy(trial: Trial, grouping: Grouping, seed: int) -> Policy:

@@ -1,0 +1,128 @@
+"""The smallest change that flips a prediction (Definition 1) or forces a decision (Table 1)."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from scmsim import ScmsimError
+from scmsim.errors import require_known, whole_number
+from scmsim.nets import Batch, Patients
+from scmsim.nets.metrics import SCENARIOS
+
+from .attack import in_parts
+from .ball import Ball
+from .probe import Probe
+from .region import Limits, Region
+
+#: From a model's scores to [..., condition]. The goal is met where all of them are above 0.
+Margins = Callable[[Tensor], Tensor]
+
+_HALVINGS = 10
+_SHARPNESS = 8.0
+# Models round differently in other batches, and a change must survive that.
+_CLEARLY = 1e-5
+
+
+class Changes(NamedTuple):
+    """`size` is a share of the budget. Where none was `found` it is infinite, and x stays."""
+
+    patients: Patients
+    size: NDArray[np.float64]
+    found: NDArray[np.bool_]
+
+
+def smallest_change(
+    model: Any,
+    patients: Patients,
+    region: Region | float,
+    *,
+    arm: int | None = None,
+    decision: str | None = None,
+    steps: int = 20,
+    outputs: str | None = None,
+) -> Changes:
+    """The smallest change found in `region` after which the model gets an outcome wrong.
+
+    That is the observed outcome, or the potential one of `arm`. With `decision`, "A" to "D", the
+    goal is that scenario instead. A patient who meets the goal already has the size 0.
+    """
+    probe, steps = Probe(model, outputs, bool(patients.binary)), whole_number(steps, "steps")
+    if not probe.binary:
+        raise ScmsimError("Predictions can flip only for a binary outcome.")
+    if arm not in (None, 0, 1) or (arm is not None and decision is not None):
+        raise ScmsimError("Give arm=0, arm=1 or a decision=, and only one of them.")
+    if decision is not None:
+        require_known(decision, SCENARIOS, "decision")
+    limits = (region if isinstance(region, Region) else Region(region))._limits(patients.features)
+    with probe.evaluating():
+        parts = [
+            search(probe, batch.x, limits, _margins(batch, arm, decision), steps)
+            for batch in in_parts(patients)
+        ]
+    points, sizes = zip(*parts, strict=True)
+    size = torch.cat(sizes, dim=-1).numpy()
+    return Changes(patients.moved(torch.cat(points, dim=-2).numpy()), size, np.isfinite(size))
+
+
+def search(
+    probe: Probe, x: Tensor, limits: Limits, margins: Margins, steps: int
+) -> tuple[Tensor, Tensor]:
+    """Bisects each patient's budget. Returns the changed patients, and the changes' sizes."""
+    whole, best = Ball(limits, x), x
+    size = torch.where((margins(probe(x)) > 0).all(dim=-1), 0, torch.inf).to(x)
+    failed, scale = torch.zeros_like(size), torch.ones_like(size)
+    for _ in range(_HALVINGS + 1):
+        ball, point = Ball(limits, x, scale[..., None]), x
+        for step in range(steps):
+            gradient = probe.gradient(point, partial(_weakest, margins))
+            point = ball.stepped(point, gradient, 2 / (step + 2))
+            candidate = ball.rounded(point)
+            met, length = (margins(probe(candidate)) > _CLEARLY).all(dim=-1), whole.size(candidate)
+            better = met & (length < size)
+            best, size = (
+                torch.where(better[..., None], candidate, best),
+                torch.where(better, length, size),
+            )
+        failed = torch.where(size > scale * (1 + 1e-9), scale, torch.minimum(failed, size))
+        if not (size.isfinite() & (size > 0)).any():
+            break
+        scale = (failed + size.clamp(max=1)) / 2
+    return _without_needless_changes(probe, x, best, margins, whole, size)
+
+
+def _without_needless_changes(
+    probe: Probe, x: Tensor, best: Tensor, margins: Margins, whole: Ball, size: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Put each feature back where the goal is met without it."""
+    for features in whole.parts():
+        candidate = best.clone()
+        candidate[..., features] = x[..., features]
+        met = (margins(probe(candidate)) > _CLEARLY).all(dim=-1, keepdim=True)
+        best = torch.where(met, candidate, best)
+    return best, torch.where(size.isfinite(), whole.size(best), size)
+
+
+def _weakest(margins: Margins, scores: Tensor) -> Tensor:
+    """A soft minimum. A hard one would zigzag between two conditions."""
+    return -(-_SHARPNESS * margins(scores)).logsumexp(dim=-1)
+
+
+def _margins(batch: Batch, arm: int | None, decision: str | None) -> Margins:
+    if decision is not None:
+        signs = batch.x.new_tensor(SCENARIOS[decision][0]) * 2 - 1
+        return lambda scores: scores * signs
+    head = batch.treatment if arm is None else torch.full_like(batch.treatment, arm)
+    if batch.potential is None and (head != batch.treatment).any():
+        raise ScmsimError(f"Some patients' outcome under arm {arm} is unknown. Leave arm= out.")
+    index = head.long()[..., None]
+    outcome = (
+        batch.outcome[..., None]
+        if arm is None or batch.potential is None
+        else batch.potential.gather(-1, index)
+    )
+    return lambda scores: scores.gather(-1, index) * (1 - 2 * outcome)

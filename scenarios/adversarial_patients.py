@@ -1,0 +1,155 @@
+"""The simulated trials of Papangelou et al. 2018, for counterfactual nets and attacks on them."""
+
+import math
+import os
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from scmsim import SCM, Bernoulli, Equation, Linear, Normal, ScmsimError, Table, many
+from scmsim.errors import require_known, whole_number
+from scmsim.io.tables import read_table
+from scmsim.nets import Patients, simulate_patients
+
+PREDICTIVE = {"SM1": ["X1", "X2"], "SM2": ["X3", "X4"]}
+IHDP_CONTINUOUS = ["bw", "b.head", "preterm", "birth.o", "nnhealth", "momage"]
+IHDP_BINARY = ["sex", "twin", "b.marr", "mom.lths", "mom.hs", "mom.scoll", "cig", "first", "booze"]
+IHDP_BINARY += ["drugs", "work.dur", "prenatal", "ark", "ein", "har", "mia", "pen", "tex", "was"]
+
+_HIDDEN = ["Y0", "Y1"]
+
+
+def world(
+    model: Literal["SM1", "SM2"] = "SM1",
+    strength: float = 2.0,
+    cut: float = 0.545,
+    features: int = 15,
+    treated: float = 0.5,
+    coupling: Literal["independent", "monotone"] = "independent",
+) -> SCM:
+    """Treatment T adds `strength` (the paper's λ) to the log odds of Y within the subgroup S."""
+    require_known(model, PREDICTIVE, "model")
+    require_known(coupling, ("independent", "monotone"), "coupling")
+    first, second = PREDICTIVE[model]
+    equations = {
+        **many("X", whole_number(features, "features", 7), Normal(0, 1)),
+        "T": Bernoulli(treated),
+        "S": Equation([first, second], lambda a, b: a < cut and b > -cut, values=[0, 1]),
+        "baseline": lambda X1, X2, X7: -1 + 0.5 * (X1 + X2 - X7 + X2 * X7),
+        "boost": lambda S: strength * S,
+    }
+    if coupling == "monotone":
+        equations["Y"] = Bernoulli(lambda baseline, boost, T: _expit(baseline + boost * T))
+    else:
+        equations["Y0"] = Bernoulli(lambda baseline: _expit(baseline))
+        equations["Y1"] = Bernoulli(lambda baseline, boost: _expit(baseline + boost))
+        equations["Y"] = lambda T, Y0, Y1: Y1 if T else Y0
+    return SCM(
+        equations, [name for name in ("S", "baseline", "boost", *_HIDDEN) if name in equations]
+    )
+
+
+def patients(
+    n: int = 2000, realisations: int | None = None, seed: int = 0, **settings: Any
+) -> Patients:
+    """Patients of `world(**settings)`."""
+    roles: dict[str, Any] = {"treatment": "T", "outcome": "Y", "subgroup": "S"}
+    return simulate_patients(world(**settings), **roles, n=n, realisations=realisations, seed=seed)
+
+
+def ihdp(
+    path: str | os.PathLike[str], realisations: int = 1, seed: int = 0, *, binary: bool = True
+) -> Patients:
+    """The real children and arms of the IHDP, with outcomes from Hill's response surface B.
+
+    A binary outcome is whether the score is above its own arm's median.
+    """
+    names = [*IHDP_CONTINUOUS, *IHDP_BINARY]
+    sheet = read_table(path, ["treat", *names])
+    columns = {name: sheet.column(name) for name in ("treat", *names)}
+    for column in columns.values():
+        if column.missing.any():
+            raise column.complaint(column.missing, "is missing. Use the complete file")
+    table = pd.DataFrame({name: column.numbers() for name, column in columns.items()})
+    table["first"] = 1.0 * (table["first"] == table["first"].max())
+    if set(table["treat"]) != {0, 1}:
+        raise ScmsimError(f"The column 'treat' of {path} must hold 0 and 1.")
+    children = _children(table)
+    generators = np.random.default_rng(seed).spawn(whole_number(realisations, "realisations"))
+    worlds = [_surface_b(children, table, generator, binary) for generator in generators]
+    rows = pd.DataFrame({"child": range(len(table))})
+    return simulate_patients(
+        worlds, treatment="treat", outcome="Y", features=names, rows=rows, seed=seed
+    )
+
+
+def replicate(
+    repetitions: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    quick: bool = False,
+    data: str | None = None,
+) -> dict[str, Any]:
+    """The paper's claims, each tested, and its figures. `data` is the IHDP file, for Figure 5."""
+    from ._patients.replication import replication
+
+    return replication(repetitions, seed, threads, quick, data)
+
+
+def _expit(logit: float) -> float:
+    return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def _above_zero(mean: float) -> float:
+    return 0.5 * math.erfc(-mean / math.sqrt(2))
+
+
+def _children(table: pd.DataFrame) -> SCM:
+    """A unit is one of the real children, picked at random."""
+
+    def of_child(values: NDArray[Any]) -> Any:
+        return lambda child: values[child]
+
+    columns = {name: of_child(column.to_numpy()) for name, column in table.items()}
+    columns["treat"] = of_child(table["treat"].to_numpy(int))
+    return SCM({"child": Table([], np.full(len(table), 1 / len(table))), **columns}, ["child"])
+
+
+def _surface_b(
+    children: SCM, table: pd.DataFrame, generator: np.random.Generator, binary: bool
+) -> SCM:
+    x = table.drop(columns="treat")
+    continuous = x.columns.isin(IHDP_CONTINUOUS)
+    centre, spread = np.where(continuous, x.mean(), 0), np.where(continuous, x.std(), 1)
+    slopes = generator.choice([0, 0.1, 0.2, 0.3, 0.4], x.shape[1], p=[0.6, 0.1, 0.1, 0.1, 0.1])
+    intercept = generator.choice(np.linspace(-1, 1, 9)) - slopes @ (centre / spread)
+    linear, shift = x.to_numpy() @ (slopes / spread) + intercept, 0.5 * slopes.sum()
+    control = np.exp(linear + shift)
+    omega = (linear - control)[table["treat"] == 1].mean() - 4
+    cuts = (_median(control), _median(linear - omega)) if binary else (0.0, 0.0)
+    equations: dict[str, Any] = {
+        "log_mu0": Linear(dict(zip(x.columns, slopes / spread, strict=True)), intercept + shift),
+        "mu0": lambda log_mu0: math.exp(log_mu0),
+        "margin0": Linear({"mu0": 1}, -cuts[0]),
+        "margin1": Linear({"log_mu0": 1}, -shift - omega - cuts[1]),
+    }
+    for arm in "01":
+        mean = f"margin{arm}"
+        equations[f"Y{arm}"] = (
+            Bernoulli(Equation([mean], _above_zero)) if binary else Normal(Linear({mean: 1}), 1)
+        )
+    hidden = list(equations)
+    equations["Y"] = lambda treat, Y0, Y1: Y1 if treat else Y0
+    return children.extend(equations, hidden)
+
+
+def _median(means: NDArray[Any]) -> float:
+    """Of these means with N(0, 1) noise added."""
+    from scipy.optimize import brentq
+    from scipy.special import ndtr
+
+    return float(
+        brentq(lambda cut: ndtr(means - cut).mean() - 0.5, means.min() - 1, means.max() + 1)
+    )

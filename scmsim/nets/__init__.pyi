@@ -1,0 +1,9 @@
+from .batch import Batch as Batch
+from .fitting import fit_net as fit_net
+from .metrics import decisions as decisions
+from .metrics import evaluate as evaluate
+from .metrics import predictive_strength as predictive_strength
+from .metrics import subgroup_curve as subgroup_curve
+from .net import CounterfactualNet as CounterfactualNet
+from .patients import Patients as Patients
+from .simulation import simulate_patients as simulate_patients

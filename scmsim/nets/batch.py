@@ -1,0 +1,80 @@
+"""Patients as tensors, which is how nets and attacks see them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from scmsim.engine.noise import address
+from scmsim.errors import needing_extra
+from scmsim.nets.patients import Patients, interleaved
+
+with needing_extra("nets"):
+    import torch
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The arrays of `Patients`. `neighbour_outcome` is there only if an attack asks for it."""
+
+    x: Tensor
+    treatment: Tensor
+    outcome: Tensor
+    potential: Tensor | None = None
+    neighbour_outcome: Tensor | None = None
+    features: Sequence[str] = ()
+    binary: bool = True
+
+    @classmethod
+    def of(cls, patients: Patients, neighbours: bool = False) -> "Batch":
+        arrays = [patients.x, patients.treatment, patients.outcome, patients.potential]
+        arrays.append(patients.neighbour_outcome if neighbours else None)
+        tensors: list[Any] = [None if array is None else torch.tensor(array) for array in arrays]
+        return replace(cls(*tensors), features=patients.features, binary=bool(patients.binary))
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        changed: dict[str, Any] = {
+            name: function(v) for name, v in values.items() if isinstance(v, Tensor)
+        }
+        return replace(self, **changed)
+
+    def to(self, *arguments: Any, **settings: Any) -> "Batch":
+        return self.map(lambda tensor: tensor.to(*arguments, **settings))
+
+
+class Batches:
+    """All realisations side by side, each shuffled by its own seed. None is no shuffling.
+
+    Every batch has the arms in proportion, with the controls first.
+    """
+
+    def __init__(self, patients: Patients, size: int, seed: int | None, neighbours: bool = False):
+        whole = Batch.of(patients, neighbours)
+        self._whole = whole if patients.x.ndim == 3 else whole.map(lambda tensor: tensor[None])
+        self._arms, self._size = patients._stacked(patients.treatment), size
+        self._generators = [
+            np.random.default_rng(address(seed, "batches", number))
+            for number in patients.realisations
+            if seed is not None
+        ]
+
+    def __len__(self) -> int:
+        return len(range(0, self._arms.shape[1], self._size))
+
+    def __iter__(self) -> Iterator[Batch]:
+        count, n = self._arms.shape
+        order = np.tile(np.arange(n), (count, 1))
+        for row, arm, generator in zip(order, self._arms, self._generators, strict=False):
+            row[:] = interleaved(arm, generator)
+        flat = self._whole.map(lambda tensor: tensor.flatten(0, 1))
+        for start in range(0, n, self._size):
+            rows = order[:, start : start + self._size] + n * np.arange(count)[:, None]
+            rows = np.take_along_axis(rows, self._arms.ravel()[rows].argsort(kind="stable"), 1)
+            yield _gathered(flat, torch.from_numpy(rows))
+
+
+def _gathered(flat: Batch, rows: Tensor) -> Batch:
+    return flat.map(lambda tensor: tensor.index_select(0, rows.ravel()).unflatten(0, rows.shape))

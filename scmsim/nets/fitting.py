@@ -1,0 +1,60 @@
+"""Train a net with a Trainer that prints nothing and writes nothing."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from scmsim.errors import whole_number
+from scmsim.nets.net import CounterfactualNet
+from scmsim.nets.patients import Patients
+
+
+def fit_net(
+    train: Patients,
+    validation: Patients | None = None,
+    *,
+    epochs: int = 200,
+    batch_size: int = 100,
+    accelerator: str = "auto",
+    **settings: Any,
+) -> CounterfactualNet:
+    """A net for each realisation, on the CPU once trained. Takes `CounterfactualNet`'s settings.
+
+    With `validation`, each stops on its own and keeps its best weights.
+    """
+    from pytorch_lightning import Trainer
+
+    settings = {"binary": train.binary} | settings
+    net = CounterfactualNet(len(train.features), train.realisations, **settings)
+    with _quietly():
+        trainer = Trainer(
+            accelerator=accelerator,
+            devices=1,
+            max_epochs=whole_number(epochs, "epochs"),
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            num_sanity_val_steps=0,
+            limit_val_batches=0 if validation is None else None,
+        )
+        trainer.fit(net, *net.loaders(train, validation, batch_size))
+    net.trainer = None
+    return net.cpu().eval()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

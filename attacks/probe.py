@@ -51,8 +51,8 @@ class Probe:
     def __call__(self, x: Tensor) -> Tensor:
         return self._scores(self._raw(x).to(x.device).double())
 
-    def gradient(self, x: Tensor, loss: Loss) -> Tensor:
-        """Each patient's direction of steepest ascent, of any length."""
+    def gradient(self, x: Tensor, loss: Loss, true_length: bool = False) -> Tensor:
+        """Each patient's steepest ascent. At its true length it may round to 0."""
         with torch.enable_grad():
             point = x.detach().clone().requires_grad_()
             with _SlopedSigmoids() if self._kind == "probabilities" else nullcontext():
@@ -64,9 +64,11 @@ class Probe:
             (slopes,) = torch.autograd.grad(loss(scores).sum(), scores)
             if self._kind == "probabilities":
                 slopes = slopes * (2 + 2 * scores.detach().cosh())
-            slopes = slopes / slopes.abs().amax(dim=-1, keepdim=True).clamp(min=1e-300)
-            (gradient,) = torch.autograd.grad(raw, point, slopes.to(raw), materialize_grads=True)
-        return gradient.nan_to_num(0)
+            size = slopes.abs().amax(dim=-1, keepdim=True).clamp(min=1e-300)
+            (gradient,) = torch.autograd.grad(
+                raw, point, (slopes / size).to(raw), materialize_grads=True
+            )
+        return gradient.nan_to_num(0) * (size.to(x) if true_length else 1)
 
     def _raw(self, x: Tensor) -> Tensor:
         raw = self._model(x if self._like is None else x.to(self._like))

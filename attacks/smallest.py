@@ -1,7 +1,6 @@
 """The smallest change that flips a prediction (Definition 1) or forces a decision (Table 1)."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +18,10 @@ from .ball import Ball
 from .probe import Probe
 from .region import Limits, Region
 
-#: From a model's scores to [..., condition]. The goal is met where all of them are above 0.
+#: From a model's scores to [..., condition], one or two. The goal is met where all are above 0.
 Margins = Callable[[Tensor], Tensor]
 
 _HALVINGS = 10
-_SHARPNESS = 8.0
 # Models round differently in other batches, and a change must survive that.
 _CLEARLY = 1e-5
 
@@ -79,8 +77,7 @@ def search(
     for _ in range(_HALVINGS + 1):
         ball, point = Ball(limits, x, scale[..., None]), x
         for step in range(steps):
-            gradient = probe.gradient(point, partial(_weakest, margins))
-            point = ball.stepped(point, gradient, 2 / (step + 2))
+            point = _step(probe, ball, point, margins, 2 / (step + 2))
             candidate = ball.rounded(point)
             met, length = (margins(probe(candidate)) > _CLEARLY).all(dim=-1), whole.size(candidate)
             better = met & (length < size)
@@ -107,9 +104,25 @@ def _without_needless_changes(
     return best, torch.where(size.isfinite(), whole.size(best), size)
 
 
-def _weakest(margins: Margins, scores: Tensor) -> Tensor:
-    """A soft minimum. A hard one would zigzag between two conditions."""
-    return -(-_SHARPNESS * margins(scores)).logsumexp(dim=-1)
+def _step(probe: Probe, ball: Ball, point: Tensor, margins: Margins, share: float) -> Tensor:
+    """Raises the weaker margin most, to first order. Its own gradient alone would zigzag."""
+    if margins(point.new_zeros((*point.shape[:-1], 2))).shape[-1] == 1:
+        return ball.stepped(point, probe.gradient(point, margins), share)
+    first = probe.gradient(point, lambda scores: margins(scores)[..., 0], true_length=True)
+    second = probe.gradient(point, lambda scores: margins(scores)[..., 1], true_length=True)
+    gap = margins(probe(point)).diff()
+
+    def tried(weight: Tensor) -> tuple[Tensor, Tensor]:
+        """The step for a blend of the two, and by how much the second margin then leads."""
+        moved = ball.stepped(point, first.lerp(second, weight), share)
+        return moved, gap + ((second - first) * (moved - point)).sum(dim=-1, keepdim=True)
+
+    weight, width = torch.zeros_like(gap), 1.0
+    for _ in range(_HALVINGS):
+        width /= 2
+        weight += width * (tried(weight + width)[1] < 0)
+    (low, behind), (high, ahead) = tried(weight), tried(weight + width)
+    return low.lerp(high, (behind / (behind - ahead)).nan_to_num(0).clamp(0, 1))
 
 
 def _margins(batch: Batch, arm: int | None, decision: str | None) -> Margins:

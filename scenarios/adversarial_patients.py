@@ -135,14 +135,17 @@ def _surface_b(
         "margin0": Linear({"mu0": 1}, -cuts[0]),
         "margin1": Linear({"log_mu0": 1}, -shift - omega - cuts[1]),
     }
-    for arm in "01":
-        mean = f"margin{arm}"
-        equations[f"Y{arm}"] = (
-            Bernoulli(Equation([mean], _above_zero)) if binary else Normal(Linear({mean: 1}), 1)
-        )
-    hidden = list(equations)
-    equations["Y"] = lambda treat, Y0, Y1: Y1 if treat else Y0
-    return children.extend(equations, hidden)
+    if binary:
+        equations |= {f"Y{arm}": Bernoulli(Equation([f"margin{arm}"], _above_zero)) for arm in "01"}
+        outcome: Any = lambda treat, Y0, Y1: Y1 if treat else Y0  # noqa: E731
+    else:  # As a sum, with each arm's own noise switched on by its SD, Y has an exact mean.
+        equations |= {
+            "mean": lambda treat, margin0, margin1: margin1 if treat else margin0,
+            "noise0": Normal(0, Linear({"treat": -1}, 1)),
+            "noise1": Normal(0, Linear({"treat": 1})),
+        }
+        outcome = Linear({"mean": 1, "noise0": 1, "noise1": 1})
+    return children.extend({**equations, "Y": outcome}, list(equations))
 
 
 def _median(means: NDArray[Any]) -> float:

@@ -1,4 +1,4 @@
-"""Figures 2 and 3 on a trained net, in the plane of X1 and X2 with the other features at 0."""
+"""Figures 2 and 3 on a trained net, in the plane of X1 and X2."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from scmsim.io.figures import COLOURS, Picture
 from scmsim.nets import CounterfactualNet, Patients
 
 _REACH = 3.0
+# With X7 at 0, the control head's boundary lies beyond nearly every patient.
+_X7 = -1.0
 _HEADS = (("control", COLOURS[1], "--"), ("treated", COLOURS[0], "-"))
 
 
@@ -16,6 +18,7 @@ def directions_picture(net: CounterfactualNet, features: int) -> Picture:
     axis = np.linspace(-_REACH, _REACH, 121)
     x = np.zeros((len(axis) ** 2, features))
     x[:, :2] = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+    x[:, 6] = _X7
     chances = net.predict(x)
     # The most typical patient whom the net puts between its two boundaries.
     margin = np.minimum(chances[:, 1] - 0.5, 0.5 - chances[:, 0])
@@ -48,6 +51,7 @@ def directions_picture(net: CounterfactualNet, features: int) -> Picture:
     lines = [axes.plot([], [], line, color=colour)[0] for _, colour, line in _HEADS]
     names = [f"The {name} head's boundary" for name, _, _ in _HEADS]
     figure.legend(lines, names, loc="outside lower center", ncols=2, frameon=False)
+    figure.suptitle(f"A net trained on SM1, at X7 = {_X7:g} with the other features at 0")
     return figure
 
 

@@ -59,7 +59,7 @@ def subgroups_picture(results: Mapping[str, Simulated]) -> Picture:
     for axes, (model, result) in zip(figure.subplots(1, 2), results.items(), strict=True):
         _rates(axes, result, "frozen attack", model)
     title = f"Figure 6: attacks at θ = {ATTACK_THETA}, predictive features frozen"
-    return _finished(figure, title, result)
+    return _finished(figure, title, result, "no attack")
 
 
 def training_picture(results: Mapping[str, Simulated]) -> Picture:
@@ -107,8 +107,9 @@ def _count(result: Simulated) -> int:
     return len(result.at("training", PLAIN, 0))
 
 
-def _finished(figure: Picture, title: str, result: Simulated) -> Picture:
+def _finished(figure: Picture, title: str, result: Simulated, plain: str = PLAIN) -> Picture:
     figure.suptitle(f"{title} ({_count(result):,} realisations, 95% bands)")
     handles, names = figure.axes[-1].get_legend_handles_labels()
+    names = [plain if name == PLAIN else name for name in names]
     figure.legend(handles, names, loc="outside right center", frameon=False)
     return figure

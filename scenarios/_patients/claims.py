@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 from scipy.special import stdtrit
 
-from .experiments import ATTACK_THETA, IHDP_THETAS, PLAIN, TRAINING_THETA, Simulated
+from .results import ATTACK_THETA, IHDP_THETAS, PLAIN, TRAINING_THETA, Simulated
 
 Claims = Iterator[tuple[str, pd.Series]]
 

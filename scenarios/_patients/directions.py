@@ -6,19 +6,23 @@ import numpy as np
 
 from scmsim.attacks import ITE, Attack, ControlModel, Joint, Region, TreatmentModel
 from scmsim.io.figures import COLOURS, Picture
-from scmsim.nets import CounterfactualNet, Patients
+from scmsim.nets import Patients, fit_net
+
+from ..adversarial_patients import patients
 
 _REACH = 3.0
-# With X7 at 0, the control head's boundary lies beyond nearly every patient.
-_X7 = -1.0
+# With the paper's 1,000 training rows, the control head seldom reaches 0.5 in this plane.
+_ROWS = 10_000
+_ARROWS = ("k", "tab:red", "tab:purple")
 _HEADS = (("control", COLOURS[1], "--"), ("treated", COLOURS[0], "-"))
 
 
-def directions_picture(net: CounterfactualNet, features: int) -> Picture:
+def directions_picture(seed: int) -> Picture:
+    train, validation = patients(2 * _ROWS, seed=seed).split(0.5, 0.5, seed=seed)
+    net = fit_net(train, validation, batch_size=500, patience=5, seed=seed)
     axis = np.linspace(-_REACH, _REACH, 121)
-    x = np.zeros((len(axis) ** 2, features))
+    x = np.zeros((len(axis) ** 2, len(train.features)))
     x[:, :2] = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
-    x[:, 6] = _X7
     chances = net.predict(x)
     # The most typical patient whom the net puts between its two boundaries.
     margin = np.minimum(chances[:, 1] - 0.5, 0.5 - chances[:, 0])
@@ -44,20 +48,19 @@ def directions_picture(net: CounterfactualNet, features: int) -> Picture:
         for surface, (_, colour, line) in zip(surfaces, _HEADS, strict=True):
             axes.contour(axis, axis, surface, [0.5], colors=colour, linestyles=line)
         one = Patients([patient], [1], [y1], potential=[[y0, y1]])  # type: ignore[arg-type]
-        for name, attack in attacks.items():
-            _arrow(axes, patient[:2], attack(net, one).x[0, :2], name)
+        for (name, attack), colour in zip(attacks.items(), _ARROWS, strict=False):
+            _arrow(axes, patient[:2], attack(net, one).x[0, :2], name, colour)
+        axes.legend(loc="lower left", title="Direction")
         axes.set(title=f"{title}\ny0 = {y0}, y1 = {y1}", xlabel="X1", ylabel="X2", aspect="equal")
     figure.colorbar(shading, ax=figure.axes, label="Estimated effect", shrink=0.8)
     lines = [axes.plot([], [], line, color=colour)[0] for _, colour, line in _HEADS]
     names = [f"The {name} head's boundary" for name, _, _ in _HEADS]
     figure.legend(lines, names, loc="outside lower center", ncols=2, frameon=False)
-    figure.suptitle(f"A net trained on SM1, at X7 = {_X7:g} with the other features at 0")
+    figure.suptitle(f"A net trained on {_ROWS:,} patients of SM1, with the other features at 0")
     return figure
 
 
-def _arrow(axes: Any, start: Any, end: Any, name: str) -> None:
+def _arrow(axes: Any, start: Any, end: Any, name: str, colour: str) -> None:
+    axes.plot([], [], color=colour, label=name)
     axes.plot(*start, "ko", markersize=4)
-    axes.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": "k", "shrinkB": 0})
-    across, up = end - start
-    side = "left" if across > 0.3 else "right" if across < -0.3 else "center"
-    axes.text(*(end + 0.08 * (end - start)), name, ha=side, va="bottom" if up > 0 else "top")
+    axes.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": colour, "shrinkB": 0})

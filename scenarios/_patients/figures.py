@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from scmsim.io.figures import COLOURS, Picture, as_percent, plain_axes
 
-from .experiments import ATTACK_THETA, ATTACKS, PLAIN, TRAINING_THETA, Simulated
+from .results import ATTACK_THETA, ATTACKS, PLAIN, TRAINING_THETA, Simulated
 
 _NAMES = [*ATTACKS, "factual, nothing frozen", "factual, features estimated", "random noise", PLAIN]
 _COLOUR = dict(zip(_NAMES, COLOURS, strict=False))

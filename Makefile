@@ -18,6 +18,7 @@ benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/bandits.py
 	$(BIN)/python benchmarks/models.py $(NETWORKS)
 	$(BIN)/python benchmarks/nets.py
+	$(BIN)/python benchmarks/theorems.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -3,6 +3,7 @@ from . import attacks as attacks
 from . import draw as draw
 from . import nets as nets
 from . import scenarios as scenarios
+from . import testing as testing
 from . import trial as trial
 from .bandit import Agent as Agent
 from .bandit import Bandit as Bandit

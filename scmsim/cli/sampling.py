@@ -9,9 +9,9 @@ import pandas as pd
 
 from scmsim import SCM
 from scmsim.cli.output import print_json
-from scmsim.cli.scenario import Scenario, pairs, value_of
 from scmsim.errors import ScmsimError, whole_number
 from scmsim.io.files import write_csv, writing
+from scmsim.loader import Scenario, pairs, value_of
 
 _CELLS_A_CHUNK = 2**23
 _MOST_JSON_ROWS = 100_000

@@ -10,8 +10,8 @@ import pandas as pd
 
 from scmsim import Bandit, Study
 from scmsim.cli.output import print_json, print_table
-from scmsim.cli.scenario import Scenario, built_in_names
 from scmsim.io.files import writable_folder, write_table
+from scmsim.loader import Scenario, built_in_names
 
 # Describing compares every actor with every class, which is not worth a wait before a run.
 _MOST_ACTORS_DESCRIBED = 100

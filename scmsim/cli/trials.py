@@ -175,8 +175,8 @@ def power(
     """Plan an HI-RCT in a scenario's world."""
     from scmsim import trial
     from scmsim.cli.output import print_json, print_table
-    from scmsim.cli.scenario import Scenario
     from scmsim.io.files import writable_folder, write_table
+    from scmsim.loader import Scenario
 
     source = Scenario(scenario)
     sizes = numbers_in(patients, "--patients")

@@ -43,7 +43,7 @@ def lower(
     if not _is_small(parameters, domain):
         return Node(name, domain, Quantile(family), (mechanism.noise, *parameters))
     axes, tables, faults = tabulate.joined(parameters)
-    invalid = np.flatnonzero(~family.valid(*tables)).tolist()
+    invalid = (~family.valid(*tables)).nonzero()[0].tolist()
     faults = {
         cell: f"{name!r}{tabulate.describe_cell(axes, cell)}: "
         f"{family.complaint(*(table[cell] for table in tables))}."
@@ -53,10 +53,11 @@ def lower(
     if invalid and (len(invalid) == len(tables[0]) or isinstance(mechanism.terms[0], Rows)):
         raise ScmsimError(faults[invalid[0]])
     if domain.finite:
-        sound = np.arange(len(tables[0]))
-        sound[invalid] = np.setdiff1d(sound, invalid)[0] if invalid else 0
-        masses = _masses(family, domain, [table[sound] for table in tables])
-        draw = Draw(masses, family.name == "Bernoulli", faults)
+        if invalid:
+            sound = np.arange(len(tables[0]))
+            sound[invalid] = np.setdiff1d(sound, invalid)[0]
+            tables = [table[sound] for table in tables]
+        draw = Draw(_masses(family, domain, tables), family.name == "Bernoulli", faults)
         return Node(name, domain, draw, (mechanism.noise, *axes))
     if invalid:
         parameters[0] = Node(name, REAL, Lookup(tables[0], faults), axes)

@@ -55,7 +55,7 @@ class Draw:
     @cached_property
     def intervals(self) -> tuple[Array, Array]:
         """The noise at which each [cell, code] starts and ends."""
-        ends = np.pad(self.thresholds, ((0, 0), (1, 0)))
+        ends = np.concatenate([np.zeros((len(self.masses), 1)), self.thresholds], axis=1)
         order = slice(None, None, -1 if self.flipped else 1)
         return ends[:, :-1][:, order], ends[:, 1:][:, order]
 

@@ -62,6 +62,9 @@ def tabulated_rows(
                 f"The table of {name!r} has {length} entries along {parent.name!r}, which has "
                 f"{has}. Its axes must be the parents in order, then {name!r} itself."
             )
+        if parent.domain == states:
+            axes.append(parent)
+            continue
         no_row = f"The table of {name!r} has no row for {parent.name}="
         rows = f". It has rows for {listing(states.values)}."
         axes.append(recoded(parent, states, lambda v, a=no_row, b=rows: f"{a}{v!r}{b}"))  # type: ignore[misc]
@@ -86,6 +89,8 @@ def joined(lookups: Sequence[Node]) -> tuple[tuple[Node, ...], list[Array], dict
             cells = cells * parent.domain.size + grid[parent]
         cells = cells.ravel()
         tables.append(node.operation.table[cells])
+        if not node.operation.faults:
+            continue
         for cell in np.flatnonzero(np.isin(cells, list(node.operation.faults))):
             faults[int(cell)] = node.operation.faults[int(cells[cell])]
     return axes, tables, faults

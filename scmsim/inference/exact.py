@@ -34,6 +34,8 @@ def joint(targets: Sequence[Node], allowed: Mapping[Node, Array]) -> tuple[Array
 
     The evidence is a mask of allowed codes for each of its nodes. Targets must be distinct.
     """
+    if not targets and not allowed:
+        return np.ones(()), 0.0
     nodes = finite_ancestors([*targets, *allowed])
     states = _possible_states(nodes, allowed)
     if not all(len(codes) for codes in states.values()):

@@ -23,6 +23,7 @@ from scmsim.engine.tabulate import can_tabulate, joined
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.exact import NotFiniteError, joint, refuse_reachable_faults
+from scmsim.inference.gaussian import conditional_means
 from scmsim.inference.montecarlo import Grouped, sampled_means
 from scmsim.inference.ordering import MOST_CELLS, TooCostlyError
 from scmsim.model.domain import REAL, Array
@@ -73,24 +74,22 @@ class Solver:
                 )
         reals = [as_reals(node) for node in values]
         refuse_reachable_faults([*values, *groups, *evidence.allowed, *evidence.points])
-        exact = self._try_exact(lambda: exact_means(reals, groups, evidence), evidence)
+        exact = self._try_exact(lambda: exact_means(reals, groups, evidence))
         return exact or self._sample(reals, groups, evidence)
 
     def probability(self, event: Conditions, evidence: Conditions) -> Estimate:
         refuse_reachable_faults([*event.allowed, *evidence.allowed, *evidence.points])
-        exact = self._try_exact(lambda: _exact_probability(event, evidence), evidence)
+        exact = self._try_exact(lambda: _exact_probability(event, evidence))
         if exact is not None:
             return Estimate(exact)
         answer = self._sample([indicator(event)], [], evidence)
         # An event that was never drawn is not known to be impossible.
         return Estimate(answer.mean[0, 0], max(answer.stderr[0, 0], 1 / answer.effective[0]))
 
-    def _try_exact(self, compute: Callable[[], Answer], evidence: Conditions) -> Answer | None:
+    def _try_exact(self, compute: Callable[[], Answer]) -> Answer | None:
         if self.method == "sample":
             return None
         try:
-            for node in evidence.points:
-                raise NotFiniteError(node)
             return compute()
         except NotFiniteError as problem:
             if self.method == "auto":
@@ -139,15 +138,21 @@ def _names(evidence: Conditions) -> str:
 def _possible_joint(targets: Sequence[Node], evidence: Conditions) -> tuple[Array, float]:
     table, log_evidence = joint(targets, evidence.allowed)
     if log_evidence == -math.inf:
-        raise ImpossibleEvidenceError(
-            f"The evidence on {_names(evidence)} has probability zero, so nothing can be "
-            "conditioned on it. If it describes the world before the intervention, pass it as "
-            "factual=; otherwise check its values."
-        )
+        raise _impossible(evidence)
     return table, log_evidence
 
 
+def _impossible(evidence: Conditions) -> ImpossibleEvidenceError:
+    return ImpossibleEvidenceError(
+        f"The evidence on {_names(evidence)} has probability zero, so nothing can be "
+        "conditioned on it. If it describes the world before the intervention, pass it as "
+        "factual=; otherwise check its values."
+    )
+
+
 def _exact_probability(event: Conditions, evidence: Conditions) -> float:
+    for node in evidence.points:
+        raise NotFiniteError(node)
     if len(event.allowed) == 1:
         ((node, mask),) = event.allowed.items()
         return min(1.0, float(_possible_joint([node], evidence)[0][mask].sum()))
@@ -159,6 +164,8 @@ def _exact_probability(event: Conditions, evidence: Conditions) -> float:
 
 
 def exact_means(values: Sequence[Node], groups: Sequence[Node], evidence: Conditions) -> Grouped:
+    if evidence.points:
+        return _gaussian_means(values, groups, evidence)
     terms = [_mean_terms(value) for value in values]
     mass = _possible_joint(groups, evidence)[0].ravel()
     totals = np.zeros((len(values), len(mass)))
@@ -175,6 +182,19 @@ def exact_means(values: Sequence[Node], groups: Sequence[Node], evidence: Condit
     with np.errstate(invalid="ignore"):
         mean = totals / mass
     return Grouped(mass, 0 * mass, mean, 0 * totals, np.full(len(mass), np.inf))
+
+
+def _gaussian_means(
+    values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+) -> Grouped:
+    if groups:
+        raise NotFiniteError(next(iter(evidence.points)))
+    _possible_joint([], evidence)  # Evidence that is finite throughout says nothing of the rest.
+    means = conditional_means(values, evidence.points)
+    if means is None:
+        raise _impossible(evidence)
+    mean = means[:, None]
+    return Grouped(np.ones(1), np.zeros(1), mean, 0 * np.abs(mean), np.full(1, np.inf))
 
 
 def _mean_terms(node: Node) -> dict[tuple[Node, ...], Any]:

@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_estimates, assert_mean
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 from scipy import integrate, stats
 
 import scmsim as s
 from scmsim import SCM, Bernoulli, Between, Linear, Normal, ScmsimError
+from scmsim.testing import evidence, linear_models
 
 GAUSS = Normal(0, 1)
 N = 100_000
@@ -28,7 +31,8 @@ def test_ranges_and_predicates():
 
 
 def test_standard_errors_are_calibrated():
-    answers = [MEASURED.expectation("U", given={"X": 3}, n=4000, seed=seed) for seed in range(300)]
+    settings = {"given": {"X": 3}, "method": "sample", "n": 4000}
+    answers = [MEASURED.expectation("U", **settings, seed=seed) for seed in range(300)]
     assert_mean([((answer - 1.5) / answer.stderr) ** 2 for answer in answers], 1)
 
 
@@ -63,8 +67,8 @@ def test_a_solved_equation_is_weighted_by_its_slope():
 
 def test_evidence_on_a_sum_and_on_one_of_its_causes():
     # Y = 3 + 3U + e and X = U + e pin down U = (Y - 3 - X) / 2.
-    assert MEASURED.expectation("U", given={"Y": 6, "X": 1}, n=100) == approx(1)
-    assert_estimates(MEASURED.expectation("U", given={"Y": 6}, n=N), 3 * 3 / 10)
+    assert MEASURED.expectation("U", given={"Y": 6, "X": 1}, n=100, method="sample") == approx(1)
+    assert_estimates(MEASURED.expectation("U", given={"Y": 6}, n=N, method="sample"), 3 * 3 / 10)
 
 
 def test_a_discrete_child_of_a_continuous_parent():
@@ -96,12 +100,14 @@ def test_a_counterfactual_through_a_logistic_outcome():
 )
 def test_point_evidence_is_refused_with_the_reason(equation, value, reason):
     with pytest.raises(ScmsimError, match=reason):
-        SCM({"U": GAUSS, "X": equation}).expectation("U", given={"X": value}, n=1000)
+        SCM({"U": GAUSS, "X": equation}).expectation(
+            "U", given={"X": value}, n=1000, method="sample"
+        )
 
 
 def test_a_tiny_effective_sample_warns():
     with pytest.warns(s.ScmsimWarning, match="effective sample size"):
-        MEASURED.expectation("U", given={"X": 12}, n=N)
+        MEASURED.expectation("U", given={"X": 12}, n=N, method="sample")
 
 
 def test_exact_is_refused_where_it_does_not_exist():
@@ -157,3 +163,31 @@ def test_a_continuous_latent_cause_is_drawn_from_its_posterior():
 def test_bad_rows(physicians, rows, message):
     with pytest.raises(ScmsimError, match=message):
         physicians.counterfactual(pd.DataFrame(rows), do={"X": 1})
+
+
+@given(linear_models(positive=True), st.data())
+def test_linear_gaussian_means_against_the_covariance_matrix(world, data):
+    seen = data.draw(evidence(world, exclude="Y"))
+    names, weights = list(world.graph), np.zeros((len(world.graph),) * 2)
+    intercepts, spreads = np.zeros((2, len(names)))
+    for i, mechanism in enumerate(world._world.mechanisms.values()):
+        mean, spreads[i] = mechanism.terms[0], mechanism.terms[1].value
+        intercepts[i] = mean.intercept if mean.parents else mean.value
+        weights[i, list(map(names.index, mean.parents))] = getattr(mean, "weights", ())
+    total = np.linalg.inv(np.eye(len(names)) - weights)
+    means, covariance = total @ intercepts, total * spreads**2 @ total.T
+    y, z = names.index("Y"), list(map(names.index, seen))
+    gaps = np.linalg.solve(covariance[np.ix_(z, z)], list(seen.values()) - means[z])
+    answer = world.expectation("Y", given=seen)
+    assert answer.stderr == 0
+    assert answer == pytest.approx(means[y] + covariance[y, z] @ gaps, rel=1e-5, abs=1e-6)
+
+
+def test_linear_evidence_that_determines_itself():
+    sums = {"S": Linear({"A": 0.1, "B": 0.2}), "T": Linear({"S": 3, "A": -0.3, "B": -0.6}, 1)}
+    world = SCM({"A": Normal(0, 1), "B": Normal(0, 1), **sums})
+    assert world.expectation("B", given={"A": 1, "S": 0.3, "T": 1}) == pytest.approx(1)
+    assert world.expectation("A", do={"B": 5}, factual={"S": 1}) == pytest.approx(2)
+    for contradiction in ({"A": 1, "B": 1, "S": 0.31}, {"T": 1.01}):
+        with pytest.raises(ScmsimError, match="probability zero"):
+            world.expectation("B", given=contradiction)

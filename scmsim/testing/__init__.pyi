@@ -1,0 +1,11 @@
+from .bandits import intent_bandits as intent_bandits
+from .conformance import check_agent as check_agent
+from .conformance import check_scenario as check_scenario
+from .models import finite_models as finite_models
+from .models import linear_models as linear_models
+from .questions import evidence as evidence
+from .questions import interventions as interventions
+from .search import falsify as falsify
+from .shapes import causal_graph as causal_graph
+from .shapes import graphs as graphs
+from .statistics import assert_mean as assert_mean

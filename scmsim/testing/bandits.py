@@ -1,0 +1,66 @@
+"""A strategy for worlds with heterogeneous intents."""
+
+import itertools
+import string
+from typing import Any
+
+from scmsim.bandit import Bandit
+from scmsim.errors import ScmsimError
+from scmsim.model.distributions import Noisy, Table
+from scmsim.scm import SCM
+from scmsim.testing.choices import MOST_STATES, Size, Tables, size_range, st
+from scmsim.testing.source import Call
+
+_ERRORS = (0, 0.5, 0.1, 0.25, 0.04, 0.001, 1)
+
+
+def intent_bandits(
+    *, arms: Size = 3, classes: Size = 3, actors: Size = 2, states: Size = 4, noise: float = 0.0
+) -> st.SearchStrategy[Bandit]:
+    """Bandits whose latent U has `states` values, and drives both the outcome Y and the actors.
+
+    Each class (A, B, ...) has a different policy of U, and `actors` members (A1, A2, ...) who err
+    at rates of up to `noise`. The treatment X is what A1 intends.
+    """
+    if not 0 <= noise <= 1:
+        raise ScmsimError(f"noise is a probability, not {noise!r}.")
+    sizes = {
+        "arms": size_range(arms, "arms", 2, MOST_STATES),
+        "states": size_range(states, "states", 2, MOST_STATES),
+        "classes": size_range(classes, "classes", 1, 10),
+        "actors": size_range(actors, "actors", 1, 10),
+    }
+    if sizes["arms"][0] ** sizes["states"][0] < sizes["classes"][0]:
+        raise ScmsimError("That is more classes than there are policies. Raise the least states.")
+    errors = dict.fromkeys(error for error in (*_ERRORS, noise) if error <= noise)
+    return _intent_bandits(sizes, list(errors))
+
+
+@st.composite
+def _intent_bandits(draw: st.DrawFn, sizes: dict[str, range], errors: list[float]) -> Any:
+    most = {name: options[-1] for name, options in sizes.items()}
+    choices = Tables(draw)
+    arms, states, classes = (choices.pick(sizes[name]) for name in ("arms", "states", "classes"))
+    hidden = {"U": Call(Table, [], choices.table([], states, positive=True))}
+    outcome = Call(Table, ["X", "U"], choices.table([(0, arms), (1, states)], 2, positive=False))
+    certain = [[int(arm == other) for other in range(arms)] for arm in range(arms)]
+    actors, taken = {}, set()
+    for letter in string.ascii_uppercase[: min(classes, arms**states)]:
+        members = choices.pick(sizes["actors"])
+        policy = tuple(choices.pick(range(arms)) for _ in range(most["states"]))[:states]
+        if policy in taken:
+            policy = next(
+                p for p in itertools.product(range(arms), repeat=states) if p not in taken
+            )
+        taken.add(policy)
+        for member, error in enumerate(
+            [choices.pick(errors) for _ in range(most["actors"])][:members]
+        ):
+            name = f"{letter}{member + 1}"
+            actors[name] = Call(Table, ["U"], [certain[arm] for arm in policy])
+            if error:
+                hidden[f"policy_{letter}"] = actors[name]
+                actors[name] = Call(Noisy, f"policy_{letter}", error)
+    equations = hidden | actors | {"X": Call(Table, ["A1"], certain), "Y": outcome}
+    world = Call(SCM, equations, latent=list(hidden))
+    return Call(Bandit, world, treatment="X", outcome="Y", intents=list(actors)).made()

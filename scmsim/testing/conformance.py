@@ -1,0 +1,171 @@
+"""What every agent and scenario must do. A failure is an AssertionError that names the cause."""
+
+import math
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from scmsim.bandit import Agent, Bandit
+from scmsim.bandit.arena import Arena
+from scmsim.bandit.loop import OPTIMAL
+from scmsim.errors import ScmsimError, whole_number
+from scmsim.loader import Scenario
+from scmsim.model.distributions import Bernoulli, Categorical, Normal
+from scmsim.model.domain import Array
+from scmsim.model.equations import Equation
+from scmsim.scm import SCM
+from scmsim.study.study import Study
+from scmsim.testing.statistics import FALSE_ALARM, assert_mean, checked_rate
+
+_SHORT, _FEW = 300, 6
+# A learner errs in at most this share of its later trials. The margin is what the check can miss.
+_MISTAKES, _MARGIN = 0.25, 0.15
+
+
+def check_agent(
+    agent: Agent,
+    bandit: Bandit | None = None,
+    *,
+    learns: bool = True,
+    horizon: int = 2000,
+    false_alarm: float = FALSE_ALARM,
+) -> None:
+    """It plays valid arms, reproducibly, starts each repetition afresh, and learns an easy problem.
+
+    The default bandits have 2 and 3 arms, the actors P1 and P2, and the context C. Only the check
+    of learning can fail by chance, at most at the rate `false_alarm`.
+    """
+    bandits = [_ordinary(2), _ordinary(3)] if bandit is None else [bandit]
+    rate, horizon = checked_rate(false_alarm), whole_number(horizon, "horizon", 2)
+    for each in bandits:
+        _check_repetitions(Study(each, {type(agent).__name__: agent}))
+        for best in (each.arms[0], each.arms[-1]) if learns else ():
+            _check_learning(agent, _easy(each, best), best, horizon, rate / 2 / len(bandits))
+
+
+def check_scenario(
+    scenario: str | os.PathLike[str], /, *, false_alarm: float = FALSE_ALARM, **parameters: Any
+) -> None:
+    """A built-in name or a .py file gives the same sound world and study each time it is loaded.
+
+    `parameters` go to its `study`, or else to its `world`.
+    """
+    rate = checked_rate(false_alarm)
+    first, second = (Scenario(os.fspath(scenario)) for _ in range(2))
+    if not hasattr(first.module, "study"):
+        _check_worlds(*(each.call("world", SCM, parameters) for each in (first, second)))
+        return
+    study, again = (each.call("study", Study, parameters) for each in (first, second))
+    _check_worlds(study.bandit.world, again.bandit.world)
+    if hasattr(first.module, "world"):
+        _check_worlds(*(each.call("world", SCM, {}) for each in (first, second)))
+    _require(study.seed == again.seed, "The study's seed differs each time. Give it a number.")
+    _require(
+        np.array_equal(_check_repetitions(study), _totals(again, range(_FEW))),
+        "The agents differ each time study() is called. Seed whatever it draws.",
+    )
+    results = Study(study.bandit, study.agents, _SHORT, 200).run(progress=False)
+    for name, gaps in (results.realized_regret - results.regret).items():
+        try:
+            assert_mean(gaps, 0, false_alarm=rate / len(study.agents))
+        except AssertionError as failure:
+            raise AssertionError(
+                f"The realised regret of {name!r} differs from its regret, so state= leaves out "
+                f"something that the agent can use. Add it. {failure}"
+            ) from None
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+@contextmanager
+def _as_failure() -> Iterator[None]:
+    try:
+        yield
+    except ScmsimError as problem:
+        raise AssertionError(str(problem)) from None
+
+
+def _check_worlds(world: SCM, again: SCM) -> None:
+    with _as_failure():
+        units, others = (each.sample(20_000, 0, include_latent=True) for each in (world, again))
+    for name in dict.fromkeys([*units, *others]):
+        _require(
+            name in units and name in others and units[name].equals(others[name]),
+            f"{name!r} differs each time the scenario is loaded. Seed whatever builds it, and let "
+            "its equation draw no random numbers of its own.",
+        )
+
+
+def _play(bandit: Bandit, agents: Mapping[str, Agent], marks: list[int], repetitions: range) -> Any:
+    with _as_failure():
+        arena = Arena(bandit, agents, np.array(marks), len(repetitions))
+        return arena.run(0, repetitions, threading.Event(), lambda _: None)
+
+
+def _totals(study: Study, repetitions: range) -> Array:
+    return np.asarray(_play(study.bandit, study.agents, [_SHORT], repetitions).totals)
+
+
+def _check_repetitions(study: Study) -> Array:
+    together, again = (_totals(study, range(_FEW)) for _ in range(2))
+    alone = _totals(study, range(_FEW - 1, _FEW))
+    for i, name in enumerate(study.agents):
+        _require(
+            np.array_equal(together[i], again[i]),
+            f"Agent {name!r} plays differently from the same seed. Draw only through scmsim.draw "
+            "and rng, and keep all that changes in the arrays of state().",
+        )
+        _require(
+            np.array_equal(together[i, -1], alone[i, 0]),
+            f"Agent {name!r} plays a repetition differently after others than alone, so it carries "
+            "something between them. Keep all that changes in the arrays of state().",
+        )
+    return together
+
+
+def _check_learning(agent: Agent, easy: Bandit, best: Any, horizon: int, rate: float) -> None:
+    """Hoeffding's bound holds for any agent, because a repetition's share lies from 0 to 1."""
+    count, half = math.ceil(-math.log(rate) / (2 * _MARGIN**2)), horizon // 2
+    name = type(agent).__name__
+    tally = _play(easy, {name: agent}, [half, horizon], range(count))
+    later = tally.totals[0, :, OPTIMAL] - tally.curves[0, :, 1, 0]
+    mistakes = 1 - later.mean() / (horizon - half)
+    _require(
+        mistakes <= _MISTAKES + _MARGIN,
+        f"Agent {name!r} does not learn: where the arm {best!r} is always far the best, it played "
+        f"another in {mistakes:.0%} of trials {half + 1:,} to {horizon:,}. If it is slow, raise "
+        "horizon=; if it is not meant to learn, pass learns=False.",
+    )
+
+
+def _ordinary(arms: int) -> Bandit:
+    world = {
+        "U": Categorical([0.4, 0.3, 0.2, 0.1]),
+        "C": Bernoulli(0.5),
+        "P1": lambda U: U % arms,
+        "P2": lambda U: U // 2,
+        "X": lambda P1: P1,
+        "Y": Bernoulli(lambda X, U, C: 0.3 + 0.4 * ((U + C) % arms == X)),
+    }
+    return Bandit(SCM(world, ["U"]), treatment="X", outcome="Y", intents=["P1", "P2"], context="C")
+
+
+def _easy(bandit: Bandit, best: Any) -> Bandit:
+    """The same units and actors, with an outcome that depends on the arm alone."""
+    mean = Equation([bandit.treatment], lambda arm: 0.9 if arm == best else 0.1)
+    outcome = Bernoulli(mean) if bandit._outcome.binary else Normal(mean, 0.3)
+    return Bandit(
+        bandit.world.extend({"the easy outcome": outcome}),
+        treatment=bandit.treatment,
+        outcome="the easy outcome",
+        intents=bandit.intents,
+        context=bandit.context,
+        arms=bandit.arms,
+    )

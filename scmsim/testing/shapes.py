@@ -1,0 +1,114 @@
+"""Causal graphs: written as text, or drawn at random."""
+
+import itertools
+import re
+from collections.abc import Iterable
+
+import networkx as nx
+
+from scmsim.errors import ScmsimError, name_list, require_known
+from scmsim.testing.choices import Choices, Size, size_range, st
+
+MOST_VARIABLES = 12
+
+_ARROW = re.compile(r"\s*(<->|->|<-)\s*")
+
+
+class Graph(nx.DiGraph):  # type: ignore[misc]
+    """Prints as the call that rebuilds it."""
+
+    def __repr__(self) -> str:
+        parts = [*(f"{a} -> {b}" for a, b in self.edges), *nx.isolates(self)]
+        hidden = [name for name, latent in self.nodes(data="latent") if latent]
+        return f"causal_graph({', '.join(parts)!r}{f', latent={hidden!r}' * bool(hidden)})"
+
+
+def causal_graph(arrows: str, latent: Iterable[str] = ()) -> nx.DiGraph:
+    """A graph from chains of arrows. `A <-> B` adds a latent cause of both, `U_A_B`.
+
+    >>> causal_graph("X -> M -> Y, X <-> Y")
+    causal_graph('X -> M, M -> Y, U_X_Y -> X, U_X_Y -> Y', latent=['U_X_Y'])
+    """
+    graph, hidden, confounded = Graph(), list(name_list(latent, "latent")), []
+    for chain in filter(None, map(str.strip, re.split(r"[,;\n]", arrows))):
+        parts = _ARROW.split(chain)
+        graph.add_nodes_from(_plain_names(parts[::2], f"In {chain!r}, each part between arrows"))
+        for left, arrow, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+            if arrow == "<->":
+                confounded.append((left, right))
+            else:
+                graph.add_edge(*((left, right) if arrow == "->" else (right, left)))
+    for name in hidden:
+        require_known(name, graph, "latent variable")
+    for pair in confounded:
+        hidden.append(unused_name("_".join(["U", *pair]), graph))
+        graph.add_edges_from((hidden[-1], name) for name in pair)
+    nx.set_node_attributes(graph, {name: name in hidden for name in graph}, "latent")
+    return checked_graph(graph)
+
+
+def graphs(
+    variables: Iterable[str] = ("X", "Y"), *, others: Size = 2, confounders: Size = 2
+) -> st.SearchStrategy[nx.DiGraph]:
+    """Acyclic graphs in which none of `variables` causes an earlier one.
+
+    `others` are observed too (Z1, ...), anywhere in the order. Each of the `confounders` (U1, ...)
+    is a latent cause of two observed variables.
+    """
+    named = _plain_names(name_list(variables, "variables"), "Each variable")
+    extra = size_range(others, "others", 0, MOST_VARIABLES)
+    if not 0 < len(named) + extra[0] <= len(named) + extra[-1] <= MOST_VARIABLES:
+        raise ScmsimError(f"Graphs have 1 to {MOST_VARIABLES} observed variables.")
+    return _graphs(named, extra, size_range(confounders, "confounders", 0, MOST_VARIABLES))
+
+
+def checked_graph(graph: nx.DiGraph) -> nx.DiGraph:
+    if not isinstance(graph, nx.DiGraph) or not len(graph):
+        raise ScmsimError(f"A graph is text such as 'X -> Y', or a DiGraph, not {graph!r}.")
+    if not nx.is_directed_acyclic_graph(graph):
+        cycle = [str(edge[0]) for edge in nx.find_cycle(graph)]
+        raise ScmsimError(f"The graph has the cycle {' -> '.join(cycle + cycle[:1])}. Break it.")
+    return graph
+
+
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    return unused_name(name + "_", taken) if name in taken else name
+
+
+def _plain_names(names: Iterable[str], what: str) -> list[str]:
+    for name in names:
+        if not re.fullmatch(r"\w([\w .']*[\w'])?", name):
+            raise ScmsimError(
+                f"{what} must be a name of letters and digits, not {name!r}. The arrows are "
+                "->, <- and <->."
+            )
+    return list(names)
+
+
+@st.composite
+def _graphs(draw: st.DrawFn, named: list[str], others: range, confounders: range) -> nx.DiGraph:
+    count = len(named) + others[-1]
+    choices = Choices(draw)
+
+    def present(prefix: str, sizes: range) -> list[str | None]:
+        names = (name for i in itertools.count(1) if (name := f"{prefix}{i}") not in named)
+        kept = [choices.pick((False, True, True)) or i < sizes[0] for i in range(sizes[-1])]
+        return [next(names) if keep else None for keep in kept]
+
+    observed, hidden = [*named, *present("Z", others)], present("U", confounders)
+    order = list(range(len(named)))
+    for slot in range(len(named), count):
+        order.insert(choices.pick(range(slot + 1)), slot)
+    graph = Graph(slots=[*observed, *hidden])
+    graph.add_nodes_from(filter(None, observed), latent=False)
+    for pair in itertools.combinations(range(count), 2):
+        first, second = (observed[slot] for slot in sorted(pair, key=order.index))
+        if choices.pick((False, True)) and first and second:
+            graph.add_edge(first, second)
+    pairs = list(itertools.combinations(graph, 2))
+    for name in hidden:
+        children = choices.pick(pairs or [()])
+        if name and children:
+            graph.add_node(name, latent=True)
+            graph.add_edges_from((name, child) for child in children)
+    return graph

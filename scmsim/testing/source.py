@@ -1,0 +1,71 @@
+"""Drawn objects that print as the Python which rebuilds them."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+from scmsim.bandit import Bandit
+from scmsim.scm import SCM
+
+
+class Call:
+    """A call not yet made. The object and its source both come from it, and so cannot differ."""
+
+    def __init__(self, function: Callable[..., Any], /, *arguments: Any, **settings: Any) -> None:
+        self._function, self._arguments, self._settings = function, arguments, settings
+
+    def made(self) -> Any:
+        """Shrinking draws the same model again and again."""
+        return _made_once(self)
+
+    def _make(self) -> Any:
+        function = _PRINTING.get(self._function, self._function)
+        made = function(*map(_made, self._arguments), **_made(self._settings))
+        if isinstance(made, Printing):
+            made._call = self
+        return made
+
+    def __hash__(self) -> int:
+        return hash(self._source)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Call) and self._source == other._source
+
+    def __repr__(self) -> str:
+        return self._source
+
+    @cached_property
+    def _source(self) -> str:
+        settings = (f"{name}={value!r}" for name, value in self._settings.items())
+        return f"{self._function.__name__}({', '.join([*map(_text, self._arguments), *settings])})"
+
+
+class Printing:
+    _call: Call
+
+    def __repr__(self) -> str:
+        return repr(self._call)
+
+
+class _PrintingSCM(Printing, SCM):
+    pass
+
+
+class _PrintingBandit(Printing, Bandit):
+    pass
+
+
+_made_once = lru_cache(64)(Call._make)
+_PRINTING: dict[Any, Any] = {SCM: _PrintingSCM, Bandit: _PrintingBandit}
+
+
+def _made(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _made(item) for name, item in value.items()}
+    return value._make() if isinstance(value, Call) else value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict) and any(isinstance(item, Call) for item in value.values()):
+        return "{\n" + "".join(f"    {name!r}: {item!r},\n" for name, item in value.items()) + "}"
+    return repr(value)

@@ -1,0 +1,124 @@
+"""Every built-in agent and scenario conforms, and each kind of faulty one is caught."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from checks import assert_mean as within_errors
+
+from scmsim import SCM, Agent, Bandit, Normal, ScmsimError, agents
+from scmsim.loader import built_in_names
+from scmsim.testing import assert_mean, check_agent, check_scenario
+
+EXAMPLES = [Path(__file__).parents[2] / "examples" / "greedy_casino.py"]
+ARGUMENTS = {"Follow": ["P1"], "RDC": ["P2"]}
+
+
+@pytest.mark.parametrize("name", agents.__all__)
+def test_built_in_agents(name):
+    agent = getattr(agents, name)(*ARGUMENTS.get(name, ()))
+    if name in ("Follow", "Random"):
+        check_agent(agent, learns=False)
+        with pytest.raises(AssertionError, match="does not learn"):
+            check_agent(agent)
+    else:
+        check_agent(agent)
+
+
+def test_a_users_bandit_with_labels_and_amounts():
+    world = SCM({"C": Normal(0, 1), "X": lambda C: "a" if C > 0 else "b", "Y": Normal(0, 1)})
+    bandit = Bandit(world, treatment="X", outcome="Y", context="C", lower_is_better=True)
+    check_agent(agents.Thompson(), bandit)
+    with pytest.raises(AssertionError, match="arm 'a' is always"):
+        check_agent(agents.Random(), bandit)
+
+
+@pytest.mark.parametrize("scenario", [*built_in_names(), *EXAMPLES], ids=lambda s: Path(s).stem)
+def test_built_in_scenarios(scenario):
+    check_scenario(scenario)
+
+
+class Fixed(Agent):
+    def __init__(self, arms):
+        self.arms = arms
+
+    def state(self, problem):
+        return {"arm": next(self.arms)}
+
+    @staticmethod
+    def choose(state, seen, rng):
+        return state.arm, None
+
+
+class OwnGenerator(Agent):
+    @staticmethod
+    def choose(state, seen, rng):
+        return np.random.randint(2), None
+
+
+@pytest.mark.parametrize(
+    ("agent", "message"),
+    [
+        (Fixed(itertools.repeat(2)), "chose arm 2"),
+        (Fixed(itertools.repeat(0)), "does not learn: where the arm 1"),
+        (Fixed(itertools.cycle([0, 1])), "differently from the same seed"),
+        (Fixed(iter([0, 0, 1])), "differently after others than alone"),
+        (OwnGenerator(), "its own random numbers"),
+    ],
+)
+def test_faulty_agents(agent, message):
+    with pytest.raises(AssertionError, match=message):
+        check_agent(agent)
+
+
+SCENARIO = """
+import numpy as np
+from scmsim import *
+from scmsim.agents import Follow
+
+def study():
+    world = SCM({{"U": Bernoulli({chance}), "X": lambda U: U, "Y": lambda X, U: X == U}}, ["U"])
+    world = world.extend({{"P": lambda U: U}})
+    bandit = Bandit(world, treatment="X", outcome="Y", intents="P", state={state})
+    return Study(bandit, {{"follow": Follow("P")}}, seed={seed})
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"chance": "np.random.default_rng().random()"}, "'U' differs each time"),
+        ({"seed": None}, "seed differs"),
+        ({"state": []}, "state= leaves out"),
+    ],
+)
+def test_faulty_scenarios(tmp_path, fault, message):
+    path, sound = tmp_path / "mine.py", {"chance": 0.5, "state": None, "seed": 0}
+    path.write_text(SCENARIO.format(**sound))
+    check_scenario(path)
+    path.write_text(SCENARIO.format(**sound | fault))
+    with pytest.raises(AssertionError, match=message):
+        check_scenario(path)
+
+
+def alarms(samples, **claim):
+    def alarm(values):
+        try:
+            assert_mean(values, false_alarm=0.1, **claim)
+        except AssertionError:
+            return True
+        return False
+
+    return list(map(alarm, samples))
+
+
+def test_the_false_alarm_rate_is_as_stated():
+    generator = np.random.default_rng(0)
+    samples = generator.normal(3, 2, (4000, 5))
+    for claim in ({"equals": 3}, {"at_most": 3}, {"at_least": 3}):
+        within_errors(alarms(samples, **claim), 0.1)
+    assert np.mean(alarms(generator.random((400, 30)) < 0.02, equals=0.02)) <= 0.1
+    assert all(alarms([[False] * 300, [0.0, np.nan], [0.1, 0.1]], equals=0.02))
+    with pytest.raises(ScmsimError, match="false_alarm"):
+        assert_mean([1, 2], 1, false_alarm=5)

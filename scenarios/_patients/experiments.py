@@ -1,7 +1,8 @@
 """The paper's experiments, each on one stack of realisations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,11 @@ _UNITS = {"bw": "birth weight, g", "b.head": "head, cm", "momage": "mother's age
 
 
 def simulated(
-    model: str, parts: Sequence[Patients], seed: int, thetas: Sequence[float], patience: int
+    model: str, parts: Sequence[Patients], thetas: Sequence[float], training: Mapping[str, Any]
 ) -> Predictions:
     """Figures 4, 6 and 7 for SM1 or SM2. `thetas` are those of adversarial training."""
     test, frozen = parts[2], PREDICTIVE[model]
-    net = fit_net(*parts[:2], patience=patience, seed=seed)
+    net = fit_net(*parts[:2], **training)
     predictions = {("training", PLAIN, 0.0): net.predict(test)}
     for name, kind in zip(ATTACKS, (Factual, NearestITE, ITE), strict=True):
         for theta in (0.1, 0.2, 0.3, ATTACK_THETA) if model == "SM1" else ():
@@ -36,7 +37,7 @@ def simulated(
         data: Sequence[Patients] = parts,
     ) -> None:
         attack = kind(Region(theta, frozen=kept), steps=1)
-        defended = fit_net(*data[:2], attack=attack, patience=patience, seed=seed)
+        defended = fit_net(*data[:2], attack=attack, **training)
         predictions["training", name, theta] = defended.predict(data[2])
 
     for theta in thetas:
@@ -49,7 +50,9 @@ def simulated(
     return predictions
 
 
-def children(path: str, count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+def children(
+    path: str, count: int, seed: int, training: Mapping[str, Any]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Figure 5: each realisation's accuracy by θ, and some children whose prediction flips."""
     everyone = ihdp(path, count, seed)
     table = everyone[0].to_frame()[list(_UNITS)]
@@ -59,7 +62,7 @@ def children(path: str, count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFra
         return Region(theta * table.std(), bounds=bounds, grid=dict.fromkeys(_UNITS, 1))
 
     train, validation, test = everyone.split(0.65, 0.25, 0.1, seed=seed)
-    net = fit_net(train, validation, seed=seed)
+    net = fit_net(train, validation, **training)
     attacked = {0.0: test} | {theta: Factual(region(theta))(net, test) for theta in IHDP_THETAS}
     accuracy = {theta: evaluate(net.predict(p), test)["accuracy"] for theta, p in attacked.items()}
     first = CounterfactualNet(len(test.features))

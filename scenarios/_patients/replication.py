@@ -18,6 +18,7 @@ from .results import ATTACK_THETA, ATTACKS, PLAIN, TRAINING_THETA, Simulated
 
 # A larger stack no longer fits the processor's cache.
 _STACK = 50
+_QUICK: dict[str, Any] = {"patience": 3, "batch_size": 250, "learning_rate": 0.003}
 
 #: What its result is filed under, the function as "module.name", and the arguments.
 Task = tuple[str, str, tuple[Any, ...]]
@@ -26,9 +27,10 @@ Task = tuple[str, str, tuple[Any, ...]]
 def replication(
     repetitions: int | None, seed: int, threads: int | None, quick: bool, data: str | None
 ) -> dict[str, Any]:
-    count = (4 if quick else 100) if repetitions is None else repetitions
+    count = (6 if quick else 100) if repetitions is None else repetitions
     count = whole_number(count, "repetitions", 2, 2000)
-    settings = ([TRAINING_THETA], 5) if quick else ([0.1, TRAINING_THETA, 0.4], 15)
+    thetas = [TRAINING_THETA] if quick else [0.1, TRAINING_THETA, 0.4]
+    training = {"seed": seed} | (_QUICK if quick else {})
     parts = {
         model: patients(realisations=count, seed=seed, model=model).split(seed=seed)
         for model in PREDICTIVE
@@ -37,13 +39,13 @@ def replication(
         (
             model,
             "experiments.simulated",
-            (model, [p[i : i + _STACK] for p in split], seed, *settings),
+            (model, [p[i : i + _STACK] for p in split], thetas, training),
         )
         for model, split in parts.items()
         for i in range(0, count, _STACK)
     ]
     if data is not None:
-        tasks += _ihdp_tasks(data, count if quick else 10 * count, seed)
+        tasks += _ihdp_tasks(data, count if quick else 10 * count, training)
     done = _run([*tasks, ("directions", "directions.directions_picture", (seed,))], threads)
     results = {model: Simulated.of(done[model], split[2]) for model, split in parts.items()}
     accuracy = pd.concat(rows for rows, _ in done["ihdp"]) if data is not None else None
@@ -70,13 +72,14 @@ def replication(
     return found
 
 
-def _ihdp_tasks(path: str, count: int, seed: int) -> list[Task]:
+def _ihdp_tasks(path: str, count: int, training: dict[str, Any]) -> list[Task]:
     ihdp(path)  # A bad file is refused before any training.
     sizes = [min(_STACK, count - start) for start in range(0, count, _STACK)]
-    seeds = np.random.SeedSequence(seed).generate_state(len(sizes)).tolist()
+    seeds = np.random.SeedSequence(training["seed"]).generate_state(len(sizes)).tolist()
     where = os.path.abspath(path)
     return [
-        ("ihdp", "experiments.children", (where, *pair)) for pair in zip(sizes, seeds, strict=True)
+        ("ihdp", "experiments.children", (where, *pair, training))
+        for pair in zip(sizes, seeds, strict=True)
     ]
 
 

@@ -1,5 +1,7 @@
 """Finding actors by name."""
 
+from collections.abc import Iterable
+
 from scmsim import ScmsimError
 from scmsim.bandit import Problem
 
@@ -14,3 +16,10 @@ def position(actor: str | None, problem: Problem) -> int:
         )
         raise ScmsimError(f"{wanted}. The bandit's intents= are {list(problem.intents)}.")
     return problem.intents.index(actor)
+
+
+def named_classes(labels: Iterable[int], problem: Problem) -> dict[int, list[str]]:
+    classes: dict[int, list[str]] = {}
+    for label, actor in zip(labels, problem.intents, strict=True):
+        classes.setdefault(label, []).append(actor)
+    return classes

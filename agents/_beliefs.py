@@ -5,6 +5,7 @@ For real ones a row holds each arm's count, sum and sum of squares, about the fi
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -113,3 +114,21 @@ def _pick_by_student(row: Any, overall: Any, rng: Any) -> int:
         if value > top or (value == top and draw.uniform(rng) * ties < 1):
             best, top = arm, value
     return best
+
+
+def posteriors(state: Any, cells: Any, contexts: Any, intents: Mapping[str, Any]) -> dict[str, Any]:
+    """A row for each arm of these cells. For real outcomes, the sample's mean and its error."""
+    rows, arms = state.beliefs[cells], state.arms
+    if state.kind == GAUSSIAN:
+        n, total, squares = rows.reshape(-1, 3).T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            mean = total / n
+            sd = np.sqrt(np.where(n > 1, (squares - total * mean).clip(0) / (n - 1) / n, np.nan))
+        mean += state.overall[_ORIGIN]
+    else:
+        wins, losses = rows[:, : 2 * arms].reshape(-1, 2).T
+        n, mean = wins + losses - 2, wins / (wins + losses)
+        sd = np.sqrt(mean * (1 - mean) / (n + 3))
+    keys = {"context": contexts} | {f"intent of {name}": arm for name, arm in intents.items()}
+    columns = {name: np.repeat(values, arms) for name, values in keys.items()}
+    return columns | {"arm": np.tile(np.arange(arms), len(rows)), "n": n, "mean": mean, "sd": sd}

@@ -8,6 +8,7 @@ from scmsim import ScmsimError, draw
 from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
 from scmsim.trial import toolkit
 
+from ._actors import named_classes
 from ._beliefs import absorb, forget, new_beliefs, observe, pick
 from ._history import new_history, record, row_of
 
@@ -91,6 +92,9 @@ class Committee(Agent):
             observe(state, _own_cell(state, team, seen.context, seen.intents), arm, outcome)
         if _remember(state, seen.context, seen.intents, arm, outcome):
             _form_teams(state)
+
+    def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
+        return {"classes": list(named_classes(state.classes, problem).values())}
 
 
 def _remember(state: Any, context: int, intents: Any, arm: int, outcome: float) -> bool:

@@ -1,6 +1,7 @@
 """Algorithm 1 of Forney and Bareinboim 2019: Thompson sampling given the classes' intents."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -9,8 +10,8 @@ from scmsim import ScmsimError
 from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
 from scmsim.trial import toolkit
 
-from ._actors import position
-from ._beliefs import absorb, forget, new_beliefs, observe, pick
+from ._actors import named_classes, position
+from ._beliefs import absorb, forget, new_beliefs, observe, pick, posteriors
 from ._history import most_rows, new_history, record, row_of
 
 
@@ -69,7 +70,24 @@ class HIRDC(Agent):
         row = _row(state, seen.context, seen.intents)
         return pick(state, state.row_cell[np.uint64(row)], rng), row
 
+    def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
+        """A class goes by its first actor."""
+        classes = named_classes(state.classes, problem)
+        cells, rows = np.unique(state.row_cell[: state.rows[0]], return_index=True)
+        votes = np.zeros((len(rows), state.classes.max() + 1), np.int64)
+        for row, out in zip(rows, votes, strict=True):
+            toolkit.class_intents(
+                state.row_intents[row], state.classes, state.weights, state.tally, out
+            )
+        order = np.lexsort([*votes.T[list(classes)[::-1]], state.row_context[rows]])
+        intents = {members[0]: votes[order, label] for label, members in classes.items()}
+        return {
+            "classes": list(classes.values()),
+            "posteriors": posteriors(state, cells[order], state.row_context[rows[order]], intents),
+        }
 
+
+@cache
 def _learner(reclassify: Callable[[Any, Any], bool]) -> tuple[Any, Any]:
     def update(state: Any, intents: Any, row: int, arm: int, outcome: float) -> bool:
         record(state, row, arm, observe(state, state.row_cell[np.uint64(row)], arm, outcome))

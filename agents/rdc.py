@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from scmsim.bandit import Agent, Prior, Problem, Seen
 
 from ._actors import position
-from ._beliefs import new_beliefs, observe, pick
+from ._beliefs import new_beliefs, observe, pick, posteriors
 
 
 class RDC(Agent):
@@ -35,6 +37,12 @@ class RDC(Agent):
     @staticmethod
     def learn(state: Any, seen: Seen, arm: int, cell: int, outcome: float) -> None:
         observe(state, cell, arm, outcome)
+
+    def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
+        contexts, places = np.divmod(np.arange(len(state.beliefs)), problem.arms + 1)
+        cells = np.flatnonzero(places + problem.missing_intents)
+        intents = {problem.intents[state.actor]: places[cells] - 1}
+        return {"posteriors": posteriors(state, cells, contexts[cells], intents)}
 
 
 def _cell(state: Any, context: int, intents: Any) -> int:

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from scmsim.bandit import Agent, Prior, Problem, Seen
 
-from ._beliefs import new_beliefs, observe, pick
+from ._beliefs import new_beliefs, observe, pick, posteriors
 
 
 class Thompson(Agent):
@@ -27,3 +29,7 @@ class Thompson(Agent):
     @staticmethod
     def learn(state: Any, seen: Seen, arm: int, memo: None, outcome: float) -> None:
         observe(state, seen.context, arm, outcome)
+
+    def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
+        cells = np.arange(problem.contexts)
+        return {"posteriors": posteriors(state, cells, cells, {})}

@@ -29,4 +29,6 @@ from .model.groups import many as many
 from .model.groups import roster as roster
 from .model.under import Under as Under
 from .scm import SCM as SCM
+from .study.loading import load as load
 from .study.study import Study as Study
+from .study.sweep import Sweep as Sweep

@@ -43,13 +43,17 @@ class Scenario:
             return self.study(settings).bandit.world
         return self.call("world", SCM, parsed(settings))
 
-    def call(self, name: str, kind: type[Made], arguments: Mapping[str, Any]) -> Made:
+    def function(self, name: str, kind: type) -> Callable[..., Any]:
         function = getattr(self.module, name, None)
         if not callable(function):
             raise ScmsimError(
                 f"{self._path} defines no {name}(). Add one that returns a {kind.__name__}."
             )
-        _check_arguments(function, arguments)
+        return function  # type: ignore[no-any-return]
+
+    def call(self, name: str, kind: type[Made], arguments: Mapping[str, Any]) -> Made:
+        function = self.function(name, kind)
+        check_arguments(function, arguments)
         with self._blaming_the_file():
             made = function(**arguments)
         if not isinstance(made, kind):
@@ -105,7 +109,7 @@ def value_of(text: str) -> Any:
         return text
 
 
-def _check_arguments(function: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+def check_arguments(function: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
     parameters = inspect.signature(function).parameters
     takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
     for name, value in arguments.items():

@@ -106,3 +106,7 @@ class Agent:
     @staticmethod
     def learn(state: Any, seen: Seen, arm: int, memo: Any, outcome: float) -> None:
         """Take in one outcome. Other units may have been chosen for in between."""
+
+    def beliefs(self, state: Any, problem: Problem) -> Mapping[str, Any]:
+        """In plain Python, what a state means: "classes", "posteriors", both or neither."""
+        return {}

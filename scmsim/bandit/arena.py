@@ -24,26 +24,44 @@ class Tally(NamedTuple):
     curves: Array  # [agent, repetition, (regret, optimal choices), checkpoint], both cumulative
 
 
+class _Workspace(NamedTuple):
+    """One thread's buffers, and what each agent is given of them."""
+
+    block: Block
+    worlds: list[Any]
+    states: list[list[Any]]
+    rings: list[Any]
+    samplers: list[Any]
+
+
 class Arena:
     """Short repetitions run several to a block, as lanes, so that Python is seldom needed."""
 
     def __init__(
-        self, bandit: Bandit, agents: Mapping[str, Agent], checkpoints: Array, most_lanes: int
+        self,
+        bandit: Bandit,
+        agents: Mapping[str, Agent],
+        checkpoints: Array,
+        most_lanes: int,
+        delay: int = 0,
+        batch: int = 1,
     ):
-        self._bandit, self._checkpoints = bandit, checkpoints
+        self._bandit, self.checkpoints = bandit, checkpoints
+        self._lag = (delay, batch) if delay or batch > 1 else None
         self._horizon = horizon = int(checkpoints[-1])
         views: dict[Any, Node] = {}
-        self._players = [
-            Player(name, agent, bandit, horizon, views) for name, agent in agents.items()
+        self.players = [
+            Player(name, agent, bandit, horizon, views, bool(self._lag))
+            for name, agent in agents.items()
         ]
         self._features = [as_reals(node) for node in continuous_context(bandit)]
         outputs = [*bandit._intents, *self._features, *bandit._outcome.rewards, bandit._scores.node]
         self._program = Program([*outputs, *views.values()], most=min(2**17, horizon * most_lanes))
-        sources = dict.fromkeys(player.source for player in self._players if player.source)
+        sources = dict.fromkeys(player.source for player in self.players if player.source)
         limits = [self._program.capacity // horizon]
         limits += [
             _STATE_BYTES_AT_ONCE // player.state_bytes
-            for player in self._players
+            for player in self.players
             if player.state_bytes
         ]
         limits += [_PRIOR_UNITS_AT_ONCE // source.size for source in sources]
@@ -53,13 +71,32 @@ class Arena:
                 source,
                 bandit,
                 self._features,
-                [p for p in self._players if p.source is source],
+                [p for p in self.players if p.source is source],
                 self._lanes,
             )
             for source in sources
         ]
         self._no_prior = no_prior(self._lanes, len(bandit.intents), len(self._features))
         self._local = threading.local()
+        self.state_bytes = self._lanes * sum(player.state_bytes for player in self.players)
+        self.state_bytes += (
+            len(agents) * self._ring_size * (4 * len(bandit.intents) + 8 * len(self._features) + 32)
+        )
+
+    @property
+    def _ring_size(self) -> int:
+        return min(sum(self._lag), self._horizon) if self._lag else 0
+
+    def release(self) -> None:
+        """Free every thread's buffers, as a sweep moves on to its next cell."""
+        self._local = threading.local()
+
+    def final_states(self) -> list[dict[str, Any]]:
+        """After this thread has run one repetition."""
+        return [
+            p.state_of(state)
+            for p, state in zip(self.players, self._workspace().states, strict=True)
+        ]
 
     def compile(self) -> None:
         """Play one trial, so that the slow first call is on this thread, where Ctrl-C works."""
@@ -72,43 +109,51 @@ class Arena:
         stop: threading.Event,
         advance: Callable[[int], None],
         trials: int | None = None,
+        played: Array | None = None,
     ) -> Tally:
-        """`advance` is told of the trials done. After `stop` is set the tally is incomplete."""
-        shape = (len(self._players), len(repetitions))
-        tally = Tally(np.zeros((*shape, 3)), np.zeros((*shape, 2, len(self._checkpoints))))
+        """`advance` is told of the trials done. After `stop` is set the tally is incomplete.
+
+        With one agent and one repetition, `played` can take each trial's arm.
+        """
+        shape = (len(self.players), len(repetitions))
+        tally = Tally(np.zeros((*shape, 3)), np.zeros((*shape, 2, len(self.checkpoints))))
         keys = stream_keys(seed, "world", repetitions)
         rngs = [
-            stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self._players
+            stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self.players
         ]
-        block, worlds, states = self._workspace()
+        block, worlds, states, rings, draws = self._workspace()
         horizon, span = trials or self._horizon, self._program.capacity
         for start in range(0, len(repetitions), self._lanes):
             lanes = slice(start, start + self._lanes)
-            priors = dict.fromkeys(self._players, self._no_prior)
-            for questionnaire in self._questionnaires:
-                priors |= questionnaire.priors(seed, repetitions[lanes])
+            priors = dict.fromkeys(self.players, self._no_prior)
+            for questionnaire, draw in zip(self._questionnaires, draws, strict=True):
+                priors |= questionnaire.priors(draw, seed, repetitions[lanes])
+            memos = [None] * len(self.players)
             for first in range(0, horizon, span):
                 count = min(span, horizon - first)
                 block.run(keys[lanes], first, count)
-                for i, player in enumerate(self._players):
+                for i, player in enumerate(self.players):
                     if stop.is_set():
                         return tally
                     if first == 0:
                         player.reset(states[i], len(keys[lanes]))
-                    shared = (worlds[i], priors[player], first, count, self._checkpoints)
-                    player.play(
+                    shared = (worlds[i], priors[player], first, count, self.checkpoints)
+                    memos[i] = player.play(
                         shared,
                         rngs[i][lanes],
                         tally.totals[i, lanes],
                         tally.curves[i, lanes],
+                        (rings[i], memos[i]),
                         states[i],
                     )
+                if played is not None:
+                    played[first : first + count] = worlds[0][-1][:count]
                 advance(count * len(keys[lanes]))
         return tally
 
-    def _workspace(self) -> tuple[Block, list[tuple[Array, ...]], list[list[Any]]]:
-        """This thread's buffers, and what each agent is given of them."""
-        if not hasattr(self._local, "workspace"):
+    def _workspace(self) -> _Workspace:
+        local = self._local
+        if not hasattr(local, "workspace"):
             bandit, block = self._bandit, Block(self._program)
             scores = bandit._scores
             if scores.table is None:
@@ -121,9 +166,23 @@ class Arena:
             intents = block.matrix(bandit._intents, np.int32)
             features = block.matrix(self._features, np.float64)
             outcomes = block.matrix(bandit._outcome.rewards, np.float64)
+            played = np.empty(self._program.capacity, np.int32)
             worlds = [
-                (block.whole(p.context), intents, features, outcomes, rows, table)
-                for p in self._players
+                (block.whole(p.context), intents, features, outcomes, rows, table, played)
+                for p in self.players
             ]
-            self._local.workspace = block, worlds, [p.allocate(self._lanes) for p in self._players]
-        return self._local.workspace  # type: ignore[no-any-return]
+            local.workspace = _Workspace(
+                block,
+                worlds,
+                [player.allocate(self._lanes) for player in self.players],
+                [self._rings(len(intents), len(features)) for _ in self.players],
+                [questionnaire.sampler() for questionnaire in self._questionnaires],
+            )
+        return local.workspace  # type: ignore[no-any-return]
+
+    def _rings(self, actors: int, features: int) -> tuple[Any, ...] | None:
+        """For units whose outcomes are awaited: their context and intents, outcome and features."""
+        if not self._lag:
+            return None
+        size = self._ring_size
+        return *self._lag, np.empty((1 + actors, size), np.int32), np.empty((1 + features, size))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from scmsim.engine.nodes import Apply, Lookup, Node, cell_count
 from scmsim.engine.pilot import pilot_columns
@@ -32,11 +33,28 @@ def context_node(nodes: Sequence[Node], bins: int) -> Node:
     return cell_node(axes)
 
 
-def _binned(node: Node, bins: int) -> Node:
+def context_table(nodes: Sequence[Node], bins: int) -> pd.DataFrame:
+    """A row for each of `context_node`'s codes, with the variables' values or bins."""
+    axes = {
+        node.name: node.domain.values
+        or pd.IntervalIndex.from_breaks([-np.inf, *_ends(node, bins)[:-1], np.inf])
+        for node in nodes
+    }
+    if not axes:
+        return pd.DataFrame(index=range(1))
+    return pd.MultiIndex.from_product(axes.values(), names=axes.keys()).to_frame(index=False)
+
+
+def _ends(node: Node, bins: int) -> Array:
     (sample,) = pilot_columns([node])
     ends = np.unique(sample)
     if bins == 1 or len(ends) > _FEW_INTEGERS:
         ends = np.unique(np.quantile(sample, np.arange(1, bins + 1) / bins, method="inverted_cdf"))
+    return ends
+
+
+def _binned(node: Node, bins: int) -> Node:
+    ends = _ends(node, bins)
 
     def find_bins(out: Array, column: Array) -> None:
         out[:] = np.searchsorted(ends[:-1], column)

@@ -11,7 +11,7 @@ from scmsim.model.domain import Array
 
 REGRET, REALIZED, OPTIMAL = range(3)
 # Exact means that are equal can differ in their last digits.
-_TIE = 1e-12
+TIE = 1e-12
 
 
 def make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,7 +32,7 @@ def make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable
         """
         contexts, intents, features = borrowed(world[0]), borrowed(world[1]), borrowed(world[2])
         outcomes, rows, scores = borrowed(world[3]), borrowed(world[4]), borrowed(world[5])
-        arms = len(outcomes)
+        played, arms = borrowed(world[6]), len(outcomes)
         regret, realized, optimal = totals[REGRET], totals[REALIZED], totals[OPTIMAL]
         trial, mark = first, 0
         while trial < first + count:
@@ -45,14 +45,14 @@ def make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable
                 if not 0 <= arm < arms:
                     totals[REGRET] = arm
                     return 1
-                outcome = outcomes[arm, unit]
+                outcome, played[unit] = outcomes[arm, unit], arm
                 learn(state, seen, arm, memo, outcome)
                 row = np.uint64(rows[unit])
                 best = scores[row, np.uint64(arms)]
                 gap = best - scores[row, arm]
                 regret += gap
                 realized += best - outcome
-                optimal += gap <= _TIE * abs(best)
+                optimal += gap <= TIE * abs(best)
             trial = until
             curves[0, mark], curves[1, mark] = regret, optimal
         totals[REGRET], totals[REALIZED], totals[OPTIMAL] = regret, realized, optimal
@@ -61,22 +61,31 @@ def make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable
     return play
 
 
-def kernel_source(is_array: list[bool]) -> str:
-    """The entry point. A lane is one repetition, and each array of state has an axis of lanes."""
+def kernel_source(is_array: list[bool], delayed: bool) -> str:
+    """The entry point. A lane is one repetition, and each array of state has an axis of lanes.
+
+    It returns the lane that chose no valid arm or -1, and then any memos in waiting.
+    """
     names = [f"field{i}" for i in range(len(is_array))]
     fields = [
         f"borrowed({n}[lane])" if array else n for n, array in zip(names, is_array, strict=True)
     ]
     prior = ", ".join(f"prior[{i}][lane]" for i in range(len(Prior._fields)))
+    play = "play(state, rng, world, lane * count, first, count, checkpoints, sums, curve"
     return f"""\
-def kernel(world, prior, first, count, checkpoints, rngs, totals, curves, {", ".join(names)}):
-    for lane in range(len(rngs)):
+def kernel(
+    world, prior, first, count, checkpoints, rngs, totals, curves, waiting, carried,
+    {", ".join(names)},
+):
+    lane = 0
+    while True:
         state = State({", ".join(fields)})
         rng = borrowed(rngs[lane])
         if first == 0:
             start(state, Prior({prior}), rng)
         sums, curve = borrowed(totals[lane]), borrowed(curves[lane])
-        if play(state, rng, world, lane * count, first, count, checkpoints, sums, curve):
-            return lane
-    return -1
+        failed, memos = {play}{", waiting, carried)" if delayed else "), None"}
+        if failed or lane == len(rngs) - 1:
+            return (lane if failed else -1), memos
+        lane += 1
 """

@@ -20,6 +20,9 @@ class Participants(NamedTuple):
     outcome: Array
 
 
+Sampler = Callable[[int, range], Participants]
+
+
 class Source(ABC):
     """Prior data: `size` participants of a trial in the world of `bandit`, anew each repetition."""
 
@@ -27,8 +30,12 @@ class Source(ABC):
     size: int
 
     @abstractmethod
-    def _sampler(self, nodes: Sequence[Node]) -> Callable[[int, range], Participants]:
-        """A function of (seed, repetitions) that also gives the columns of these nodes."""
+    def _sampler(self, nodes: Sequence[Node]) -> Sampler:
+        """For one thread, a function of (seed, repetitions) that also gives these nodes."""
+
+    @abstractmethod
+    def _identity(self) -> Any:
+        """All but the bandit that decides its participants."""
 
 
 def shared_variables(online: "Bandit", offline: "Bandit", names: Sequence[str]) -> dict[Node, Node]:

@@ -1,5 +1,6 @@
 """One agent, checked and compiled for one bandit."""
 
+import copy
 import keyword
 from collections import namedtuple
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from scmsim.bandit import loop
 from scmsim.bandit.agent import Agent, Prior, Problem
 from scmsim.bandit.bandit import Bandit
 from scmsim.bandit.cells import context_node
+from scmsim.bandit.delayed import make_delayed_loop
 from scmsim.bandit.participants import Source
 from scmsim.engine.intrinsics import borrowed
 from scmsim.engine.kernel import COMPILE_ERRORS, Kernel, compile_failure
@@ -27,19 +29,25 @@ MOST_STATE_BYTES = 4 * 2**30
 
 class Player:
     def __init__(
-        self, name: str, agent: Agent, bandit: Bandit, horizon: int, views: dict[Any, Node]
+        self,
+        name: str,
+        agent: Agent,
+        bandit: Bandit,
+        horizon: int,
+        views: dict[Any, Node],
+        delayed: bool,
     ):
         """`views` lets agents that condition on the same things share one context node."""
         self.name = name
         try:
             _check_interface(agent)
             self.source = agent.calibration
-            self.variables = _conditioned_on(agent, bandit)
+            self.variables, self.bins = _conditioned_on(agent, bandit), agent.bins
             view = (self.variables, agent.bins)
             if view not in views:
                 views[view] = context_node(bandit._nodes(self.variables), agent.bins)
             self.context = views[view]
-            problem = Problem(
+            self.problem = Problem(
                 arms=len(bandit.arms),
                 contexts=self.context.domain.size,
                 intents=bandit.intents,
@@ -48,14 +56,36 @@ class Player:
                 horizon=horizon,
                 prior_size=self.source.size if self.source else 0,
             )
-            self._fields = _checked_state(agent, problem)
-            self._kernel = _kernel(agent, self._fields)
+            self._fields = _checked_state(agent, self.problem)
+            arrays = tuple(isinstance(field, np.ndarray) for field in self._fields.values())
+            functions = (agent.start, agent.choose, agent.learn)
+            built_in = all(map(_is_built_in, (type(agent), *functions)))
+            make = _lasting_kernel if built_in else _kernel
+            self._kernel = make(functions, tuple(self._fields), arrays, agent.check_bounds, delayed)
         except ScmsimError as problem:
             raise ScmsimError(f"Agent {name!r}: {problem}") from None
         self.state_bytes = sum(np.asarray(field).nbytes for field in self._fields.values())
-        self._choose = getattr(agent.choose, "py_func", agent.choose)
+        self._code = getattr(agent.choose, "py_func", agent.choose).__code__
         self._arms = len(bandit.arms)
-        self._compiled: Any = None
+        self._compiled: dict[type, Any] = {}
+        # A release may rearrange a built-in agent's code and state, but keeps its settings.
+        settings = {k: v for k, v in vars(agent).items() if not callable(v) and k != "calibration"}
+        self._built_in = (type(agent).__name__, copy.deepcopy(settings)) if built_in else None
+
+    def identity(self) -> Any:
+        """All that decides how it plays, but for its prior data."""
+        bindings = self._kernel._bindings
+        return self.variables, self._built_in or (
+            self.bins,
+            self._fields,
+            bindings["start"],
+            [c.cell_contents for c in bindings["play"].__closure__],
+        )
+
+    def state_of(self, state: list[Any]) -> dict[str, Any]:
+        """That of the first lane."""
+        lanes = (field[0] if isinstance(field, np.ndarray) else field for field in state)
+        return dict(zip(self._fields, lanes, strict=True))
 
     def allocate(self, lanes: int) -> list[Any]:
         return [
@@ -69,12 +99,21 @@ class Player:
                 stack[:lanes] = field
 
     def play(
-        self, shared: tuple[Any, ...], rngs: Array, totals: Array, curves: Array, state: list[Any]
-    ) -> None:
-        arguments = (*shared, rngs, totals, curves, *state)
-        self._compiled = self._compiled or self._compile(arguments)
+        self,
+        shared: tuple[Any, ...],
+        rngs: Array,
+        totals: Array,
+        curves: Array,
+        waiting: tuple[Any, Any],
+        state: list[Any],
+    ) -> Any:
+        """`waiting` is the rings and the memos of late outcomes. Returns the memos."""
+        arguments = (*shared, rngs, totals, curves, *waiting, *state)
+        kind = type(waiting[1])
+        if kind not in self._compiled:
+            self._compiled[kind] = self._compile(arguments)
         try:
-            lane = self._compiled(*arguments)
+            lane, memos = self._compiled[kind](*arguments)
         except Exception as error:
             raise ScmsimError(
                 f"Agent {self.name!r} raised {type(error).__name__}: {error}. "
@@ -85,6 +124,10 @@ class Player:
                 f"Agent {self.name!r} chose arm {totals[lane, loop.REGRET]:g}. "
                 f"Arms are numbered from 0 to {self._arms - 1}, whatever the treatment's values."
             )
+        return memos
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_compiled": {}}
 
     def _compile(self, arguments: tuple[Any, ...]) -> Any:
         try:
@@ -92,7 +135,7 @@ class Player:
         except COMPILE_ERRORS as error:
             raise ScmsimError(
                 f"numba cannot compile agent {self.name!r}"
-                f"{compile_failure(error, self._choose.__code__)}\n"
+                f"{compile_failure(error, self._code)}\n"
                 "choose(state, seen, rng) must return (a whole number, a memo), and "
                 "learn(state, seen, arm, memo, outcome) can change only the arrays of state()."
             ) from None
@@ -160,14 +203,28 @@ def _state_type(fields: tuple[str, ...]) -> type:
     return namedtuple(f"State_{address(*fields):x}", fields)
 
 
-def _kernel(agent: Agent, fields: Mapping[str, Any]) -> Kernel:
-    snapshot = Snapshot()
+def _is_built_in(part: Any) -> bool:
+    return str(getattr(part, "__module__", "")).startswith(("scmsim.agents.", "scmsim.bandit."))
+
+
+def _kernel(
+    functions: tuple[Any, ...],
+    fields: tuple[str, ...],
+    is_array: tuple[bool, ...],
+    check_bounds: bool,
+    delayed: bool,
+) -> Kernel:
+    snapshot, (start, choose, learn) = Snapshot(), functions
     bindings = {
-        "play": snapshot.of(loop.make_loop(agent.choose, agent.learn)),
-        "start": snapshot.of(agent.start),
-        "State": _state_type(tuple(fields)),
+        "play": snapshot.of((make_delayed_loop if delayed else loop.make_loop)(choose, learn)),
+        "start": snapshot.of(start),
+        "State": _state_type(fields),
         "Prior": Prior,
         "borrowed": borrowed,
     }
-    source = loop.kernel_source([isinstance(field, np.ndarray) for field in fields.values()])
-    return Kernel(source, bindings, ("play", "start") if agent.check_bounds else ())
+    source = loop.kernel_source(list(is_array), delayed)
+    return Kernel(source, bindings, ("play", "start") if check_bounds else ())
+
+
+# Built-in code cannot change, so a sweep need not copy and digest it for every cell.
+_lasting_kernel = cache(_kernel)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scmsim.bandit.bandit import Bandit
-from scmsim.bandit.participants import Source, shared_variables
+from scmsim.bandit.participants import Sampler, Source, shared_variables
 from scmsim.bandit.player import Player
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
@@ -29,13 +29,18 @@ class Questionnaire:
         names = [*bandit.intents, *(node.name for node in features)]
         names += [name for player in players for name in player.variables]
         self._shared = shared_variables(bandit, source.bandit, names)
-        self._draw = source._sampler(list(self._shared.values()))
+        self._source = source
         self._arm_codes = np.array([bandit.arms.index(arm) for arm in source.bandit.arms])
         outputs = [*self._intents, *features, *(player.context for player in players)]
         self._program = Program(outputs, self._shared.keys(), capacity=lanes * source.size)
 
-    def priors(self, seed: int, repetitions: range) -> dict[Player, tuple[Array, ...]]:
-        drawn = self._draw(seed, repetitions)
+    def sampler(self) -> Sampler:
+        return self._source._sampler(list(self._shared.values()))
+
+    def priors(
+        self, draw: Sampler, seed: int, repetitions: range
+    ) -> dict[Player, tuple[Array, ...]]:
+        drawn = draw(seed, repetitions)
         supplied = {n: c.ravel() for n, c in zip(self._shared, drawn.columns, strict=True)}
         keys = stream_keys(seed, "questionnaire", repetitions)
         block = Block(self._program).run(keys, 0, self._size, supplied)

@@ -40,17 +40,45 @@ def run(
     repetitions: int | None = None,
     seed: int | None = None,
     threads: Threads = None,
-    out: Annotated[
-        Path | None, Option(help="The folder for tables and the plot. By default results/NAME.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="A folder to store into, and resume from.")] = None,
     settings: Settings = None,
+    sweep: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=A,B,C", help="A parameter's values. Several make a grid."),
+    ] = None,
+    delay: Annotated[int | None, Option(help="Trials until an outcome is known.")] = None,
+    batch: Annotated[int | None, Option(help="Trials between an agent's updates.")] = None,
+    stderr: Annotated[
+        float | None, Option(help="Add repetitions until the standard error is this small.")
+    ] = None,
+    max_repetitions: Annotated[int, Option(help="The most that --stderr may use.")] = 10**6,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     json: Json = False,
 ) -> None:
-    """Run a scenario's regret study."""
-    from scmsim.cli import simulate
+    """Run a scenario's regret study, or a sweep of them."""
+    from scmsim.cli import studies
 
-    sizes = {"horizon": horizon, "repetitions": repetitions, "seed": seed}
-    simulate.run(scenario, settings or [], sizes, threads, out, json)
+    sizes = {
+        "horizon": horizon,
+        "repetitions": repetitions,
+        "seed": seed,
+        "delay": delay,
+        "batch": batch,
+    }
+    how = {"threads": threads, "out": out, "stderr": stderr, "max_repetitions": max_repetitions}
+    studies.run(scenario, settings or [], sweep or [], sizes, how, scheduler, json)
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, Argument(help="The --out folder of a run.", metavar="FOLDER")],
+    out: Annotated[Path | None, Option(help="By default report.html in that folder.")] = None,
+    json: Json = False,
+) -> None:
+    """Print a stored study's results, and write its HTML report."""
+    from scmsim.cli import studies
+
+    studies.report(folder, out, json)
 
 
 @app.command()

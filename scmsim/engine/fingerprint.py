@@ -1,6 +1,10 @@
 """A digest of all that can change what a snapshot computes."""
 
 import hashlib
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -18,9 +22,21 @@ class _UncacheableError(Exception):
 
 
 def fingerprint(value: Any) -> str | None:
-    """The digest, or None if the value holds something whose content cannot be read."""
+    """The digest, or None if the value holds something that no cached kernel can."""
+    try:
+        return _digest(value, of_anything=False)
+    except _UncacheableError:
+        return None
+
+
+def content_digest(value: Any) -> str:
+    """The same for any value. Other objects count by what pickle would save of them."""
+    return _digest(value, of_anything=True)
+
+
+def _digest(value: Any, of_anything: bool) -> str:
     digest = hashlib.blake2b(digest_size=16)
-    visited: dict[int, int] = {}
+    visited: dict[int, tuple[int, Any]] = {}  # An item is kept, so that its id is not used again.
 
     def write(data: bytes) -> None:
         digest.update(len(data).to_bytes(8, "little") + data)
@@ -34,13 +50,13 @@ def fingerprint(value: Any) -> str | None:
         if item is None or item is Ellipsis or type(item) in _ATOMS:
             write(repr(item).encode())
         elif isinstance(item, np.ndarray | np.generic):
-            if item.dtype.hasobject or item.nbytes > LARGEST_CACHED_ARRAY:
+            if (item.dtype.hasobject or item.nbytes > LARGEST_CACHED_ARRAY) and not of_anything:
                 raise _UncacheableError
             add(str(item.dtype), item.shape)
-            write(item.tobytes())
+            add(item.tolist()) if item.dtype.hasobject else write(item.tobytes())
         elif isinstance(item, tuple | list):
             add(len(item), repr(getattr(item, "_fields", None)), *item)
-        elif isinstance(item, frozenset):
+        elif isinstance(item, frozenset) or (of_anything and isinstance(item, set)):
             add(sorted(map(repr, item)))
         elif isinstance(item, dict):
             add(list(item.items()))
@@ -56,18 +72,16 @@ def fingerprint(value: Any) -> str | None:
         elif type(item).__name__ == "_Intrinsic" and item.__module__.startswith("scmsim."):
             add(item._defn.__code__)
         elif id(item) in visited:
-            add(visited[id(item)])
+            add(visited[id(item)][0])
         else:
-            visited[id(item)] = len(visited)
-            add(_parts(item))
+            visited[id(item)] = len(visited), item
+            add(_parts_of_anything(item) if of_anything else _parts(item))
 
-    try:
-        add(value)
-    except _UncacheableError:
-        return None
+    add(value)
     return digest.hexdigest()
 
 
+_MACHINERY = re.compile(r"scmsim\.(?!scenarios)")
 _ATOMS = (bool, int, float, complex, str, bytes, range, slice, np.dtype)
 _NAMED = (ModuleType, FunctionType, BuiltinFunctionType, type, np.ufunc, type(np.sum))
 
@@ -80,3 +94,29 @@ def _parts(item: Any) -> Any:
     if is_namespace(item):
         return fields_of(item)
     raise _UncacheableError
+
+
+def _parts_of_anything(item: Any) -> Any:
+    if isinstance(item, ModuleType) and sys.modules.get(item.__name__) is item:
+        return item.__name__
+    if isinstance(item, FunctionType) and _MACHINERY.match(item.__globals__.get("__name__", "")):
+        # Our own code is the version's affair. What it closes over may be the user's.
+        return item.__name__, [cell.cell_contents for cell in item.__closure__ or ()]
+    if is_dataclass(item) and not isinstance(item, type):
+        return [getattr(item, field.name) for field in fields(item)], type(item)
+    if isinstance(item, FunctionType) or is_namespace(item):
+        return _parts(item)
+    if isinstance(item, type):
+        own = [base for base in item.__mro__ if not from_library(base)]
+        users = [vars(base) for base in own if not base.__module__.startswith("scmsim.")]
+        return item.__name__, [
+            (name, getattr(part, "__func__", getattr(part, "fget", part)))
+            for members in users
+            for name, part in members.items()
+            if not name.startswith("__") or name == "__call__"
+        ]
+    try:
+        saved = item.__reduce_ex__(4)
+    except TypeError:  # A lock or an open file, say, which holds no model.
+        return None
+    return [list(part) if isinstance(part, Iterator) else part for part in saved]

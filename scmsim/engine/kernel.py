@@ -49,6 +49,9 @@ class Kernel:
     def __call__(self, *arguments: Any) -> Any:
         return self.specialised(*arguments)(*arguments)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_compiled": {}}
+
     def specialised(self, *arguments: Any) -> Any:
         """The compiled function for arguments like these."""
         key = tuple(map(_type_key, arguments))
@@ -103,7 +106,7 @@ def compile_failure(error: Exception, code: Any) -> str:
     """The user's line and numba's reason, without the account of numba's own passes."""
     text = re.sub(r"\x1b\[\d*m", "", str(error))
     places = re.findall(r'File "(.+?)", line (\d+)', text)
-    ours = re.compile(r"<kernel>|<string>|kernel_\w{32}|[/\\]numba[/\\]|bandit[/\\]loop")
+    ours = re.compile(r"<kernel>|<string>|kernel_\w{32}|[/\\]numba[/\\]|bandit[/\\](loop|delayed)")
     own = [place for place in places if not ours.search(place[0])]
     file, line = own[0] if own else (code.co_filename, code.co_firstlineno) if code else ("?", 0)
     reasons = [row for row in text.splitlines() if row.strip() and not row.startswith("Failed in")]

@@ -10,9 +10,9 @@ from scmsim.model.domain import Array
 
 @dataclass(frozen=True)
 class Moments:
-    count: int = 0
-    mean: Any = 0.0
-    squared_deviations: Any = 0.0
+    count: int
+    mean: Any
+    squared_deviations: Any
 
     @classmethod
     def of(cls, values: Array, axis: int) -> "Moments":

@@ -1,11 +1,14 @@
 """Pictures of a study."""
 
+import numpy as np
 import pandas as pd
 
 from scmsim.engine.families import scipy
 from scmsim.io.figures import COLOURS, Picture, as_percent, literal, plain_axes
+from scmsim.study.record import label
 
 _LINES = ("-", "--", ":", "-.")
+_MOST_PANELS, _ACROSS = 12, 3
 
 
 def curves_picture(curves: pd.DataFrame, repetitions: int) -> Picture:
@@ -15,7 +18,7 @@ def curves_picture(curves: pd.DataFrame, repetitions: int) -> Picture:
     panels = ((left, "regret", "stderr"), (right, "optimal_rate", "optimal_stderr"))
     agents = curves.groupby("agent", sort=False)
     for index, (_, rows) in enumerate(agents):
-        colour, line = COLOURS[index % len(COLOURS)], _LINES[index // len(COLOURS) % len(_LINES)]
+        colour, line = _style(index)
         for axes, mean, stderr in panels:
             low, high = (rows[mean] + sign * reach * rows[stderr] for sign in (-1, 1))
             axes.plot(rows["trial"], rows[mean], line, color=colour, linewidth=1.5)
@@ -41,3 +44,56 @@ def curves_picture(curves: pd.DataFrame, repetitions: int) -> Picture:
         left.lines, names, loc="outside right upper", title=title, frameon=False, alignment="left"
     )
     return figure
+
+
+def sweep_picture(summary: pd.DataFrame, against: str, others: list[str]) -> Picture:
+    settings = list(summary.groupby(others, sort=False)) if others else [((), summary)]
+    panels, across = settings[:_MOST_PANELS], min(len(settings), _ACROSS) - (len(settings) == 4)
+    down = -(-len(panels) // across)
+    figure = Picture(figsize=(3.4 + 3.6 * across, 0.8 + 3.2 * down), layout="constrained")
+    grid = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    agents, values, lines = list(summary["agent"].unique()), summary[against].unique(), {}
+    numeric = summary[against].dtype.kind in "iuf"
+    for axes, (setting, rows) in zip(grid, panels, strict=False):
+        for agent, own in rows.groupby("agent", sort=False):
+            colour, line = _style(agents.index(agent))
+            aside = 0.4 * (agents.index(agent) + 0.5) / len(agents) - 0.2
+            x = own[against] if numeric else own[against].map(list(values).index) + aside
+            own, x = own.iloc[np.argsort(x.to_numpy())], np.sort(x)
+            reach = scipy.special.stdtrit(own["repetitions_run"] - 1, 0.975) * own["stderr"]
+            style = "o" + line * numeric
+            lines[agent] = axes.errorbar(
+                x, own["regret"], reach, fmt=style, color=colour, markersize=3.5
+            )
+        if not numeric:
+            axes.set_xticks(range(len(values)), list(map(literal, values)))
+        elif values.min() > 0 and values.max() >= 50 * values.min():
+            axes.set_xscale("log")
+        elif len(values) <= 6:
+            axes.set_xticks(values, [f"{value:g}" for value in values])
+        axes.set_title(
+            literal(label(dict(zip(others, setting, strict=True)))), fontsize=10, wrap=True
+        )
+        axes.set_xlabel(literal(against))
+        plain_axes(axes)
+    for axes in grid[len(panels) :]:
+        axes.remove()
+    for axes in grid[::across]:
+        axes.set_ylabel("Final u-regret")
+    if (summary["regret"] >= 0).all():
+        grid[0].set_ylim(bottom=0)
+    if len(settings) > len(panels):
+        figure.suptitle(f"The first {len(panels)} of {len(settings)} settings")
+    figure.legend(
+        lines.values(),
+        list(map(literal, lines)),
+        loc="outside right center",
+        title="Means, with\n95% intervals",
+        frameon=False,
+        alignment="left",
+    )
+    return figure
+
+
+def _style(index: int) -> tuple[str, str]:
+    return COLOURS[index % len(COLOURS)], _LINES[index // len(COLOURS) % len(_LINES)]

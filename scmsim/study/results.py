@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +12,8 @@ from scmsim.bandit.loop import OPTIMAL, REALIZED, REGRET
 from scmsim.engine.families import scipy
 from scmsim.errors import ScmsimError, require_known
 from scmsim.model.domain import Array
-from scmsim.study.moments import Moments
+from scmsim.study.part import Part
+from scmsim.study.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,14 +26,11 @@ class Results:
     row for each agent and checkpoint. `notes` says what, if anything, had to be estimated.
     """
 
-    def __init__(
-        self,
-        agents: list[str],
-        finals: Array,
-        checkpoints: Array,
-        curves: Moments,
-        notes: Sequence[str],
-    ) -> None:
+    def __init__(self, record: Record, whole: Part) -> None:
+        self._record = record
+        agents, checkpoints = record.agents, record.checkpoints
+        finals, curves = whole.finals, whole.curves
+
         def by_agent(values: Array) -> pd.DataFrame:
             return pd.DataFrame(values.T, columns=agents).rename_axis(
                 index="repetition", columns="agent"
@@ -52,7 +49,7 @@ class Results:
                 "optimal_stderr": curves.stderr[:, 1].ravel(),
             }
         )
-        self.notes = list(notes)
+        self.notes = list(record.notes)
 
     def summary(self) -> pd.DataFrame:
         """Each agent's mean final regret of both kinds, and its share of optimal choices."""
@@ -104,6 +101,12 @@ class Results:
         from scmsim.study.plots import curves_picture
 
         return saved(curves_picture(self.curves, len(self.regret)), path)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML file."""
+        from scmsim.study.report import write_study_report
+
+        write_study_report(self, path)
 
     def __repr__(self) -> str:
         return "\n".join([self.summary().to_string(float_format="{:.3f}".format), *self.notes])

@@ -1,31 +1,32 @@
 """A regret study: agents, a bandit, and many repetitions."""
 
-import threading
+import os
 from collections.abc import Mapping
-from contextlib import closing
-
-import numpy as np
+from concurrent.futures import Executor
+from typing import Any
 
 from scmsim.bandit import Agent, Bandit
 from scmsim.bandit.arena import Arena
 from scmsim.engine.noise import checked_seed
-from scmsim.engine.threads import in_order, thread_count
-from scmsim.errors import ScmsimError, whole_number
-from scmsim.io.progress import progress_bar
-from scmsim.model.domain import Array
-from scmsim.study.moments import Moments
+from scmsim.errors import ScmsimError, require_known, whole_number
+from scmsim.study.identity import fingerprints, versions
+from scmsim.study.job import Job
+from scmsim.study.record import Record, plain
+from scmsim.study.replay import Replay, replayed
 from scmsim.study.results import Results
+from scmsim.study.run import MOST_REPETITIONS, Run
 
 MOST_TRIALS = 10**10
-MOST_REPETITIONS = 10**7
-CHECKPOINTS = 200
-# Groups depend on the horizon alone, so sums add up in one order whatever the agents or threads.
-_TRIALS_A_GROUP = 2**18
-_LARGEST_GROUP = 256
+MOST_PENDING = 10**7
+SIZES = ("horizon", "repetitions", "seed", "delay", "batch")
 
 
 class Study:
-    """`repetitions` runs of `horizon` trials for each agent. All agents meet the same units."""
+    """`repetitions` runs of `horizon` trials for each agent. All agents meet the same units.
+
+    An outcome is known once `delay` more units have had their arms, and agents learn what is known
+    after every `batch` units.
+    """
 
     def __init__(
         self,
@@ -34,6 +35,9 @@ class Study:
         horizon: int = 10_000,
         repetitions: int = 1000,
         seed: int | None = 0,
+        *,
+        delay: int = 0,
+        batch: int = 1,
     ) -> None:
         if not isinstance(bandit, Bandit):
             raise ScmsimError(f"A study needs a Bandit, not a {type(bandit).__name__}.")
@@ -47,35 +51,60 @@ class Study:
         self.horizon = whole_number(horizon, "horizon", most=MOST_TRIALS)
         self.repetitions = whole_number(repetitions, "repetitions", most=MOST_REPETITIONS)
         self.seed = checked_seed(seed)
+        self.delay = whole_number(delay, "delay", 0, MOST_PENDING)
+        self.batch = whole_number(batch, "batch", 1, MOST_PENDING)
+        self._unseeded = seed is None
+        self._settings: Mapping[str, Any] = {}
 
-    def run(self, threads: int | None = None, *, progress: bool = True) -> Results:
-        """Run on `threads` threads, by default one a core. Their number changes no result."""
-        threads = thread_count(threads)
-        marks = min(CHECKPOINTS, self.horizon)
-        checkpoints = np.arange(1, marks + 1) * self.horizon // marks
-        size = max(1, min(_LARGEST_GROUP, _TRIALS_A_GROUP // self.horizon))
-        arena = Arena(self.bandit, self.agents, checkpoints, min(size, self.repetitions))
-        everything = range(self.repetitions)
-        groups = (everything[start : start + size] for start in everything[::size])
-        finals, curves = [], Moments()
-        with progress_bar(self.horizon * self.repetitions, progress) as advance:
+    def run(
+        self,
+        threads: int | None = None,
+        executor: Executor | None = None,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        stderr: float | None = None,
+        max_repetitions: int = 10**6,
+        progress: bool = True,
+    ) -> Results:
+        """Run on `threads`, by default one a core, or on an `executor`. Neither changes a result.
 
-            def run_group(group: range, stop: threading.Event) -> tuple[Array, Moments]:
-                totals, series = arena.run(self.seed, group, stop, advance)
-                series[:, :, 1] = np.diff(series[:, :, 1], prepend=0) / np.diff(
-                    checkpoints, prepend=0
-                )
-                return totals, Moments.of(series, axis=1)
+        `out` is a folder to store into and resume from. With `stderr`, repetitions are added until
+        each agent's regret has at most that standard error.
+        """
+        run = Run(threads, executor, out, stderr, max_repetitions, progress)
+        job = self._job({}, fingerprinted=out is not None)
+        run.finish([job])
+        if job.record.error:
+            raise ScmsimError(job.record.error)
+        return Results(job.record, job.whole())
 
-            arena.compile()
-            with closing(in_order(run_group, groups, threads)) as done:
-                for totals, moments in done:
-                    finals.append(totals)
-                    curves = curves.merged(moments)
-        return Results(
-            list(self.agents),
-            np.concatenate(finals, axis=1),
-            checkpoints,
-            curves,
-            self.bandit._notes,
+    def replay(self, repetition: int, agent: str | None = None) -> Replay:
+        """One repetition of one agent, trial by trial, exactly as `run` plays it."""
+        name = next(iter(self.agents)) if agent is None and len(self.agents) == 1 else agent
+        require_known(name, self.agents, "agent")
+        number = whole_number(repetition, "repetition", 0, MOST_REPETITIONS - 1)
+        return replayed(self.bandit, str(name), self.agents[str(name)], self._record({}), number)
+
+    def _record(self, parameters: Mapping[str, Any]) -> Record:
+        graph = self.bandit.world.graph
+        return Record(
+            plain(parameters),
+            plain(self._settings),
+            **{name: getattr(self, name) for name in SIZES},
+            agents=list(self.agents),
+            notes=self.bandit._notes,
+            parents={name: list(graph.pred[name]) for name in graph},
+            latent=[name for name, latent in graph.nodes(data="latent") if latent],
         )
+
+    def _job(self, parameters: Mapping[str, Any], fingerprinted: bool) -> Job:
+        record = self._record(parameters)
+        arena = Arena(
+            self.bandit, self.agents, record.checkpoints, record.group_size, self.delay, self.batch
+        )
+        if fingerprinted:
+            record.fingerprint, record.versions = (
+                fingerprints(self.bandit, arena.players),
+                versions(),
+            )
+        return Job(record, arena)

@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -103,14 +103,15 @@ def _check_worlds(world: SCM, again: SCM) -> None:
         )
 
 
-def _play(bandit: Bandit, agents: Mapping[str, Agent], marks: list[int], repetitions: range) -> Any:
+def _play(study: Study, marks: list[int], repetitions: range) -> Any:
     with _as_failure():
-        arena = Arena(bandit, agents, np.array(marks), len(repetitions))
+        lag = study.delay, study.batch
+        arena = Arena(study.bandit, study.agents, np.array(marks), len(repetitions), *lag)
         return arena.run(0, repetitions, threading.Event(), lambda _: None)
 
 
 def _totals(study: Study, repetitions: range) -> Array:
-    return np.asarray(_play(study.bandit, study.agents, [_SHORT], repetitions).totals)
+    return np.asarray(_play(study, [_SHORT], repetitions).totals)
 
 
 def _check_repetitions(study: Study) -> Array:
@@ -134,7 +135,7 @@ def _check_learning(agent: Agent, easy: Bandit, best: Any, horizon: int, rate: f
     """Hoeffding's bound holds for any agent, because a repetition's share lies from 0 to 1."""
     count, half = math.ceil(-math.log(rate) / (2 * _MARGIN**2)), horizon // 2
     name = type(agent).__name__
-    tally = _play(easy, {name: agent}, [half, horizon], range(count))
+    tally = _play(Study(easy, {name: agent}), [half, horizon], range(count))
     later = tally.totals[0, :, OPTIMAL] - tally.curves[0, :, 1, 0]
     mistakes = 1 - later.mean() / (horizon - half)
     _require(

@@ -1,14 +1,14 @@
 """Draw a fresh trial for each repetition of a study, and its calibration set from it."""
 
-import threading
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from scmsim.bandit import Bandit
-from scmsim.bandit.participants import Participants, Source
+from scmsim.bandit.participants import Participants, Sampler, Source
 from scmsim.engine.kernel import compiled
-from scmsim.engine.nodes import Node
+from scmsim.engine.nodes import Draw, Node, ancestors
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
 from scmsim.model.domain import Array
@@ -26,17 +26,19 @@ class CalibrationSet(Source):
         self.bandit, self.size = bandit, size
         self._arm, self._n, self._rule = arm, n, rule
 
-    def _sampler(self, nodes: Sequence[Node]) -> Callable[[int, range], Participants]:
+    def _identity(self) -> Any:
+        draws = (node.operation for node in ancestors([self._arm]))
+        return self._n, self.size, self._rule, [d.masses for d in draws if isinstance(d, Draw)]
+
+    def _sampler(self, nodes: Sequence[Node]) -> Sampler:
         bandit, rule, arm = self.bandit, self._rule, self._arm
         rewards = bandit._outcome.rewards
         # Participants are independent, so the first few are a random few.
         n = self._n if rule else self.size
         at_once = max(1, min(256, 2**16 // n))
-        program = Program([*bandit._intents, *rewards, arm, *nodes], capacity=at_once * n)
-        local = threading.local()
+        block = Block(Program([*bandit._intents, *rewards, arm, *nodes], capacity=at_once * n))
 
         def draw(seed: int, repetitions: range) -> Participants:
-            block = local.block = getattr(local, "block", None) or Block(program)
             keys, parts = stream_keys(seed, "trial", repetitions), []
             for start in range(0, len(keys), at_once):
                 lanes = keys[start : start + at_once]

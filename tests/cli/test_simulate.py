@@ -52,9 +52,7 @@ def test_run_prints_and_writes(command):
 
 def test_a_users_file_with_settings(command, mine):
     def summary(*more):
-        return json.loads(command("run", mine, "--json", "--out", "o", *more)[1])["summary"][
-            "random"
-        ]
+        return json.loads(command("run", mine, "--json", *more)[1])["summary"]["random"]
 
     assert summary("--set", "gap=2.0")["regret"] == approx(4 * summary()["regret"])
     assert summary("--repetitions", 1)["stderr"] is None

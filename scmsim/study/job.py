@@ -1,0 +1,76 @@
+"""One study in the course of a run: what is done, and what remains."""
+
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from scmsim.bandit.arena import Arena
+from scmsim.errors import ScmsimError, warn
+from scmsim.study.part import Part, is_present, read_part, write_part
+from scmsim.study.record import Record, pieces
+
+
+class Job:
+    """`arena` is None for a cell that could not be built."""
+
+    def __init__(self, record: Record, arena: Arena | None) -> None:
+        self.record, self.arena = record, arena
+        self.folder: Path | None = None
+        self._parts: dict[int, Part] = {}
+        self._stored: dict[int, int] = {}
+        self._groups: list[Part] = []
+
+    def missing(self) -> list[range]:
+        """The parts still to be played, after taking what the folder has."""
+        found = []
+        for index, wanted in enumerate(self.record.parts if not self.record.error else ()):
+            if index not in self._stored:
+                self._read(index)
+            if len(self._parts.get(index, ())) != len(wanted):
+                found.append(wanted)
+        return found
+
+    def groups(self, parts: list[range]) -> Iterator[range]:
+        return (group for part in parts for group in pieces(part, self.record.group_size))
+
+    def take(self, group: range, played: Part) -> None:
+        """Groups arrive in order."""
+        self._groups.append(played)
+        record = self.record
+        if group.stop % record.part_size and group.stop < record.repetitions:
+            return
+        index = group.start // record.part_size
+        part = self._parts[index] = Part.joined(self._groups)
+        self._groups = []
+        if self.folder and len(part) > self._stored[index]:
+            write_part(self.folder, record, index, part)
+            self._stored[index] = len(part)
+
+    def whole(self) -> Part:
+        return Part.joined([self._parts[index] for index in range(len(self.record.parts))])
+
+    def confirm(self, stored: Record) -> None:
+        """A fingerprint cannot see into libraries, so under new ones a repetition is replayed."""
+        if not self.arena or not self.folder or stored.versions in ({}, self.record.versions):
+            return
+        if first := read_part(self.folder, stored, 0):
+            again = Part.played(
+                self.arena, stored.seed, range(1), threading.Event(), lambda _: None
+            )
+            self.arena.release()
+            if not np.allclose(again.finals, first.finals[:, :1], rtol=1e-9, atol=0):
+                used = ", ".join(f"{name} {number}" for name, number in stored.versions.items())
+                raise ScmsimError(
+                    f"{self.folder} was stored with {used}, and today's versions give other "
+                    "results. Install those to resume it, or choose another folder."
+                )
+
+    def _read(self, index: int) -> None:
+        self._stored[index] = 0
+        if self.folder and is_present(self.folder, self.record, index):
+            if part := read_part(self.folder, self.record, index):
+                self._parts[index], self._stored[index] = part, len(part)
+            else:
+                warn(f"A part of {self.folder} is damaged or unfinished, and is played again.")

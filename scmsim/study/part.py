@@ -1,0 +1,126 @@
+"""The results of a run of repetitions, and the two Parquet files that store them."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as parquet
+
+from scmsim.bandit.arena import Arena
+from scmsim.io.files import writing
+from scmsim.model.domain import Array
+from scmsim.study.moments import Moments
+from scmsim.study.record import Record
+
+TABLES = ("curves", "regret")
+_FINALS = ("regret", "realized_regret", "optimal_choices")
+_CURVES = ("regret", "optimal_rate", "regret_squares", "optimal_rate_squares")
+
+
+@dataclass(frozen=True)
+class Part:
+    finals: Array  # [agent, repetition, (regret, realised regret, optimal choices)]
+    curves: Moments  # Of [agent, (regret, rate of optimal choices), checkpoint].
+
+    @classmethod
+    def played(
+        cls,
+        arena: Arena,
+        seed: int,
+        group: range,
+        stop: threading.Event,
+        advance: Callable[[int], None],
+    ) -> "Part":
+        totals, series = arena.run(seed, group, stop, advance)
+        series[:, :, 1] = np.diff(series[:, :, 1], prepend=0) / np.diff(
+            arena.checkpoints, prepend=0
+        )
+        return cls(totals, Moments.of(series, axis=1))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Part"]) -> "Part":
+        finals = np.concatenate([part.finals for part in parts], axis=1)
+        return cls(finals, reduce(Moments.merged, (part.curves for part in parts)))
+
+    def __len__(self) -> int:
+        return self.curves.count
+
+
+def write_part(folder: Path, record: Record, index: int, part: Part) -> None:
+    for name, table in _tables(record, index, part).items():
+        with writing(_path(folder, name, record, index)) as draft:
+            stamped = table.replace_schema_metadata({"checksum": _checksum(record, index, part)})
+            parquet.write_table(stamped, draft, use_dictionary=["cell", "agent"])
+
+
+def read_part(folder: Path, record: Record, index: int) -> Part | None:
+    """None if it is absent, damaged or from another study."""
+    try:
+        tables = {name: _read(_path(folder, name, record, index)) for name in TABLES}
+        shape = len(record.agents), -1
+        finals = np.stack([tables["regret"][n].to_numpy().reshape(shape) for n in _FINALS], axis=2)
+        curves = np.stack([tables["curves"][n].to_numpy().reshape(shape) for n in _CURVES], axis=1)
+        part = Part(finals, Moments(finals.shape[1], curves[:, :2], curves[:, 2:]))
+        checksum = _checksum(record, index, part).encode()
+        sound = all(
+            tables[name].equals(table)
+            and (tables[name].schema.metadata or {})[b"checksum"] == checksum
+            for name, table in _tables(record, index, part).items()
+        )
+    except (OSError, pa.ArrowException, LookupError, ValueError, TypeError):
+        return None
+    return part if sound else None
+
+
+def is_present(folder: Path, record: Record, index: int) -> bool:
+    return _path(folder, "regret", record, index).exists()
+
+
+def cells_with_parts(folder: Path) -> set[int]:
+    return {int(path.name[:5]) for path in folder.glob(f"regret/{'[0-9]' * 5}-*.parquet")}
+
+
+def _read(path: Path) -> pa.Table:
+    with parquet.ParquetFile(path) as file:
+        return file.read(use_threads=False)
+
+
+def _path(folder: Path, table: str, record: Record, index: int) -> Path:
+    return folder / table / f"{record.cell:05d}-{index:07d}.parquet"
+
+
+def _tables(record: Record, index: int, part: Part) -> dict[str, pa.Table]:
+    def table(key: str, keys: Array, columns: dict[str, Array]) -> pa.Table:
+        agents = np.arange(len(record.agents)).repeat(len(keys))
+        return pa.table(
+            {
+                "cell": np.full(len(agents), record.cell),
+                "agent": pa.array(record.agents).take(agents),
+                key: np.tile(keys, len(record.agents)),
+                **{name: values.ravel() for name, values in columns.items()},
+            }
+        )
+
+    series = [*part.curves.mean.swapaxes(0, 1), *part.curves.squared_deviations.swapaxes(0, 1)]
+    counts = {"repetitions": np.full(series[0].shape, len(part))}
+    finals = dict(zip(_FINALS, np.moveaxis(part.finals, 2, 0), strict=True))
+    return {
+        "curves": table(
+            "trial", record.checkpoints, counts | dict(zip(_CURVES, series, strict=True))
+        ),
+        "regret": table("repetition", index * record.part_size + np.arange(len(part)), finals),
+    }
+
+
+def _checksum(record: Record, index: int, part: Part) -> str:
+    sizes = (record.seed, record.horizon, record.delay, record.batch, index)
+    words = [*map(str, sizes), *sorted(record.fingerprint.values())]
+    digest = hashlib.sha256(" ".join(words).encode())
+    for values in (part.finals, part.curves.mean, part.curves.squared_deviations):
+        digest.update(values.astype("<f8").tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,81 @@
+"""All that is known of one study besides its numbers. A manifest holds one for each cell."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+CHECKPOINTS = 200
+# Groups and parts depend on the horizon alone, so sums add up in one order however a study runs.
+_TRIALS_A_GROUP, _LARGEST_GROUP = 2**18, 256
+_TRIALS_A_PART, _GROUPS_A_PART = 2**22, 16
+
+
+@dataclass
+class Record:
+    """`parameters` tell a sweep's cells apart, and `settings` are those that all cells share."""
+
+    parameters: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
+    cell: int = 0
+    seed: int = 0
+    horizon: int = 1
+    repetitions: int = 0
+    delay: int = 0
+    batch: int = 1
+    agents: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    #: Each variable's parents, and the latent variables.
+    parents: dict[str, list[str]] = field(default_factory=dict)
+    latent: list[str] = field(default_factory=list)
+    fingerprint: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    error: str | None = None
+
+    @property
+    def checkpoints(self) -> Any:
+        marks = min(CHECKPOINTS, self.horizon)
+        return np.arange(1, marks + 1) * self.horizon // marks
+
+    @property
+    def group_size(self) -> int:
+        """The repetitions of one task."""
+        return max(1, min(_LARGEST_GROUP, _TRIALS_A_GROUP // self.horizon))
+
+    @property
+    def part_size(self) -> int:
+        """The repetitions of one stored file."""
+        groups = _TRIALS_A_PART // (self.group_size * self.horizon)
+        return self.group_size * max(1, min(_GROUPS_A_PART, groups))
+
+    @property
+    def parts(self) -> list[range]:
+        return pieces(range(self.repetitions), self.part_size)
+
+    @property
+    def label(self) -> str:
+        return label(self.parameters)
+
+
+def pieces(whole: range, size: int) -> list[range]:
+    return [whole[start : start + size] for start in range(0, len(whole), size)]
+
+
+def label(parameters: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in parameters.items())
+
+
+def plain(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Values as JSON and a table's index can hold them. All but numbers and text become text."""
+    return {name: _plain(value) for name, value in parameters.items()}
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    text = repr(value.tolist() if isinstance(value, np.ndarray) else value)
+    # An address differs from run to run.
+    return getattr(value, "__name__", type(value).__name__ if " at 0x" in text else text)

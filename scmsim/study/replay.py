@@ -1,0 +1,98 @@
+"""One repetition, trial by trial."""
+
+import threading
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scmsim.bandit import Agent, Bandit
+from scmsim.bandit.arena import Arena
+from scmsim.bandit.cells import context_table
+from scmsim.bandit.player import Player
+from scmsim.engine.noise import stream_keys
+from scmsim.engine.sampling import sample_frame
+from scmsim.engine.world import Worlds
+from scmsim.errors import ScmsimError
+from scmsim.model.domain import Array
+from scmsim.study.record import Record
+
+MOST_TRIALS = 10**7
+
+
+@dataclass(frozen=True, repr=False)
+class Replay:
+    """`trials` has a row a trial. The rest is the agent at the end, or None if it has none."""
+
+    trials: pd.DataFrame
+    regret: float
+    state: dict[str, Any]
+    classes: list[list[str]] | None
+    posteriors: pd.DataFrame | None
+
+    def __repr__(self) -> str:
+        return f"<Replay of {len(self.trials):,} trials, with a regret of {self.regret:g}>"
+
+
+def replayed(bandit: Bandit, name: str, agent: Agent, record: Record, repetition: int) -> Replay:
+    horizon = record.horizon
+    if horizon > MOST_TRIALS:
+        raise ScmsimError(f"A replay has at most {MOST_TRIALS:,} trials. Use a shorter horizon.")
+    trials = np.arange(1, horizon + 1)
+    arena = Arena(bandit, {name: agent}, trials, 1, record.delay, record.batch)
+    played, one = np.empty(horizon, np.int32), range(repetition, repetition + 1)
+    tally = arena.run(record.seed, one, threading.Event(), lambda _: None, played=played)
+    regret, optimal = tally.curves[0, 0]
+    table = _units(bandit, stream_keys(record.seed, "world", one), played)
+    scores = {"optimal": np.diff(optimal, prepend=0) > 0, "regret": regret}
+    for column, values in scores.items():
+        table[f"the agent's {column}" if column in table else column] = values
+    (player,), (state,) = arena.players, arena.final_states()
+    beliefs = agent.beliefs(SimpleNamespace(**state), player.problem)
+    posteriors = beliefs.get("posteriors")
+    return Replay(
+        table.set_axis(pd.Index(trials, name="trial")),
+        float(regret[-1]),
+        state,
+        beliefs.get("classes"),
+        None if posteriors is None else _in_the_worlds_terms(posteriors, bandit, player),
+    )
+
+
+def _units(bandit: Bandit, keys: Array, played: Array) -> pd.DataFrame:
+    """What came before the choice, then the arm played and its outcome."""
+    before = dict.fromkeys([*bandit.state, *bandit.context, *bandit.intents])
+    columns = {
+        f"{name} intended" if name == bandit.treatment else name: node
+        for name, node in zip(before, bandit._nodes(before), strict=True)
+    }
+    table = sample_frame(columns, keys, 0, len(played), 1) if columns else pd.DataFrame()
+    worlds, outcomes = Worlds(bandit.world._world), []
+    for code in np.unique(played):
+        node = worlds.node(bandit.outcome, {bandit.treatment: bandit.arms[code]})
+        outcomes.append(sample_frame({"y": node}, keys, 0, len(played), 1)["y"][played == code])
+    table[bandit.treatment] = bandit._arms.array[played]
+    table[bandit.outcome] = pd.concat(outcomes).sort_index()
+    return table
+
+
+def _in_the_worlds_terms(posteriors: Any, bandit: Bandit, player: Player) -> pd.DataFrame:
+    """From numbered contexts and arms, and rewards, to values and the outcome's own scale."""
+    rows, outcome = pd.DataFrame(posteriors), bandit._outcome
+    contexts = context_table(bandit._nodes(player.variables), player.bins)
+    arms = pd.Series(bandit.arms, dtype=object)
+    intents = [
+        rows[name].map(arms).infer_objects().rename(name.removeprefix("intent of "))
+        for name in rows
+        if name.startswith("intent of ")
+    ]
+    estimates = {
+        "arm": rows["arm"].map(arms).infer_objects(),
+        "n": rows["n"].astype(int),
+        "mean": outcome.offset + outcome.sign * rows["mean"],
+        "sd": rows["sd"],
+    }
+    seen = contexts.iloc[rows["context"]].reset_index(drop=True)
+    return pd.concat([seen, *intents, pd.DataFrame(estimates)], axis=1)

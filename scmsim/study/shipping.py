@@ -1,0 +1,96 @@
+"""Send an arena to workers that have scmsim, but none of the user's files."""
+
+import io
+import pickle
+import pkgutil
+import site
+import sys
+import sysconfig
+import threading
+import zlib
+from functools import lru_cache
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from scmsim.bandit.arena import Arena
+from scmsim.engine.families import FAMILIES, Family
+from scmsim.errors import ScmsimError
+from scmsim.study.identity import versions
+from scmsim.study.part import Part
+
+_registry = threading.Lock()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, threading.local):
+            return threading.local, ()
+        if isinstance(value, Family):
+            return _family, (value.name,)
+        if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is not value:
+            return ModuleType, (value.__name__,), vars(value)  # A snapshot of it.
+        if type(value).__name__ == "_Intrinsic" and value.__module__.startswith("scmsim."):
+            return pkgutil.resolve_name, (f"{value.__module__}:{value.__name__}",)
+        return super().reducer_override(value)
+
+
+def packed(arena: Arena) -> bytes:
+    buffer = io.BytesIO()
+    with _registry:
+        own = _users_modules()
+        for module in own:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            _Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(arena)
+        except (pickle.PicklingError, TypeError) as problem:
+            raise ScmsimError(
+                f"The study cannot be sent to workers: {problem}. Take that out of what its "
+                "equations read, or run it without an executor."
+            ) from None
+        finally:
+            for module in own:
+                cloudpickle.unregister_pickle_by_value(module)
+    return zlib.compress(buffer.getbuffer(), 1)
+
+
+def play(sender: dict[str, str], arena: bytes, seed: int, groups: list[range]) -> list[Part] | str:
+    """On a worker. The study's own failure comes back as text, unlike one of the executor."""
+    for name in ("python", "scmsim"):
+        digits = 2 if name == "python" else None
+        if sender[name].split(".")[:digits] != versions()[name].split(".")[:digits]:
+            raise ScmsimError(f"A worker has {name} {versions()[name]}. Install {sender[name]}.")
+    try:
+        unpacked, stop = _unpacked(arena), threading.Event()
+        return [Part.played(unpacked, seed, group, stop, lambda _: None) for group in groups]
+    except Exception as problem:
+        return described(problem)
+
+
+def described(problem: Exception) -> str:
+    return f"{type(problem).__name__}: " * (not isinstance(problem, ScmsimError)) + str(problem)
+
+
+@lru_cache(2)
+def _unpacked(arena: bytes) -> Arena:
+    return pickle.loads(zlib.decompress(arena))  # type: ignore[no-any-return]
+
+
+def _family(name: str) -> Family:
+    return FAMILIES[name]
+
+
+def _users_modules() -> list[ModuleType]:
+    """Those that are not installed, and so may be absent from a worker."""
+    installed = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+    skipped = {*cloudpickle.list_registry_pickle_by_value(), "__main__"}
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType
+        and not (vars(module).get("__file__") or installed[0]).startswith(installed)
+        and name == module.__name__
+        and name not in skipped
+        and name.partition(".")[0] != "scmsim"
+    ]

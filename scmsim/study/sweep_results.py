@@ -1,0 +1,108 @@
+"""What a sweep found, as long tables whose first columns are its parameters."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from scmsim.errors import ScmsimError, require_known
+from scmsim.study.part import Part
+from scmsim.study.record import Record, label, plain
+from scmsim.study.results import Results
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+#: No parameter may have the name of another column.
+COLUMNS = {"agent", "repetition", "trial", "regret", "stderr", "realized_regret", "realized_sd"}
+COLUMNS |= {"optimal_rate", "optimal_stderr", "repetitions_run", "failure"}
+
+
+class SweepResults:
+    """The results of `Sweep.run`. `failures` has a row for each cell that has none."""
+
+    def __init__(self, cells: Sequence[tuple[Record, Part | None]]) -> None:
+        self.parameters = list(cells[0][0].parameters)
+        self._cells = [Results(record, part) for record, part in cells if part]
+        failed = [
+            record.parameters | {"failure": record.error} for record, part in cells if not part
+        ]
+        self.failures = pd.DataFrame(failed, columns=[*self.parameters, "failure"])
+        self.notes = list(dict.fromkeys(note for cell in self._cells for note in cell.notes))
+
+    def cell(self, **parameters: Any) -> Results:
+        """The results of the one cell that has these values."""
+        found = self._where(parameters)
+        if len(found) > 1:
+            raise ScmsimError(f"{len(found)} cells fit. Give more of {', '.join(self.parameters)}.")
+        return found[0]
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each cell and agent, with the columns of a study's summary."""
+        return self._long(_summary, self._cells)
+
+    @cached_property
+    def regret(self) -> pd.DataFrame:
+        """A row for each cell, repetition and agent."""
+
+        def finals(cell: Results) -> pd.DataFrame:
+            kinds = {"regret": cell.regret.stack(), "realized_regret": cell.realized_regret.stack()}
+            return pd.DataFrame(kinds).reset_index()
+
+        return self._long(finals, self._cells)
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """A row for each cell, agent and checkpoint."""
+        return self._long(lambda cell: cell.curves, self._cells)
+
+    def plot(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        against: str | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> Figure:
+        """Regret against a parameter, with a panel for each setting of the others."""
+        from scmsim.io.figures import saved
+        from scmsim.study.plots import sweep_picture
+
+        free = [name for name in self.parameters if name not in (where or {})]
+        against = against or (free or self.parameters)[0]
+        require_known(against, self.parameters, "parameter")
+        summary = self._long(_summary, self._where(where or {}))
+        others = [name for name in self.parameters if name != against]
+        return saved(sweep_picture(summary, against, others), path)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML file."""
+        from scmsim.study.report import write_sweep_report
+
+        write_sweep_report(self, path)
+
+    def __repr__(self) -> str:
+        parts = [self.summary().to_string(float_format="{:.4g}".format, max_rows=60), *self.notes]
+        return "\n".join(parts + [f"Failed:\n{self.failures}"] * (not self.failures.empty))
+
+    def _where(self, parameters: Mapping[str, Any]) -> list[Results]:
+        for name in parameters:
+            require_known(name, self.parameters, "parameter")
+        wanted = plain(parameters).items()
+        found = [cell for cell in self._cells if wanted <= cell._record.parameters.items()]
+        if not found:
+            raise ScmsimError(f"No cell with results has {label(parameters)}. See summary().")
+        return found
+
+    def _long(self, table: Callable[[Results], pd.DataFrame], cells: list[Results]) -> pd.DataFrame:
+        tables = list(map(table, cells))
+        keys = pd.DataFrame([cell._record.parameters for cell in cells], columns=self.parameters)
+        keys = keys.loc[keys.index.repeat(list(map(len, tables)))].reset_index(drop=True)
+        return pd.concat([keys, pd.concat(tables, ignore_index=True)], axis=1)
+
+
+def _summary(cell: Results) -> pd.DataFrame:
+    return cell.summary().reset_index().assign(repetitions_run=len(cell.regret))

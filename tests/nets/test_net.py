@@ -70,7 +70,7 @@ def test_training_matches_a_plain_torch_loop(parts, alternating, theta):
 @pytest.mark.parametrize(
     "settings",
     [{}, {"dropout": 0.2}, {"alternating": True}, {"attack": NearestITE(0.2, steps=1)}],
-    ids=str,
+    ids=lambda settings: "".join(settings),
 )
 def test_a_stack_is_its_nets_trained_alone(parts, settings):
     train, validation, test = parts

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parent.parent
 os.environ.setdefault("SCMSIM_CACHE", str(ROOT / ".test_cache"))
+# Each test worker has a core, and torch's threads would fight over them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
     "ci", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -9,6 +9,9 @@ import pandas as pd
 
 from scmsim.io.trial_table import Outcomes
 
+# Smaller p-values are shown as a bound, since they may have underflowed to 0.
+SMALLEST_P = 1e-15
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -45,7 +48,7 @@ class Scale:
 
 
 def p_value_text(p_value: float) -> str:
-    return "p < 1e-15" if p_value < 1e-15 else f"p = {p_value:.2g}"
+    return f"p < {SMALLEST_P:g}" if p_value < SMALLEST_P else f"p = {p_value:.2g}"
 
 
 def left_out_text(left_out: Mapping[str, int]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import networkx as nx
 import pandas as pd
 
+from scmsim.io.amounts import SMALLEST_P
 from scmsim.io.graph_picture import graph_picture
 from scmsim.io.sections import Section, write_html
 from scmsim.study.record import Record, label
@@ -71,7 +72,8 @@ def _comparisons(cells: Sequence[Results], every_pair: bool) -> list[Section]:
                     *cell._record.parameters.values(),
                     worse,
                     better,
-                    *test[["difference", "low", "high", "p_value"]],
+                    *test[["difference", "low", "high"]],
+                    f"< {SMALLEST_P:g}" if test["p_value"] < SMALLEST_P else test["p_value"],
                 ]
             )
     names = [*cells[0]._record.parameters, "agent", "against"]

@@ -124,6 +124,14 @@ def test_reports_keep_text_as_text(tmp_path):
         assert page.count("<img") == page.count('src="data:image/png') >= 2
 
 
+def test_a_report_bounds_a_p_value_that_underflows(tmp_path):
+    plan = make_study(gap=0.5)
+    results = Study(plan.bandit, plan.agents, 1000, 1000).run()
+    assert results.compare("random", "ts")["p_value"] == 0
+    results.report(tmp_path / "report.html")
+    assert "&lt; 1e-15" in (tmp_path / "report.html").read_text()
+
+
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [

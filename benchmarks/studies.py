@@ -35,7 +35,7 @@ def sweep():
     """The cells are nearly alike, so that the one study does the same work."""
     cells = Sweep(six_agents, {"noise": [0.04 + i * 1e-6 for i in range(100)]})
     times = best_times(
-        rounds=1, one=lambda: six_agents(10_000).run(2, progress=False), sweep=lambda: stored(cells)
+        rounds=3, one=lambda: six_agents(10_000).run(2, progress=False), sweep=lambda: stored(cells)
     )
     report("100 cells of 100 repetitions, stored", times["sweep"], times["one"], "s", "one study")
 

@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.compiler import Compiler
 
 from scmsim.engine.fingerprint import fingerprint
+from scmsim.engine.helpers import compiler_for
 from scmsim.engine.snapshot import Typed, fields_of, from_library, is_namespace, rebuilt
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,6 +44,7 @@ def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
                 forceinline=not hasattr(function, "_seldom"),
                 no_cpython_wrapper=not signatures,
                 no_cfunc_wrapper=True,
+                pipeline_class=Compiler if signatures else compiler_for(function),
             )
 
         rebuilt(function, convert, announce)

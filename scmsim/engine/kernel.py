@@ -30,6 +30,8 @@ from scmsim.engine.snapshot import Snapshot
 
 COMPILE_ERRORS = (NumbaError, UnsupportedBytecodeError, TypeError, NotImplementedError)
 
+_COMPILING_FILES = ("helpers.py", "jit.py", "kernel.py")
+
 _lock = threading.RLock()
 _loaded: dict[str, Any] = {}
 
@@ -129,7 +131,7 @@ def _type_key(argument: Any) -> Any:
 @cache
 def _platform() -> tuple[Any, ...]:
     """What shapes machine code from outside a kernel, the compiling code of this folder too."""
-    compilers = [Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "kernel.py")]
+    compilers = [Path(__file__).with_name(name).read_bytes() for name in _COMPILING_FILES]
     versions = sys.version, numba.__version__, np.__version__
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
     return versions, llvmlite.binding.get_host_cpu_name(), compilers, settings

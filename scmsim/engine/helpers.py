@@ -1,0 +1,43 @@
+"""Compile the project's helpers as far as LLVM's intermediate form, and no further.
+
+numba optimises every function, and makes machine code of it, along with all that it calls. A helper
+five calls deep is so compiled six times, though only the copy inside the kernel ever runs.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+# This leans on numba's internals, so it is used only with the releases that the tests have run on.
+_TESTED = ("0.68.",)
+
+
+class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+def compiler_for(function: Any) -> Any:
+    """Users' functions get numba's own, since `print` and recursion need machine code."""
+    own = function.__globals__.get("__name__", "").startswith("scmsim.")
+    return _HelperCompiler if own and numba.__version__.startswith(_TESTED) else Compiler

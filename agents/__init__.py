@@ -1,11 +1,39 @@
 """The built-in policies. They use nothing that a user's own agent could not."""
 
+from .causal_thompson import CausalThompson
 from .committee import Committee
+from .epsilon_greedy import EpsilonGreedy
+from .exp3 import EXP3
 from .follow import Follow
+from .gaussian_thompson import GaussianThompson
 from .hirdc import HIRDC
+from .kl_ucb import KLUCB
+from .linear_thompson import LinearThompson
 from .oracle import Oracle
 from .random import Random
 from .rdc import RDC
+from .rdc_plus import RDCPlus
+from .rdc_star import RDCStar
 from .thompson import Thompson
+from .transfer import Transfer
+from .ucb1 import UCB1
 
-__all__ = ["HIRDC", "RDC", "Committee", "Follow", "Oracle", "Random", "Thompson"]
+__all__ = [
+    "EXP3",
+    "HIRDC",
+    "KLUCB",
+    "RDC",
+    "UCB1",
+    "CausalThompson",
+    "Committee",
+    "EpsilonGreedy",
+    "Follow",
+    "GaussianThompson",
+    "LinearThompson",
+    "Oracle",
+    "RDCPlus",
+    "RDCStar",
+    "Random",
+    "Thompson",
+    "Transfer",
+]

@@ -1,11 +1,9 @@
-"""Thompson sampling within cells. Agents differ only in what they take a cell to be.
+"""Thompson sampling within cells.
 
 Binary outcomes have a Beta(1, 1) prior: a row holds each arm's successes + 1 and failures + 1.
-For real ones a row holds each arm's count, sum and sum of squares, about the first outcome seen.
+For real ones a row holds each arm's sums.
 """
 
-import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,72 +11,69 @@ import numpy as np
 from scmsim import draw
 from scmsim.bandit import Problem, seldom
 
-from . import _duel
+from . import _duel, _sums
+from ._sums import COUNT, SUM, WIDTH
 
 DUEL, BETA, GAUSSIAN = range(3)
-_COUNT, _SUM, _SQUARES, _ORIGIN = range(4)
 
 
 def new_beliefs(problem: Problem, cells: int) -> dict[str, Any]:
     arms = problem.arms
     kind = GAUSSIAN if not problem.binary else DUEL if arms == 2 else BETA
-    blank = np.array({DUEL: _duel.BLANK, BETA: [1.0] * 2 * arms, GAUSSIAN: [0.0] * 3 * arms}[kind])
+    blanks = {DUEL: _duel.BLANK, BETA: [1.0] * 2 * arms, GAUSSIAN: [0.0] * WIDTH * arms}
+    blank = np.array(blanks[kind])
     return {
-        "arms": arms,
+        **_sums.new_overall(problem),
+        "width": WIDTH,
         "kind": kind,
         "blank": blank,
         "beliefs": np.broadcast_to(blank, (cells, len(blank))),
-        "overall": np.zeros(4),
     }
 
 
-def pick(state: Any, cell: int, rng: Any) -> int:
+def pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
     row = state.beliefs[np.uint64(cell)]
     if state.kind == DUEL:
-        return int(draw.uniform(rng) >= row[_duel.G])
+        return int(draw.uniform(rng) >= row[_duel.G]), None
     if state.kind == BETA:
-        return _pick_by_beta(row, rng)
-    return _pick_by_student(row, state.overall, rng)
+        return _pick_by_beta(row, rng), None
+    return _pick_by_student(row, state.overall, state.scores, rng), None
 
 
-def observe(state: Any, cell: int, arm: int, outcome: float) -> float:
-    """Returns the outcome as `absorb` wants it summed."""
+def observe(state: Any, cell: int, features: Any, arm: int, outcome: float, note: None) -> None:
     row = state.beliefs[np.uint64(cell)]
     if state.kind == GAUSSIAN:
-        if state.overall[_COUNT] == 0:
-            state.overall[_ORIGIN] = outcome
-        outcome -= state.overall[_ORIGIN]
-        _add(state.overall, 0, 1.0, outcome, outcome * outcome)
-        _add(row, 3 * arm, 1.0, outcome, outcome * outcome)
+        _sums.note_overall(state, outcome)
+        _sums.add(state, row[WIDTH * arm :], outcome)
     elif state.kind == DUEL:
         _duel.count_outcome(row, float(arm), outcome)
     else:
         row[2 * arm + (outcome == 0)] += 1
-    return outcome
 
 
-def forget(state: Any, cell: int) -> None:
+def absorb(state: Any, cell: int, arm: int, sums: Any) -> None:
+    row = state.beliefs[cell]
+    if state.kind == GAUSSIAN:
+        _sums.merge(state, row[WIDTH * arm :], sums)
+    elif state.kind == BETA:
+        row[2 * arm] += sums[SUM]
+        row[2 * arm + 1] += sums[COUNT] - sums[SUM]
+    else:
+        _duel.count_many(row, arm, 0, sums[SUM])
+        _duel.count_many(row, arm, 1, sums[COUNT] - sums[SUM])
+
+
+def reset(state: Any, cell: int, context: int, intents: Any) -> None:
     for i in range(len(state.blank)):
         state.beliefs[cell, i] = state.blank[i]
 
 
-def absorb(state: Any, cell: int, arm: int, count: float, total: float, squares: float) -> None:
-    """Add outcomes that `observe` has seen before, as when a history is regrouped."""
-    row = state.beliefs[cell]
+def sums_of(state: Any, rows: Any) -> Any:
+    """[row, arm, sum]"""
     if state.kind == GAUSSIAN:
-        _add(row, 3 * arm, count, total, squares)
-    elif state.kind == BETA:
-        row[2 * arm] += total
-        row[2 * arm + 1] += count - total
-    else:
-        _duel.count_many(row, arm, 0, total)
-        _duel.count_many(row, arm, 1, count - total)
-
-
-def _add(row: Any, at: int, count: float, total: float, squares: float) -> None:
-    row[at + _COUNT] += count
-    row[at + _SUM] += total
-    row[at + _SQUARES] += squares
+        return rows.reshape(len(rows), state.arms, WIDTH)
+    wins, losses = rows[:, 0 : 2 * state.arms : 2] - 1, rows[:, 1 : 2 * state.arms : 2] - 1
+    return np.stack([wins + losses, wins, wins], axis=-1)
 
 
 @seldom
@@ -92,43 +87,14 @@ def _pick_by_beta(row: Any, rng: Any) -> int:
 
 
 @seldom
-def _pick_by_student(row: Any, overall: Any, rng: Any) -> int:
+def _pick_by_student(row: Any, overall: Any, scores: Any, rng: Any) -> int:
     """Each mean has a flat prior, and each variance starts as that of all outcomes so far.
 
     So the choice does not depend on the outcome's units, and an arm whose first few outcomes
     happen to be equal is not taken for certain. Untried arms come first.
     """
-    spread = (overall[_SQUARES] - overall[_SUM] ** 2 / max(overall[_COUNT], 1)) / max(
-        overall[_COUNT] - 1, 1
-    )
-    best, top, ties = 0, -math.inf, 0
-    for arm in range(len(row) // 3):
-        count, total = row[3 * arm + _COUNT], row[3 * arm + _SUM]
-        value = math.inf
-        if count:
-            scatter = max(row[3 * arm + _SQUARES] - total * total / count + spread, 0.0)
-            # Two degrees of freedom fewer keep an unlucky start from ruling an arm out.
-            variance = scatter / (2 * draw.gamma(rng, max(count - 2, 1) / 2))
-            value = total / count + math.sqrt(variance / count) * draw.normal(rng)
-        ties = 1 if value > top else ties + (value == top)
-        if value > top or (value == top and draw.uniform(rng) * ties < 1):
-            best, top = arm, value
-    return best
-
-
-def posteriors(state: Any, cells: Any, contexts: Any, intents: Mapping[str, Any]) -> dict[str, Any]:
-    """A row for each arm of these cells. For real outcomes, the sample's mean and its error."""
-    rows, arms = state.beliefs[cells], state.arms
-    if state.kind == GAUSSIAN:
-        n, total, squares = rows.reshape(-1, 3).T
-        with np.errstate(divide="ignore", invalid="ignore"):
-            mean = total / n
-            sd = np.sqrt(np.where(n > 1, (squares - total * mean).clip(0) / (n - 1) / n, np.nan))
-        mean += state.overall[_ORIGIN]
-    else:
-        wins, losses = rows[:, : 2 * arms].reshape(-1, 2).T
-        n, mean = wins + losses - 2, wins / (wins + losses)
-        sd = np.sqrt(mean * (1 - mean) / (n + 3))
-    keys = {"context": contexts} | {f"intent of {name}": arm for name, arm in intents.items()}
-    columns = {name: np.repeat(values, arms) for name, values in keys.items()}
-    return columns | {"arm": np.tile(np.arange(arms), len(rows)), "n": n, "mean": mean, "sd": sd}
+    spread = _sums.variance(overall)
+    for arm in range(len(scores)):
+        sums = row[WIDTH * arm :]
+        scores[arm] = _sums.draw_mean(rng, sums[COUNT], sums[SUM], _sums.scatter(sums) + spread)
+    return draw.argmax(rng, scores)

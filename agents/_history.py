@@ -16,14 +16,14 @@ def most_rows(problem: Problem, intents: int) -> int:
     return int(min(problem.horizon + problem.prior_size, problem.contexts * values**intents))
 
 
-def new_history(problem: Problem) -> dict[str, Any]:
+def new_history(problem: Problem, width: int) -> dict[str, Any]:
     rows = most_rows(problem, len(problem.intents))
     return {
         "row_index": new_index(rows),
         "row_intents": np.zeros((rows, len(problem.intents)), np.int16),
         "row_context": np.zeros(rows, np.int32),
         "row_units": np.zeros(rows),
-        "row_sums": np.zeros((rows, problem.arms, 3)),
+        "row_sums": np.zeros((rows, problem.arms, width)),
         "rows": np.zeros(1, np.int64),
     }
 
@@ -38,11 +38,3 @@ def row_of(state: Any, context: int, intents: Any) -> tuple[int, bool]:
         for actor in range(len(intents)):
             state.row_intents[row, actor] = intents[actor]
     return row, new
-
-
-def record(state: Any, row: int, arm: int, outcome: float) -> None:
-    state.row_units[np.uint64(row)] += 1
-    sums = state.row_sums[np.uint64(row), np.uint64(arm)]
-    sums[0] += 1
-    sums[1] += outcome
-    sums[2] += outcome * outcome

@@ -8,9 +8,10 @@ from scmsim import ScmsimError, draw
 from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
 from scmsim.trial import toolkit
 
+from . import _sums
 from ._actors import named_classes
-from ._beliefs import absorb, forget, new_beliefs, observe, pick
-from ._history import new_history, record, row_of
+from ._beliefs import absorb, new_beliefs, observe, pick, reset
+from ._history import new_history, row_of
 
 VOTING_TEAMS = 7
 MOST_CELLS = 2**16
@@ -50,7 +51,7 @@ class Committee(Agent):
             "teams": np.zeros(int(3 ** (actors / 3)) + 1, np.int64),
             "reliability": np.zeros(2**actors),
             "ballots": np.zeros(problem.arms),
-            **new_history(problem),
+            **new_history(problem, _sums.WIDTH),
             **toolkit.new_tracker(actors, problem.arms, self.tolerance),
             **new_beliefs(problem, cells),
         }
@@ -71,7 +72,7 @@ class Committee(Agent):
             place = place * state.arms + votes[label]
         proposals, rank = np.empty_like(teams), np.empty(len(teams))
         for team in range(len(teams)):
-            proposals[team] = pick(state, team * state.sizes[_CELLS] + place, rng)
+            proposals[team] = pick(state, team * state.sizes[_CELLS] + place, None, rng)[0]
             # As released, equally reliable teams rank by the number of the arm that they propose.
             standing = state.reliability[teams[team]] * state.arms + proposals[team]
             rank[team] = standing * len(teams) + team
@@ -89,7 +90,8 @@ class Committee(Agent):
         for team in range(len(teams)):
             state.reliability[teams[team]] += (proposals[team] == arm) == (outcome == 1)
         for team in range(state.sizes[_TEAMS]):
-            observe(state, _own_cell(state, team, seen.context, seen.intents), arm, outcome)
+            cell = _own_cell(state, team, seen.context, seen.intents)
+            observe(state, cell, None, arm, outcome, None)
         if _remember(state, seen.context, seen.intents, arm, outcome):
             _form_teams(state)
 
@@ -98,7 +100,8 @@ class Committee(Agent):
 
 
 def _remember(state: Any, context: int, intents: Any, arm: int, outcome: float) -> bool:
-    record(state, row_of(state, context, intents)[0], arm, outcome)
+    row = row_of(state, context, intents)[0]
+    _sums.add(state, state.row_sums[row, arm], outcome)
     return toolkit.classes_changed(state, intents)
 
 
@@ -134,10 +137,9 @@ def _form_teams(state: Any) -> None:
     state.sizes[_CLASSES], state.sizes[_TEAMS] = count, teams
     state.sizes[_CELLS] = state.contexts * state.arms**count
     for cell in range(teams * state.sizes[_CELLS]):
-        forget(state, cell)
+        reset(state, cell, 0, None)
     for team in range(teams):
         for row in range(state.rows[0]):
             cell = _own_cell(state, team, state.row_context[row], state.row_intents[row])
             for arm in range(state.arms):
-                sums = state.row_sums[row, arm]
-                absorb(state, cell, arm, sums[0], sums[1], sums[2])
+                absorb(state, cell, arm, state.row_sums[row, arm])

@@ -1,4 +1,4 @@
-"""Algorithm 1 of Forney and Bareinboim 2019: Thompson sampling given the classes' intents."""
+"""Algorithm 1 of Forney and Bareinboim 2019: the best arm given the classes' intents."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -10,9 +10,10 @@ from scmsim import ScmsimError
 from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
 from scmsim.trial import toolkit
 
-from ._actors import named_classes, position
-from ._beliefs import absorb, forget, new_beliefs, observe, pick, posteriors
-from ._history import most_rows, new_history, record, row_of
+from . import _grouping
+from ._actors import position
+from ._rule import Rule, Steps, checked_rule, serving
+from .thompson import Thompson
 
 
 class HIRDC(Agent):
@@ -20,18 +21,23 @@ class HIRDC(Agent):
 
     By default it learns the classes and each actor's error rate, with nothing to tune.
     `tolerance=0.1` is the paper's rule. `classes` gives them as lists of names, or is "separate"
-    for a class an actor. Takes `Agent`'s settings too, such as `calibration`.
+    for a class an actor. `explore` is the rule within each set, by default `Thompson()`. Takes
+    `Agent`'s settings too, such as `calibration`.
     """
 
     check_bounds = False
+    explore: Rule = Thompson()
 
     def __init__(
         self,
         *,
         tolerance: float | None = None,
         classes: Sequence[Sequence[str]] | Literal["separate"] | None = None,
+        explore: Rule | None = None,
         **settings: Any,
     ) -> None:
+        if explore is not None:
+            self.explore = checked_rule(explore, settings)
         super().__init__(**settings)
         if tolerance is not None and classes is not None:
             raise ScmsimError(
@@ -40,122 +46,65 @@ class HIRDC(Agent):
         self.tolerance, self.classes = tolerance, classes
         # Learning classes takes long to compile, so the other two rules have a kernel without it.
         learns = tolerance is None and classes is None
-        rule = _learned if learns else _fixed_or_within_tolerance
-        self.start, self.learn = _learner(rule)  # type: ignore[method-assign]
+        reclassify = _grouping.refit_if_due if learns else _fixed_or_within_tolerance
+        functions = _algorithm_1(reclassify, self.explore._steps)
+        self.start, self.choose, self.learn = functions  # type: ignore[method-assign]
 
     def state(self, problem: Problem) -> dict[str, Any]:
         actors = len(problem.intents)
         if not actors:
             raise ScmsimError("HIRDC needs actors. Give the bandit intents=, or use Thompson.")
         classes = _given_classes(self.classes, problem)
-        cells = most_rows(problem, int(classes.max()) + 1)
-        state = {
-            "classes": classes,
-            "weights": np.ones(actors),
-            "class_intents": np.zeros(int(classes.max()) + 1, np.int64),
-            "tally": np.zeros((actors, problem.arms)),
-            "cell_index": toolkit.new_index(cells),
-            "row_cell": np.zeros(most_rows(problem, actors), np.int32),
-            **new_history(problem),
-            **new_beliefs(problem, cells),
-        }
+        state = _grouping.new_grouping(problem, classes, serving(self.explore, self))
         if self.tolerance is None and self.classes is None:
-            return state | {"errors": np.zeros(actors), "schedule": np.zeros(2, np.int64)}
+            return state | _grouping.new_schedule(actors)
         tracks = self.tolerance is not None
         tracker = toolkit.new_tracker(actors * tracks, problem.arms, self.tolerance or 0.0)
         return tracker | state | {"tracks": tracks}
 
-    @staticmethod
-    def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, int]:
-        row = _row(state, seen.context, seen.intents)
-        return pick(state, state.row_cell[np.uint64(row)], rng), row
-
     def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
-        """A class goes by its first actor."""
-        classes = named_classes(state.classes, problem)
-        cells, rows = np.unique(state.row_cell[: state.rows[0]], return_index=True)
-        votes = np.zeros((len(rows), state.classes.max() + 1), np.int64)
-        for row, out in zip(rows, votes, strict=True):
-            toolkit.class_intents(
-                state.row_intents[row], state.classes, state.weights, state.tally, out
-            )
-        order = np.lexsort([*votes.T[list(classes)[::-1]], state.row_context[rows]])
-        intents = {members[0]: votes[order, label] for label, members in classes.items()}
-        return {
-            "classes": list(classes.values()),
-            "posteriors": posteriors(state, cells[order], state.row_context[rows[order]], intents),
-        }
+        return _grouping.grouped_beliefs(state, problem, self.explore)
+
+    def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:
+        row = _grouping.beliefs_at(state, seen.context, _grouping.votes_of(state, seen.intents))
+        return self.explore._estimates(state, problem, row, seen.features)
 
 
 @cache
-def _learner(reclassify: Callable[[Any, Any], bool]) -> tuple[Any, Any]:
-    def update(state: Any, intents: Any, row: int, arm: int, outcome: float) -> bool:
-        record(state, row, arm, observe(state, state.row_cell[np.uint64(row)], arm, outcome))
-        return reclassify(state, intents)
+def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[Any, Any, Any]:
+    pick, observe, tally, absorb, reset, no_note = steps
+    placed_row, regroup = _grouping.placer(reset, absorb)
+
+    def update(state: Any, row: Any, features: Any, arm: int, outcome: float, note: Any) -> None:
+        observe(state, state.row_cell[row], features, arm, outcome, note)
+        tally(state, state.row_sums[row, np.uint64(arm)], features, arm, outcome, note)
+        state.row_units[row] += 1
 
     @seldom
     def start(state: Any, prior: Prior, rng: Any) -> None:
         changed = False
         for unit in range(len(prior.arm)):
-            row = _row(state, prior.context[unit], prior.intents[unit])
-            changed |= update(state, prior.intents[unit], row, prior.arm[unit], prior.outcome[unit])
+            row = placed_row(state, prior.context[unit], prior.intents[unit])
+            update(state, row, prior.features[unit], prior.arm[unit], prior.outcome[unit], no_note)
+            changed |= reclassify(state, prior.intents[unit])
         if changed:
-            _place_rows(state, np.int64(0))
+            regroup(state)
 
-    def learn(state: Any, seen: Seen, arm: int, row: int, outcome: float) -> None:
-        if update(state, seen.intents, row, arm, outcome):
-            _place_rows(state, np.int64(0))
+    def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, Any]:
+        row = placed_row(state, seen.context, seen.intents)
+        arm, note = pick(state, state.row_cell[np.uint64(row)], seen.features, rng)
+        return arm, (row, note)
 
-    return start, learn
+    def learn(state: Any, seen: Seen, arm: int, memo: Any, outcome: float) -> None:
+        update(state, np.uint64(memo[0]), seen.features, arm, outcome, memo[1])
+        if reclassify(state, seen.intents):
+            regroup(state)
+
+    return start, choose, learn
 
 
 def _fixed_or_within_tolerance(state: Any, intents: Any) -> bool:
     return bool(state.tracks) and toolkit.classes_changed(state, intents)
-
-
-def _learned(state: Any, intents: Any) -> bool:
-    """Refit whenever the history has grown by a third, so all fits cost a few times the last."""
-    units = state.schedule[0] = state.schedule[0] + 1
-    if units < state.schedule[1]:
-        return False
-    state.schedule[1] = units + 1 + units // 3
-    rows = state.rows[0]
-    toolkit.learn_classes(
-        state.row_intents[:rows], state.row_units[:rows], state.arms, state.classes, state.errors
-    )
-    toolkit.vote_weights(state.errors, state.arms, state.weights)
-    return True
-
-
-def _row(state: Any, context: int, intents: Any) -> int:
-    row, new = row_of(state, context, intents)
-    if new:
-        _place_rows(state, row)
-    return row
-
-
-@seldom
-def _place_rows(state: Any, first: Any) -> None:
-    """Put the rows from `first` on into the cells of their context and class intents.
-
-    From 0, that regroups the whole history under new classes, and forgets nothing.
-    """
-    if first == 0:
-        state.cell_index[:] = 0
-    intents = state.class_intents[: state.classes.max() + 1]
-    for row in range(first, state.rows[0]):
-        toolkit.class_intents(
-            state.row_intents[row], state.classes, state.weights, state.tally, intents
-        )
-        cell, new = toolkit.find_row(
-            state.cell_index, toolkit.row_key(state.row_context[row], intents)
-        )
-        state.row_cell[row] = cell
-        if new:
-            forget(state, cell)
-        for arm in range(state.arms):
-            sums = state.row_sums[row, arm]
-            absorb(state, cell, arm, sums[0], sums[1], sums[2])
 
 
 def _given_classes(given: Any, problem: Problem) -> Any:

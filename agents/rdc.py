@@ -4,47 +4,48 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Agent, Prior, Problem, Seen
+from scmsim.bandit import Agent, Problem, Seen
 
 from ._actors import position
-from ._beliefs import new_beliefs, observe, pick, posteriors
+from ._rule import Rule, checked_rule, in_cells, serving
+from .thompson import Thompson
+
+
+def cell_of(state: Any, context: int, intents: Any) -> int:
+    """A missing intent has a cell of its own, the first of each context's."""
+    return int(context * (state.arms + 1) + intents[state.actor] + 1)
 
 
 class RDC(Agent):
-    """Thompson sampling within each intent of one actor. Takes `Agent`'s settings too."""
+    """Learns the best arm for each intent of one actor, by the rule `explore`.
+
+    That is `Thompson()` by default. Takes `Agent`'s settings too.
+    """
 
     check_bounds = False
+    explore: Rule = Thompson()
+    start, choose, learn = map(staticmethod, in_cells(Thompson._steps, cell_of))
 
-    def __init__(self, actor: str | None = None, **settings: Any) -> None:
+    def __init__(
+        self, actor: str | None = None, *, explore: Rule | None = None, **settings: Any
+    ) -> None:
+        if explore is not None:
+            self.explore = checked_rule(explore, settings)
+            self.start, self.choose, self.learn = in_cells(explore._steps, cell_of)
         super().__init__(**settings)
         self.actor = actor
 
     def state(self, problem: Problem) -> dict[str, Any]:
-        cells = problem.contexts * (problem.arms + 1)
-        return {"actor": position(self.actor, problem), **new_beliefs(problem, cells)}
-
-    @staticmethod
-    def start(state: Any, prior: Prior, rng: Any) -> None:
-        for unit in range(len(prior.arm)):
-            cell = _cell(state, prior.context[unit], prior.intents[unit])
-            observe(state, cell, prior.arm[unit], prior.outcome[unit])
-
-    @staticmethod
-    def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, int]:
-        cell = _cell(state, seen.context, seen.intents)
-        return pick(state, cell, rng), cell
-
-    @staticmethod
-    def learn(state: Any, seen: Seen, arm: int, cell: int, outcome: float) -> None:
-        observe(state, cell, arm, outcome)
+        cells = serving(self.explore, self)._cells(problem, problem.contexts * (problem.arms + 1))
+        return {"actor": position(self.actor, problem), **cells}
 
     def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
         contexts, places = np.divmod(np.arange(len(state.beliefs)), problem.arms + 1)
         cells = np.flatnonzero(places + problem.missing_intents)
         intents = {problem.intents[state.actor]: places[cells] - 1}
-        return {"posteriors": posteriors(state, cells, contexts[cells], intents)}
+        found = self.explore._posteriors(state, problem, cells, contexts[cells], intents)
+        return {"posteriors": found}
 
-
-def _cell(state: Any, context: int, intents: Any) -> int:
-    """A missing intent has a cell of its own."""
-    return int(context * (state.arms + 1) + intents[state.actor] + 1)
+    def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:
+        row = state.beliefs[cell_of(state, seen.context, seen.intents)]
+        return self.explore._estimates(state, problem, row, seen.features)

@@ -2,34 +2,19 @@
 
 from typing import Any
 
-import numpy as np
+from scmsim.bandit import Problem
 
-from scmsim.bandit import Agent, Prior, Problem, Seen
+from . import _beliefs, _sums
+from ._rule import Rule, Steps
 
-from ._beliefs import new_beliefs, observe, pick, posteriors
 
-
-class Thompson(Agent):
+class Thompson(Rule):
     """Thompson sampling within each observed context. It ignores intents."""
 
-    check_bounds = False
+    _steps = Steps(_beliefs.pick, _beliefs.observe, _sums.tally, _beliefs.absorb, _beliefs.reset)
 
-    def state(self, problem: Problem) -> dict[str, Any]:
-        return new_beliefs(problem, problem.contexts)
+    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+        return _beliefs.new_beliefs(problem, count)
 
-    @staticmethod
-    def start(state: Any, prior: Prior, rng: Any) -> None:
-        for unit in range(len(prior.arm)):
-            observe(state, prior.context[unit], prior.arm[unit], prior.outcome[unit])
-
-    @staticmethod
-    def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:
-        return pick(state, seen.context, rng), None
-
-    @staticmethod
-    def learn(state: Any, seen: Seen, arm: int, memo: None, outcome: float) -> None:
-        observe(state, seen.context, arm, outcome)
-
-    def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
-        cells = np.arange(problem.contexts)
-        return {"posteriors": posteriors(state, cells, cells, {})}
+    def _summary(self, state: Any, problem: Problem, rows: Any) -> dict[str, Any]:
+        return super()._summary(state, problem, _beliefs.sums_of(state, rows))

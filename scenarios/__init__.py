@@ -3,5 +3,13 @@
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__, submodules=["adversarial_patients", "confounded_physicians"]
+    __name__,
+    submodules=[
+        "adversarial_patients",
+        "confounded_physicians",
+        "four_armed_casino",
+        "greedy_casino",
+        "paradoxical_switching",
+        "where_to_intervene",
+    ],
 )

@@ -10,6 +10,8 @@ from .bandit import Bandit as Bandit
 from .errors import ScmsimError as ScmsimError
 from .errors import ScmsimWarning as ScmsimWarning
 from .inference.conditions import Between as Between
+from .live.recommender import Recommender as Recommender
+from .live.replay_log import replay_log as replay_log
 from .model.distributions import Bernoulli as Bernoulli
 from .model.distributions import Beta as Beta
 from .model.distributions import Binomial as Binomial

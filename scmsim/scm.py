@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import networkx as nx
 import pandas as pd
@@ -25,6 +25,7 @@ from scmsim.inference.units import unit_counterfactuals
 from scmsim.io import graph_text
 from scmsim.io.bif import read_bif
 from scmsim.model import graph as graphs
+from scmsim.model.intervention_sets import intervention_sets
 from scmsim.model.under import Under, interventions
 
 if TYPE_CHECKING:
@@ -266,6 +267,27 @@ class SCM:
         for name in (treatment, outcome):
             self._world.node(name)
         return graphs.adjustment_sets(self.graph, treatment, outcome, whole_number(most, "most"))
+
+    def intervention_sets(
+        self,
+        outcome: str,
+        kind: Literal["possibly-optimal", "minimal", "all"] = "possibly-optimal",
+        *,
+        among: Iterable[str] | None = None,
+        most: int = 10_000,
+    ) -> list[set[str]]:
+        """The sets worth intervening on, `among` those that can be set (by default all observed).
+
+        A set is minimal if no smaller one has the same effects, and possibly optimal if it holds
+        the one best intervention in some model with this graph (Lee and Bareinboim 2018).
+        """
+        others = [name for name in graphs.observed(self.graph) if name != outcome]
+        names, target = (
+            self._names(others if among is None else among, "among"),
+            self._world.node(outcome).name,
+        )
+        found = intervention_sets(self.graph, target, names, kind, whole_number(most, "most"))
+        return list(map(set, found))
 
     def latent_projection(self) -> tuple[nx.DiGraph, nx.Graph]:
         """The observed variables' directed edges, and the pairs that a latent cause confounds."""

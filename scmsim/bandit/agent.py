@@ -21,6 +21,11 @@ class Problem:
     horizon: int
     prior_size: int = 0
     missing_intents: bool = False
+    #: The least and the greatest outcome, as agents get it, if there are such.
+    bounds: tuple[float, float] | None = None
+    #: For an agent that `sees_trial`: the trial's patients, and the most classes that it can have.
+    trial_size: int = 0
+    trial_classes: int = 0
 
 
 class Seen(NamedTuple):
@@ -32,13 +37,21 @@ class Seen(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """Units seen before the first trial, a row each."""
+    """Units seen before the first trial, a row each.
+
+    An agent that `sees_trial` also gets the whole trial that they were picked from.
+    """
 
     context: Array
     intents: Array
     features: Array
     arm: Array
     outcome: Array
+    trial_row: Array  # Where each of those units is in the trial.
+    trial_context: Array
+    trial_intents: Array  # What each of the trial's classes intends, or -1.
+    trial_arm: Array
+    trial_outcome: Array
 
 
 class Agent:
@@ -76,6 +89,8 @@ class Agent:
     calibration: Source | None = None
     #: Whether `seen.context` also encodes the unit's state u. Only an oracle sets this.
     sees_state: bool = False
+    #: Whether `start` is also given the whole trial that its calibration set comes from.
+    sees_trial: bool = False
     #: Whether a bad index or a division by zero raises. Off is faster, and unsafe.
     check_bounds: bool = True
 
@@ -109,4 +124,8 @@ class Agent:
 
     def beliefs(self, state: Any, problem: Problem) -> Mapping[str, Any]:
         """In plain Python, what a state means: "classes", "posteriors", both or neither."""
+        return {}
+
+    def estimates(self, state: Any, problem: Problem, seen: Seen) -> Mapping[str, Any]:
+        """In plain Python, each arm's "n", "mean", "low" and "high" for this unit, or nothing."""
         return {}

@@ -64,7 +64,11 @@ class Arena:
             for player in self.players
             if player.state_bytes
         ]
-        limits += [_PRIOR_UNITS_AT_ONCE // source.size for source in sources]
+        limits += [
+            _PRIOR_UNITS_AT_ONCE // max(player.problem.prior_size, player.problem.trial_size)
+            for player in self.players
+            if player.source
+        ]
         self._lanes = max(1, min(limits))
         self._questionnaires = [
             Questionnaire(
@@ -132,6 +136,7 @@ class Arena:
             for first in range(0, horizon, span):
                 count = min(span, horizon - first)
                 block.run(keys[lanes], first, count)
+                self._bandit._outcome.check_declared_bounds(block)
                 for i, player in enumerate(self.players):
                     if stop.is_set():
                         return tally

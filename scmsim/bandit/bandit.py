@@ -8,6 +8,7 @@ import networkx as nx
 import pandas as pd
 
 from scmsim.bandit import regret, worth
+from scmsim.bandit.arms import Arms, arms_on_one, arms_on_sets
 from scmsim.bandit.means import Means, arm_means
 from scmsim.bandit.outcome import outcome_of
 from scmsim.bandit.tables import table_of_means
@@ -17,27 +18,27 @@ from scmsim.engine.world import Worlds
 from scmsim.errors import ScmsimError, listing, name_list, require_known, warn
 from scmsim.inference.exact import refuse_reachable_faults
 from scmsim.inference.solver import Estimate
-from scmsim.model.domain import Domain, declared_domain
 from scmsim.scm import SCM
 
-MOST_ARMS = 1000
 MOST_ACTORS = 1000
 
 
 class Bandit:
     """A multi-armed bandit with unobserved confounders (Forney and Bareinboim, Definition 4.6).
 
-    The arms are the treatment's values, or those in `arms`. `good` names the good value of a
-    labelled outcome. Regret compares means given `state`, the unit's u, with those of a
-    `yardstick`: the best arm given u ("state"), the best policy on the intents and context
-    ("seen"), or the best single arm ("fixed").
+    The arms are the treatment's values, or those in `arms`. With a list of treatments, an arm sets
+    some of them and leaves the rest alone: `arms` is then "possibly-optimal", "minimal", "all" or a
+    list of dictionaries. `good` names the good value of a labelled outcome, and `bounds` the range
+    of a real one. Regret compares means given `state`, the unit's u, with those of a `yardstick`:
+    the best arm given u ("state"), the best policy on the intents and context ("seen"), or the best
+    single arm ("fixed", the default for a list of treatments).
     """
 
     def __init__(
         self,
         world: SCM,
         *,
-        treatment: str,
+        treatment: str | Sequence[str],
         outcome: str,
         intents: Iterable[str] = (),
         context: Iterable[str] = (),
@@ -45,38 +46,34 @@ class Bandit:
         arms: Sequence[Any] | None = None,
         good: Any = None,
         lower_is_better: bool = False,
-        yardstick: Literal["state", "seen", "fixed"] = "state",
+        bounds: tuple[float, float] | None = None,
+        yardstick: Literal["state", "seen", "fixed"] | None = None,
     ) -> None:
         if not isinstance(world, SCM):
             raise ScmsimError(f"A bandit's world must be an SCM, not a {type(world).__name__}.")
-        require_known(treatment, world.graph, "treatment")
+        self._treatments = name_list(treatment, "treatment")
+        for name in self._treatments or [None]:
+            require_known(name, world.graph, "treatment")
         require_known(outcome, world.graph, "outcome")
-        require_known(yardstick, ("state", "seen", "fixed"), "yardstick")
-        if treatment == outcome:
-            raise ScmsimError(f"{treatment!r} cannot be both the treatment and the outcome.")
-        self.world, self.treatment, self.outcome, self.yardstick = (
-            world,
-            treatment,
-            outcome,
-            yardstick,
-        )
-        self._downstream = nx.descendants(world.graph, treatment)
+        if outcome in self._treatments:
+            raise ScmsimError(f"{outcome!r} cannot be both the treatment and the outcome.")
+        self.world, self.outcome = world, outcome
+        self.treatment = treatment if isinstance(treatment, str) else self._treatments
+        self.yardstick = yardstick or ("state" if isinstance(treatment, str) else "fixed")
+        require_known(self.yardstick, ("state", "seen", "fixed"), "yardstick")
+        self._downstream = set().union(*(nx.descendants(world.graph, t) for t in self._treatments))
         self.intents = self._known_beforehand(intents, "intent")
         self.context = self._known_beforehand(context, "context variable")
         self.state = (
             self._default_state() if state is None else self._known_beforehand(state, "state")
         )
-        self._arms = self._arm_domain(arms)
+        if len(self.intents) > MOST_ACTORS:
+            raise ScmsimError(f"A bandit has at most {MOST_ACTORS} actors. List fewer in intents=.")
+        self._arms, self.interventions = self._arms_of(arms)
         self.arms = self._arms.values
-        if not 2 <= len(self.arms) <= MOST_ARMS or len(self.intents) > MOST_ACTORS:
-            raise ScmsimError(
-                f"A bandit has 2 to {MOST_ARMS} arms and at most {MOST_ACTORS} actors, but "
-                f"{treatment!r} takes the values {listing(self.arms)} and there are "
-                f"{len(self.intents)} actors. List the arms with arms=."
-            )
         worlds = Worlds(world._world)
-        outcomes = [worlds.node(outcome, {treatment: arm}) for arm in self.arms]
-        self._outcome = outcome_of(outcomes, good, lower_is_better)
+        outcomes = [worlds.node(outcome, do) for do in self.interventions]
+        self._outcome = outcome_of(outcomes, good, lower_is_better, bounds)
         self._intents = [self._as_arm(name) for name in self.intents]
         refuse_reachable_faults([*self._outcome.rewards, *self._intents])
 
@@ -194,27 +191,35 @@ class Bandit:
         return found
 
     def _default_state(self) -> tuple[str, ...]:
+        if not isinstance(self.treatment, str) and self.yardstick == "fixed" and not self.context:
+            return ()  # No agent sees anything, so each arm's plain mean is all that matters.
         graph = self.world.graph
         mediators = self._downstream & nx.ancestors(graph, self.outcome)
         parents = {parent for name in (self.outcome, *mediators) for parent in graph.pred[name]}
-        return tuple(
-            name for name in graph if name in parents - self._downstream - {self.treatment}
-        )
+        # Of several treatments, an arm may leave one at its natural value.
+        always_set = {self.treatment} if isinstance(self.treatment, str) else set()
+        return tuple(name for name in graph if name in parents - self._downstream - always_set)
 
-    def _arm_domain(self, arms: Sequence[Any] | None) -> Domain:
-        if arms is not None:
-            return declared_domain(arms, "arms")
-        world = self.world._world
-        declared = world.declared[self.treatment]
-        if not declared.finite and declared.kind == "real":
+    def _arms_of(self, arms: Any) -> Arms:
+        if isinstance(self.treatment, str):
+            return arms_on_one(self.world, self.treatment, arms)
+        if self.intents:
             raise ScmsimError(
-                f"The treatment {self.treatment!r} is continuous. List its arms with arms=."
+                "An intent names a value of one treatment. With a list of treatments, put the "
+                "actors in context= instead."
             )
-        return (
-            declared
-            if declared.finite
-            else as_finite(world.nodes[self.treatment], "A treatment").domain
-        )
+        arms = "possibly-optimal" if arms is None else arms
+        if isinstance(arms, str) and arms == "possibly-optimal" and self.context:
+            raise ScmsimError(
+                "Given a context, the best arm need not be on a possibly-optimal set. "
+                "Use arms='minimal'."
+            )
+        return arms_on_sets(self.world, self._treatments, self.outcome, arms)
+
+    def _one_treatment(self, user: str) -> str:
+        if not isinstance(self.treatment, str):
+            raise ScmsimError(f"{user} needs a bandit with one treatment, and not a list of them.")
+        return self.treatment
 
     def _as_arm(self, actor: str) -> Node:
         world = self.world._world

@@ -25,12 +25,16 @@ def cell_node(nodes: Sequence[Node]) -> Node:
 def context_node(nodes: Sequence[Node], bins: int) -> Node:
     axes = [node if node.domain.finite else _binned(node, bins) for node in nodes]
     axes = [axis for axis in axes if axis.domain.size > 1]
-    if cell_count(axes) > MOST_CELLS:
-        raise ScmsimError(
-            f"Conditioning on {listing(node.name for node in axes)} makes more than "
-            f"{MOST_CELLS:,} contexts. Use fewer variables (context=) or fewer bins (bins=)."
-        )
+    require_few_contexts(cell_count(axes), [node.name for node in axes])
     return cell_node(axes)
+
+
+def require_few_contexts(count: int, names: Sequence[str]) -> None:
+    if count > MOST_CELLS:
+        raise ScmsimError(
+            f"Conditioning on {listing(names)} makes more than {MOST_CELLS:,} contexts. Use fewer "
+            "variables (context=) or fewer bins (bins=)."
+        )
 
 
 def context_table(nodes: Sequence[Node], bins: int) -> pd.DataFrame:
@@ -46,9 +50,13 @@ def context_table(nodes: Sequence[Node], bins: int) -> pd.DataFrame:
 
 
 def _ends(node: Node, bins: int) -> Array:
-    (sample,) = pilot_columns([node])
+    return bin_ends(pilot_columns([node])[0], bins, _FEW_INTEGERS)
+
+
+def bin_ends(sample: Array, bins: int, few: int) -> Array:
+    """Each bin's greatest value. Up to `few` distinct values get a bin each."""
     ends = np.unique(sample)
-    if bins == 1 or len(ends) > _FEW_INTEGERS:
+    if bins == 1 or len(ends) > few:
         ends = np.unique(np.quantile(sample, np.arange(1, bins + 1) / bins, method="inverted_cdf"))
     return ends
 

@@ -7,12 +7,18 @@ import numpy as np
 from numba.typed import List
 
 from scmsim.bandit.agent import Seen
-from scmsim.bandit.loop import OPTIMAL, REALIZED, REGRET, TIE
+from scmsim.bandit.loop import OPTIMAL, REALIZED, REGRET, TIE, kernel_source
 from scmsim.engine.intrinsics import borrowed
 from scmsim.model.domain import Array
 
 
-def make_delayed_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
+def delayed_recipe(
+    start: Any, choose: Any, learn: Any, is_array: tuple[bool, ...]
+) -> tuple[str, dict[str, Any]]:
+    return kernel_source(is_array, True), {"start": start, "play": _make_loop(choose, learn)}
+
+
+def _make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
     def play(
         state: Any,
         rng: Array,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit.agent import Prior, Seen
+from scmsim.bandit.prepared import state_source
 from scmsim.engine.intrinsics import borrowed
 from scmsim.model.domain import Array
 
@@ -61,25 +62,28 @@ def make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable
     return play
 
 
-def kernel_source(is_array: list[bool], delayed: bool) -> str:
+def recipe(
+    start: Any, choose: Any, learn: Any, is_array: tuple[bool, ...]
+) -> tuple[str, dict[str, Any]]:
+    return kernel_source(is_array, False), {"start": start, "play": make_loop(choose, learn)}
+
+
+def kernel_source(is_array: tuple[bool, ...], delayed: bool) -> str:
     """The entry point. A lane is one repetition, and each array of state has an axis of lanes.
 
     It returns the lane that chose no valid arm or -1, and then any memos in waiting.
     """
-    names = [f"field{i}" for i in range(len(is_array))]
-    fields = [
-        f"borrowed({n}[lane])" if array else n for n, array in zip(names, is_array, strict=True)
-    ]
+    fields, state = state_source(is_array, "borrowed({}[lane])")
     prior = ", ".join(f"prior[{i}][lane]" for i in range(len(Prior._fields)))
     play = "play(state, rng, world, lane * count, first, count, checkpoints, sums, curve"
     return f"""\
 def kernel(
     world, prior, first, count, checkpoints, rngs, totals, curves, waiting, carried,
-    {", ".join(names)},
+    {fields},
 ):
     lane = 0
     while True:
-        state = State({", ".join(fields)})
+        state = {state}
         rng = borrowed(rngs[lane])
         if first == 0:
             start(state, Prior({prior}), rng)

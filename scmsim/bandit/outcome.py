@@ -2,12 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from scmsim.engine.nodes import Apply, Lookup, Node, WeightedSum, as_reals
+from scmsim.engine.nodes import (
+    Apply,
+    Lookup,
+    Node,
+    Noise,
+    Quantile,
+    WeightedSum,
+    ancestors,
+    as_reals,
+)
 from scmsim.engine.pilot import as_finite, pilot_columns
+from scmsim.engine.program import Block
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import REAL
 
@@ -21,11 +32,37 @@ class Outcome:
     meaning: str
     sign: float = 1.0
     offset: float = 0.0
+    bounds: tuple[float, float] | None = (0.0, 1.0)
+    declared: tuple[float, float] | None = None
+
+    def check_declared_bounds(self, block: Block) -> None:
+        for node in self.rewards if self.declared else ():
+            for end in (self.sign * block[node].min(), self.sign * block[node].max()):
+                if self.declared and not self.declared[0] <= end <= self.declared[1]:
+                    raise ScmsimError(
+                        f"The outcome {node.name!r} reached {end:g}, outside "
+                        f"bounds={self.declared}. Widen them, or leave them out."
+                    )
 
 
-def outcome_of(nodes: Sequence[Node], good: Any, lower_is_better: bool) -> Outcome:
+def checked_bounds(bounds: Any) -> tuple[float, float] | None:
+    if bounds is None:
+        return None
+    pair = isinstance(bounds, Sequence) and len(bounds) == 2
+    if not (pair and all(isinstance(end, Real) for end in bounds)) or not (
+        -np.inf < bounds[0] < bounds[1] < np.inf
+    ):
+        raise ScmsimError(f"bounds= takes the least and the greatest outcome, not {bounds!r}.")
+    return float(bounds[0]), float(bounds[1])
+
+
+def signed(bounds: tuple[float, float] | None, sign: float) -> tuple[float, float] | None:
+    return bounds if bounds is None or sign > 0 else (-bounds[1], -bounds[0])
+
+
+def outcome_of(nodes: Sequence[Node], good: Any, lower_is_better: bool, bounds: Any) -> Outcome:
     """`nodes` are the outcome under each arm."""
-    name = nodes[0].name
+    name, declared = nodes[0].name, checked_bounds(bounds)
     if good is not None and lower_is_better:
         raise ScmsimError("Give good= or lower_is_better=, not both.")
     if good is not None:
@@ -44,7 +81,30 @@ def outcome_of(nodes: Sequence[Node], good: Any, lower_is_better: bool) -> Outco
         rewards = _indicators([as_finite(node, "The outcome") for node in nodes], good)
         return Outcome(rewards, True, f"{good} is the good outcome", sign, 1.0 - good)
     rewards = tuple(Node(name, REAL, WeightedSum((sign,), 0.0), (as_reals(n),)) for n in nodes)
-    return Outcome(rewards, False, f"{'lower' if lower_is_better else 'higher'} is better", sign)
+    meaning = f"{'lower' if lower_is_better else 'higher'} is better"
+    reach = signed(declared, sign) or _common_range(rewards)
+    return Outcome(rewards, False, meaning, sign, 0.0, reach, declared)
+
+
+def _common_range(rewards: Sequence[Node]) -> tuple[float, float] | None:
+    """Where the equations show one: for tables, Beta and Uniform, and weighted sums of those."""
+    ranges: dict[Node, Any] = {}
+    for node in ancestors(rewards):
+        operation, of_parents = node.operation, [ranges[parent] for parent in node.parents]
+        family = operation.family.name if isinstance(operation, Quantile) else None
+        ranges[node] = np.array([-np.inf, np.inf])
+        if isinstance(operation, Lookup) and not node.domain.finite:
+            ranges[node] = np.array([operation.table.min(), operation.table.max()])
+        elif isinstance(operation, Noise) or family == "Beta":
+            ranges[node] = np.array([0.0, 1.0])
+        elif family == "Uniform":
+            ranges[node] = np.array([of_parents[1][0], of_parents[2][1]])
+        elif isinstance(operation, WeightedSum):
+            terms = zip(operation.weights, of_parents, strict=True)
+            ranges[node] = sum((np.sort(w * ends) for w, ends in terms if w), np.zeros(2))
+            ranges[node] += operation.intercept
+    low, high = min(ranges[n][0] for n in rewards), max(ranges[n][1] for n in rewards)
+    return (float(low), float(high)) if -np.inf < low < high < np.inf else None
 
 
 def _indicators(nodes: Sequence[Node], good: Any) -> tuple[Node, ...]:

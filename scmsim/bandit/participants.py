@@ -13,11 +13,17 @@ if TYPE_CHECKING:
 
 
 class Participants(NamedTuple):
-    """Each array is [repetition, participant]. Arms and outcomes are as agents get them."""
+    """Each array is [repetition, participant]. Arms and outcomes are as agents get them.
+
+    Where they are a whole trial, `asked` is the calibration set's places among them, and
+    `class_intents` has a last axis of classes.
+    """
 
     columns: list[Array]
     arm: Array
     outcome: Array
+    asked: Array | None = None
+    class_intents: Array | None = None
 
 
 Sampler = Callable[[int, range], Participants]
@@ -29,8 +35,15 @@ class Source(ABC):
     bandit: "Bandit"
     size: int
 
+    #: Old records are not put to the actors. The first so many of them show this one's intent.
+    _followed: tuple[str | None, int] | None = None
+
     @abstractmethod
-    def _sampler(self, nodes: Sequence[Node]) -> Sampler:
+    def _sizes(self, whole_trial: bool) -> dict[str, Any]:
+        """What it adds to an agent's `Problem`."""
+
+    @abstractmethod
+    def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
         """For one thread, a function of (seed, repetitions) that also gives these nodes."""
 
     @abstractmethod

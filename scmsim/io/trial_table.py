@@ -42,6 +42,8 @@ class Outcomes:
     binary: bool
     sign: float
     meaning: str
+    #: A binary outcome's values, the good one first.
+    labels: Sequence[Any] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Covariate:
 
     values: Array
     labelled: bool
+    labels: Sequence[Any] = ()
 
 
 class TrialTable:
@@ -76,15 +79,19 @@ class TrialTable:
         return self.sheet.column(name).only(self.kept)
 
     def covariate(self, name: str) -> Covariate:
-        column = self.column(name)
-        if column.is_numeric:
-            return Covariate(column.numbers(), False)
-        if len(column.labels.keys) > MOST_LEVELS:
-            raise ScmsimError(
-                f"The covariate {name!r} has {len(column.labels.keys):,} different labels, and "
-                f"{MOST_LEVELS} is the limit. Group them, or give it as a number."
-            )
-        return Covariate(_merged_truths(column)[0], True)
+        return covariate_of(self.column(name))
+
+
+def covariate_of(column: Column) -> Covariate:
+    if column.is_numeric:
+        return Covariate(column.numbers(), False)
+    if len(column.labels.keys) > MOST_LEVELS:
+        raise ScmsimError(
+            f"The covariate {column.name!r} has {len(column.labels.keys):,} different labels, and "
+            f"{MOST_LEVELS} is the limit. Group them, or give it as a number."
+        )
+    codes, _, labels = _merged_truths(column)
+    return Covariate(codes, True, labels)
 
 
 def require_distinct(sheet: Sheet, names: Sequence[str]) -> None:
@@ -134,9 +141,12 @@ def outcomes_of(column: Column, good: Any) -> Outcomes:
         )
     if wanted in keys:
         place = keys.index(wanted)
-        others = listing(values[:place] + values[place + 1 :], 8)
-        meaning = f"{column.name} = {values[place]!r} is the good outcome, as against {others}"
-        return Outcomes((codes == place).astype(float), True, 1.0, meaning)
+        others = values[:place] + values[place + 1 :]
+        meaning = f"{column.name} = {values[place]!r} is the good outcome"
+        meaning += f", as against {listing(others, 8)}"
+        return Outcomes(
+            (codes == place).astype(float), True, 1.0, meaning, [values[place], *others]
+        )
     # Two numbers, or 0 and 1 with a stray third, are more likely codes than amounts.
     coded = len(keys) == 2 or (len(keys) == 3 and {"0", "1"} < set(keys) and "2" not in keys)
     if numeric and (wanted in _DIRECTIONS or (wanted is None and not coded)):

@@ -64,6 +64,8 @@ def _of_bandit(bandit: Bandit) -> dict[str, str]:
         "state": sorted(bandit.state),
         "yardstick": bandit.yardstick,
     }
+    if outcome.declared:
+        roles["bounds"] = outcome.declared
     mechanisms = bandit.world._world.mechanisms
     return {f"the bandit's {role}": content_digest(value) for role, value in roles.items()} | {
         f"the variable {name!r}": content_digest(_content(mechanism))

@@ -12,6 +12,7 @@ from scmsim.bandit import Agent, Bandit
 from scmsim.bandit.arena import Arena
 from scmsim.bandit.cells import context_table
 from scmsim.bandit.player import Player
+from scmsim.bandit.posteriors import named_posteriors
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.sampling import sample_frame
 from scmsim.engine.world import Worlds
@@ -31,6 +32,8 @@ class Replay:
     state: dict[str, Any]
     classes: list[list[str]] | None
     posteriors: pd.DataFrame | None
+    trust: float | None
+    matches: dict[str, int | None] | None
 
     def __repr__(self) -> str:
         return f"<Replay of {len(self.trials):,} trials, with a regret of {self.regret:g}>"
@@ -58,6 +61,8 @@ def replayed(bandit: Bandit, name: str, agent: Agent, record: Record, repetition
         state,
         beliefs.get("classes"),
         None if posteriors is None else _in_the_worlds_terms(posteriors, bandit, player),
+        beliefs.get("trust"),
+        beliefs.get("matches"),
     )
 
 
@@ -71,28 +76,15 @@ def _units(bandit: Bandit, keys: Array, played: Array) -> pd.DataFrame:
     table = sample_frame(columns, keys, 0, len(played), 1) if columns else pd.DataFrame()
     worlds, outcomes = Worlds(bandit.world._world), []
     for code in np.unique(played):
-        node = worlds.node(bandit.outcome, {bandit.treatment: bandit.arms[code]})
+        node = worlds.node(bandit.outcome, bandit.interventions[code])
         outcomes.append(sample_frame({"y": node}, keys, 0, len(played), 1)["y"][played == code])
-    table[bandit.treatment] = bandit._arms.array[played]
+    table[bandit.treatment if isinstance(bandit.treatment, str) else "arm"] = bandit._arms.array[
+        played
+    ]
     table[bandit.outcome] = pd.concat(outcomes).sort_index()
     return table
 
 
 def _in_the_worlds_terms(posteriors: Any, bandit: Bandit, player: Player) -> pd.DataFrame:
-    """From numbered contexts and arms, and rewards, to values and the outcome's own scale."""
-    rows, outcome = pd.DataFrame(posteriors), bandit._outcome
-    contexts = context_table(bandit._nodes(player.variables), player.bins)
-    arms = pd.Series(bandit.arms, dtype=object)
-    intents = [
-        rows[name].map(arms).infer_objects().rename(name.removeprefix("intent of "))
-        for name in rows
-        if name.startswith("intent of ")
-    ]
-    estimates = {
-        "arm": rows["arm"].map(arms).infer_objects(),
-        "n": rows["n"].astype(int),
-        "mean": outcome.offset + outcome.sign * rows["mean"],
-        "sd": rows["sd"],
-    }
-    seen = contexts.iloc[rows["context"]].reset_index(drop=True)
-    return pd.concat([seen, *intents, pd.DataFrame(estimates)], axis=1)
+    contexts, outcome = context_table(bandit._nodes(player.variables), player.bins), bandit._outcome
+    return named_posteriors(posteriors, contexts, bandit.arms, outcome.sign, outcome.offset)

@@ -7,6 +7,7 @@ from typing import Any
 
 from scmsim.bandit import Agent, Bandit
 from scmsim.bandit.arena import Arena
+from scmsim.bandit.prepared import named_agents
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, require_known, whole_number
 from scmsim.study.identity import fingerprints, versions
@@ -41,13 +42,7 @@ class Study:
     ) -> None:
         if not isinstance(bandit, Bandit):
             raise ScmsimError(f"A study needs a Bandit, not a {type(bandit).__name__}.")
-        if (
-            not isinstance(agents, Mapping)
-            or not agents
-            or not all(isinstance(n, str) for n in agents)
-        ):
-            raise ScmsimError("A study needs named agents, such as {'ts': Thompson()}.")
-        self.bandit, self.agents = bandit, dict(agents)
+        self.bandit, self.agents = bandit, named_agents(agents)
         self.horizon = whole_number(horizon, "horizon", most=MOST_TRIALS)
         self.repetitions = whole_number(repetitions, "repetitions", most=MOST_REPETITIONS)
         self.seed = checked_seed(seed)

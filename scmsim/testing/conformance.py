@@ -14,7 +14,7 @@ from scmsim.bandit.arena import Arena
 from scmsim.bandit.loop import OPTIMAL
 from scmsim.errors import ScmsimError, whole_number
 from scmsim.loader import Scenario
-from scmsim.model.distributions import Bernoulli, Categorical, Normal
+from scmsim.model.distributions import Bernoulli, Beta, Categorical, Normal
 from scmsim.model.domain import Array
 from scmsim.model.equations import Equation
 from scmsim.scm import SCM
@@ -160,11 +160,17 @@ def _ordinary(arms: int) -> Bandit:
 
 def _easy(bandit: Bandit, best: Any) -> Bandit:
     """The same units and actors, with an outcome that depends on the arm alone."""
-    mean = Equation([bandit.treatment], lambda arm: 0.9 if arm == best else 0.1)
-    outcome = Bernoulli(mean) if bandit._outcome.binary else Normal(mean, 0.3)
+    treatment, added = bandit.treatment, {}
+    if not isinstance(treatment, str):
+        treatment, even = "the easy arm", np.full(len(bandit.arms), 1 / len(bandit.arms))
+        added[treatment] = Categorical(even, bandit.arms)
+    mean = Equation([treatment], lambda arm: 0.9 if arm == best else 0.1)
+    rest = Equation([treatment], lambda arm: 0.1 if arm == best else 0.9)
+    amount = Beta(mean, rest) if bandit._outcome.bounds else Normal(mean, 0.3)
+    outcome = Bernoulli(mean) if bandit._outcome.binary else amount
     return Bandit(
-        bandit.world.extend({"the easy outcome": outcome}),
-        treatment=bandit.treatment,
+        bandit.world.extend({**added, "the easy outcome": outcome}),
+        treatment=treatment,
         outcome="the easy outcome",
         intents=bandit.intents,
         context=bandit.context,

@@ -4,3 +4,4 @@ from .blinding import charts as charts
 from .design import HIRCT as HIRCT
 from .planning import power as power
 from .ratings import find_classes as find_classes
+from .records import Records as Records

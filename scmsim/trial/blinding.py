@@ -67,7 +67,6 @@ def blinded(
     sheet: Sheet, treatment: str, outcome: str, patient: str, show: Sequence[str]
 ) -> pd.DataFrame:
     """The patient's key and the columns to show, if none of them gives the trial away."""
-    assigned, observed = sheet.column(treatment), sheet.column(outcome)
     if not show or ANONYMOUS in map(folded, show):
         raise ScmsimError(
             f"show= lists what actors see: at least one column, and no {ANONYMOUS!r}."
@@ -77,19 +76,28 @@ def blinded(
             raise ScmsimError(f"Actors must not see {name!r}. Leave it out of show=.")
     require_distinct(sheet, [treatment, outcome, patient, *show])
     patient_keys(sheet.column(patient))
-    for name in show:
+    refuse_leaks(sheet, treatment, outcome, show, "show")
+    if association(sheet.column(treatment).labels.codes, _binned(sheet.column(patient))) < LEAK:
+        warn(f"The order of {patient!r} gives the arm away. Number the patients anew, at random.")
+    places = [sheet.position(name) for name in (patient, *show)]
+    return sheet.frame.iloc[:, places].set_axis([patient, *show], axis=1).apply(_typed)
+
+
+def refuse_leaks(
+    sheet: Sheet, treatment: str, outcome: str, names: Sequence[str], argument: str
+) -> None:
+    """These columns are meant to have been known before randomisation."""
+    require_distinct(sheet, [treatment, outcome, *names])
+    assigned, observed = sheet.column(treatment), sheet.column(outcome)
+    for name in names:
         column = sheet.column(name)
         if association(assigned.labels.codes, _binned(column)) < LEAK:
             raise ScmsimError(
                 f"{name!r} gives the arm away, which nothing known before randomisation would. "
-                "Leave it out of show=."
+                f"Leave it out of {argument}=."
             )
         if _restates(column, observed):
-            raise ScmsimError(f"{name!r} restates the outcome. Leave it out of show=.")
-    if association(assigned.labels.codes, _binned(sheet.column(patient))) < LEAK:
-        warn(f"The order of {patient!r} gives the arm away. Number the patients anew, at random.")
-    places = [sheet.position(name) for name in (patient, *show)]
-    return sheet.frame.iloc[:, places].set_axis([patient, *show], axis=1).apply(_typed)
+            raise ScmsimError(f"{name!r} restates the outcome. Leave it out of {argument}=.")
 
 
 def _typed(cells: pd.Series) -> pd.Series:

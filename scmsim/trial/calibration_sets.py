@@ -14,8 +14,9 @@ from scmsim.engine.program import Block, Program
 from scmsim.model.domain import Array
 from scmsim.trial.calibration import choose_participants
 from scmsim.trial.clustering import learn_classes, vote_weights
-from scmsim.trial.correlation import classes_within, pairs_of
+from scmsim.trial.correlation import checked_tolerance, classes_within, pairs_of
 from scmsim.trial.rows import distinct_rows
+from scmsim.trial.votes import class_intents
 
 
 class CalibrationSet(Source):
@@ -30,70 +31,85 @@ class CalibrationSet(Source):
         draws = (node.operation for node in ancestors([self._arm]))
         return self._n, self.size, self._rule, [d.masses for d in draws if isinstance(d, Draw)]
 
-    def _sampler(self, nodes: Sequence[Node]) -> Sampler:
+    def _sizes(self, whole_trial: bool) -> dict[str, Any]:
+        whole = {"trial_size": self._n, "trial_classes": len(self.bandit.intents)}
+        return {"prior_size": self.size} | (whole if whole_trial else {})
+
+    def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
         bandit, rule, arm = self.bandit, self._rule, self._arm
-        rewards = bandit._outcome.rewards
+        rewards, actors = bandit._outcome.rewards, len(bandit.intents)
         # Participants are independent, so the first few are a random few.
-        n = self._n if rule else self.size
+        n = self._n if rule or whole_trial else self.size
         at_once = max(1, min(256, 2**16 // n))
         block = Block(Program([*bandit._intents, *rewards, arm, *nodes], capacity=at_once * n))
+        tolerance, diverse_arms = rule or (checked_tolerance(None), False)
+        examine = compiled(_by_tolerance if tolerance >= 0 else _by_learned_classes)
 
         def draw(seed: int, repetitions: range) -> Participants:
             keys, parts = stream_keys(seed, "trial", repetitions), []
             for start in range(0, len(keys), at_once):
-                lanes = keys[start : start + at_once]
-                block.run(lanes, 0, n)
+                lanes = len(keys[start : start + at_once])
+                block.run(keys[start : start + lanes], 0, n)
                 outcomes, arms = block.matrix(rewards, np.float64), block[arm]
-                units = np.arange(len(lanes) * self.size).reshape(len(lanes), self.size)
-                if rule:
-                    intents = block.matrix(bandit._intents, np.int32)
-                    choose = _by_tolerance if rule[0] >= 0 else _by_learned_classes
-                    compiled(choose)(intents, arms, outcomes, n, *rule, units)
-                parts.append(
-                    [arms[units], outcomes[arms[units], units], *(block[c][units] for c in nodes)]
-                )
-            assigned, outcome, *columns = map(np.concatenate, zip(*parts, strict=True))
-            return Participants(columns, assigned, outcome)
+                asked = np.tile(np.arange(self.size), (lanes, 1))
+                votes = np.full((lanes, n * whole_trial, actors), -1, np.int32)
+                if actors and (rule or whole_trial):
+                    trials = block.matrix(bandit._intents, np.int32), arms, outcomes, n
+                    chosen = asked if rule else np.empty((lanes, 0), np.int64)
+                    examine(*trials, tolerance, diverse_arms, chosen, votes)
+                units = n * np.arange(lanes)[:, None] + (np.arange(n) if whole_trial else asked)
+                columns = [block[node][units] for node in nodes]
+                parts.append([asked, votes, arms[units], outcomes[arms[units], units], *columns])
+            asked, votes, assigned, outcome, *columns = map(
+                np.concatenate, zip(*parts, strict=True)
+            )
+            return Participants(
+                columns, assigned, outcome, *((asked, votes) if whole_trial else ())
+            )
 
         return draw
 
 
-def _chooser(find_classes: Callable[..., None]) -> Callable[..., None]:
-    def choose(
+def _examiner(find_classes: Callable[..., None]) -> Callable[..., None]:
+    def examine(
         intents: Array,
         arm: Array,
         outcomes: Array,
         n: int,
         tolerance: float,
         diverse_arms: bool,
-        out: Array,
+        chosen: Array,
+        votes: Array,
     ) -> None:
-        """Fill out[lane] with positions in a block that holds trials of `n`, one after another."""
+        """The block holds trials of `n`, one after another. Either output may have no room.
+
+        Fills chosen[lane] with the calibration set, and votes[lane] with the classes' intents.
+        """
         actors, arms = len(intents), len(outcomes)
         classes, weights, outcome = np.zeros(actors, np.int64), np.ones(actors), np.empty(n)
-        ones = np.ones(n)
-        for lane in range(len(out)):
+        ones, tally = np.ones(n), np.zeros((actors, arms))
+        for lane in range(len(chosen)):
             start = lane * n
             rows, counts, row_of = distinct_rows(intents[:, start : start + n].T, ones, arms)
             find_classes(rows, counts, arms, tolerance, classes, weights)
             for unit in range(n):
                 outcome[unit] = outcomes[arm[start + unit], start + unit]
             trial = (rows, row_of, arm[start : start + n], outcome)
-            choose_participants(trial, arms, classes, weights, diverse_arms, out[lane])
-            for place in range(out.shape[1]):
-                out[lane, place] += start
+            choose_participants(trial, arms, classes, weights, diverse_arms, chosen[lane])
+            for unit in range(votes.shape[1]):
+                class_intents(rows[row_of[unit]], classes, weights, tally, votes[lane, unit])
 
-    return choose
+    return examine
 
 
-@_chooser
+@_examiner
 def _by_tolerance(
     rows: Array, counts: Array, arms: int, tolerance: float, classes: Array, weights: Array
 ) -> None:
     classes_within(pairs_of(rows, counts, arms), tolerance, classes)
 
 
-@_chooser
+@_examiner
 def _by_learned_classes(
     rows: Array, counts: Array, arms: int, tolerance: float, classes: Array, weights: Array
 ) -> None:

@@ -31,6 +31,7 @@ class HIRCT:
         if not isinstance(bandit, Bandit):
             raise ScmsimError(f"A trial design needs a Bandit, not a {type(bandit).__name__}.")
         self.bandit, self.n = bandit, whole_number(n, "n", most=MOST_PARTICIPANTS)
+        self._treatment = treatment = bandit._one_treatment("A trial")
         allocation = dict.fromkeys(bandit.arms, 1.0) if allocation is None else allocation
         valid = isinstance(allocation, Mapping) and set(allocation) == set(bandit.arms)
         if not valid or not all(0 < share < np.inf for share in allocation.values()):
@@ -38,18 +39,18 @@ class HIRCT:
                 f"allocation needs a positive share for each arm: {listing(bandit.arms)}."
             )
         shares = np.array([allocation[arm] for arm in bandit.arms], float)
-        assigned = {bandit.treatment: Categorical(shares / shares.sum(), bandit.arms)}
+        assigned = {treatment: Categorical(shares / shares.sum(), bandit.arms)}
         names = [name for name, latent in bandit.world.graph.nodes(data="latent") if not latent]
-        names = list(dict.fromkeys([*names, bandit.treatment, bandit.outcome]))
+        names = list(dict.fromkeys([*names, treatment, bandit.outcome]))
         self._nodes = dict(
             zip(names, Worlds(bandit.world._world).nodes(names, assigned), strict=True)
         )
-        self._arm = recoded(self._nodes[bandit.treatment], bandit._arms, str)
+        self._arm = recoded(self._nodes[treatment], bandit._arms, str)
 
     def sample(self, seed: int | None = None) -> pd.DataFrame:
         """One trial, with the world's observed variables as columns."""
         columns = dict(self._nodes)
-        treatment = self.bandit.treatment
+        treatment = self._treatment
         if treatment in self.bandit.intents:
             columns[f"{treatment} intended"] = self.bandit.world._world.nodes[treatment]
         return sample_frame(

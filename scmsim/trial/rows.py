@@ -30,14 +30,25 @@ def row_key(context: int, intents: Array) -> Any:
     return key * STEP
 
 
-def find_row(index: Array, key: Any) -> tuple[int, bool]:
-    """The key's row number, and whether it is new."""
+def _slot(index: Array, key: Any) -> Any:
+    """Where the key is, or else where it would go."""
     mask = np.uint64(len(index) - 2)
     slot = (key >> np.uint64(32)) & mask
-    while index[slot, 1]:
-        if index[slot, 0] == key:
-            return int(np.int64(index[slot, 1])) - 1, False
+    while index[slot, 1] and index[slot, 0] != key:
         slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+def known_row(index: Array, key: Any) -> int:
+    """The key's row number, or -1."""
+    return int(np.int64(index[_slot(index, key), 1])) - 1
+
+
+def find_row(index: Array, key: Any) -> tuple[int, bool]:
+    """The key's row number, and whether it is new."""
+    slot = _slot(index, key)
+    if index[slot, 1]:
+        return int(np.int64(index[slot, 1])) - 1, False
     index[-1, 0] += np.uint64(1)
     index[slot, 0], index[slot, 1] = key, index[-1, 0]
     return int(np.int64(index[-1, 0])) - 1, True

@@ -10,14 +10,24 @@ from checks import assert_mean as within_errors
 from scmsim import SCM, Agent, Bandit, Normal, ScmsimError, agents
 from scmsim.loader import built_in_names
 from scmsim.testing import assert_mean, check_agent, check_scenario
+from scmsim.testing.conformance import _ordinary
+from scmsim.trial import HIRCT, Records
 
-EXAMPLES = [Path(__file__).parents[2] / "examples" / "greedy_casino.py"]
-ARGUMENTS = {"Follow": ["P1"], "RDC": ["P2"]}
+EXAMPLES = [Path(__file__).parents[2] / "examples" / "ward.py"]
 
 
 @pytest.mark.parametrize("name", agents.__all__)
 def test_built_in_agents(name):
-    agent = getattr(agents, name)(*ARGUMENTS.get(name, ()))
+    kind, bandit = getattr(agents, name), _ordinary(2)
+    if name == "LinearThompson":
+        world = bandit.world.extend({"age": Normal(60, 10)})
+        check_agent(kind(), Bandit(world, treatment="X", outcome="Y", context=["C", "age"]))
+        return
+    if name in ("Transfer", "CausalThompson", "RDCPlus", "RDCStar"):
+        records = Records(bandit, observational=20, experimental=20, actor="P1")
+        check_agent(kind(HIRCT(bandit, 100) if name == "Transfer" else records), bandit)
+        return
+    agent = kind(*{"Follow": ["P1"], "RDC": ["P2"]}.get(name, ()))
     if name in ("Follow", "Random"):
         check_agent(agent, learns=False)
         with pytest.raises(AssertionError, match="does not learn"):

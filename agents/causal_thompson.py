@@ -1,0 +1,31 @@
+"""Causal Thompson sampling (Bareinboim, Forney and Pearl 2015)."""
+
+from typing import Any
+
+from scmsim import ScmsimError, draw
+from scmsim.bandit import Problem, Seen
+
+from ._observed import Weighing, rate
+from .rdc import cell_of
+
+
+class CausalThompson(Weighing):
+    """`RDCPlus` for two arms, which also shrinks the draw of the arm that looks worse."""
+
+    def state(self, problem: Problem) -> dict[str, Any]:
+        if problem.arms != 2:
+            raise ScmsimError("CausalThompson needs two arms. Use RDCPlus or RDCStar.")
+        return super().state(problem)
+
+    @staticmethod
+    def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:
+        row, z = (
+            state.beliefs[cell_of(state, seen.context, seen.intents)],
+            seen.intents[state.actor],
+        )
+        for arm in range(2):
+            state.scores[arm] = draw.beta(rng, row[2 * arm], row[2 * arm + 1])
+        if z >= 0:
+            q1, q2 = rate(row[2 * (1 - z) :]), rate(state.observed[seen.context, z])
+            state.scores[z if q1 > q2 else 1 - z] *= 1 - abs(q1 - q2)
+        return draw.argmax(rng, state.scores), None

@@ -1,0 +1,33 @@
+"""The arm with the best mean so far, but now and then any."""
+
+import math
+from typing import Any
+
+from scmsim import draw
+from scmsim.bandit import Problem
+
+from ._rule import Rule, on_sums, sums_state
+from ._settings import number
+from ._sums import COUNT, SUM
+
+
+def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
+    if draw.uniform(rng) < state.epsilon:
+        return draw.integer(rng, state.arms), None
+    for arm in range(state.arms):
+        sums = state.beliefs[cell, arm]
+        state.scores[arm] = sums[SUM] / sums[COUNT] if sums[COUNT] else math.inf
+    return draw.argmax(rng, state.scores), None
+
+
+class EpsilonGreedy(Rule):
+    """Plays a random arm with the chance `epsilon`, and otherwise an untried one or the best."""
+
+    _steps = on_sums(_pick)
+
+    def __init__(self, epsilon: float = 0.1, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.epsilon = number(epsilon, "epsilon", 1)
+
+    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+        return sums_state(problem, count) | {"epsilon": self.epsilon}

@@ -1,0 +1,56 @@
+"""EXP3 (Auer, Cesa-Bianchi, Freund and Schapire 2002), in its form for losses and any horizon."""
+
+import math
+from typing import Any
+
+from scmsim import ScmsimError, draw
+from scmsim.bandit import Problem
+
+from . import _sums
+from ._rule import Rule, on_sums, outcome_range, sums_state
+from ._settings import number
+
+_LOSS = _sums.WIDTH
+
+
+def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, tuple[int, float]]:
+    row, weights, least, total = state.beliefs[cell], state.scores, math.inf, 0.0
+    rate = state.rate or math.sqrt(math.log(state.arms) / (state.arms * (_sums.units_in(row) + 1)))
+    for arm in range(state.arms):
+        least = min(least, row[arm, _LOSS])
+    for arm in range(state.arms):
+        weights[arm] = math.exp(-rate * (row[arm, _LOSS] - least))
+        total += weights[arm]
+    left, chosen = draw.uniform(rng) * total, 0
+    for arm in range(state.arms):
+        if left > 0 and weights[arm] > 0:
+            chosen = arm
+        left -= weights[arm]
+    return chosen, (chosen, weights[chosen] / total)
+
+
+def _tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, note: Any) -> None:
+    """An arm that someone else chose has no known chance, so it adds no loss."""
+    _sums.add(state, sums, outcome)
+    chosen, chance = note
+    if chosen == arm:
+        sums[_LOSS] += (1 - (outcome - state.overall[_sums.ORIGIN]) / state.reach) / chance
+
+
+class EXP3(Rule):
+    """Weighs each arm by exp(-rate × its estimated loss). The default rate is √(ln K / (t K))."""
+
+    _steps = on_sums(_pick, _tally, no_note=(-1, 1.0))
+
+    def __init__(self, rate: float | None = None, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.rate = None if rate is None else number(rate, "rate", zero=False)
+
+    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+        if problem.prior_size:
+            raise ScmsimError(
+                "EXP3 learns only from arms whose chances it set, so it cannot start from prior "
+                "data. Leave that out, or use another rule."
+            )
+        settings = {"reach": outcome_range(self, problem), "rate": self.rate or 0.0}
+        return sums_state(problem, count, _LOSS + 1) | settings

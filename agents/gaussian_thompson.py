@@ -1,0 +1,32 @@
+"""Thompson sampling that takes the noise to be normal, with one standard deviation for all arms."""
+
+import math
+from typing import Any
+
+from scmsim import draw
+from scmsim.bandit import Problem
+
+from ._rule import Rule, on_sums, sums_state
+from ._settings import number
+from ._sums import COUNT, SUM, variance
+
+
+def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
+    sd = state.sd or math.sqrt(variance(state.overall))
+    for arm in range(state.arms):
+        n, total = state.beliefs[cell, arm, COUNT], state.beliefs[cell, arm, SUM]
+        state.scores[arm] = total / n + sd * draw.normal(rng) / math.sqrt(n) if n else math.inf
+    return draw.argmax(rng, state.scores), None
+
+
+class GaussianThompson(Rule):
+    """Draws each mean from N(mean, sd² / n). By default `sd` is that of all outcomes so far."""
+
+    _steps = on_sums(_pick)
+
+    def __init__(self, sd: float | None = None, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.sd = None if sd is None else number(sd, "sd", zero=False)
+
+    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+        return sums_state(problem, count) | {"sd": self.sd or 0.0}

@@ -1,0 +1,85 @@
+"""Thompson sampling with a linear model of each arm's outcome, for a continuous context."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from scmsim import ScmsimError, draw
+from scmsim.bandit import Problem
+
+from . import _sums
+from ._regression import predict, rotate_in
+from ._rule import Rule, on_sums, sums_state
+from ._sums import COUNT, ORIGIN, WIDTH
+
+MOST_FEATURES = 200
+
+
+def _fill(row: Any, columns: Any, features: Any, outcome: float) -> None:
+    row[0], row[-1] = 1, outcome
+    for place in range(len(columns)):
+        row[1 + place] = features[columns[place]]
+
+
+def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
+    """Only the draw's value at these features matters, and that is one Student's t."""
+    spread = _sums.variance(state.overall)
+    for arm in range(state.arms):
+        sums = state.beliefs[cell, arm]
+        _fill(state.row, state.columns, features, 0.0)
+        fitted, leverage, squares, rank = predict(sums[WIDTH:], state.row)
+        state.scores[arm] = math.inf
+        if leverage < math.inf:
+            noise = _sums.student_draw(rng, leverage * (squares + spread), sums[COUNT] - rank)
+            state.scores[arm] = fitted + noise
+    return draw.argmax(rng, state.scores), None
+
+
+def _tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, note: None) -> None:
+    _sums.add(state, sums, outcome)
+    _fill(state.row, state.columns, features, outcome - state.overall[ORIGIN])
+    rotate_in(sums[WIDTH:], state.row)
+
+
+def _merge(state: Any, sums: Any, more: Any) -> None:
+    _sums.merge(state, sums, more[:WIDTH])
+    size = len(state.row)
+    for j in range(size):
+        for k in range(size):
+            state.row[k] = more[WIDTH + j * size + k]
+        rotate_in(sums[WIDTH:], state.row)
+
+
+class LinearThompson(Rule):
+    """Each arm's mean is linear in the continuous context, anew for each value of the rest.
+
+    The coefficients have a flat prior, so neither the features' units nor the outcome's matter.
+    """
+
+    _steps = on_sums(_pick, _tally, _merge)
+
+    def __init__(self, *, bins: int = 1, **settings: Any) -> None:
+        super().__init__(bins=bins, **settings)
+
+    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+        wanted = problem.features if self.context is None else self.context
+        columns = np.flatnonzero([name in wanted for name in problem.features])
+        if not 0 < len(columns) <= MOST_FEATURES:
+            raise ScmsimError(
+                f"LinearThompson needs 1 to {MOST_FEATURES} continuous variables in its context, "
+                f"and has {len(columns)}. For a context of few values, use Thompson."
+            )
+        size = len(columns) + 2
+        scratch = {"columns": columns, "row": np.zeros(size)}
+        return sums_state(problem, count, WIDTH + size * size) | scratch
+
+    def _estimates(self, state: Any, problem: Problem, row: Any, features: Any) -> dict[str, Any]:
+        at = np.array([1, *features[state.columns], 0])
+        fits = [predict(sums[WIDTH:], at.copy()) for sums in row]
+        fitted, leverage, squares, rank = np.array(fits).T
+        unknown = np.where(np.isinf(leverage), np.nan, 0)
+        freedom = row[:, COUNT] - rank
+        sd = np.sqrt((leverage + unknown) * squares / np.maximum(freedom, 1))
+        mean = state.overall[ORIGIN] + fitted + unknown
+        return _sums.student_summary(row[:, COUNT], mean, sd, freedom)

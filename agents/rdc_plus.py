@@ -1,0 +1,19 @@
+"""RDC+ (Forney, Pearl and Bareinboim 2017)."""
+
+from typing import Any
+
+from scmsim import ScmsimError
+from scmsim.trial import Records
+
+from .rdc import RDC
+
+
+class RDCPlus(RDC):
+    """`RDC` that starts from observational records, which show what following the intent gives."""
+
+    def __init__(self, records: Records, **settings: Any) -> None:
+        if not isinstance(records, Records) or not records.observational:
+            raise ScmsimError(
+                f"{type(self).__name__} starts from scmsim.trial.Records(bandit, observational=n)."
+            )
+        super().__init__(records.actor, calibration=records, **settings)

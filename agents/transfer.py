@@ -1,0 +1,128 @@
+"""HI-RDC that starts from a whole trial, as Forney and Bareinboim describe but never evaluate."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scmsim import ScmsimError
+from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
+from scmsim.trial import HIRCT
+
+from . import _grouping, _sums, _trial, _trust
+from ._actors import named_classes
+from ._grouping import placer
+from ._history import row_of
+from ._settings import number
+
+QUESTIONS = 20
+PRIOR_TRUST = 0.9
+# A new class splits the trial's cells, and each part probably differs from the whole.
+DOUBT_WITH_A_NEW_CLASS = 0.8
+# Allowing for drift is insurance too, so it fades out with the rest.
+_HALF_INSURED = 0.005
+
+
+def _fill(state: Any, row: Any, context: int, votes: Any) -> None:
+    _trust.empty(state, row)
+    _trial.add_alike(state, context, votes, row[:, _trust.TRIAL :])
+
+
+def _open_cell(state: Any, cell: int, context: int, votes: Any) -> None:
+    _fill(state, state.beliefs[cell], context, votes)
+
+
+_placed_row, _regroup = placer(_open_cell, _trust.absorb)
+
+
+@seldom
+def _weigh_anew(state: Any) -> None:
+    finer = _trial.match_classes(state)
+    state.standing[_trust.DOUBT] = max(state.insurance, finer * DOUBT_WITH_A_NEW_CLASS)
+    state.standing[_trust.LOG_ODDS] = math.log(PRIOR_TRUST / (1 - PRIOR_TRUST))
+    _regroup(state)
+
+
+class Transfer(Agent):
+    """Matches its actors to a trial's classes by a questionnaire, and starts from the whole trial.
+
+    `design` is an `HIRCT` or a calibration set of one; a `Recommender` brings a real trial.
+    It lets go of the trial where outcomes contradict it. `insurance` is the prior chance that any
+    one arm of any one cell has changed, which makes it look at arms that the trial ruled out.
+    """
+
+    check_bounds = False
+    sees_trial = True
+
+    def __init__(
+        self,
+        design: Any = None,
+        *,
+        insurance: float = 0.03,
+        context: Sequence[str] | None = None,
+        bins: int = 8,
+    ) -> None:
+        if isinstance(design, HIRCT):
+            actors, size = design.bandit.intents, min(QUESTIONS, design.n)
+            design = design.calibration(size, selection="heuristic" if actors else "random")
+        super().__init__(context=context, bins=bins, calibration=design)
+        if insurance is True:
+            raise ScmsimError("insurance is a chance, such as the default 0.03. 0 turns it off.")
+        self.insurance = number(insurance, "insurance", 1)
+
+    def state(self, problem: Problem) -> dict[str, Any]:
+        if not problem.trial_size:
+            raise ScmsimError(
+                "Transfer needs a trial. In a study that is Transfer(HIRCT(bandit, n)), and on "
+                "real data Recommender.from_trial(Transfer(), analysis)."
+            )
+        actors = len(problem.intents)
+        return {
+            "insurance": self.insurance,
+            "drifting": self.insurance / (self.insurance + _HALF_INSURED),
+            **_grouping.new_grouping(problem, np.arange(actors), _trust.Trust()),
+            **_grouping.new_schedule(actors),
+            **_trial.new_trial(problem),
+        }
+
+    @staticmethod
+    @seldom
+    def start(state: Any, prior: Prior, rng: Any) -> None:
+        """The questionnaire's outcomes are in the trial already, so only its intents count here."""
+        _trial.take_in(state, prior)
+        for unit in range(len(prior.arm)):
+            state.row_units[row_of(state, prior.context[unit], prior.intents[unit])[0]] += 1
+        _grouping.refit(state, min(len(prior.arm), QUESTIONS))
+        _weigh_anew(state)
+
+    @staticmethod
+    def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, int]:
+        row = _placed_row(state, seen.context, seen.intents)
+        return _trust.pick(state, state.row_cell[row], rng), row
+
+    @staticmethod
+    def learn(state: Any, seen: Seen, arm: int, row: int, outcome: float) -> None:
+        _trust.observe(state, state.row_cell[row], arm, outcome)
+        _sums.add(state, state.row_sums[row, arm], outcome)
+        state.row_units[row] += 1
+        if _grouping.refit_if_due(state, seen.intents):
+            _weigh_anew(state)
+
+    def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
+        """Also the chance that the trial applies, and which of its classes each actor matches."""
+        matches = {
+            actor: None if state.matches[label] == _trial.NONE else int(state.matches[label]) + 1
+            for label, members in named_classes(state.classes, problem).items()
+            for actor in members
+        }
+        found = _grouping.grouped_beliefs(state, problem, _trust.Trust())
+        return found | {"trust": _trust.trust(state), "matches": matches}
+
+    def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:
+        votes = _grouping.votes_of(state, seen.intents)
+        row = _grouping.beliefs_at(state, seen.context, votes)
+        if row is state.blank:
+            row = row.copy()
+            _fill(state, row, seen.context, votes)
+        return _trust.Trust()._estimates(state, problem, row, seen.features)

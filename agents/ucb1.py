@@ -1,0 +1,27 @@
+"""UCB1 (Auer, Cesa-Bianchi and Fischer 2002)."""
+
+import math
+from typing import Any
+
+from scmsim import draw
+from scmsim.bandit import Problem
+
+from ._rule import Rule, on_sums, outcome_range, sums_state
+from ._sums import COUNT, SUM, units_in
+
+
+def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
+    level = 2 * math.log(max(units_in(state.beliefs[cell]), 1))
+    for arm in range(state.arms):
+        n, total = state.beliefs[cell, arm, COUNT], state.beliefs[cell, arm, SUM]
+        state.scores[arm] = total / n + state.reach * math.sqrt(level / n) if n else math.inf
+    return draw.argmax(rng, state.scores), None
+
+
+class UCB1(Rule):
+    """Plays the largest mean + √(2 ln t / n), with outcomes scaled to run from 0 to 1."""
+
+    _steps = on_sums(_pick)
+
+    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+        return sums_state(problem, count) | {"reach": outcome_range(self, problem)}

@@ -1,0 +1,98 @@
+"""Checks of agents: python benchmarks/policies.py [transfer] [worlds] [replay] [long]"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from transfer_worlds import physicians, physicians_cases, random_cases
+
+from scmsim import SCM, Bandit, Bernoulli, Beta, Normal, Study, agents, replay_log
+from scmsim.agents import HIRDC, KLUCB, RDC, Random, Thompson, Transfer
+from scmsim.trial import HIRCT, Records
+
+
+def rivals(offline):
+    design = HIRCT(offline, 10_000)
+    return {"Transfer": Transfer(design), "off": Transfer(design, insurance=0), "HIRDC": HIRDC()}
+
+
+def transfer():
+    runs = [(name, 10_000) for name in physicians_cases()]
+    for name, horizon in [*runs, (runs[-1][0], 100_000)]:
+        offline, online = physicians_cases()[name]
+        summary = Study(online, rivals(offline), horizon, 1000).run(progress=False).summary()
+        figures = (
+            f"{agent} {row.regret:.1f} ± {row.stderr:.1f}" for agent, row in summary.iterrows()
+        )
+        print(f"{name}, T = {horizon:,}:", ", ".join(figures))
+
+
+def worlds():
+    ratios = {}
+    for seed in range(100, 124):
+        for name, (offline, online) in random_cases(seed).items():
+            two = {"Transfer": Transfer(HIRCT(offline, 10_000)), "HIRDC": HIRDC()}
+            regret = Study(online, two, 10_000, 100).run(progress=False).regret.mean()
+            ratios.setdefault(name, []).append(regret["Transfer"] / regret["HIRDC"])
+    print("Transfer's regret over HIRDC's, in 24 random worlds")
+    print(pd.DataFrame(ratios).quantile([0, 0.5, 0.9, 1]).round(2).T)
+
+
+def replay(trials=200):
+    bandit = physicians(policies=["P2"])
+    players = {"Random": Random(), "Thompson": Thompson(), "RDC": RDC("P2_1")}
+    roles = {"treatment": "X", "outcome": "Y", "intents": ["P2_1"]}
+    for patients, allocation in ((600, None), (3000, {0: 1, 1: 3})):
+        design, horizon = HIRCT(bandit, patients, allocation=allocation), patients // 6
+        regret = Study(bandit, players, horizon, 20_000).run(progress=False).regret.mean()
+        truth = bandit.value([]) + bandit.floor([]) - regret / horizon
+        found = pd.concat(
+            replay_log(design.sample(seed), players, horizon=horizon, **roles).table
+            for seed in range(trials)
+        )
+        for name, rows in found.groupby("agent"):
+            mean, gain = truth[name], truth[name] - 0.7
+            print(
+                f"{patients} patients, {name}: direct {mean:.4f}, replayed "
+                f"{rows['mean'].mean():.4f} ± {rows['mean'].sem():.4f}; covered "
+                f"{((rows.low <= mean) & (mean <= rows.high)).mean():.1%}, its gain "
+                f"{((rows.gain_low <= gain) & (gain <= rows.gain_high)).mean():.1%}; width "
+                f"{(rows.high - rows.low).mean() / (3.92 * rows['mean'].std()):.2f} of the ideal"
+            )
+
+
+def every_agent(bandit):
+    """Each that can handle the bandit, whose actor is P."""
+    records = Records(bandit, observational=500, experimental=500)
+    rules = ["Thompson", "EpsilonGreedy", "UCB1", "KLUCB", "EXP3", "GaussianThompson"]
+    found = {name: getattr(agents, name)() for name in [*rules, "LinearThompson", "RDC", "HIRDC"]}
+    found |= {"Oracle": agents.Oracle(), "Random": Random(), "Follow": agents.Follow()}
+    found |= {"Transfer": Transfer(HIRCT(bandit, 1000)), "RDCPlus": agents.RDCPlus(records)}
+    found["RDC with kl-UCB"] = RDC(explore=KLUCB())
+    if bandit._outcome.binary:
+        found |= {"CausalThompson": agents.CausalThompson(records), "Committee": agents.Committee()}
+        found["RDCStar"] = agents.RDCStar(records)
+    return found
+
+
+def long_run():
+    outcomes = {
+        "ordinary": Bernoulli(lambda X, P: 0.3 + 0.4 * (X != P)),
+        "certain": lambda X, P: X ^ P,
+        "never": Bernoulli(lambda X: 0.0),
+        "real": Beta(lambda X, P: 0.05 + (X != P), 0.05),
+    }
+    for name, outcome in outcomes.items():
+        world = SCM({"P": Bernoulli(0.5), "C": Normal(0, 1), "X": lambda P: P, "Y": outcome})
+        bandit = Bandit(world, treatment="X", outcome="Y", intents="P", context="C")
+        study = Study(bandit, every_agent(bandit), 10**6, 1)
+        replays = [study.replay(0, agent) for agent in study.agents]
+        numbers = [[run.regret, *np.ravel(run.state.get("beliefs", 0))] for run in replays]
+        finite = sum(np.isfinite(values).all() for values in numbers)
+        print(f"{name} outcomes: {finite} of {len(replays)} agents are finite after 10^6 trials")
+
+
+if __name__ == "__main__":
+    checks = {"transfer": transfer, "worlds": worlds, "replay": replay, "long": long_run}
+    for check in sys.argv[1:] or checks:
+        checks[check]()

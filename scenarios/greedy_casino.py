@@ -1,0 +1,22 @@
+"""Bareinboim, Forney and Pearl 2015: the machine that a gambler is drawn to pays less."""
+
+from typing import Any
+
+from scmsim import SCM, Study
+
+from ._casinos import casino, three_gamblers
+from ._published import beside
+
+PUBLISHED = {"Thompson": 149.22, "Intent-specific": 11.07}
+
+
+def world() -> SCM:
+    return casino([[0.1, 0.5, 0.4, 0.2], [0.5, 0.1, 0.2, 0.4]])
+
+
+def study(observations: int = 200) -> Study:
+    return three_gamblers(world(), observations)
+
+
+def replicate(repetitions: int = 4000, seed: int = 0, threads: int | None = None) -> dict[str, Any]:
+    return {"Regret after 1,000 trials": beside(study(), PUBLISHED, repetitions, seed, threads)}

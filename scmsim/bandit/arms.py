@@ -1,0 +1,78 @@
+"""A bandit's arms. Each is an intervention: on one treatment, or on a set of variables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+from scmsim.engine.pilot import as_finite
+from scmsim.errors import ScmsimError, listing, require_known
+from scmsim.model.domain import Domain, Value, declared_domain
+from scmsim.model.intervention_sets import intervention_sets
+from scmsim.scm import SCM
+
+MOST_ARMS = 1000
+
+Arms = tuple[Domain, tuple[dict[str, Value], ...]]
+
+
+def arms_on_one(world: SCM, treatment: str, arms: Any) -> Arms:
+    """The arms, and what each of them sets."""
+    domain = _values(world, treatment) if arms is None else declared_domain(arms, "arms")
+    return _counted(domain), tuple({treatment: value} for value in domain.values)
+
+
+def arms_on_sets(world: SCM, treatments: Sequence[str], outcome: str, arms: Any) -> Arms:
+    """`arms` is a kind of intervention set, or a list of dictionaries."""
+    if isinstance(arms, str):
+        sets = intervention_sets(world.graph, outcome, treatments, arms, MOST_ARMS)
+        values = {name: _values(world, name).values for name in set().union(*sets)}
+        count = sum(math.prod(len(values[name]) for name in names) for names in sets)
+        if count > MOST_ARMS:
+            raise ScmsimError(
+                f"arms={arms!r} makes {count:,} arms, and {MOST_ARMS:,} is the limit. Name fewer "
+                "treatments, or list the arms."
+            )
+        settings = [
+            dict(zip(names, chosen, strict=True))
+            for names in sets
+            for chosen in product(*map(values.__getitem__, names))
+        ]
+    elif isinstance(arms, Sequence) and all(isinstance(arm, Mapping) for arm in arms):
+        settings = [_checked(arm, treatments) for arm in arms]
+    else:
+        raise ScmsimError(
+            "With a list of treatments, arms= is 'possibly-optimal', 'minimal', 'all' or a list "
+            f"such as [{{}}, {{{treatments[0]!r}: 1}}], not {arms!r}."
+        )
+    labels = [", ".join(f"{name}={value}" for name, value in arm.items()) for arm in settings]
+    domain = declared_domain([f"do({label})" for label in labels], "arms")
+    return _counted(domain), tuple(settings)
+
+
+def _checked(arm: Mapping[str, Any], treatments: Sequence[str]) -> dict[str, Value]:
+    for name in arm:
+        require_known(name, treatments, "treatment")
+    return {
+        name: declared_domain([arm[name]], f"An arm's {name}").values[0]
+        for name in treatments
+        if name in arm
+    }
+
+
+def _counted(arms: Domain) -> Domain:
+    if not 2 <= arms.size <= MOST_ARMS:
+        raise ScmsimError(
+            f"A bandit has 2 to {MOST_ARMS} arms, but this one would have {listing(arms.values)}. "
+            "List the arms with arms=."
+        )
+    return arms
+
+
+def _values(world: SCM, treatment: str) -> Domain:
+    declared = world._world.declared[treatment]
+    if not declared.finite and declared.kind == "real":
+        raise ScmsimError(f"The treatment {treatment!r} is continuous. List its arms with arms=.")
+    if declared.finite:
+        return declared
+    return as_finite(world._world.nodes[treatment], "A treatment").domain

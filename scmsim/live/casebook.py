@@ -1,0 +1,147 @@
+"""A recommender's patients, and its agent, kept in step with its journal."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from scmsim.bandit import Agent, Seen
+from scmsim.bandit.posteriors import named_posteriors
+from scmsim.bandit.prepared import Prepared, checking
+from scmsim.engine.noise import stream_keys
+from scmsim.errors import ScmsimError
+from scmsim.io.columns import key_of
+from scmsim.live.journal import Journal
+from scmsim.live.setting import View
+from scmsim.live.stepper import Stepper
+
+
+class Case(NamedTuple):
+    event: dict[str, Any]
+    seen: Seen
+    memo: Any
+
+
+class Casebook:
+    def __init__(self, agent: Agent, journal: Journal) -> None:
+        """Plays the journal's events. The arms that were really advised and given stand."""
+        name, self._agent, self._setting = type(agent).__name__, agent, journal.setting
+        with checking(name, agent):
+            self._view = View(journal.setting, agent)
+            self._problem = self._view.problem(journal.horizon, **journal.evidence.sizes())
+            prepared = Prepared(name, agent, self._problem)
+        rng = stream_keys(journal.seed, f"agent {name}")
+        self._stepper = Stepper(prepared, journal.evidence.prior(self._view), rng)
+        self.journal = replace(journal, events=[])
+        self.waiting: dict[str, Case] = {}
+        self._closed: dict[str, int] = {}
+        for event in journal.events:
+            if "intents" in event:
+                self.admit(event["patient"], event["intents"], event["context"])
+                self.journal.events[-1]["arm"] = self._arm(event["arm"])[1]
+            else:
+                self.close(event["patient"], event["outcome"], event["arm"])
+
+    @property
+    def count(self) -> int:
+        return len(self.waiting) + len(self._closed)
+
+    def unused_number(self) -> int:
+        number = self.count + 1
+        while str(number) in self.waiting or str(number) in self._closed:
+            number += 1
+        return number
+
+    def admit(
+        self, patient: int | str, intents: Mapping[str, Any], context: Mapping[str, Any]
+    ) -> Any:
+        """Returns the arm."""
+        key, setting = key_of(patient), self._setting
+        if key in self.waiting or key in self._closed:
+            raise ScmsimError(f"Patient {patient!r} has had advice already. See .patients.")
+        if self.count >= self._problem.horizon:
+            raise ScmsimError(
+                f"There is room for only {self.count:,} patients. Save it, and load it with a "
+                "larger horizon=."
+            )
+        seen, numbers = self._seen(intents, context)
+        code, memo = self._stepper.choose(seen)
+        stated = zip(setting.actors, seen.intents.tolist(), strict=True)
+        event = {
+            "patient": patient,
+            "intents": {actor: setting.arms[arm] for actor, arm in stated if arm >= 0},
+            "context": {v.name: v.value(n) for v, n in zip(setting.context, numbers, strict=True)},
+            "arm": setting.arms[code],
+        }
+        self.waiting[key] = Case(event, seen, memo)
+        self.journal.events.append(event)
+        return event["arm"]
+
+    def close(self, patient: int | str, outcome: Any, arm: Any) -> None:
+        key = key_of(patient)
+        if key in self._closed:
+            before = self.journal.events[self._closed[key]]["outcome"]
+            raise ScmsimError(
+                f"Patient {patient!r} has the outcome {before!r} already. To correct it, pass "
+                "replace=True."
+            )
+        if key not in self.waiting:
+            raise ScmsimError(f"Patient {patient!r} has had no advice. See .pending for who has.")
+        case, (value, reward) = self.waiting[key], self._setting.outcome(outcome)
+        code, given = self._arm(case.event["arm"] if arm is None else arm)
+        self._stepper.learn(case.seen, code, case.memo, reward)
+        del self.waiting[key]
+        self._closed[key] = len(self.journal.events)
+        self.journal.events.append(
+            {"patient": case.event["patient"], "arm": given, "outcome": value}
+        )
+
+    def corrected(self, patient: int | str, outcome: Any, arm: Any) -> "Casebook":
+        """As if the outcome had been right from the first."""
+        place, events = self._closed.get(key_of(patient)), list(self.journal.events)
+        if place is None:
+            raise ScmsimError(f"Patient {patient!r} has no outcome to replace. Leave out replace=.")
+        events[place] = events[place] | {"outcome": outcome} | ({} if arm is None else {"arm": arm})
+        return Casebook(self._agent, replace(self.journal, events=events))
+
+    def estimates(self, intents: Mapping[str, Any], context: Mapping[str, Any]) -> pd.DataFrame:
+        seen, sign = self._seen(intents, context)[0], self._setting.sign
+        found = self._agent.estimates(self._stepper.state(), self._problem, seen)
+        unknown = np.full(self._problem.arms, np.nan)
+        low, mean, high = (sign * found.get(name, unknown) for name in ("low", "mean", "high"))
+        columns = {"n": np.array(found["n"], int) if "n" in found else unknown, "mean": mean}
+        columns |= {"low": np.minimum(low, high), "high": np.maximum(low, high)}
+        if "trial_n" in found:
+            columns |= {"trial_n": found["trial_n"].astype(int)}
+            columns |= {"trial_mean": sign * found["trial_mean"]}
+        return pd.DataFrame(columns, pd.Index(self._setting.arms, name="arm"))
+
+    def beliefs(self) -> dict[str, Any]:
+        found = dict(self._agent.beliefs(self._stepper.state(), self._problem))
+        if "posteriors" in found:
+            terms = self._view.contexts(), self._setting.arms, self._setting.sign, 0.0
+            found["posteriors"] = named_posteriors(found["posteriors"], *terms)
+        return found
+
+    def table(self) -> pd.DataFrame:
+        rows: dict[Any, dict[str, Any]] = {}
+        for event in self.journal.events:
+            if "intents" in event:
+                said = {f"{a} intended": event["intents"].get(a) for a in self._setting.actors}
+                result = {"advised": event["arm"], "given": None, "outcome": None}
+                own = {f"context {k}" if k in result else k: v for k, v in event["context"].items()}
+                rows[event["patient"]] = said | own | result
+            else:
+                rows[event["patient"]] |= {"given": event["arm"], "outcome": event["outcome"]}
+        return pd.DataFrame.from_dict(rows, "index").rename_axis("patient")
+
+    def _seen(self, intents: Mapping[str, Any], context: Mapping[str, Any]) -> tuple[Seen, Any]:
+        numbers = self._setting.numbers(context)
+        contexts, features = self._view.seen(numbers[None])
+        return Seen(int(contexts[0]), self._setting.intents(intents), features[0]), numbers.tolist()
+
+    def _arm(self, arm: Any) -> tuple[int, Any]:
+        code = self._setting.arm_labels.code(arm)
+        return code, self._setting.arms[code]

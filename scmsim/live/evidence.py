@@ -1,0 +1,95 @@
+"""A real trial, and what the actors at hand intend for some of its patients, as prior data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scmsim.bandit import Prior
+from scmsim.bandit.outcome import checked_bounds
+from scmsim.errors import ScmsimError, require_known
+from scmsim.io.trial_table import TrialTable
+from scmsim.live.setting import Setting, Variable, View
+from scmsim.model.domain import Array
+from scmsim.trial.analysis import Analysis
+from scmsim.trial.answers import Answers
+from scmsim.trial.blinding import refuse_leaks
+from scmsim.trial.reading import Layout
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The first four have a row a patient. `intents` has one for each of the `asked`."""
+
+    context: Array
+    class_intents: Array
+    arm: Array
+    reward: Array
+    asked: Array
+    intents: Array
+
+    @classmethod
+    def none(cls, setting: Setting) -> "Evidence":
+        nobody, actors = np.empty(0, np.int64), len(setting.actors)
+        context = np.empty((0, len(setting.context)))
+        return cls(context, np.empty((0, 0)), nobody, np.empty(0), nobody, np.empty((0, actors)))
+
+    def sizes(self) -> dict[str, int]:
+        patients, classes = self.class_intents.shape
+        return {"prior_size": len(self.asked), "trial_size": patients, "trial_classes": classes}
+
+    def prior(self, view: View) -> Prior:
+        contexts, features = view.seen(self.context)
+        arm, asked = self.arm.astype(np.int64), self.asked.astype(np.int64)
+        intents, classes = (
+            np.ascontiguousarray(codes, np.int32) for codes in (self.intents, self.class_intents)
+        )
+        own = contexts[asked], intents, features[asked], arm[asked], self.reward[asked]
+        return Prior(*own, asked, contexts, classes, arm, self.reward)
+
+
+def setting_of(
+    table: TrialTable, actors: Sequence[str], context: Sequence[str], bounds: Any
+) -> tuple[Setting, Array, Array]:
+    """Also the table's [patient, context variable], and its outcomes as agents get them."""
+    refuse_leaks(table.sheet, table.treatment, table.outcome, context, "context")
+    variables = [Variable.of(table.column(name)) for name in context]
+    outcomes, limits = table.outcomes, None if table.outcomes.binary else checked_bounds(bounds)
+    if limits and not limits[0] <= outcomes.values.min() <= outcomes.values.max() <= limits[1]:
+        raise ScmsimError(f"{table.outcome!r} has values outside bounds={limits}. Widen them.")
+    labels = list(outcomes.labels) if outcomes.binary else None
+    setting = Setting(
+        table.arms.values,
+        list(actors),
+        [v for v, _ in variables],
+        labels,
+        outcomes.sign < 0,
+        limits,
+    )
+    numbers = np.reshape([column for _, column in variables], (len(context), len(table.arm))).T
+    return setting, numbers, outcomes.sign * outcomes.values
+
+
+def evidence_of(
+    analysis: Analysis,
+    answers: Answers | None,
+    layout: Layout,
+    actors: Sequence[str] | None,
+    context: Sequence[str],
+    bounds: Any,
+) -> tuple[Setting, Evidence]:
+    trial, source = analysis._trial, analysis._source
+    said = dict(zip(trial.actors, trial.intents.T, strict=True))
+    names = trial.actors
+    if answers is not None:
+        names, intents = source.new_intents(answers, layout)
+        said |= dict(zip(names, intents.T, strict=True))
+    names = names if actors is None else tuple(actors)
+    for name in names:
+        require_known(name, said, "actor")
+    intents = np.reshape([said[name] for name in names], (len(names), len(trial))).T
+    asked = np.flatnonzero((intents >= 0).any(axis=1) | (not names))
+    setting, numbers, rewards = setting_of(source.table, names, context, bounds)
+    classes = analysis._grouping.class_intents
+    return setting, Evidence(numbers, classes, trial.arm, rewards, asked, intents[asked])

@@ -1,0 +1,82 @@
+"""Replay a log in many orders, without each group of patients in turn, for an interval."""
+
+import math
+import threading
+
+import numpy as np
+
+from scmsim.bandit import Agent
+from scmsim.bandit.prepared import Prepared, checking
+from scmsim.engine.families import scipy
+from scmsim.engine.noise import stream_keys
+from scmsim.engine.threads import in_order
+from scmsim.live import rejection
+from scmsim.live.evidence import Evidence
+from scmsim.live.setting import Setting, View
+from scmsim.model.domain import Array
+
+GROUPS = 20
+
+
+class Log:
+    def __init__(
+        self, setting: Setting, numbers: Array, said: Array, arm: Array, rewards: Array, seed: int
+    ) -> None:
+        self._setting, self._numbers, self._seed = setting, numbers, seed
+        counts = np.bincount(arm)
+        self._columns = said, arm.astype(np.int64), rewards, counts.min() / counts
+        # Dealing each arm out in turn keeps the allocation the same without any one group.
+        shuffled = np.random.default_rng(seed).permutation(len(arm))
+        self._group = np.argsort(shuffled[np.argsort(arm[shuffled], kind="stable")]) % GROUPS
+        self.trial_means = np.array([rewards[self._group != g].mean() for g in range(GROUPS)])
+
+    def player(self, name: str, agent: Agent, horizon: int) -> tuple[Prepared, View, int]:
+        with checking(name, agent):
+            view = View(self._setting, agent)
+            # It is also asked about the patients who are then passed over.
+            return Prepared(name, agent, view.problem(len(self._group))), view, horizon
+
+    def play(
+        self, agent: Prepared, view: View, horizon: int, each: int, threads: int
+    ) -> tuple[Array, Array]:
+        """Its mean outcome without each group in `each` orders, and its pulls of each arm."""
+        contexts, features = view.seen(self._numbers)
+        said, *rest = self._columns
+        shared = tuple(Evidence.none(self._setting).prior(view)), (contexts, said, features, *rest)
+        keys = [
+            stream_keys(self._seed, stream, range(GROUPS * each)).reshape(GROUPS, each, 1)
+            for stream in ("log", f"agent {agent.name}")
+        ]
+        pulls = np.zeros((GROUPS, agent.problem.arms))
+        example = (*shared, self._group, horizon, keys[0][0, 0], keys[1][0, 0], pulls[0])
+        kernel = agent.compiled(agent.kernel(rejection.recipe), (*example, *agent.fresh_state()))
+
+        def without(group: int, stop: threading.Event) -> list[float]:
+            order, means = np.flatnonzero(self._group != group), []
+            for rngs in zip(keys[0][group], keys[1][group], strict=True):
+                arguments = (*shared, order, horizon, *rngs, pulls[group], *agent.fresh_state())
+                valid, mean = agent.call(kernel, arguments)
+                if not valid:
+                    raise agent.no_such_arm(mean)
+                means.append(mean)
+                if stop.is_set():
+                    break
+            return means
+
+        return np.array(list(in_order(without, range(GROUPS), threads))), pulls.sum(axis=0)
+
+
+def interval(runs: Array) -> tuple[float, float, float]:
+    """From [group left out, order]. The spread between groups includes noise from the orders.
+
+    That is taken off, at Satterthwaite's price in degrees of freedom, unless the price is higher.
+    """
+    means, orders = np.nanmean(runs, axis=1), runs.shape[1]
+    spread = (GROUPS - 1) * means.var()
+    noise = np.nanvar(runs, axis=1, ddof=1).mean() / orders
+    reach = scipy.special.stdtrit(GROUPS - 1, 0.975) * math.sqrt(spread)
+    variance = spread - (GROUPS - 2) * noise
+    if variance > spread / 2:
+        freedom = (GROUPS - 1) * (variance / spread) ** 2
+        reach = min(reach, scipy.special.stdtrit(freedom, 0.975) * math.sqrt(variance))
+    return means.mean(), means.mean() - reach, means.mean() + reach

@@ -1,0 +1,75 @@
+"""Old records of a bandit's world: some of an actor's own practice, and some randomised."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scmsim.bandit import Bandit
+from scmsim.bandit.participants import Participants, Sampler, Source
+from scmsim.engine.nodes import Node
+from scmsim.engine.noise import stream_keys
+from scmsim.engine.program import Block, Program
+from scmsim.errors import ScmsimError, require_known, whole_number
+from scmsim.trial.design import MOST_PARTICIPANTS
+
+
+class Records(Source):
+    """Side data for an agent, drawn anew in each repetition of a study.
+
+    In the `observational` records `actor` chose the arm, so it is also that actor's intent. In the
+    `experimental` ones the arms take turns, and nobody's intent is known.
+    """
+
+    def __init__(
+        self,
+        bandit: Bandit,
+        *,
+        observational: int = 0,
+        experimental: int = 0,
+        actor: str | None = None,
+    ) -> None:
+        if not isinstance(bandit, Bandit):
+            raise ScmsimError(f"Records need a Bandit, not a {type(bandit).__name__}.")
+        self.observational = whole_number(observational, "observational", 0)
+        self.experimental = whole_number(experimental, "experimental", 0)
+        count = self.observational + self.experimental
+        self.bandit, self.size = (
+            bandit,
+            whole_number(count, "The number of records", 1, MOST_PARTICIPANTS),
+        )
+        self.actor = bandit.intents[0] if actor is None and len(bandit.intents) == 1 else actor
+        if self.observational:
+            require_known(self.actor, bandit.intents, "actor")
+        self._followed = (self.actor, self.observational)
+
+    def _identity(self) -> Any:
+        return self.observational, self.experimental, self.actor
+
+    def _sizes(self, whole_trial: bool) -> dict[str, Any]:
+        return {"prior_size": self.size, "missing_intents": True}
+
+    def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
+        bandit, size, observed = self.bandit, self.size, self.observational
+        rewards = bandit._outcome.rewards
+        intent = [bandit._intents[bandit.intents.index(str(self.actor))]] if observed else []
+        program = Program([*rewards, *intent, *nodes], most=size)
+        block, in_turn = Block(program), np.arange(size) % len(rewards)
+
+        def draw(seed: int, repetitions: range) -> Participants:
+            keys, shape = stream_keys(seed, "records", repetitions), (len(repetitions), size)
+            arm, outcome = np.tile(in_turn, (len(keys), 1)), np.empty(shape)
+            columns: list[Any] = [np.empty(shape, node.dtype) for node in nodes]
+            for lane in range(len(keys)):
+                for first in range(0, size, program.capacity):
+                    count = min(program.capacity, size - first)
+                    block.run(keys[lane : lane + 1], first, count)
+                    part = lane, slice(first, first + count)
+                    if first < observed:
+                        arm[part][: observed - first] = block[intent[0]][: observed - first]
+                    outcome[part] = block.matrix(rewards, np.float64)[arm[part], np.arange(count)]
+                    for column, node in zip(columns, nodes, strict=True):
+                        column[part] = block[node]
+            return Participants(columns, arm, outcome)
+
+        return draw

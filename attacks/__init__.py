@@ -4,6 +4,8 @@ from scmsim.errors import needing_extra
 
 with needing_extra("nets"):
     from .attack import Attack
+    from .auditing import audit
+    from .certificates import certify
     from .objectives import (
         ITE,
         AverageEffect,
@@ -28,5 +30,7 @@ __all__ = [
     "RandomNoise",
     "Region",
     "TreatmentModel",
+    "audit",
+    "certify",
     "smallest_change",
 ]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from scmsim.cli import trials
+from scmsim.cli import audits, trials
 from scmsim.cli.options import Json, Scenario, Settings, Threads
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(trials.app)
+app.add_typer(audits.app)
 
 
 @app.callback()

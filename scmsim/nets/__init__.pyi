@@ -1,4 +1,5 @@
 from .batch import Batch as Batch
+from .estimator import EffectEstimator as EffectEstimator
 from .fitting import fit_net as fit_net
 from .metrics import decisions as decisions
 from .metrics import evaluate as evaluate

@@ -77,7 +77,7 @@ def blinded(
     require_distinct(sheet, [treatment, outcome, patient, *show])
     patient_keys(sheet.column(patient))
     refuse_leaks(sheet, treatment, outcome, show, "show")
-    if association(sheet.column(treatment).labels.codes, _binned(sheet.column(patient))) < LEAK:
+    if unevenness(sheet.column(patient), sheet.column(treatment).labels.codes) < LEAK:
         warn(f"The order of {patient!r} gives the arm away. Number the patients anew, at random.")
     places = [sheet.position(name) for name in (patient, *show)]
     return sheet.frame.iloc[:, places].set_axis([patient, *show], axis=1).apply(_typed)
@@ -90,14 +90,19 @@ def refuse_leaks(
     require_distinct(sheet, [treatment, outcome, *names])
     assigned, observed = sheet.column(treatment), sheet.column(outcome)
     for name in names:
-        column = sheet.column(name)
-        if association(assigned.labels.codes, _binned(column)) < LEAK:
-            raise ScmsimError(
-                f"{name!r} gives the arm away, which nothing known before randomisation would. "
-                f"Leave it out of {argument}=."
-            )
-        if _restates(column, observed):
-            raise ScmsimError(f"{name!r} restates the outcome. Leave it out of {argument}=.")
+        if reason := leak(sheet.column(name), assigned, observed):
+            raise ScmsimError(f"{name!r}{reason.removeprefix('it')}. Leave it out of {argument}=.")
+
+
+def leak(column: Column, assigned: Column, observed: Column) -> str | None:
+    if unevenness(column, assigned.labels.codes) < LEAK:
+        return "it gives the arm away, which nothing known before randomisation would"
+    return "it restates the outcome" if _restates(column, observed) else None
+
+
+def unevenness(column: Column, arm: Array) -> float:
+    """The p-value of the column's being alike in all arms."""
+    return association(arm, _binned(column))
 
 
 def _typed(cells: pd.Series) -> pd.Series:

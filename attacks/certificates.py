@@ -1,0 +1,134 @@
+"""For each patient: could a measurement error change the model's decision?"""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from scmsim import ScmsimError
+from scmsim.nets import EffectEstimator, decisions
+from scmsim.nets.encoding import Feature, spans
+from scmsim.nets.network import Network, outputs
+from scmsim.nets.network_module import NetworkModule
+
+from .measurement import Errors, error_table, limits_of
+from .probe import Probe
+from .region import Limits
+from .smallest import search
+from .splitting import cleared
+
+Array = NDArray[Any]
+
+CERTIFIED, FLAGGED, UNDECIDED = STATUSES = ("certified", "flagged", "undecided")
+_STEPS = 8
+_MOST_BOXES = 500
+_PATIENTS_AT_ONCE = 2000
+
+
+def certify(
+    estimator: EffectEstimator, X: Any, errors: Errors, *, threshold: float = 0.0
+) -> pd.DataFrame:
+    """Whether the decision, to treat if the effect is above `threshold`, survives the `errors`.
+
+    Those are a number for every numeric feature, a dictionary by feature, or a table or its file.
+    Each row's `status` is "certified", "flagged" (with the smallest `change` found) or "undecided".
+    """
+    if not isinstance(estimator, EffectEstimator):
+        raise ScmsimError(f"certify needs an EffectEstimator, not a {type(estimator).__name__}.")
+    x, features = estimator.encode(X), estimator._features
+    limits = limits_of(error_table(errors, features), features, x)
+    found = verdicts(estimator._network, estimator.binary_, features, x, limits, threshold)
+    return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
+
+
+def checked_threshold(threshold: float) -> float:
+    if not isinstance(threshold, Real) or not math.isfinite(threshold):
+        raise ScmsimError(f"threshold must be a number, not {threshold!r}.")
+    return float(threshold)
+
+
+def verdicts(
+    network: Network,
+    binary: bool,
+    features: Sequence[Feature],
+    x: Array,
+    limits: Limits,
+    threshold: float,
+) -> pd.DataFrame:
+    threshold, before = checked_threshold(threshold), outputs(network, x)
+    side = np.where(np.diff(before)[:, 0] > threshold, 1.0, -1.0)
+    safe, size, moved = np.zeros(len(x), bool), np.full(len(x), np.inf), x.copy()
+
+    def parts() -> list[tuple[Array, Limits]]:
+        rows = np.flatnonzero(~safe & np.isinf(size))
+        pieces = np.array_split(rows, 1 + len(rows) // _PATIENTS_AT_ONCE) if len(rows) else []
+        return [(part, limits._replace(budget=limits.budget[part])) for part in pieces]
+
+    def bound(most_boxes: int) -> None:
+        for rows, own in parts():
+            goal, least = np.outer(side[rows], [-1, 1]), side[rows] * threshold
+            safe[rows] = cleared(network, x[rows], own, goal, least, most_boxes)
+
+    # Most patients are cleared at once. Splitting is dear, so it waits for what attacks leave.
+    bound(1)
+    unit = 1.0 if binary else float(before.std() or 1)
+    for rows, own in parts():
+        moved[rows], size[rows] = _attack(network, x[rows], own, -side[rows] / unit, threshold)
+    bound(_MOST_BOXES)
+    flagged, after = np.isfinite(size), outputs(network, moved)
+    columns = {
+        **_decided(before, threshold, binary),
+        "status": np.where(safe, CERTIFIED, np.where(flagged, FLAGGED, UNDECIDED)),
+        "change": [
+            _changes(features, x[row], moved[row]) if hit else None
+            for row, hit in enumerate(flagged)
+        ],
+        "size": np.where(flagged, size, np.nan),
+    }
+    for name, values in _decided(after, threshold, binary).items():
+        if name not in ("control", "treated"):
+            columns[f"{name}_after"] = pd.Series(values).where(flagged)
+    return pd.DataFrame(columns)
+
+
+def _attack(
+    network: Network, x: Array, limits: Limits, way: Array, threshold: float
+) -> tuple[Array, Array]:
+    """The changed patients, for whom way × (effect - threshold) is positive, and their sizes."""
+    # The search wants its goal met by a clear margin, which this scale makes a tiny one.
+    probe, scale = Probe(NetworkModule(network, False), "means", False), torch.tensor(100 * way)
+    with probe.evaluating():
+        moved, size = search(
+            probe,
+            torch.tensor(x),
+            limits,
+            lambda y: scale[:, None] * (y.diff() - threshold),
+            _STEPS,
+        )
+    return moved.numpy(), size.numpy()
+
+
+def _decided(means: Array, threshold: float, binary: bool) -> dict[str, Any]:
+    effect = np.diff(means)[:, 0]
+    shown = means.clip(0, 1) if binary else means
+    found = {"control": shown[:, 0], "treated": shown[:, 1], "effect": effect}
+    found["decision"] = np.where(effect > threshold, "treat", "do not treat")
+    return found | ({"scenario": decisions(shown)} if binary else {})
+
+
+def _changes(features: Sequence[Feature], x: Array, moved: Array) -> dict[str, tuple[Any, Any]]:
+    changes: dict[str, tuple[Any, Any]] = {}
+    differs = (x != moved).tolist()
+    for feature, span in spans(features):
+        if any(differs[span]):
+            old, new = (
+                feature.labels[row[span].argmax()] if feature.labels else float(row[span.start])
+                for row in (x, moved)
+            )
+            changes[feature.name] = old, new
+    return changes

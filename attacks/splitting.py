@@ -1,0 +1,79 @@
+"""Tighten bounds by splitting each patient's box, until every piece is cleared or time is up."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scmsim.nets.network import Network
+
+from .region import Limits
+from .relaxation import lower_bounds
+
+Array = NDArray[Any]
+
+
+def box_around(x: Array, limits: Limits) -> tuple[Array, Array]:
+    """The smallest that holds each patient's region. A value may always stay as it is."""
+    low, high = (
+        np.maximum(x - limits.budget, limits.low),
+        np.minimum(x + limits.budget, limits.high),
+    )
+    step = np.where(limits.step > 0, limits.step, 1)
+    low = np.where(limits.step > 0, np.ceil(low / step - 1e-6) * step, low)
+    high = np.where(limits.step > 0, np.floor(high / step + 1e-6) * step, high)
+    return np.where(low <= high, np.minimum(low, x), x), np.where(
+        low <= high, np.maximum(high, x), x
+    )
+
+
+def cleared(
+    network: Network, x: Array, limits: Limits, goal: Array, least: Array, most_boxes: int
+) -> Array:
+    """Whether `goal @ outputs` stays above `least` throughout each patient's region."""
+    (low, high), owner = box_around(x, limits), np.arange(len(x))
+    spent, failed = np.zeros(len(x), int), np.zeros(len(x), bool)
+    # A feature can cost slack though the bound has no slope along it, as at the top of a bump.
+    reach = abs(network[0].weight).max(axis=1)
+    while len(owner):
+        bound, slopes = lower_bounds(network, low, high, goal[owner])
+        open_ = ~(bound > least[owner])
+        spent += 2 * np.bincount(owner[open_], minlength=len(x))
+        failed[owner[open_ & (low == high).all(axis=1)]] = True
+        failed |= spent > most_boxes
+        kept = open_ & ~failed[owner]
+        owner, low, high = owner[kept], low[kept], high[kept]
+        worth = abs(slopes[kept]) * (high - low)
+        widths = reach * (high - low)
+        worth = (worth + 0.02 * worth.max(axis=1, keepdims=True) + 1e-300) * widths
+        low, high = _halves(low, high, x[owner], worth.argmax(axis=1), limits)
+        possible = np.ones(len(low), bool)
+        for group in limits.groups:
+            possible &= _keep_one_hot(low, high, group)
+        owner, low, high = np.tile(owner, 2)[possible], low[possible], high[possible]
+    return ~failed
+
+
+def _halves(
+    low: Array, high: Array, x: Array, feature: Array, limits: Limits
+) -> tuple[Array, Array]:
+    """On a grid they leave out the space between two of its points, unless the patient is there."""
+    at = np.arange(len(low)), feature
+    middle, step = (low[at] + high[at]) / 2, limits.step[feature]
+    below = np.floor(middle / np.where(step > 0, step, 1)) * step
+    gapped = (step > 0) & ~((below < x[at]) & (x[at] < below + step))
+    left_high, right_low = high.copy(), low.copy()
+    left_high[at] = np.where(gapped, below, middle).clip(low[at], high[at])
+    right_low[at] = np.where(gapped, below + step, middle).clip(low[at], high[at])
+    return np.vstack([low, right_low]), np.vstack([left_high, high])
+
+
+def _keep_one_hot(low: Array, high: Array, group: list[int]) -> Array:
+    """Narrows the boxes to what one 1 in the group allows. Returns those where it can be."""
+    ones, could = (
+        low[:, group].sum(axis=1, keepdims=True),
+        high[:, group].sum(axis=1, keepdims=True),
+    )
+    high[:, group] = np.where(ones == 1, low[:, group], high[:, group])
+    low[:, group] = np.where(could == 1, high[:, group], low[:, group])
+    return np.asarray((ones <= 1) & (could >= 1))[:, 0]

@@ -1,0 +1,172 @@
+"""Each patient's treatment effect, from a randomised trial."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+from scmsim.errors import ScmsimError, listing, require_known
+from scmsim.model.domain import Array
+from scmsim.nets import estimator_file
+from scmsim.nets.encoding import as_frame, encoded, features_of
+from scmsim.nets.network import Network, outputs
+from scmsim.nets.sparse_model import fit_sparse
+
+if TYPE_CHECKING:
+    import torch
+
+MODELS = ("sparse", "paper")
+FEWEST_IN_AN_ARM = 10
+
+
+class _NotFittedError(ScmsimError, NotFittedError):  # type: ignore[misc]
+    pass
+
+
+class EffectEstimator(BaseEstimator):  # type: ignore[misc]
+    """The mean outcome under treatment minus that under control, given a patient's features.
+
+    `model` is "sparse", which needs no tuning and no randomness, or the "paper"'s net. A labelled
+    treatment takes `arms=(treated, control)`, and a labelled outcome the `good` value.
+
+    >>> generator = np.random.default_rng(0)
+    >>> X, treated = generator.normal(size=(1000, 5)), generator.integers(2, size=1000)
+    >>> y = X[:, 0] + 2 * treated * (X[:, 1] > 0) + generator.normal(size=1000)
+    >>> model = EffectEstimator().fit(X, y, treatment=treated)
+    >>> abs(model.effect([[0, -1, 0, 0, 0], [0, 1, 0, 0, 0]]).round()).tolist()
+    [0.0, 2.0]
+    """
+
+    def __init__(
+        self,
+        model: Literal["sparse", "paper"] = "sparse",
+        *,
+        arms: Sequence[Any] | None = None,
+        good: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.model, self.arms, self.good, self.random_state = model, arms, good, random_state
+
+    def fit(self, X: Any, y: Any, treatment: Any = None) -> Self:
+        """`X` is an array or a DataFrame. Its text and categorical columns are labels."""
+        require_known(self.model, MODELS, "model")
+        frame = as_frame(X)
+        treated, outcome = self._roles(X, y, treatment)
+        if min(treated.sum(), (1 - treated).sum()) < FEWEST_IN_AN_ARM:
+            raise ScmsimError(f"Each arm needs at least {FEWEST_IN_AN_ARM} patients.")
+        features, binary = features_of(frame), bool(np.isin(outcome, (0, 1)).all())
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        network = fit_network(self.model, encoded(features, frame), treated, outcome, binary, seed)
+        return self._fitted(features, network, binary, isinstance(X, pd.DataFrame))
+
+    def effect(self, X: Any) -> Array:
+        """One number a row. For a 0/1 outcome it is a difference of probabilities."""
+        return np.diff(self.predict_outcomes(X))[:, 0]
+
+    def predict(self, X: Any) -> Array:
+        """The same as `effect`, for pipelines."""
+        return self.effect(X)
+
+    def predict_outcomes(self, X: Any) -> Array:
+        """[row, (control, treated)]"""
+        means = outputs(self._layers(), self.encode(X))
+        return means.clip(0, 1) if self.binary_ else means
+
+    def score(self, X: Any, y: Any, treatment: Any = None) -> float:
+        """How much its effects lower the squared error, against one effect for all the rows."""
+        (treated, outcome), effect = self._roles(X, y, treatment), self.effect(X)
+        share = treated.mean()
+        signal = (treated - share) / (share * (1 - share))
+        signal *= outcome - self.predict_outcomes(X) @ [1 - share, share]
+        return float(signal.var() - np.mean((signal - effect) ** 2))
+
+    def encode(self, X: Any) -> Array:
+        """The matrix that `module` takes: raw numbers, a 0/1 column a label, and one for gaps."""
+        self._layers()
+        return encoded(self._features, X)
+
+    def module(self) -> "torch.nn.Module":
+        """The fitted model in torch, from `encode(X)` to (control, treated). Attacks take it."""
+        from scmsim.nets.network_module import NetworkModule
+
+        return NetworkModule(self._layers(), self.binary_)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one .npz file of numbers and JSON, whole or not at all."""
+        network, settings = self._layers(), self.get_params()
+        settings["arms"] = None if self.arms is None else list(self.arms)
+        if not isinstance(self.random_state, int | np.integer):
+            settings["random_state"] = None
+        named = hasattr(self, "feature_names_in_")
+        facts = {"settings": settings, "binary": self.binary_, "named": named}
+        estimator_file.write(path, facts, self._features, network)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """It runs no code from the file."""
+        facts, features, network = estimator_file.read(path)
+        return cls(**facts["settings"])._fitted(features, network, facts["binary"], facts["named"])
+
+    def _fitted(self, features: Any, network: Network, binary: bool, named: bool) -> Self:
+        self._features, self._network, self.binary_ = features, network, binary
+        self.n_features_in_ = len(features)
+        self.__dict__.pop("feature_names_in_", None)
+        if named:
+            self.feature_names_in_ = np.array([feature.name for feature in features], object)
+        return self
+
+    def _layers(self) -> Network:
+        if not hasattr(self, "binary_"):
+            raise _NotFittedError("This EffectEstimator is not fitted. Call fit(X, y, treatment=).")
+        return self._network
+
+    def _roles(self, X: Any, y: Any, treatment: Any) -> tuple[Array, Array]:
+        if treatment is None:
+            raise ScmsimError("Give each row's arm, as in fit(X, y, treatment=arms).")
+        arm, outcome = _column(X, treatment, "treatment"), _column(X, y, "y")
+        arms = (1, 0) if self.arms is None else tuple(self.arms)
+        if len(arms) != 2 or set(arm.unique()) != set(arms):
+            raise ScmsimError(
+                f"treatment holds {listing(arm.unique().tolist(), 8)}, and not just "
+                f"{listing(arms)}. Keep two arms, and name them with "
+                "EffectEstimator(arms=(treated, control))."
+            )
+        if self.good is not None and (outcome == self.good).any():
+            outcome = outcome == self.good
+        elif self.good is not None or not pd.api.types.is_numeric_dtype(outcome):
+            raise ScmsimError(
+                f"y holds {listing(outcome.unique().tolist(), 8)}. Name the good one of them with "
+                "EffectEstimator(good=)."
+            )
+        if not np.isfinite(outcome.to_numpy(float)).all():
+            raise ScmsimError("y holds an infinite value. Correct it, or leave the row out.")
+        return (arm == arms[0]).to_numpy(float), outcome.to_numpy(float)
+
+
+def fit_network(
+    model: str, x: Array, treated: Array, outcome: Array, binary: bool, seed: int
+) -> Network:
+    if model == "sparse":
+        return fit_sparse(x, treated, outcome, binary)
+    from scmsim.nets.paper_model import fit_paper
+
+    return fit_paper(x, treated, outcome, binary, seed)
+
+
+def _column(X: Any, values: Any, name: str) -> pd.Series:
+    if np.shape(values) not in ((len(X),), (len(X), 1)):
+        raise ScmsimError(f"{name} has the shape {np.shape(values)}, but X has {len(X):,} rows.")
+    indexed = isinstance(X, pd.DataFrame) and isinstance(values, pd.Series)
+    if indexed and not values.index.equals(X.index) and set(values.index) == set(X.index):
+        raise ScmsimError(f"{name} has X's rows in another order. Use {name}.loc[X.index].")
+    column = pd.Series(np.ravel(np.asarray(values, object))).infer_objects()
+    if column.isna().any():
+        raise ScmsimError(
+            f"{name} is missing at position {column.isna().argmax()}. Leave that row out."
+        )
+    return column

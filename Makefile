@@ -17,6 +17,7 @@ test: .venv/installed-dev
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/bandits.py
 	$(BIN)/python benchmarks/models.py $(NETWORKS)
+	$(BIN)/python benchmarks/stress.py
 	$(BIN)/python benchmarks/studies.py
 	$(BIN)/python benchmarks/nets.py
 	$(BIN)/python benchmarks/theorems.py

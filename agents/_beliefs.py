@@ -36,7 +36,7 @@ def pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
     if state.kind == DUEL:
         return int(draw.uniform(rng) >= row[_duel.G]), None
     if state.kind == BETA:
-        return _pick_by_beta(row, rng), None
+        return draw.largest_beta(rng, row), None
     return _pick_by_student(row, state.overall, state.scores, rng), None
 
 
@@ -46,7 +46,7 @@ def observe(state: Any, cell: int, features: Any, arm: int, outcome: float, note
         _sums.note_overall(state, outcome)
         _sums.add(state, row[WIDTH * arm :], outcome)
     elif state.kind == DUEL:
-        _duel.count_outcome(row, float(arm), outcome)
+        _duel.count_outcome(row, arm, outcome)
     else:
         row[2 * arm + (outcome == 0)] += 1
 
@@ -74,16 +74,6 @@ def sums_of(state: Any, rows: Any) -> Any:
         return rows.reshape(len(rows), state.arms, WIDTH)
     wins, losses = rows[:, 0 : 2 * state.arms : 2] - 1, rows[:, 1 : 2 * state.arms : 2] - 1
     return np.stack([wins + losses, wins, wins], axis=-1)
-
-
-@seldom
-def _pick_by_beta(row: Any, rng: Any) -> int:
-    best, top = 0, -1.0
-    for arm in range(len(row) // 2):
-        value = draw.beta(rng, row[2 * arm], row[2 * arm + 1])
-        if value > top:
-            best, top = arm, value
-    return best
 
 
 @seldom

@@ -21,7 +21,15 @@ def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
 
 
 class EpsilonGreedy(Rule):
-    """Plays a random arm with the chance `epsilon`, and otherwise an untried one or the best."""
+    """Plays a random arm with the chance `epsilon`, and otherwise an untried one or the best.
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import where_to_intervene
+    >>> bandit = where_to_intervene.study(task=2).bandit
+    >>> regret = Study(bandit, {"a": EpsilonGreedy(0.05)}, 1000, 50).run().regret
+    >>> bool(regret["a"].mean() < 60)
+    True
+    """
 
     _steps = on_sums(_pick)
 

@@ -38,7 +38,15 @@ def _tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, note:
 
 
 class EXP3(Rule):
-    """Weighs each arm by exp(-rate × its estimated loss). The default rate is √(ln K / (t K))."""
+    """Weighs each arm by exp(-rate × its estimated loss). The default rate is √(ln K / (t K)).
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import where_to_intervene
+    >>> bandit = where_to_intervene.study(task=2).bandit
+    >>> regret = Study(bandit, {"a": EXP3()}, 1000, 50).run().regret
+    >>> bool(regret["a"].mean() < 120)
+    True
+    """
 
     _steps = on_sums(_pick, _tally, no_note=(-1, 1.0))
 

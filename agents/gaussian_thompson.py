@@ -20,7 +20,15 @@ def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
 
 
 class GaussianThompson(Rule):
-    """Draws each mean from N(mean, sd² / n). By default `sd` is that of all outcomes so far."""
+    """Draws each mean from N(mean, sd² / n). By default `sd` is that of all outcomes so far.
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import where_to_intervene
+    >>> bandit = where_to_intervene.study(task=2).bandit
+    >>> regret = Study(bandit, {"a": GaussianThompson(sd=0.5)}, 1000, 50).run().regret
+    >>> bool(regret["a"].mean() < 50)
+    True
+    """
 
     _steps = on_sums(_pick)
 

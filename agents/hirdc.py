@@ -23,6 +23,13 @@ class HIRDC(Agent):
     `tolerance=0.1` is the paper's rule. `classes` gives them as lists of names, or is "separate"
     for a class an actor. `explore` is the rule within each set, by default `Thompson()`. Takes
     `Agent`'s settings too, such as `calibration`.
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> regret = Study(bandit, {"a": HIRDC()}, 1000, 50).run().regret
+    >>> bool(regret["a"].mean() < 30)
+    True
     """
 
     check_bounds = False

@@ -59,7 +59,15 @@ def upper_bound(mean: float, entropy: float, divergence: float) -> float:
 
 
 class KLUCB(Rule):
-    """Plays the largest q with n kl(mean, q) ≤ ln t + c ln ln t, for outcomes scaled to [0, 1]."""
+    """Plays the largest q with n kl(mean, q) ≤ ln t + c ln ln t, for outcomes scaled to [0, 1].
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import where_to_intervene
+    >>> bandit = where_to_intervene.study(task=2).bandit
+    >>> regret = Study(bandit, {"a": KLUCB()}, 1000, 50).run().regret
+    >>> bool(regret["a"].mean() < 50)
+    True
+    """
 
     _steps = on_sums(_pick)
 

@@ -20,6 +20,14 @@ class RDC(Agent):
     """Learns the best arm for each intent of one actor, by the rule `explore`.
 
     That is `Thompson()` by default. Takes `Agent`'s settings too.
+
+    >>> from scmsim import Study
+    >>> from scmsim.agents import KLUCB
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> regret = Study(bandit, {"a": RDC("intent", explore=KLUCB())}, 1000, 50).run().regret
+    >>> bool(regret["a"].mean() < 30)
+    True
     """
 
     check_bounds = False

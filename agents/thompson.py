@@ -9,7 +9,15 @@ from ._rule import Rule, Steps
 
 
 class Thompson(Rule):
-    """Thompson sampling within each observed context. It ignores intents."""
+    """Thompson sampling within each observed context. It ignores intents.
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import where_to_intervene
+    >>> bandit = where_to_intervene.study(task=2).bandit
+    >>> regret = Study(bandit, {"a": Thompson()}, 1000, 50).run().regret
+    >>> bool(regret["a"].mean() < 30)
+    True
+    """
 
     _steps = Steps(_beliefs.pick, _beliefs.observe, _sums.tally, _beliefs.absorb, _beliefs.reset)
 

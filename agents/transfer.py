@@ -50,6 +50,13 @@ class Transfer(Agent):
     `design` is an `HIRCT` or a calibration set of one; a `Recommender` brings a real trial.
     It lets go of the trial where outcomes contradict it. `insurance` is the prior chance that any
     one arm of any one cell has changed, which makes it look at arms that the trial ruled out.
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> regret = Study(bandit, {"a": Transfer(HIRCT(bandit, 5000))}, 1000, 50).run().regret
+    >>> bool(regret["a"].mean() < 10)
+    True
     """
 
     check_bounds = False

@@ -19,7 +19,15 @@ def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
 
 
 class UCB1(Rule):
-    """Plays the largest mean + √(2 ln t / n), with outcomes scaled to run from 0 to 1."""
+    """Plays the largest mean + √(2 ln t / n), with outcomes scaled to run from 0 to 1.
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import where_to_intervene
+    >>> bandit = where_to_intervene.study(task=2).bandit
+    >>> regret = Study(bandit, {"a": UCB1()}, 1000, 50).run().regret
+    >>> bool(regret["a"].mean() < 100)
+    True
+    """
 
     _steps = on_sums(_pick)
 

@@ -102,6 +102,12 @@ def audit(
 
     `exclude` all that was measured after treatment. A patient is treated if their effect is above
     `threshold`: 0, or the cost of treating over that of not treating someone whom it would help.
+
+    >>> generator = np.random.default_rng(0)
+    >>> table = pd.DataFrame({"age": generator.integers(30, 90, 600), "rx": np.arange(600) % 2})
+    >>> table["score"] = generator.normal(3 * table["rx"] * (table["age"] > 60))
+    >>> audit(table, treatment="rx", outcome="score").variation_p_value < 0.001
+    True
     """
     require_known(model, MODELS, "model")
     delta, seed = (

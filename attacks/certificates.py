@@ -37,6 +37,11 @@ def certify(
 
     Those are a number for every numeric feature, a dictionary by feature, or a table or its file.
     Each row's `status` is "certified", "flagged" (with the smallest `change` found) or "undecided".
+
+    >>> dose, treated = np.linspace(-1, 1, 400)[:, None], np.arange(400) % 2
+    >>> model = EffectEstimator().fit(dose, treated * dose[:, 0], treatment=treated)
+    >>> certify(model, [[0.05], [0.8]], 0.1)["status"].tolist()
+    ['flagged', 'certified']
     """
     if not isinstance(estimator, EffectEstimator):
         raise ScmsimError(f"certify needs an EffectEstimator, not a {type(estimator).__name__}.")

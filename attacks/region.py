@@ -30,6 +30,10 @@ class Region:
     `budget` is one number, or a number for each feature that may move. A feature that moves lands
     within its `bounds` and on a multiple of its `grid` step. Each group in `one_hot` keeps exactly
     one 1, so a switch changes two features by 1 each.
+
+    >>> patients = Patients([[60.0], [60.0]], [0, 1], [1, 1], features=["age"])
+    >>> Region({"age": 2}).contains(patients, patients.moved(np.array([[62.0], [63.0]]))).tolist()
+    [True, False]
     """
 
     def __init__(

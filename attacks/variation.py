@@ -12,7 +12,7 @@ from scipy import special
 
 from scmsim.nets.atoms import Atoms
 from scmsim.nets.products import Products
-from scmsim.nets.terms import regress
+from scmsim.nets.terms import Fit, regress
 
 Array = NDArray[Any]
 
@@ -23,7 +23,7 @@ def variation_test(x: Array, treated: Array, outcome: Array) -> tuple[float, Arr
     level = outcome - arm * (arm @ outcome) / (arm @ arm)
     if not len(atoms.feature) or level.std() <= 1e-9 * outcome.std():
         return 1.0, np.ones(x.shape[1])
-    baseline = regress(atoms, (level - level.mean()) / level.std(), even, None, False).fitted
+    baseline = regress(atoms, (level - level.mean()) / level.std(), even, Fit(even), False).fitted
     residual = (level - level.mean()) / level.std() - baseline
     scores = arm * (residual - arm * (arm @ residual) / (arm @ arm))
     scores /= scores.std()
@@ -34,7 +34,7 @@ def variation_test(x: Array, treated: Array, outcome: Array) -> tuple[float, Arr
     # Products are chosen by the outcomes alone, since choosing by the scores would be a peek.
     products = Products(atoms, even, noise * np.sign(residual + baseline))
     usable = products.prior > 0
-    pairs = special.chdtrc(1, products.sums(scores)[usable] ** 2 / products.variance[usable])
+    pairs = _p_values(products.sums(scores)[usable] ** 2 / products.variance[usable])
     parts = [
         _combined(by_column[np.unique(atoms.feature)]),
         _combined(pairs, products.prior[usable]),
@@ -47,7 +47,11 @@ def variation_test(x: Array, treated: Array, outcome: Array) -> tuple[float, Arr
 def _each(centred: Array, scores: Array, noise: Array) -> Array:
     plain, robust = (np.einsum("i,ia,ia->a", w, centred, centred) for w in (noise**0, noise**2))
     squares = (scores.astype(centred.dtype) @ centred) ** 2 / (np.maximum(plain, robust) + 1e-300)
-    return np.asarray(special.chdtrc(1, squares))
+    return _p_values(squares)
+
+
+def _p_values(squares: Array) -> Array:
+    return np.asarray(special.erfc(np.sqrt(squares.astype(float) / 2)))
 
 
 def _together(centred: Array, scores: Array, noise: Array) -> float:

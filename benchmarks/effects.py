@@ -113,6 +113,6 @@ def public(folder):
 
 
 if __name__ == "__main__":
-    checks = {"six": lambda: compare(SIX, 50), "others": lambda: compare(OTHERS, 6)}
+    checks = {"six": lambda: compare(SIX, 50), "others": lambda: compare(OTHERS, 4)}
     checks |= {check.__name__: check for check in (variation, certificates, size, public)}
     checks[sys.argv[1]](*sys.argv[2:])

@@ -1,4 +1,4 @@
-"""Sampling and exact queries against NumPy and pgmpy: python benchmarks/models.py FOLDER
+"""Sampling and exact queries against NumPy, pgmpy and DoWhy: python benchmarks/models.py FOLDER
 
 FOLDER holds alarm.bif and hepar2.bif from the bnlearn repository.
 """
@@ -11,9 +11,13 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+from dowhy import gcm
+from dowhy.gcm.causal_models import PARENTS_DURING_FIT
 from measure import best_times, in_new_process, report
 from pgmpy.inference import VariableElimination
 from pgmpy.readwrite import BIFReader
+from pgmpy.sampling import BayesianModelSampling
+from scipy import stats
 
 from scmsim import SCM, Linear, Normal
 
@@ -70,6 +74,25 @@ def linear_gaussian():
 
     times = best_times(ours=lambda: world.sample(ROWS, 0, threads=1), peer=by_hand)
     report("Sampling 50 linear Gaussians, 10^6 rows", *_ms(times), "ms", "NumPy")
+    model, few = dowhy_model(weights), ROWS // 10
+    times = best_times(
+        3, ours=lambda: world.sample(few, 0, threads=1), peer=lambda: gcm.draw_samples(model, few)
+    )
+    report("The same, 10^5 rows", *_ms(times), "ms", "DoWhy")
+
+
+def dowhy_model(weights):
+    graph = nx.DiGraph((parent, name) for name, terms in weights.items() for parent in terms)
+    model, noise = (
+        gcm.StructuralCausalModel(graph),
+        gcm.ScipyDistribution(stats.norm, loc=0, scale=1),
+    )
+    for name, terms in weights.items():
+        slopes = np.array([terms[parent] for parent in sorted(terms)])
+        line = gcm.ml.create_linear_regressor_with_given_parameters(slopes)
+        model.set_causal_mechanism(name, gcm.AdditiveNoiseModel(line, noise) if terms else noise)
+        graph.nodes[name][PARENTS_DURING_FIT] = sorted(terms)
+    return model
 
 
 def queries(name, world, network):
@@ -120,6 +143,13 @@ def main(folder):
     world, network = both["alarm"]
     times = best_times(ours=lambda: world.sample(ROWS, 0, threads=1), peer=numpy_network(network))
     report("Sampling alarm, 10^6 rows", *_ms(times), "ms", "NumPy")
+    sampler, few = BayesianModelSampling(network), ROWS // 100
+    times = best_times(
+        3,
+        ours=lambda: world.sample(few, 0, threads=1),
+        peer=lambda: sampler.forward_sample(few, show_progress=False, n_jobs=1),
+    )
+    report("The same, 10^4 rows", *_ms(times), "ms", "pgmpy")
     linear_gaussian()
     for name, pair in both.items():
         queries(name, *pair)

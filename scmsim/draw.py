@@ -4,18 +4,18 @@ import math
 
 import numpy as np
 
-from scmsim.engine.noise import STEP, uniform_at
-from scmsim.engine.normal import normal_quantile
+from scmsim.engine.jit import seldom
+from scmsim.engine.variates import gamma_from_one, next_uniform, standard_normal
 from scmsim.model.domain import Array
 
-__all__ = ["argmax", "beta", "gamma", "integer", "normal", "uniform"]
+__all__ = ["argmax", "beta", "gamma", "integer", "largest_beta", "normal", "uniform"]
+
+_HUGE = 1e150
 
 
 def uniform(rng: Array) -> float:
     """Strictly between 0 and 1."""
-    counter = rng[0] + STEP
-    rng[0] = counter
-    return float(uniform_at(counter))
+    return next_uniform(rng)
 
 
 def integer(rng: Array, n: int) -> int:
@@ -25,28 +25,19 @@ def integer(rng: Array, n: int) -> int:
 
 def normal(rng: Array) -> float:
     """With mean 0 and standard deviation 1."""
-    return normal_quantile(uniform(rng))
+    return standard_normal(rng)
 
 
 def gamma(rng: Array, shape: float) -> float:
     """With rate 1, by Marsaglia and Tsang's method (2000)."""
-    if not 0 < shape < math.inf:
+    return gamma_from_one(rng, shape) if 1 <= shape <= _HUGE else _unusual_gamma(rng, shape)
+
+
+@seldom
+def _unusual_gamma(rng: Array, shape: float) -> float:
+    if not 0 < shape < 1:
         raise ValueError("a shape must be positive and finite")
-    boost = 1.0
-    if shape < 1:
-        boost = uniform(rng) ** (1 / shape)
-        shape += 1
-    d = shape - 1 / 3
-    c = 1 / math.sqrt(9 * d)
-    while True:
-        z, u = normal(rng), uniform(rng)
-        root = 1 + c * z
-        cube, square = root * root * root, z * z
-        if root > 0 and (
-            u < 1 - 0.0331 * square * square
-            or math.log(u) < 0.5 * square + d * (1 - cube + math.log(cube))
-        ):
-            return boost * d * cube
+    return float(gamma_from_one(rng, shape + 1) * uniform(rng) ** (1 / shape))
 
 
 def beta(rng: Array, a: float, b: float) -> float:
@@ -55,6 +46,21 @@ def beta(rng: Array, a: float, b: float) -> float:
     total = first + gamma(rng, b)
     # Both underflow only for tiny shapes, where all the mass lies at the two ends.
     return first / total if total > 0 else float(np.float64(uniform(rng) < a / (a + b)))
+
+
+@seldom
+def largest_beta(rng: Array, shapes: Array) -> int:
+    """Which of several Beta draws is the largest. `shapes` is a, b, a, b, ..., all at least 1."""
+    best, top = 0, 0.0
+    for place in range(len(shapes) >> 1):
+        a, b = shapes[np.uint64(2 * place)], shapes[np.uint64(2 * place + 1)]
+        if not (a >= 1 and b >= 1 and a + b <= _HUGE):
+            raise ValueError("a shape must be finite and at least 1")
+        first, second = gamma_from_one(rng, a), gamma_from_one(rng, b)
+        # Arithmetic keeps the best, since no branch on it is predictable.
+        odds = first / second
+        best, top = best + (odds > top) * (place - best), max(odds, top)
+    return best
 
 
 def argmax(rng: Array, values: Array) -> int:

@@ -12,7 +12,12 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SOURCES = [path for path in (ROOT / "scmsim").rglob("*.py") if ">>>" in path.read_text()]
+SOURCES = [
+    path
+    for folder in ("scmsim", "agents", "attacks")
+    for path in sorted((ROOT / folder).rglob("*.py"))
+    if ">>>" in path.read_text()
+]
 FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 
 
@@ -51,7 +56,8 @@ def test_examples(script, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
 def test_docstrings(source):
-    module = importlib.import_module(".".join(source.relative_to(ROOT).with_suffix("").parts))
+    name = ".".join(source.relative_to(ROOT).with_suffix("").parts)
+    module = importlib.import_module(f"scmsim.{name.removeprefix('scmsim.')}")
     outcome = doctest.testmod(module, optionflags=FLAGS)
     assert outcome.attempted
     assert not outcome.failed

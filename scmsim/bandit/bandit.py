@@ -32,6 +32,11 @@ class Bandit:
     of a real one. Regret compares means given `state`, the unit's u, with those of a `yardstick`:
     the best arm given u ("state"), the best policy on the intents and context ("seen"), or the best
     single arm ("fixed", the default for a list of treatments).
+
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = Bandit(greedy_casino.world(), treatment="X", outcome="Y", intents=["intent"])
+    >>> bandit.arms, round(bandit.value([]), 2), round(bandit.value(["intent"]), 2)
+    ((0, 1), 0.3, 0.45)
     """
 
     def __init__(

@@ -55,7 +55,8 @@ class GenericRun:
         self._kernel: Any = None
 
     def __call__(self, keys: Array, first: int, count: int, codes: Array, numbers: Array) -> None:
-        arguments = (*self._arrays, keys, first, count, codes, numbers)
+        tiles = np.empty(vm.TILE, np.uint32), np.empty(vm.TILE)
+        arguments = (*self._arrays, keys, first, count, codes, numbers, *tiles)
         self._kernel = self._kernel or compiled(vm.run_steps).specialised(*arguments)
         step, cell = self._kernel(*arguments)
         if step >= 0:

@@ -10,6 +10,9 @@ from typing import Any
 import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typed_passes import NoPythonSupportedFeatureValidation
+
+from scmsim.engine.uncounted import Uncounted
 
 # This leans on numba's internals, so it is used only with the releases that the tests have run on.
 _TESTED = ("0.68.",)
@@ -32,6 +35,12 @@ class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _HelperCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        (passes,) = super().define_pipelines()
+        passes.add_pass_after(Uncounted, NoPythonSupportedFeatureValidation)
+        passes.finalize()
+        return [passes]
+
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from scmsim.engine.intrinsics import borrowed
 from scmsim.engine.noise import STEP, mix, uniform_at
 from scmsim.engine.normal import normal_quantiles
 from scmsim.model.domain import Array
@@ -31,10 +32,13 @@ def run_steps(
     count: int,
     codes: Array,
     numbers: Array,
+    cell_tile: Array,
+    scratch: Array,
 ) -> tuple[int, int]:
     """Evaluate `count` units under each key. Returns the failing (step, cell), or (-1, 0)."""
-    cell_tile = np.empty(TILE, np.uint32)
-    entries = tables.view(np.int64)
+    cell_tile, scratch = borrowed(cell_tile), borrowed(scratch)
+    steps, inputs, tables = borrowed(steps), borrowed(inputs), borrowed(tables)
+    codes, numbers, entries = borrowed(codes), borrowed(numbers), tables.view(np.int64)
     for lane in range(len(keys)):
         for start in range(0, count, TILE):
             n, at = min(TILE, count - start), lane * count + start
@@ -48,7 +52,8 @@ def run_steps(
                     key = mix(keys[lane] ^ np.uint64(step[ADDRESS]))
                     _noise(key + np.uint64(first_unit + start) * STEP, numbers[to : to + n])
                 elif kind == GAUSSIAN:
-                    normal_quantiles(_column(numbers, reads[0], at, n), numbers[to : to + n], cells)
+                    noise = _column(numbers, reads[0], at, n)
+                    normal_quantiles(noise, numbers[to : to + n], cells, scratch)
                 elif kind <= SHIFT_AND_SCALE:
                     out = numbers[to : to + n]
                     if kind == SUM:
@@ -60,9 +65,9 @@ def run_steps(
                 elif kind <= NUMBER:
                     _find_cells(reads, codes, at, cells)
                     if kind == CODE:
-                        _gather(entries[table:], cells, codes[to : to + n])
+                        _gather(entries[table:], step[CELLS], cells, codes[to : to + n])
                     elif kind == NUMBER:
-                        _gather(tables[table:], cells, numbers[to : to + n])
+                        _gather(tables[table:], step[CELLS], cells, numbers[to : to + n])
                     else:
                         for cell in cells:
                             if entries[table + cell]:
@@ -86,7 +91,8 @@ def _column(buffer: Array, slot: Array, at: int, n: int) -> Array:
 
 def _noise(counter: Any, out: Array) -> None:
     for i in range(len(out)):
-        out[i] = uniform_at(counter + np.uint64(i) * STEP)
+        out[i] = uniform_at(counter)
+        counter += STEP
 
 
 def _weighted_sum(weights: Array, reads: Array, numbers: Array, at: int, out: Array) -> None:
@@ -113,38 +119,57 @@ def _overflowed(column: Array) -> bool:
 
 
 def _find_cells(reads: Array, codes: Array, at: int, cells: Array) -> None:
-    cells[:] = 0
-    for axis in range(len(reads)):
+    if not len(reads):
+        cells[:] = 0
+        return
+    first = _column(codes, reads[0], at, len(cells))
+    for i in range(len(cells)):
+        cells[i] = first[i]
+    for axis in range(1, len(reads)):
         size, column = np.uint32(reads[axis, 2]), _column(codes, reads[axis], at, len(cells))
         for i in range(len(cells)):
             cells[i] = cells[i] * size + np.uint32(column[i])
 
 
-def _gather(table: Array, cells: Array, out: Array) -> None:
+def _gather(table: Array, size: int, cells: Array, out: Array) -> None:
+    """Picking among a few entries vectorises; a look-up does not."""
+    if size > 2:
+        for i in range(len(out)):
+            out[i] = table[cells[i]]
+        return
+    a, b = table[0], table[size - 1]
     for i in range(len(out)):
-        out[i] = table[cells[i]]
+        out[i] = b if cells[i] else a
 
 
 def _toss(table: Array, size: int, cells: Array, noise: Array, flipped: bool, out: Array) -> None:
-    """Draw one of two states. Picking among a few thresholds vectorises; a look-up does not."""
-    if size > 4:
+    """Draw one of two states."""
+    a, b, c, d = table[0], table[min(1, size - 1)], table[min(2, size - 1)], table[size - 1]
+    if size == 1:
+        for i in range(len(out)):
+            out[i] = (noise[i] >= a) != flipped
+    elif size <= 4:
+        for i in range(len(out)):
+            odd = cells[i] & 1
+            cut = (d if odd else c) if cells[i] & 2 else (b if odd else a)
+            out[i] = (noise[i] >= cut) != flipped
+    else:
         for i in range(len(out)):
             out[i] = (noise[i] >= table[cells[i]]) != flipped
-        return
-    a, b, c, d = table[0], table[min(1, size - 1)], table[min(2, size - 1)], table[size - 1]
-    for i in range(len(out)):
-        odd = cells[i] & 1
-        out[i] = (noise[i] >= ((d if odd else c) if cells[i] & 2 else (b if odd else a))) != flipped
 
 
 def _draw(table: Array, cuts: int, cells: Array, noise: Array, out: Array) -> None:
     """Count the thresholds that the noise has reached. The table is [cell, cut]."""
-    if cuts == 2:  # Three states are common enough to deserve a single pass.
+    one, two = np.uint64(1), np.uint64(2)
+    if cuts == 2:  # Three and four states are common enough to deserve a single pass.
         for i in range(len(out)):
-            at = cells[i] * np.uint64(2)
-            out[i] = np.int32(noise[i] >= table[at]) + np.int32(
-                noise[i] >= table[at + np.uint64(1)]
-            )
+            at, v = cells[i] * two, noise[i]
+            out[i] = np.int32(v >= table[at]) + np.int32(v >= table[at + one])
+        return
+    if cuts == 3:
+        for i in range(len(out)):
+            at, v = cells[i] * (one + two), noise[i]
+            out[i] = np.int32(v >= table[at]) + (v >= table[at + one]) + (v >= table[at + two])
         return
     out[:] = 0
     if cuts > _LONGEST_SCAN:

@@ -14,6 +14,7 @@ from scmsim.model.domain import Array
 STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND = np.uint64(0x94D049BB133111EB)
+_ONE = np.float64(1).view(np.uint64)
 
 
 def mix(bits: Any) -> Any:
@@ -23,8 +24,12 @@ def mix(bits: Any) -> Any:
 
 
 def uniform_at(counter: Any) -> Any:
-    """A uniform strictly between 0 and 1, so that every inverse CDF is finite."""
-    return (np.int64(mix(counter) >> np.uint64(12)) + 0.5) * 2.0**-52
+    """A uniform strictly between 0 and 1, so that every inverse CDF is finite.
+
+    It is (52 bits + 1/2) / 2^52, made by way of [1, 2) as AVX2 cannot convert a 64-bit integer.
+    """
+    bits = np.uint64(mix(counter) >> np.uint64(12) | _ONE)
+    return bits.view(np.float64) - (1 - 2.0**-53)
 
 
 def address(*parts: str | int) -> int:

@@ -1,13 +1,20 @@
 """The normal inverse CDF to double precision (Wichura 1988, algorithm AS 241).
 
-It is here, and not scipy's, because its central part has no branch and so vectorises.
+It is here, and not scipy's, because each part of it can be made to vectorise.
 """
 
 import math
 
+import numpy as np
+
 from scmsim.model.domain import Array
 
 CENTRE = 0.425
+_FAR_OUT = math.exp(-25)
+
+_ATANH = tuple(2 / k for k in range(21, 5, -2))
+_HALF_ROOT_TWO, _TWO_TO_52, _ONE = np.array([0.5**0.5, 2.0**52, 1.0]).view(np.uint64)
+_TO_ROOT_TWO, _FRACTION = _ONE - _HALF_ROOT_TWO, np.uint64(2**52 - 1)
 
 # Numerator and denominator of each rational piece, highest power first.
 # fmt: off
@@ -39,8 +46,10 @@ _FAR = (
 
 
 def _polynomial(c: tuple[float, ...], x: float) -> float:
-    high = ((c[0] * x + c[1]) * x + c[2]) * x + c[3]
-    return (((high * x + c[4]) * x + c[5]) * x + c[6]) * x + c[7]
+    """By Estrin's scheme, whose steps need not wait for one another."""
+    square = x * x
+    high = (c[0] * x + c[1]) * square + (c[2] * x + c[3])
+    return high * (square * square) + ((c[4] * x + c[5]) * square + (c[6] * x + c[7]))
 
 
 def _ratio(piece: tuple[tuple[float, ...], ...], x: float) -> float:
@@ -52,23 +61,34 @@ def _central(v: float) -> float:
     return offset * _ratio(_CENTRAL, 0.180625 - offset * offset)
 
 
-def _tail(v: float) -> float:
-    depth = math.sqrt(-math.log(min(v, 1.0 - v)))
-    size = _ratio(_NEAR, depth - 1.6) if depth <= 5.0 else _ratio(_FAR, depth - 5.0)
-    return math.copysign(size, v - 0.5)
+def _log(v: float) -> float:
+    """The library's is a call, which no loop can vectorise. This is 2 atanh of the fraction."""
+    bits = np.float64(v).view(np.uint64) + _TO_ROOT_TWO
+    fraction = np.uint64((bits & _FRACTION) + _HALF_ROOT_TWO).view(np.float64)
+    exponent = np.uint64(bits >> np.uint64(52) | _TWO_TO_52).view(np.float64) - (2.0**52 + 1023)
+    s = (fraction - 1) / (fraction + 1)
+    square = s * s
+    series = 2 / 3 + square * (2 / 5 + square * _polynomial(_ATANH, square))
+    return float(exponent * math.log(2) + (2 * s + s * square * series))
 
 
-def normal_quantile(v: float) -> float:
-    return _central(v) if abs(v - 0.5) <= CENTRE else _tail(v)
+def _depth(v: float) -> float:
+    return math.sqrt(-_log(min(v, 1.0 - v)))
 
 
-def normal_quantiles(noise: Array, out: Array, tails: Array) -> None:
-    """A whole column. The tails are listed first, because a branch on each would mispredict."""
+def normal_quantiles(noise: Array, out: Array, places: Array, tails: Array) -> None:
+    """A whole column. The tails are gathered first, because a branch on each would mispredict."""
     for i in range(len(out)):
         out[i] = _central(noise[i])
-    count = 0
+    count = np.uint64(0)
     for i in range(len(out)):
-        tails[count] = i
-        count += abs(noise[i] - 0.5) > CENTRE
-    for i in tails[:count]:
-        out[i] = _tail(noise[i])
+        places[count], tails[count] = i, noise[i]
+        count += np.uint64(abs(noise[i] - 0.5) > CENTRE)
+    for i in range(np.int64(count)):
+        tails[i] = math.copysign(_depth(tails[i]), tails[i] - 0.5)
+    for i in range(np.int64(count)):
+        tails[i] = math.copysign(_ratio(_NEAR, abs(tails[i]) - 1.6), tails[i])
+    for i in range(np.int64(count)):
+        v, out[places[i]] = noise[places[i]], tails[i]
+        if min(v, 1.0 - v) < _FAR_OUT:
+            out[places[i]] = math.copysign(_ratio(_FAR, _depth(v) - 5.0), v - 0.5)

@@ -27,7 +27,7 @@ def sample_frame(
             f"{count:,} rows would take {size / 2**30:,.0f} GB, and one sample may take "
             f"{MOST_BYTES // 2**30}. Draw them in parts with start=, or with `scmsim sample`."
         )
-    columns = [np.empty(count, dtype) for dtype in dtypes]
+    columns = _columns(dtypes, count)
     decoders = [_decoder(node.domain) for node in nodes.values()]
     program = Program(list(nodes.values()), most=count)
     span = program.capacity * _BLOCKS_A_TASK
@@ -52,6 +52,12 @@ def sample_frame(
         for (name, node), column in zip(nodes.items(), columns, strict=True)
     }
     return pd.DataFrame(data, index=pd.RangeIndex(first, first + count), copy=False)
+
+
+def _columns(dtypes: list[np.dtype[Any]], count: int) -> list[Array]:
+    """Those of one type share one allocation, which is large enough to get huge pages."""
+    slabs = {kind: iter(np.empty((dtypes.count(kind), count), kind)) for kind in set(dtypes)}
+    return [next(slabs[kind]) for kind in dtypes]
 
 
 def as_series_values(domain: Domain, column: Array) -> Any:

@@ -77,6 +77,15 @@ def replay_log(
 
     The table is read as `scmsim.trial.analyze` reads it. `horizon` is by default the most that the
     log can supply, which is somewhat less than the size of its smallest arm.
+
+    >>> from scmsim.agents import RDC
+    >>> from scmsim.scenarios import greedy_casino
+    >>> from scmsim.trial import HIRCT
+    >>> table = HIRCT(greedy_casino.study().bandit, 2000).sample(seed=0)
+    >>> roles = {"treatment": "X", "outcome": "Y", "intents": ["intent"]}
+    >>> found = replay_log(table, {"rdc": RDC()}, repetitions=400, **roles)
+    >>> bool(found.table.loc["rdc", "gain_low"] > 0)
+    True
     """
     actors, columns = name_list(intents, "intents"), name_list(context, "context")
     agents, seed = named_agents(agents), checked_seed(seed)

@@ -25,7 +25,12 @@ class Distribution:
 
 
 class Bernoulli(Distribution):
-    """1 when the variable's noise is below `p`, and otherwise 0."""
+    """1 when the variable's noise is below `p`, and otherwise 0.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"X": Bernoulli(0.3)}).expectation("X", n=400_000), 1)
+    0.3
+    """
 
     def __init__(self, p: Parameter) -> None:
         super().__init__("Bernoulli", p=p)
@@ -52,6 +57,11 @@ class Table(Distribution):
     """A table of probabilities whose axes are the parents in order, then the variable.
 
     Each parent's axis follows the order of its states: as declared, or else ascending.
+
+    >>> from scmsim import SCM
+    >>> world = SCM({"A": Table([], [0.5, 0.5]), "B": Table(["A"], [[1, 0], [0.5, 0.5]])})
+    >>> world.probability({"B": 1})
+    0.25
     """
 
     def __init__(
@@ -66,6 +76,11 @@ class Noisy(Distribution):
 
     The policy is a function of parents or the name of a variable. The arms are those that the
     policy can name, unless `arms` lists them.
+
+    >>> from scmsim import SCM
+    >>> world = SCM({"U": Bernoulli(0.5), "A": Noisy("U", error=0.25)})
+    >>> world.probability({"A": 1}, given={"U": 1})
+    0.75
     """
 
     def __init__(
@@ -85,56 +100,96 @@ def _same(value: Any) -> Any:
 
 
 class Binomial(Distribution):
-    """The number of successes in `n` tries."""
+    """The number of successes in `n` tries.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"X": Binomial(10, 0.3)}).expectation("X", n=400_000), 1)
+    3.0
+    """
 
     def __init__(self, n: Parameter, p: Parameter) -> None:
         super().__init__("Binomial", n=n, p=p)
 
 
 class Poisson(Distribution):
-    """A count whose mean is `rate`."""
+    """A count whose mean is `rate`.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"X": Poisson(4)}).expectation("X", n=400_000), 1)
+    4.0
+    """
 
     def __init__(self, rate: Parameter) -> None:
         super().__init__("Poisson", rate=rate)
 
 
 class Uniform(Distribution):
-    """Even between `low` and `high`."""
+    """Even between `low` and `high`.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"X": Uniform(1, 2)}).expectation("X", n=400_000), 1)
+    1.5
+    """
 
     def __init__(self, low: Parameter, high: Parameter) -> None:
         super().__init__("Uniform", low=low, high=high)
 
 
 class Normal(Distribution):
-    """Gaussian, with a standard deviation (not a variance) of `sd`."""
+    """Gaussian, with a standard deviation (not a variance) of `sd`.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"X": Normal(5, 2)}).expectation("X", n=400_000), 1)
+    5.0
+    """
 
     def __init__(self, mean: Parameter, sd: Parameter) -> None:
         super().__init__("Normal", mean=mean, sd=sd)
 
 
 class LogNormal(Distribution):
-    """The exponential of `Normal(mu, sigma)`."""
+    """The exponential of `Normal(mu, sigma)`.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"X": LogNormal(0, 1)}).expectation("X", n=400_000), 1)
+    1.6
+    """
 
     def __init__(self, mu: Parameter, sigma: Parameter) -> None:
         super().__init__("LogNormal", mu=mu, sigma=sigma)
 
 
 class Exponential(Distribution):
-    """A waiting time whose mean is `1 / rate`."""
+    """A waiting time whose mean is `1 / rate`.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"X": Exponential(2)}).expectation("X", n=400_000), 1)
+    0.5
+    """
 
     def __init__(self, rate: Parameter) -> None:
         super().__init__("Exponential", rate=rate)
 
 
 class Gamma(Distribution):
-    """Its mean is `shape / rate`. NumPy's `scale` is `1 / rate`."""
+    """Its mean is `shape / rate`. NumPy's `scale` is `1 / rate`.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"X": Gamma(6, 2)}).expectation("X", n=400_000), 1)
+    3.0
+    """
 
     def __init__(self, shape: Parameter, rate: Parameter) -> None:
         super().__init__("Gamma", shape=shape, rate=rate)
 
 
 class Beta(Distribution):
-    """A proportion whose mean is `a / (a + b)`."""
+    """A proportion whose mean is `a / (a + b)`.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"X": Beta(1, 4)}).expectation("X", n=400_000), 1)
+    0.2
+    """
 
     def __init__(self, a: Parameter, b: Parameter) -> None:
         super().__init__("Beta", a=a, b=b)

@@ -23,6 +23,11 @@ def fit_net(
     """A net for each realisation, on the CPU once trained. Takes `CounterfactualNet`'s settings.
 
     With `validation`, each stops on its own and keeps its best weights.
+
+    >>> from scmsim.scenarios import adversarial_patients
+    >>> train, validation, test = adversarial_patients.patients(400).split()
+    >>> fit_net(train, validation, epochs=2).predict(test).shape
+    (100, 2)
     """
     from pytorch_lightning import Trainer
 

@@ -71,7 +71,11 @@ def subgroup_curve(
 
 
 def decisions(predictions: Array) -> Array:
-    """Each patient's scenario of Table 1, from "A" to "D". Outcomes of 0 and 1 serve too."""
+    """Each patient's scenario of Table 1, from "A" to "D". Outcomes of 0 and 1 serve too.
+
+    >>> decisions(np.array([[0.2, 0.9], [0.8, 0.3]])).tolist()
+    ['A', 'D']
+    """
     chances = np.asarray(predictions, float)
     if chances.shape[-1:] != (2,) or not ((chances >= 0) & (chances <= 1)).all():
         raise ScmsimError("Table 1 needs probabilities, with a last axis of (control, treated).")

@@ -23,6 +23,9 @@ class Patients:
 
     Simulated patients also have `potential` outcomes and their `means` given x, each with a last
     axis of (control, treated), and perhaps a true `subgroup`. All arrays are read-only copies.
+
+    >>> Patients([[60.0], [72.0]], treatment=[0, 1], outcome=[1, 1], features=["age"])
+    <Patients: 2 with 1 features>
     """
 
     x: Array

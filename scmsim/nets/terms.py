@@ -51,15 +51,13 @@ class Fit:
     evidence: float = 0.0
 
 
-def regress(
-    atoms: Atoms, response: Array, weights: Array, start: Fit | None, known_noise: bool
-) -> Fit:
+def regress(atoms: Atoms, response: Array, weights: Array, start: Fit, known_noise: bool) -> Fit:
     """If the noise is known, `weights` are its precisions. Otherwise they are only relative."""
 
     def centred(values: Array) -> Array:
         return np.asarray(values - np.average(values, weights=weights))
 
-    terms = list(start.terms) if start else []
+    terms = list(start.terms)
     residual = centred(response - sum(term.fitted for term in terms))
     heads, floor = _Heads(atoms, weights, residual), 1e-8 * np.mean(weights * (1 + response**2))
     for _ in range(1 if terms else 2):

@@ -12,7 +12,15 @@ from scmsim.study.sweep_results import SweepResults
 
 
 def load(folder: str | os.PathLike[str]) -> Results | SweepResults:
-    """The results in a run's `out` folder. Of an unfinished one, those so far, with a warning."""
+    """The results in a run's `out` folder. Of an unfinished one, those so far, with a warning.
+
+    >>> import tempfile
+    >>> from scmsim.scenarios import greedy_casino
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     stored = greedy_casino.study().run(out=folder)
+    ...     load(folder).regret.equals(stored.regret)
+    True
+    """
     store = Store.read(Path(folder))
     cells = [(record, _finished(store.folder, record)) for record in store.records]
     short = [record for record, part in cells if not part or len(part) < record.repetitions]

@@ -27,6 +27,13 @@ class Study:
 
     An outcome is known once `delay` more units have had their arms, and agents learn what is known
     after every `batch` units.
+
+    >>> from scmsim.agents import RDC, Thompson
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> results = Study(bandit, {"ts": Thompson(), "rdc": RDC()}, 1000, repetitions=50).run()
+    >>> results.summary()["regret"].idxmin()
+    'rdc'
     """
 
     def __init__(

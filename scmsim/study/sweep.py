@@ -24,6 +24,13 @@ class Sweep:
     """Calls `make_study(**cell)` for each cell. Cells with the same seed meet the same noise.
 
     `grid` gives each parameter's values, for all their combinations, or is a list of cells.
+
+    >>> from scmsim.agents import RDC
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> sweep = Sweep(lambda n: Study(bandit, {"rdc": RDC()}, n, 10), {"n": [9, 99]})
+    >>> sweep.run().summary()["n"].tolist()
+    [9, 99]
     """
 
     def __init__(

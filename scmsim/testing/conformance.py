@@ -38,6 +38,9 @@ def check_agent(
 
     The default bandits have 2 and 3 arms, the actors P1 and P2, and the context C. Only the check
     of learning can fail by chance, at most at the rate `false_alarm`.
+
+    >>> from scmsim.agents import Thompson
+    >>> check_agent(Thompson())
     """
     bandits = [_ordinary(2), _ordinary(3)] if bandit is None else [bandit]
     rate, horizon = checked_rate(false_alarm), whole_number(horizon, "horizon", 2)
@@ -53,6 +56,8 @@ def check_scenario(
     """A built-in name or a .py file gives the same sound world and study each time it is loaded.
 
     `parameters` go to its `study`, or else to its `world`.
+
+    >>> check_scenario("greedy-casino", observations=50)
     """
     rate = checked_rate(false_alarm)
     first, second = (Scenario(os.fspath(scenario)) for _ in range(2))

@@ -55,6 +55,13 @@ def analyze(
     They may lie in other tables, `answers`, which are joined on `patient`; one with a row an
     answer takes `long=(the actor's column, the intent's column)`. `arm_names` maps the actors'
     words to arms. `tolerance` asks for the paper's rule for classes.
+
+    >>> from scmsim.scenarios import greedy_casino
+    >>> from scmsim.trial import HIRCT
+    >>> table = HIRCT(greedy_casino.study().bandit, 2000).sample(seed=0)
+    >>> found = analyze(table, treatment="X", outcome="Y", intents=["intent"])
+    >>> found.policy.table["arm"].tolist(), found.confounding.p_value < 0.001
+    ([1, 0], True)
     """
     actors = None if intents is None else name_list(intents, "intents")
     adjusted, layout = name_list(covariates, "covariates"), Layout(long_columns(long), arm_names)

@@ -23,7 +23,13 @@ MOST_QUESTIONS = 100_000
 
 
 class HIRCT:
-    """A trial of `n` participants in the bandit's world. `allocation` gives each arm's share."""
+    """A trial of `n` participants in the bandit's world. `allocation` gives each arm's share.
+
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> list(HIRCT(bandit, 100).sample(seed=0))
+    ['intent', 'X', 'Y']
+    """
 
     def __init__(
         self, bandit: Bandit, n: int, *, allocation: Mapping[Any, float] | None = None

@@ -45,6 +45,11 @@ def find_classes(
     """Group actors by their ratings. By default every column but `patient` is an actor's.
 
     A table with a row a rating takes `long=(the actor's column, the rating's column)`.
+
+    >>> import pandas as pd
+    >>> one, other = [0, 1] * 50, [0, 0, 1, 1] * 25
+    >>> find_classes(pd.DataFrame({"a": one, "b": other, "c": one})).classes
+    [['a', 'c'], ['b']]
     """
     actors = None if intents is None else name_list(intents, "intents")
     columns, keys = long_columns(long), [patient] if patient else []

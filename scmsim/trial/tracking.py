@@ -76,7 +76,7 @@ def _relink(
             pairs[pair, 3] = now & 63
             if due <= now:
                 value = correlation(counts, i, j)
-                due = now + 1 + _safe_wait(counts, i, j, value, tolerance)
+                due = _roundest(now + 1, _safe_wait(counts, i, j, value, tolerance))
                 linked = passes(value, tolerance)
                 changed |= linked != links[i, j]
                 links[i, j], pairs[pair, 2] = linked, due
@@ -85,6 +85,14 @@ def _relink(
         bits[:] = 0
     clock[_NEXT_DUE] = next_due
     return changed
+
+
+def _roundest(soonest: int, wait: int) -> int:
+    """Late in the wait, at a multiple of a power of two, so that pairs fall due together."""
+    step = 1
+    while 2 * step <= wait and step < 64:
+        step *= 2
+    return (soonest + wait) & -step
 
 
 def _count(counts: Array, bits: Array, i: Any, j: Any, fresh: Any) -> None:

@@ -42,6 +42,24 @@ def test_draws_follow_their_distributions(a, b):
         assert_mean(out[3] == tied, 1 / 3)
 
 
+def many_winners(rng, shapes, normals, winners):
+    for i in range(len(normals)):
+        normals[i], winners[i] = draw.normal(rng), draw.largest_beta(rng, shapes)
+
+
+def test_the_ziggurats_edges_and_the_largest_beta():
+    shapes, (normals, winners) = np.array([1.0, 1, 3, 2, 60, 45]), np.empty((2, 8_000_000))
+    compiled(many_winners)(np.ones(1, np.uint64), shapes, normals, winners)
+    edges = np.array([-np.inf, *np.linspace(-4.4, 4.4, 400), np.inf])
+    expected = len(normals) * np.diff(stats.norm.cdf(edges))
+    assert stats.chisquare(np.histogram(normals, edges)[0], expected).pvalue > 1e-5
+    grid, (a, b) = np.linspace(0, 1, 100_001)[:, None], shapes.reshape(3, 2).T
+    below = stats.beta.cdf(grid, a, b)
+    for arm in range(3):
+        others = np.delete(below, arm, axis=1).prod(axis=1)
+        assert_mean(winners == arm, np.trapezoid(others, below[:, arm]))
+
+
 def first_is_larger(a, b, c, d):
     low, high = stats.beta(a, b).ppf([1e-14, 1 - 1e-14])
     return integrate.quad(lambda x: stats.beta.pdf(x, a, b) * stats.beta.cdf(x, c, d), low, high)[0]
@@ -50,7 +68,7 @@ def first_is_larger(a, b, c, d):
 def test_the_duel_tracks_the_beta_inequality():
     generator, row = np.random.default_rng(0), np.array(_duel.BLANK)
     for step in range(3000):
-        _duel.count_outcome(row, float(generator.integers(2)), float(generator.random() < 0.7))
+        _duel.count_outcome(row, generator.integers(2), float(generator.random() < 0.7))
         if step in (0, 1, 5, 50, 2999):
             assert row[_duel.G] == approx(first_is_larger(*row[:4]), abs=1e-9)
 

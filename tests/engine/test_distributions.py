@@ -5,7 +5,7 @@ from checks import SIGMAS, assert_mean
 from scipy import special, stats
 
 import scmsim as s
-from scmsim.engine.normal import normal_quantile
+from scmsim.engine.normal import normal_quantiles
 
 CASES = [
     (s.Binomial, (12, 0.3), stats.binom(12, 0.3)),
@@ -50,7 +50,9 @@ def test_categorical_of_a_continuous_parent():
 
 def test_normal_quantile_far_into_both_tails():
     noise = np.concatenate([np.logspace(-16, -0.4, 300), 1 - np.logspace(-15, -0.4, 300)])
-    np.testing.assert_allclose([normal_quantile(v) for v in noise], special.ndtri(noise), 1e-13)
+    out, tails = np.empty((2, len(noise)))
+    normal_quantiles(noise, out, np.empty(len(noise), np.uint32), tails)
+    np.testing.assert_allclose(out, special.ndtri(noise), 1e-14)
 
 
 def test_noise_is_uncorrelated_across_names_seeds_and_units():

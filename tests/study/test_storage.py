@@ -145,7 +145,9 @@ def test_a_full_disk(tmp_path, unbroken, monkeypatch, played):
 def test_a_stopped_process(tmp_path, command, played, how):
     Path("mine.py").write_text(Path(__file__).read_text() + "\nstudy = make_study\n")
     words = ["run", "mine.py", "--horizon", "10000", "--out", "o", "--repetitions"]
-    program = [sys.executable, "-c", "from scmsim.cli import main; main()"]
+    # A test run in the background would hand down a deaf ear to Ctrl-C.
+    listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    program = [sys.executable, "-c", f"{listening}; from scmsim.cli import main; main()"]
     with subprocess.Popen([*program, *words, "1000000"], stderr=subprocess.PIPE) as process:
         try:
             while not list(tmp_path.glob("o/regret/*1.parquet")):

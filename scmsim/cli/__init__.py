@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 
 from scmsim.cli.app import app
@@ -7,6 +9,9 @@ from scmsim.errors import ScmsimError
 
 
 def main() -> None:
+    # Imports make many lasting objects, which the collector would visit again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except ScmsimError as mistake:

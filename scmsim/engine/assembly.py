@@ -34,6 +34,10 @@ def is_generic(node: Node) -> bool:
     return isinstance(operation, Noise | Gaussian | WeightedSum | Lookup | Draw) and not node.width
 
 
+def _counts_up(table: Array) -> bool:
+    return bool(np.array_equal(table.ravel(), np.arange(table.size)))
+
+
 class GenericRun:
     """Nodes that one call of the generic kernel evaluates."""
 
@@ -79,6 +83,8 @@ class GenericRun:
         elif isinstance(operation, WeightedSum):
             weights = np.array([operation.intercept, *operation.weights], float)
             self._step(vm.SUM, node, node.parents, weights)
+        elif isinstance(operation, Lookup) and node.domain.finite and _counts_up(operation.table):
+            self._step(vm.CELL, node, node.parents)
         elif isinstance(operation, Lookup):
             kind = vm.CODE if node.domain.finite else vm.NUMBER
             dtype = np.float64 if node.dtype == np.float64 else np.int64

@@ -16,7 +16,7 @@ from scmsim.model.domain import Array
 
 TILE = 512
 
-NOISE, GAUSSIAN, SUM, SHIFT_AND_SCALE, CHECK, CODE, NUMBER, DRAW, DRAW_FLIPPED = range(9)
+NOISE, GAUSSIAN, SUM, SHIFT_AND_SCALE, CHECK, CELL, CODE, NUMBER, DRAW, DRAW_FLIPPED = range(10)
 # The columns of a step. Its inputs are rows FIRST_INPUT to LAST_INPUT of (offset, moves, size).
 KIND, OUT, MOVES, FIRST_INPUT, LAST_INPUT, TABLE, CELLS, STATES, ADDRESS = range(9)
 
@@ -64,7 +64,9 @@ def run_steps(
                         return index, -1
                 elif kind <= NUMBER:
                     _find_cells(reads, codes, at, cells)
-                    if kind == CODE:
+                    if kind == CELL:
+                        _copy(cells, codes[to : to + n])
+                    elif kind == CODE:
                         _gather(entries[table:], step[CELLS], cells, codes[to : to + n])
                     elif kind == NUMBER:
                         _gather(tables[table:], step[CELLS], cells, numbers[to : to + n])
@@ -122,13 +124,16 @@ def _find_cells(reads: Array, codes: Array, at: int, cells: Array) -> None:
     if not len(reads):
         cells[:] = 0
         return
-    first = _column(codes, reads[0], at, len(cells))
-    for i in range(len(cells)):
-        cells[i] = first[i]
+    _copy(_column(codes, reads[0], at, len(cells)), cells)
     for axis in range(1, len(reads)):
         size, column = np.uint32(reads[axis, 2]), _column(codes, reads[axis], at, len(cells))
         for i in range(len(cells)):
             cells[i] = cells[i] * size + np.uint32(column[i])
+
+
+def _copy(column: Array, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = column[i]
 
 
 def _gather(table: Array, size: int, cells: Array, out: Array) -> None:

@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from checks import assert_mean
+from checks import SIGMAS, assert_mean
 from pytest import approx
 from scipy import stats
 from scmsim.scenarios.confounded_physicians import RECOVERY
@@ -115,7 +115,7 @@ def test_a_continuous_context_is_binned_or_read_as_it_is():
     regret = Study(bandit, agents, 2000, 40).run().regret
     assert (regret["own"] == 0).all()
     assert_mean(regret["blind"], 2000 * stats.norm.pdf(0))
-    assert regret["binned"].max() < regret["blind"].min() / 4
+    assert regret["binned"].mean() + SIGMAS * regret["binned"].sem() < regret["blind"].mean() / 6
 
 
 def test_memory_does_not_grow_with_the_horizon(bandit):

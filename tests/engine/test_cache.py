@@ -112,8 +112,8 @@ def test_an_edit_to_the_projects_own_kernels(tmp_path):
     )
     (before,) = run(script, tmp_path, tmp_path / "cache")
     noise = tmp_path / "scmsim" / "engine" / "noise.py"
-    noise.write_text(noise.read_text().replace("2.0**-52", "2.0**-53"))
-    assert run(script, tmp_path, tmp_path / "cache") == [before / 2]
+    noise.write_text(noise.read_text().replace("- (1 - 2.0**-53)", "- (2 - 2.0**-53)"))
+    assert run(script, tmp_path, tmp_path / "cache") == [pytest.approx(before - 1)]
 
 
 def test_a_helper_that_its_author_already_compiled_is_not_reused():

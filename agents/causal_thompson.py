@@ -10,7 +10,17 @@ from .rdc import cell_of
 
 
 class CausalThompson(Weighing):
-    """`RDCPlus` for two arms, which also shrinks the draw of the arm that looks worse."""
+    """`RDCPlus` for two arms, which also shrinks the draw of the arm that looks worse.
+
+    >>> from scmsim import Study
+    >>> from scmsim.trial import Records
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> agent = CausalThompson(Records(bandit, observational=200))
+    >>> regret = Study(bandit, {"a": agent}, 1000, 50).run().regret["a"].mean()
+    >>> bool(regret < 5)
+    True
+    """
 
     def state(self, problem: Problem) -> dict[str, Any]:
         if problem.arms != 2:

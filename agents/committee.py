@@ -23,6 +23,14 @@ class Committee(Agent):
 
     Each team takes one actor from every class, and keeps its counts by its own members' intents.
     Each proposes an arm for the classes' intents, and the seven most reliable teams vote.
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> agent = Committee()
+    >>> regret = Study(bandit, {"a": agent}, 1000, 50).run().regret["a"].mean()
+    >>> bool(regret < 30)
+    True
     """
 
     check_bounds = False

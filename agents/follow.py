@@ -9,7 +9,16 @@ from ._actors import position
 
 
 class Follow(Agent):
-    """Plays what `actor` intends, or a random arm where that intent is missing."""
+    """Plays what `actor` intends, or a random arm where that intent is missing.
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> agent = Follow("intent")
+    >>> regret = Study(bandit, {"a": agent}, 1000, 50).run().regret["a"].mean()
+    >>> bool(290 < regret < 310)
+    True
+    """
 
     def __init__(self, actor: str | None = None) -> None:
         super().__init__(context=())

@@ -55,6 +55,15 @@ class LinearThompson(Rule):
     """Each arm's mean is linear in the continuous context, anew for each value of the rest.
 
     The coefficients have a flat prior, so neither the features' units nor the outcome's matter.
+
+    >>> from scmsim import Study
+    >>> from scmsim import SCM, Bandit, Bernoulli, Normal
+    >>> world = SCM({"C": Normal(0, 1), "X": Bernoulli(0.5), "Y": Normal(lambda X, C: X * C, 1)})
+    >>> bandit = Bandit(world, treatment="X", outcome="Y", context=["C"])
+    >>> agent = LinearThompson()
+    >>> regret = Study(bandit, {"a": agent}, 1000, 50).run().regret["a"].mean()
+    >>> bool(regret < 50)
+    True
     """
 
     _steps = on_sums(_pick, _tally, _merge)

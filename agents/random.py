@@ -7,7 +7,16 @@ from scmsim.bandit import Agent, Problem, Seen
 
 
 class Random(Agent):
-    """Plays every arm with the same probability, and learns nothing."""
+    """Plays every arm with the same probability, and learns nothing.
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> agent = Random()
+    >>> regret = Study(bandit, {"a": agent}, 1000, 50).run().regret["a"].mean()
+    >>> bool(140 < regret < 160)
+    True
+    """
 
     def __init__(self) -> None:
         super().__init__(context=())

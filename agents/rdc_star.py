@@ -18,6 +18,14 @@ class RDCStar(Weighing):
     """Multiplies each draw by a pool of three estimates: direct, cross-intent and cross-arm.
 
     `observed_start=False` is the published agent, whose draws do not start from the records.
+
+    >>> from scmsim import Study
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> agent = RDCStar(Records(bandit, observational=2000, experimental=2000))
+    >>> regret = Study(bandit, {"a": agent}, 1000, 50).run().regret["a"].mean()
+    >>> bool(regret < 5)
+    True
     """
 
     def __init__(self, records: Records, *, observed_start: bool = True, **settings: Any) -> None:

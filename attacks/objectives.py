@@ -16,7 +16,13 @@ from .region import Region
 
 
 class Factual(Attack):
-    """The loss on the outcome that was observed (Algorithm 1)."""
+    """The loss on the outcome that was observed (Algorithm 1).
+
+    >>> from scmsim.nets import Patients
+    >>> patient = Patients([[0.25, 0.75]], treatment=[1], outcome=[1])
+    >>> Factual(0.125)(lambda x: x, patient).x.tolist()
+    [[0.25, 0.625]]
+    """
 
     factual = True
 
@@ -25,21 +31,39 @@ class Factual(Attack):
 
 
 class TreatmentModel(Attack):
-    """The treated head's loss (equation 4). A patient whose y1 is unknown stays as they are."""
+    """The treated head's loss (equation 4). A patient whose y1 is unknown stays as they are.
+
+    >>> from scmsim.nets import Patients
+    >>> patient = Patients([[0.25, 0.75]], [1], [1], potential=[[0, 1]])
+    >>> TreatmentModel(0.125)(lambda x: x, patient).x.tolist()
+    [[0.25, 0.625]]
+    """
 
     def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
         return _head_loss(outputs, batch, 1)
 
 
 class ControlModel(Attack):
-    """The control head's loss (equation 4). A patient whose y0 is unknown stays as they are."""
+    """The control head's loss (equation 4). A patient whose y0 is unknown stays as they are.
+
+    >>> from scmsim.nets import Patients
+    >>> patient = Patients([[0.25, 0.75]], [1], [1], potential=[[0, 1]])
+    >>> ControlModel(0.125)(lambda x: x, patient).x.tolist()
+    [[0.375, 0.75]]
+    """
 
     def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
         return _head_loss(outputs, batch, 0)
 
 
 class Joint(Attack):
-    """Equation 5: `pi` times the treated head's loss, plus 1 - `pi` times the control head's."""
+    """Equation 5: `pi` times the treated head's loss, plus 1 - `pi` times the control head's.
+
+    >>> from scmsim.nets import Patients
+    >>> patient = Patients([[0.25, 0.75]], [1], [1], potential=[[0, 1]])
+    >>> Joint(0.125)(lambda x: x, patient).x.tolist()
+    [[0.375, 0.625]]
+    """
 
     def __init__(self, region: Region | float, *, pi: float = 0.5, **settings: Any) -> None:
         super().__init__(region, **settings)
@@ -53,7 +77,13 @@ class Joint(Attack):
 
 
 class ITE(Attack):
-    """Equation 7: the squared error of the effect, against y1 - y0."""
+    """Equation 7: the squared error of the effect, against y1 - y0.
+
+    >>> from scmsim.nets import Patients
+    >>> patient = Patients([[0.25, 0.75]], [1], [1], potential=[[0, 1]])
+    >>> ITE(0.125)(lambda x: x, patient).x.tolist()
+    [[0.375, 0.625]]
+    """
 
     def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
         return _effect_error(outputs, _both_outcomes(batch), batch.binary) ** 2
@@ -73,7 +103,13 @@ class NearestITE(Attack):
 
 
 class AverageEffect(Attack):
-    """Moves the estimated average effect "up" or "down". It needs no outcome."""
+    """Moves the estimated average effect "up" or "down". It needs no outcome.
+
+    >>> from scmsim.nets import Patients
+    >>> patient = Patients([[0.25, 0.75]], treatment=[1], outcome=[1])
+    >>> AverageEffect(0.125)(lambda x: x, patient).x.tolist()
+    [[0.125, 0.875]]
+    """
 
     def __init__(
         self, region: Region | float, *, direction: Literal["up", "down"] = "up", **settings: Any

@@ -48,6 +48,10 @@ def smallest_change(
 
     That is the observed outcome, or the potential one of `arm`. With `decision`, "A" to "D", the
     goal is that scenario instead. A patient who meets the goal already has the size 0.
+
+    >>> patient = Patients([[0.25, 0.75]], treatment=[1], outcome=[1])
+    >>> smallest_change(lambda x: x, patient, 0.5).size.round(2).tolist()
+    [0.5]
     """
     probe, steps = Probe(model, outputs, bool(patients.binary)), whole_number(steps, "steps")
     if not probe.binary:

@@ -25,6 +25,11 @@ def evaluate(predictions: Array, patients: Patients) -> pd.DataFrame:
 
     PEHE is a mean squared error: `pehe` against the true effect, `pehe_outcomes` against y1 - y0,
     and `pehe_neighbours` with the nearest neighbour's outcome for the unseen one.
+
+    >>> from scmsim.scenarios import adversarial_patients
+    >>> patients = adversarial_patients.patients(2000)
+    >>> float(evaluate(patients.means, patients)["pehe"].iloc[0])
+    0.0
     """
     means, effect = _checked(predictions, patients)
     treated, outcome = patients.treatment == 1, patients.outcome
@@ -90,6 +95,11 @@ def predictive_strength(patients: Patients) -> pd.DataFrame:
 
     Outcomes are cleared of linear main effects, and each feature is tried as a line and as a cut
     at each quartile. The treatment must have been randomised.
+
+    >>> from scmsim.scenarios import adversarial_patients
+    >>> patients = adversarial_patients.patients(2000)
+    >>> sorted(predictive_strength(patients).iloc[0].nlargest(2).index)
+    ['X1', 'X2']
     """
     rows = []
     for x, arm, outcome in zip(

@@ -31,6 +31,9 @@ class CounterfactualNet(LightningModule):
     Calling it gives [..., (control, treated)] logits, or means if the outcome is not `binary`.
     `attack(model, batch)` returns adversarial features to train on, with the share
     `attack_weight`. If it has a `training_loss(outputs, batch)`, they are trained on that.
+
+    >>> CounterfactualNet(features=3).predict(np.zeros((5, 3))).shape
+    (5, 2)
     """
 
     def __init__(

@@ -39,6 +39,10 @@ def simulate_patients(
 
     The features are by default all that is observed and that the treatment cannot affect. `rows`
     fixes some variables, such as real covariates, in place of `n`. `arms` is (treated, control).
+
+    >>> from scmsim.scenarios.adversarial_patients import world
+    >>> simulate_patients(world(), treatment="T", outcome="Y", n=100)
+    <Patients: 100 with 15 features>
     """
     worlds = [world] if isinstance(world, SCM) else list(world)
     if (n is None) == (rows is None) or not worlds:

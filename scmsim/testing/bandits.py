@@ -21,6 +21,12 @@ def intent_bandits(
 
     Each class (A, B, ...) has a different policy of U, and `actors` members (A1, A2, ...) who err
     at rates of up to `noise`. The treatment X is what A1 intends.
+
+    >>> from scmsim.testing import falsify
+    >>> def intents_help(bandit):
+    ...     return bandit.value() >= bandit.value([]) - 1e-9
+    >>> bool(falsify(intents_help, bandit=intent_bandits(), examples=20))
+    True
     """
     if not 0 <= noise <= 1:
         raise ScmsimError(f"noise is a probability, not {noise!r}.")

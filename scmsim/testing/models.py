@@ -31,13 +31,26 @@ def finite_models(
 
     A table is monotone in its noise, which restricts counterfactuals: no binary treatment could
     both help and harm. So a variable V may get a latent parent N_V of its own, unless `monotone`.
+
+    >>> from scmsim.testing import falsify
+    >>> models = finite_models("X -> M -> Y")
+    >>> bool(falsify(lambda world: world.d_separated("X", "Y", "M"), world=models, examples=20))
+    True
     """
     sizes = size_range(states, "states", 2, MOST_STATES)
     return _finite_models(_shapes(graph), sizes, positive, monotone)
 
 
 def linear_models(graph: Shape = None, *, positive: bool = False) -> st.SearchStrategy[SCM]:
-    """Linear equations on a graph, or on any of `graphs()`. With `positive`, no SD is 0."""
+    """Linear equations on a graph, or on any of `graphs()`. With `positive`, no SD is 0.
+
+    >>> from scmsim.testing import falsify
+    >>> models = linear_models("X <-> Y")
+    >>> def no_effect(world):
+    ...     return abs(world.effect("X", "Y", arms=(1, 0))) < 1e-9
+    >>> bool(falsify(no_effect, world=models, examples=20))
+    True
+    """
     return _linear_models(_shapes(graph), positive)
 
 

@@ -36,7 +36,15 @@ def charts(
     excel: bool = False,
     seed: int | None = 0,
 ) -> list[Path]:
-    """Write a file for each actor into the folder `out`, with the patients in a random order."""
+    """Write a file for each actor into the folder `out`, with the patients in a random order.
+
+    >>> import tempfile
+    >>> table = pd.DataFrame({"id": [1, 2], "rx": ["a", "b"], "y": [0, 1], "age": [61, 47]})
+    >>> roles = {"treatment": "rx", "outcome": "y", "patient": "id"}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     [path.name for path in charts(table, **roles, show=["age"], actors=["dr"], out=folder)]
+    ['dr.csv']
+    """
     show, actors = name_list(show, "show"), name_list(actors, "actors")
     sheet = read_table(data, [treatment, outcome, patient, *show])
     table = blinded(sheet, treatment, outcome, patient, show)

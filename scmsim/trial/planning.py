@@ -66,6 +66,11 @@ def power(
 
     Each trial draws its panel of physicians from the bandit's actors, by default all of them. The
     test is adjusted for the bandit's context.
+
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> len(power(bandit, [50, 200], [1], trials=5).table)
+    2
     """
     sizes = _counts(patients, "patients", FEWEST_PATIENTS, MOST_PATIENTS)
     design, actors = HIRCT(bandit, sizes[-1], allocation=allocation), len(bandit.intents)

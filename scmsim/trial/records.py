@@ -19,6 +19,11 @@ class Records(Source):
 
     In the `observational` records `actor` chose the arm, so it is also that actor's intent. In the
     `experimental` ones the arms take turns, and nobody's intent is known.
+
+    >>> from scmsim.scenarios import greedy_casino
+    >>> bandit = greedy_casino.study().bandit
+    >>> Records(bandit, observational=200, experimental=100).actor
+    'intent'
     """
 
     def __init__(

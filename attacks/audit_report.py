@@ -173,7 +173,7 @@ def _flags(audit: Audit, scale: Scale, most_rows: int) -> Section:
         f"The {len(rows):,} of {len(flagged):,} who need the smallest change. A smaller may exist."
     ]
     columns = {"row": rows.index} | {
-        name: rows[name].array for name in rows.columns[:-1] if name in audit._table.identifiers
+        name: rows[name].array for name in rows if name in audit._table.identifiers
     }
     for heading, suffix in (("before", ""), ("after", "_after")):
         columns[heading] = [

@@ -50,6 +50,7 @@ def audit_table(
     refuse_leaks(sheet, table.treatment, table.outcome, named or (), "features")
     roles = set(map(sheet.position, (table.treatment, table.outcome)))
     excluded, wanted = (set(map(sheet.position, names)) for names in (exclude, named or ()))
+    assigned, observed = sheet.column(table.treatment), sheet.column(table.outcome)
     features, identifiers, left_out, uneven = {}, {}, {}, []
     for place, name in enumerate(sheet.names):
         if place in roles:
@@ -62,9 +63,7 @@ def audit_table(
         elif place in excluded or (named is not None and place not in wanted):
             reason = "as asked"
         elif place not in wanted:
-            reason = _unfit(column) or leak(
-                whole, *map(sheet.column, (table.treatment, table.outcome))
-            )
+            reason = _unfit(column) or leak(whole, assigned, observed)
         if reason:
             left_out[whole.name] = reason
             continue

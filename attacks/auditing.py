@@ -20,12 +20,13 @@ from scmsim.io.trial_table import TrialTable
 from scmsim.nets.encoding import encoded, features_of, spans
 from scmsim.nets.estimator import MODELS, fit_network
 from scmsim.nets.network import Network, outputs
+from scmsim.trial.folds import dealt
 from scmsim.trial.intervals import Interval
 
 from . import audit_report
 from .audit_table import AuditTable, audit_table
 from .certificates import checked_threshold, verdicts
-from .cross_fitting import average_effect, dealt, importances
+from .cross_fitting import average_effect, importances
 from .measurement import Errors, error_table, limits_of, starting_errors
 from .subgroup import Subgroup, find_rule, on_held_out
 from .variation import variation_test

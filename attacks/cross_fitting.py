@@ -15,12 +15,6 @@ Array = NDArray[Any]
 _ROWS_SHUFFLED = 1000
 
 
-def dealt(treated: Array, hands: int, generator: np.random.Generator) -> Array:
-    """Each patient's hand, at random, with the arms in proportion."""
-    order = generator.permutation(len(treated))
-    return np.argsort(order[np.argsort(treated[order], kind="stable")]) % hands
-
-
 def average_effect(means: Array, treated: Array, outcome: Array) -> Interval:
     """Doubly robust: the model narrows the interval, and randomisation alone makes it right."""
     residual = outcome - means @ [treated.mean(), 1 - treated.mean()]

@@ -23,8 +23,9 @@ def variation_test(x: Array, treated: Array, outcome: Array) -> tuple[float, Arr
     level = outcome - arm * (arm @ outcome) / (arm @ arm)
     if not len(atoms.feature) or level.std() <= 1e-9 * outcome.std():
         return 1.0, np.ones(x.shape[1])
-    baseline = regress(atoms, (level - level.mean()) / level.std(), even, Fit(even), False).fitted
-    residual = (level - level.mean()) / level.std() - baseline
+    level = (level - level.mean()) / level.std()
+    baseline = regress(atoms, level, even, Fit(even), False).fitted
+    residual = level - baseline
     scores = arm * (residual - arm * (arm @ residual) / (arm @ arm))
     scores /= scores.std()
     # Swapping arms at random gives the scores this spread, even where one arm shows no event.

@@ -1,6 +1,7 @@
 """Number the combinations of some variables, binning those that are not finite."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,11 @@ def context_table(nodes: Sequence[Node], bins: int) -> pd.DataFrame:
         or pd.IntervalIndex.from_breaks([-np.inf, *_ends(node, bins)[:-1], np.inf])
         for node in nodes
     }
+    return combinations_table(axes)
+
+
+def combinations_table(axes: Mapping[str, Any]) -> pd.DataFrame:
+    """In row-major order, as contexts are numbered."""
     if not axes:
         return pd.DataFrame(index=range(1))
     return pd.MultiIndex.from_product(axes.values(), names=axes.keys()).to_frame(index=False)

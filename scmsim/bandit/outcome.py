@@ -36,9 +36,11 @@ class Outcome:
     declared: tuple[float, float] | None = None
 
     def check_declared_bounds(self, block: Block) -> None:
-        for node in self.rewards if self.declared else ():
+        if self.declared is None:
+            return
+        for node in self.rewards:
             for end in (self.sign * block[node].min(), self.sign * block[node].max()):
-                if self.declared and not self.declared[0] <= end <= self.declared[1]:
+                if not self.declared[0] <= end <= self.declared[1]:
                     raise ScmsimError(
                         f"The outcome {node.name!r} reached {end:g}, outside "
                         f"bounds={self.declared}. Widen them, or leave them out."

@@ -14,6 +14,7 @@ from scmsim.live import rejection
 from scmsim.live.evidence import Evidence
 from scmsim.live.setting import Setting, View
 from scmsim.model.domain import Array
+from scmsim.trial.folds import dealt
 
 GROUPS = 20
 
@@ -25,9 +26,7 @@ class Log:
         self._setting, self._numbers, self._seed = setting, numbers, seed
         counts = np.bincount(arm)
         self._columns = said, arm.astype(np.int64), rewards, counts.min() / counts
-        # Dealing each arm out in turn keeps the allocation the same without any one group.
-        shuffled = np.random.default_rng(seed).permutation(len(arm))
-        self._group = np.argsort(shuffled[np.argsort(arm[shuffled], kind="stable")]) % GROUPS
+        self._group = dealt(arm, GROUPS, np.random.default_rng(seed))
         self.trial_means = np.array([rewards[self._group != g].mean() for g in range(GROUPS)])
 
     def player(self, name: str, agent: Agent, horizon: int) -> tuple[Prepared, View, int]:

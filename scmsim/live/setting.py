@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Agent, Problem
-from scmsim.bandit.cells import bin_ends, require_few_contexts
+from scmsim.bandit.cells import bin_ends, combinations_table, require_few_contexts
 from scmsim.bandit.outcome import signed
 from scmsim.bandit.prepared import own_context
 from scmsim.errors import ScmsimError, listing, require_known
@@ -195,9 +195,7 @@ class View:
     def contexts(self) -> pd.DataFrame:
         """A row for each context, with the variables' values or bins."""
         axes = {self._setting.context[p].name: [*self._values(p), None] for p in self._places}
-        if not axes:
-            return pd.DataFrame(index=range(1))
-        return pd.MultiIndex.from_product(axes.values(), names=axes.keys()).to_frame(index=False)
+        return combinations_table(axes)
 
     def _values(self, place: int) -> list[Any]:
         if place in self._cuts:

@@ -79,10 +79,10 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, treatment: Any = None) -> float:
         """How much its effects lower the squared error, against one effect for all the rows."""
-        (treated, outcome), effect = self._roles(X, y, treatment), self.effect(X)
-        share = treated.mean()
+        (treated, outcome), means = self._roles(X, y, treatment), self.predict_outcomes(X)
+        effect, share = np.diff(means)[:, 0], treated.mean()
         signal = (treated - share) / (share * (1 - share))
-        signal *= outcome - self.predict_outcomes(X) @ [1 - share, share]
+        signal *= outcome - means @ [1 - share, share]
         return float(signal.var() - np.mean((signal - effect) ** 2))
 
     def encode(self, X: Any) -> Array:

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from scmsim.engine import interpreter as vm
+from scmsim.engine.draws import MOST_CUTS, coarse_thresholds
 from scmsim.engine.kernel import compiled
 from scmsim.engine.nodes import (
+    Apply,
     Draw,
+    Export,
     Gaussian,
     Lookup,
     Node,
@@ -31,11 +34,25 @@ def is_generic(node: Node) -> bool:
             return False
         sd = node.parents[2].operation
         return isinstance(sd, Lookup) and bool((sd.table >= 0).all())
-    return isinstance(operation, Noise | Gaussian | WeightedSum | Lookup | Draw) and not node.width
+    return not isinstance(operation, Apply) and not node.width
 
 
 def _counts_up(table: Array) -> bool:
     return bool(np.array_equal(table.ravel(), np.arange(table.size)))
+
+
+def _coarse_noises(nodes: Sequence[Node], slots: Mapping[Node, Slot]) -> set[Node]:
+    """The noise that nothing reads but this run's draws among a few states."""
+    passing = {node for node in nodes if isinstance(node.operation, Noise) and not slots[node][1]}
+    for node in nodes:
+        if not isinstance(node.operation, Draw) or not 0 < node.domain.size - 1 <= MOST_CUTS:
+            passing.difference_update(node.parents)
+    return passing
+
+
+def _signed_address(noise: Node) -> int:
+    assert isinstance(noise.operation, Noise)
+    return noise.operation.address - (noise.operation.address >> 63 << 64)
 
 
 class GenericRun:
@@ -49,6 +66,7 @@ class GenericRun:
         self._parts: list[Array] = [np.zeros(1)]
         self._places: dict[Any, int] = {}
         self._length = 1
+        self._coarse = _coarse_noises(nodes, slots)
         for node in nodes:
             self._add(node)
         self._arrays = (
@@ -58,9 +76,9 @@ class GenericRun:
         )
         self._kernel: Any = None
 
-    def __call__(self, keys: Array, first: int, count: int, codes: Array, numbers: Array) -> None:
+    def __call__(self, keys: Array, first: int, count: int, *buffers: Any) -> None:
         tiles = np.empty(vm.TILE, np.uint32), np.empty(vm.TILE)
-        arguments = (*self._arrays, keys, first, count, codes, numbers, *tiles)
+        arguments = (*self._arrays, keys, first, count, *buffers, *tiles)
         self._kernel = self._kernel or compiled(vm.run_steps).specialised(*arguments)
         step, cell = self._kernel(*arguments)
         if step >= 0:
@@ -76,8 +94,10 @@ class GenericRun:
             faulty[list(operation.faults)] = 1
             self._step(vm.CHECK, node, node.axes, faulty)
         if isinstance(operation, Noise):
-            signed = operation.address - (operation.address >> 63 << 64)
-            self._step(vm.NOISE, node, (), address=signed)
+            kind = vm.COARSE_NOISE if node in self._coarse else vm.NOISE
+            self._step(kind, node, (), rest=(_signed_address(node), 0, 0))
+        elif isinstance(operation, Export):
+            self._step(vm.EXPORT, node, node.parents, rest=(operation.offset, 0, 0))
         elif isinstance(operation, Gaussian):
             self._step(vm.GAUSSIAN, node, node.parents)
         elif isinstance(operation, WeightedSum):
@@ -90,8 +110,14 @@ class GenericRun:
             dtype = np.float64 if node.dtype == np.float64 else np.int64
             self._step(kind, node, node.parents, operation.table.astype(dtype, copy=False))
         elif isinstance(operation, Draw):
-            kind = vm.DRAW_FLIPPED if operation.flipped else vm.DRAW
-            self._step(kind, node, node.parents, operation.thresholds[:, :-1])
+            noise, thresholds = node.parents[0], operation.thresholds[:, :-1]
+            address = coarse = 0
+            if noise in self._coarse:
+                address = _signed_address(noise)
+                coarse = self._place(operation, vm.COARSE_NOISE, coarse_thresholds(thresholds))
+            self._step(
+                vm.DRAW, node, node.parents, thresholds, (address, coarse, operation.flipped)
+            )
         else:
             self._step(vm.SHIFT_AND_SCALE, node, node.parents)
 
@@ -101,19 +127,19 @@ class GenericRun:
         node: Node,
         inputs: Sequence[Node],
         table: Array | None = None,
-        address: int = 0,
+        rest: tuple[int, int, int] = (0, 0, 0),
     ) -> None:
         first = len(self._reads)
         self._reads += [(*self._slots[parent], parent.domain.size) for parent in inputs]
-        # The copies of a variable in many worlds share one table.
-        key = (node.operation, kind)
-        if table is not None and key not in self._places:
-            self._places[key] = self._length
-            self._parts.append(table.ravel().view(np.float64))
-            self._length += table.size
-        place = self._places.get(key, 0)
+        place = 0 if table is None else self._place(node.operation, kind, table)
         shape = (cell_count(node.axes) if node.tabulated else 0, node.domain.size)
-        self._rows.append(
-            (kind, *self._slots[node], first, len(self._reads), place, *shape, address)
-        )
+        self._rows.append((kind, *self._slots[node], first, len(self._reads), place, *shape, *rest))
         self._blamed.append(node)
+
+    def _place(self, operation: Any, kind: int, table: Array) -> int:
+        """The copies of a variable in many worlds share one table."""
+        if (operation, kind) not in self._places:
+            self._places[operation, kind] = self._length
+            self._parts.append(table.ravel().view(np.float64))
+            self._length += len(self._parts[-1])
+        return self._places[operation, kind]

@@ -3,8 +3,9 @@
 import hashlib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
+from functools import lru_cache
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -36,10 +37,26 @@ def content_digest(value: Any) -> str:
 
 def _digest(value: Any, of_anything: bool) -> str:
     digest = hashlib.blake2b(digest_size=16)
+    _spell_out(value, of_anything, digest.update)
+    return digest.hexdigest()
+
+
+@lru_cache(4096)
+def _spelled_out(code: CodeType) -> bytes:
+    """A helper is part of the digest of every function above it."""
+    pieces: list[bytes] = []
+    names = code.co_names, code.co_varnames, code.co_freevars
+    counts = code.co_argcount, code.co_kwonlyargcount, code.co_flags
+    for part in (code.co_code, code.co_consts, *names, *counts, code.co_exceptiontable):
+        _spell_out(part, False, pieces.append)
+    return b"".join(pieces)
+
+
+def _spell_out(value: Any, of_anything: bool, emit: Callable[[bytes], None]) -> None:
     visited: dict[int, tuple[int, Any]] = {}  # An item is kept, so that its id is not used again.
 
     def write(data: bytes) -> None:
-        digest.update(len(data).to_bytes(8, "little") + data)
+        emit(len(data).to_bytes(8, "little") + data)
 
     def add(*items: Any) -> None:
         for item in items:
@@ -61,8 +78,7 @@ def _digest(value: Any, of_anything: bool) -> str:
         elif isinstance(item, dict):
             add(list(item.items()))
         elif isinstance(item, CodeType):
-            add(item.co_code, item.co_consts, item.co_names, item.co_varnames, item.co_freevars)
-            add(item.co_argcount, item.co_kwonlyargcount, item.co_flags, item.co_exceptiontable)
+            emit(_spelled_out(item))
         elif isinstance(item, Typed):
             add(item.function, repr(item.signatures))
         elif isinstance(item, type) and issubclass(item, tuple) and hasattr(item, "_fields"):
@@ -78,7 +94,6 @@ def _digest(value: Any, of_anything: bool) -> str:
             add(_parts_of_anything(item) if of_anything else _parts(item))
 
     add(value)
-    return digest.hexdigest()
 
 
 _MACHINERY = re.compile(r"scmsim\.(?!scenarios)")

@@ -27,6 +27,14 @@ class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
         self._ensure_finalized()
         return 0
 
+    def add_ir_module(self, module: Any) -> None:
+        """LLVM would inline a `seldom` helper after all, and run short of registers around it."""
+        for function in module.functions:
+            if self.name in function.name and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+                function.attributes.add("cold")
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 

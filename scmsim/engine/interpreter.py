@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from scmsim.engine.draws import coarse_noise, draw_coarsely, draw_exactly
 from scmsim.engine.intrinsics import borrowed
+from scmsim.engine.jit import seldom
 from scmsim.engine.noise import STEP, mix, uniform_at
 from scmsim.engine.normal import normal_quantiles
 from scmsim.model.domain import Array
 
-TILE = 512
+TILE = 1024
 
-NOISE, GAUSSIAN, SUM, SHIFT_AND_SCALE, CHECK, CELL, CODE, NUMBER, DRAW, DRAW_FLIPPED = range(10)
+NOISE, COARSE_NOISE, EXPORT, GAUSSIAN, SUM, SHIFT_AND_SCALE = range(6)
+CHECK, CELL, CODE, NUMBER, DRAW = range(6, 11)
 # The columns of a step. Its inputs are rows FIRST_INPUT to LAST_INPUT of (offset, moves, size).
 KIND, OUT, MOVES, FIRST_INPUT, LAST_INPUT, TABLE, CELLS, STATES, ADDRESS = range(9)
-
-_LONGEST_SCAN = 8
+# A draw has two more: where its coarse thresholds are, if its noise is coarse, and their order.
+COARSE_TABLE, FLIPPED = 9, 10
 
 
 def run_steps(
@@ -32,28 +35,41 @@ def run_steps(
     count: int,
     codes: Array,
     numbers: Array,
+    sinks: tuple[Array, Array],
     cell_tile: Array,
     scratch: Array,
 ) -> tuple[int, int]:
     """Evaluate `count` units under each key. Returns the failing (step, cell), or (-1, 0)."""
+    byte_sink, real_sink = borrowed(sinks[0]), borrowed(sinks[1])
     cell_tile, scratch = borrowed(cell_tile), borrowed(scratch)
     steps, inputs, tables = borrowed(steps), borrowed(inputs), borrowed(tables)
     codes, numbers, entries = borrowed(codes), borrowed(numbers), tables.view(np.int64)
+    short_tables, short_numbers = tables.view(np.int32), numbers.view(np.int32)
+    unsigned = codes.view(np.uint32)
     for lane in range(len(keys)):
         for start in range(0, count, TILE):
             n, at = min(TILE, count - start), lane * count + start
-            cells = cell_tile[:n]
+            tile = cell_tile[:n]
             for index in range(len(steps)):
                 step = steps[index]
                 kind, table = step[KIND], step[TABLE]
                 reads = inputs[step[FIRST_INPUT] : step[LAST_INPUT]]
                 to = step[OUT] + at * step[MOVES]
+                key = mix(keys[lane] ^ np.uint64(step[ADDRESS]))
+                counter = key + np.uint64(first_unit + start) * STEP
                 if kind == NOISE:
-                    key = mix(keys[lane] ^ np.uint64(step[ADDRESS]))
-                    _noise(key + np.uint64(first_unit + start) * STEP, numbers[to : to + n])
+                    _noise(counter, numbers[to : to + n])
+                elif kind == COARSE_NOISE:
+                    coarse_noise(counter, short_numbers[2 * to : 2 * to + n])
+                elif kind == EXPORT:
+                    to = step[ADDRESS] + first_unit + start
+                    if step[STATES]:
+                        _copy(_column(codes, reads[0], at, n), byte_sink[to : to + n])
+                    else:
+                        _copy(_column(numbers, reads[0], at, n), real_sink[to : to + n])
                 elif kind == GAUSSIAN:
                     noise = _column(numbers, reads[0], at, n)
-                    normal_quantiles(noise, numbers[to : to + n], cells, scratch)
+                    normal_quantiles(noise, numbers[to : to + n], tile, scratch)
                 elif kind <= SHIFT_AND_SCALE:
                     out = numbers[to : to + n]
                     if kind == SUM:
@@ -63,7 +79,7 @@ def run_steps(
                     if _overflowed(out):
                         return index, -1
                 elif kind <= NUMBER:
-                    _find_cells(reads, codes, at, cells)
+                    cells = _cells(reads, unsigned, at, tile)
                     if kind == CELL:
                         _copy(cells, codes[to : to + n])
                     elif kind == CODE:
@@ -75,14 +91,23 @@ def run_steps(
                             if entries[table + cell]:
                                 return index, np.int64(cell)  # type: ignore[return-value]
                 else:
-                    _find_cells(reads[1:], codes, at, cells)
+                    cells = _cells(reads[1:], unsigned, at, tile)
                     noise, drawn = _column(numbers, reads[0], at, n), codes[to : to + n]
-                    if step[STATES] == 2:
-                        _toss(
-                            tables[table:], step[CELLS], cells, noise, kind == DRAW_FLIPPED, drawn
-                        )
-                    else:
-                        _draw(tables[table:], step[STATES] - 1, cells, noise, drawn)
+                    cuts, coarse = step[STATES] - 1, step[COARSE_TABLE]
+                    if not coarse or not draw_coarsely(
+                        short_tables[2 * coarse :],
+                        step[CELLS],
+                        cuts,
+                        cells,
+                        short_numbers[2 * reads[0, 0] :],
+                        drawn,
+                    ):
+                        if coarse:
+                            noise = scratch[:n]
+                            _noise(counter, noise)
+                        draw_exactly(tables[table:], cuts, cells, noise, drawn)
+                    for i in range(n * step[FLIPPED]):
+                        drawn[i] = cuts - drawn[i]
     return -1, 0
 
 
@@ -91,6 +116,7 @@ def _column(buffer: Array, slot: Array, at: int, n: int) -> Array:
     return buffer[start : start + n]
 
 
+@seldom
 def _noise(counter: Any, out: Array) -> None:
     for i in range(len(out)):
         out[i] = uniform_at(counter)
@@ -120,15 +146,21 @@ def _overflowed(column: Array) -> bool:
     return found > 0
 
 
-def _find_cells(reads: Array, codes: Array, at: int, cells: Array) -> None:
+def _cells(reads: Array, codes: Array, at: int, tile: Array) -> Array:
+    """The cell of each unit's parents. That of one parent is its own column."""
     if not len(reads):
-        cells[:] = 0
-        return
-    _copy(_column(codes, reads[0], at, len(cells)), cells)
+        tile[:] = 0
+        return tile
+    cells = _column(codes, reads[0], at, len(tile))
     for axis in range(1, len(reads)):
-        size, column = np.uint32(reads[axis, 2]), _column(codes, reads[axis], at, len(cells))
-        for i in range(len(cells)):
-            cells[i] = cells[i] * size + np.uint32(column[i])
+        size, column = np.uint32(reads[axis, 2]), _column(codes, reads[axis], at, len(tile))
+        if axis == 1:
+            for i in range(len(tile)):
+                tile[i] = cells[i] * size + column[i]
+        else:
+            for i in range(len(tile)):
+                tile[i] = tile[i] * size + column[i]
+    return tile if len(reads) > 1 else cells
 
 
 def _copy(column: Array, out: Array) -> None:
@@ -145,49 +177,3 @@ def _gather(table: Array, size: int, cells: Array, out: Array) -> None:
     a, b = table[0], table[size - 1]
     for i in range(len(out)):
         out[i] = b if cells[i] else a
-
-
-def _toss(table: Array, size: int, cells: Array, noise: Array, flipped: bool, out: Array) -> None:
-    """Draw one of two states."""
-    a, b, c, d = table[0], table[min(1, size - 1)], table[min(2, size - 1)], table[size - 1]
-    if size == 1:
-        for i in range(len(out)):
-            out[i] = (noise[i] >= a) != flipped
-    elif size <= 4:
-        for i in range(len(out)):
-            odd = cells[i] & 1
-            cut = (d if odd else c) if cells[i] & 2 else (b if odd else a)
-            out[i] = (noise[i] >= cut) != flipped
-    else:
-        for i in range(len(out)):
-            out[i] = (noise[i] >= table[cells[i]]) != flipped
-
-
-def _draw(table: Array, cuts: int, cells: Array, noise: Array, out: Array) -> None:
-    """Count the thresholds that the noise has reached. The table is [cell, cut]."""
-    one, two = np.uint64(1), np.uint64(2)
-    if cuts == 2:  # Three and four states are common enough to deserve a single pass.
-        for i in range(len(out)):
-            at, v = cells[i] * two, noise[i]
-            out[i] = np.int32(v >= table[at]) + np.int32(v >= table[at + one])
-        return
-    if cuts == 3:
-        for i in range(len(out)):
-            at, v = cells[i] * (one + two), noise[i]
-            out[i] = np.int32(v >= table[at]) + (v >= table[at + one]) + (v >= table[at + two])
-        return
-    out[:] = 0
-    if cuts > _LONGEST_SCAN:
-        for i in range(len(out)):
-            row = table[cells[i] * cuts :]
-            low, span = 0, cuts
-            while span > 1:
-                half = span >> 1
-                low += half * (noise[i] >= row[np.uint64(low + half - 1)])
-                span -= half
-            out[i] = low + (noise[i] >= row[np.uint64(low)])
-        return
-    for cut in range(cuts):
-        column = table[cut:]
-        for i in range(len(out)):
-            out[i] += noise[i] >= column[cells[i] * np.uint64(cuts)]

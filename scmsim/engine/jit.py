@@ -20,7 +20,7 @@ _shared: dict[str | None, Any] = {}
 
 
 def seldom(function: F) -> F:
-    """Mark a helper that compiled code rarely calls. All others are inlined into their callers."""
+    """Keep a helper out of line, as suits one that is rarely called. All others are inlined."""
     function._seldom = True  # type: ignore[attr-defined]
     return function
 

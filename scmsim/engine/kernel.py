@@ -30,7 +30,7 @@ from scmsim.engine.snapshot import Snapshot
 
 COMPILE_ERRORS = (NumbaError, UnsupportedBytecodeError, TypeError, NotImplementedError)
 
-_COMPILING_FILES = ("helpers.py", "jit.py", "kernel.py", "uncounted.py")
+_COMPILING_FILES = ("helpers.py", "jit.py", "kernel.py", "permute.py", "uncounted.py")
 
 _lock = threading.RLock()
 _loaded: dict[str, Any] = {}

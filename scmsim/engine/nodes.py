@@ -80,7 +80,14 @@ class Apply:
     function: Callable[..., object]
 
 
-Operation: TypeAlias = Noise | Gaussian | Lookup | Draw | WeightedSum | Quantile | Apply
+@dataclass(frozen=True, eq=False)
+class Export:
+    """Writes its parent straight to `offset + unit` in the caller's array, and has no column."""
+
+    offset: int
+
+
+Operation: TypeAlias = Noise | Gaussian | Lookup | Draw | WeightedSum | Quantile | Apply | Export
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from scmsim.engine.jit import seldom
 from scmsim.model.domain import Array
 
 CENTRE = 0.425
@@ -76,6 +77,7 @@ def _depth(v: float) -> float:
     return math.sqrt(-_log(min(v, 1.0 - v)))
 
 
+@seldom
 def normal_quantiles(noise: Array, out: Array, places: Array, tails: Array) -> None:
     """A whole column. The tails are gathered first, because a branch on each would mispredict."""
     for i in range(len(out)):

@@ -8,12 +8,13 @@ import numpy as np
 
 from scmsim.engine.assembly import GenericRun, Slot, is_generic
 from scmsim.engine.interpreter import TILE
-from scmsim.engine.nodes import Apply, Lookup, Node, Quantile, ancestors
+from scmsim.engine.nodes import Apply, Export, Lookup, Node, Quantile, ancestors
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 
 BLOCK_BYTES = 4 * 2**20
 LARGEST_BLOCK = 2**17
+_NO_SINKS = np.empty(0, np.int8), np.empty(0)
 
 
 class Program:
@@ -34,9 +35,10 @@ class Program:
         self.supplied = frozenset(supplied)
         order = ancestors(outputs, stop=self.supplied)
         stages = _stages(order, self.supplied)
-        kept = dict.fromkeys(outputs) | dict.fromkeys(_read_later(order, stages, self.supplied))
+        kept = dict.fromkeys(node for node in outputs if not isinstance(node.operation, Export))
+        kept |= dict.fromkeys(_read_later(order, stages, self.supplied))
         unit_bytes = sum(np.dtype(node.dtype).itemsize * (node.width or 1) for node in kept)
-        fitting = max(4 * TILE, BLOCK_BYTES // max(unit_bytes, 1))
+        fitting = max(2 * TILE, BLOCK_BYTES // max(unit_bytes, 1))
         self.capacity = capacity or max(1, min(most, LARGEST_BLOCK, fitting))
         # Rows a multiple of 4 KB apart would evict one another from the cache.
         self.stride = (self.capacity + 15) // 16 * 16 | 16
@@ -57,8 +59,9 @@ class Program:
 class Block:
     """One thread's buffers for a program."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, program: Program, sinks: tuple[Array, Array] = _NO_SINKS) -> None:
+        """`sinks` take the exports: an array of bytes for codes, and one of reals."""
+        self._program, self._sinks = program, sinks
         self._codes = np.empty(program.sizes[True], np.int32)
         self._numbers = np.empty(program.sizes[False])
         self._units = 0
@@ -75,7 +78,7 @@ class Block:
                 self[node][...] = (supplied or {})[node]
         for step in self._program.steps:
             if isinstance(step, GenericRun):
-                step(keys, first, count, self._codes, self._numbers)
+                step(keys, first, count, self._codes, self._numbers, self._sinks)
             else:
                 _function_of(step)(self[step], *(self[parent] for parent in step.parents))
         return self

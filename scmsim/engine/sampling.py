@@ -1,13 +1,15 @@
 """Columns of nodes as a DataFrame with compact types."""
 
+import itertools
 import threading
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scmsim.engine.nodes import Node
+from scmsim.engine.nodes import Export, Node
 from scmsim.engine.program import Block, Program
 from scmsim.engine.threads import in_order
 from scmsim.errors import ScmsimError
@@ -15,6 +17,7 @@ from scmsim.model.domain import Array, Domain
 
 MOST_BYTES = 8 * 2**30
 _BLOCKS_A_TASK = 8
+_EXPORTED = np.dtype(np.int8), np.dtype(np.float64)
 
 
 def sample_frame(
@@ -27,21 +30,31 @@ def sample_frame(
             f"{count:,} rows would take {size / 2**30:,.0f} GB, and one sample may take "
             f"{MOST_BYTES // 2**30}. Draw them in parts with start=, or with `scmsim sample`."
         )
-    columns = _columns(dtypes, count)
-    decoders = [_decoder(node.domain) for node in nodes.values()]
-    program = Program(list(nodes.values()), most=count)
+    # Columns of one type share one allocation, which is large enough to get huge pages.
+    slabs = {kind: np.empty((dtypes.count(kind), count), kind) for kind in {*dtypes, *_EXPORTED}}
+    sinks = slabs[_EXPORTED[0]].ravel(), slabs[_EXPORTED[1]].ravel()
+    rows = {kind: itertools.count() for kind in slabs}
+    columns, exports, copies = [], [], []
+    for node, kind in zip(nodes.values(), dtypes, strict=True):
+        row, decoder = next(rows[kind]), _decoder(node.domain)
+        columns.append(slabs[kind][row])
+        if kind in _EXPORTED and decoder is None:
+            exports.append(Node(node.name, node.domain, Export(row * count - first), (node,)))
+        else:
+            copies.append((node, columns[-1], decoder))
+    program = Program([*exports, *(node for node, _, _ in copies)], most=count)
     span = program.capacity * _BLOCKS_A_TASK
     local = threading.local()
 
     def fill(begin: int, stop: threading.Event) -> None:
         if not hasattr(local, "block"):
-            local.block = Block(program)
+            local.block = Block(program, sinks)
         for start in range(begin, min(begin + span, count), program.capacity):
             if stop.is_set():
                 return
             end = min(start + program.capacity, count)
             local.block.run(keys, first + start, end - start)
-            for node, column, decoder in zip(nodes.values(), columns, decoders, strict=True):
+            for node, column, decoder in copies:
                 found = local.block[node]
                 column[start:end] = found if decoder is None else decoder.take(found)
 
@@ -52,12 +65,6 @@ def sample_frame(
         for (name, node), column in zip(nodes.items(), columns, strict=True)
     }
     return pd.DataFrame(data, index=pd.RangeIndex(first, first + count), copy=False)
-
-
-def _columns(dtypes: list[np.dtype[Any]], count: int) -> list[Array]:
-    """Those of one type share one allocation, which is large enough to get huge pages."""
-    slabs = {kind: iter(np.empty((dtypes.count(kind), count), kind)) for kind in set(dtypes)}
-    return [next(slabs[kind]) for kind in dtypes]
 
 
 def as_series_values(domain: Domain, column: Array) -> Any:
@@ -86,4 +93,9 @@ def _decoder(domain: Domain) -> Array | None:
 def _labelled(domain: Domain, column: Array) -> Any:
     if domain.kind != "label":
         return column
-    return pd.Categorical.from_codes(column, list(domain.values), validate=False)
+    return pd.Categorical.from_codes(column, dtype=_categories(domain.values), validate=False)
+
+
+@lru_cache(1024)
+def _categories(labels: tuple[Any, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(list(labels))

@@ -1,0 +1,59 @@
+"""Draw states from a table: each is the number of its cell's thresholds that the noise has reached.
+
+The noise's first 31 bits settle all but one comparison in 2^31, and eight of them fit a vector.
+A tile with such a tie is drawn again from the whole noise, so the two ways give the same states.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from scmsim.engine.jit import seldom
+from scmsim.engine.noise import STEP, mix
+from scmsim.engine.permute import LANES, MOST_CELLS, count_if_above
+from scmsim.model.domain import Array
+
+#: Past so many thresholds, bisection on the whole noise is faster.
+MOST_CUTS = 12
+
+
+def coarse_thresholds(thresholds: Array) -> Array:
+    """From [cell, cut] to the first 31 bits of each, as [cut, cell] with whole vectors of cells."""
+    cells, cuts = thresholds.shape
+    coarse = np.zeros((cuts, cells + -cells % LANES), np.int32)
+    coarse[:, :cells] = np.fmin(thresholds.T * 2.0**31, 2**31 - 1)
+    return coarse
+
+
+@seldom
+def coarse_noise(counter: Any, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = mix(counter) >> np.uint64(33)
+        counter += STEP
+
+
+def draw_coarsely(
+    table: Array, size: int, cuts: int, cells: Array, noise: Array, out: Array
+) -> bool:
+    """Returns whether every unit is settled. The table has `size` cells."""
+    width, tied = size + -size % LANES, False
+    whole = len(out) - len(out) % LANES if size <= MOST_CELLS else 0
+    out[whole:] = 0
+    for cut in range(cuts):
+        row = table[cut * width : (cut + 1) * width]
+        tied |= count_if_above(row, cells, noise, out[:whole], cut > 0)
+        for i in range(np.uint64(whole), np.uint64(len(out))):
+            out[i] += noise[i] > row[cells[i]]
+            tied |= noise[i] == row[cells[i]]
+    return not tied
+
+
+def draw_exactly(table: Array, cuts: int, cells: Array, noise: Array, out: Array) -> None:
+    """By bisection. The table is [cell, cut]."""
+    for i in range(len(out)):
+        row, low, span = table[cells[i] * cuts :], 0, cuts
+        while span > 1:
+            half = span >> 1
+            low += half * (noise[i] >= row[np.uint64(low + half - 1)])
+            span -= half
+        out[i] = low + (span > 0 and noise[i] >= row[np.uint64(low)])

@@ -34,7 +34,7 @@ def new_beliefs(problem: Problem, cells: int) -> dict[str, Any]:
 def pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
     row = state.beliefs[np.uint64(cell)]
     if state.kind == DUEL:
-        return int(draw.uniform(rng) >= row[_duel.G]), None
+        return int(draw.uniform(rng) >= _duel.first_wins(row)), None
     if state.kind == BETA:
         return draw.largest_beta(rng, row), None
     return _pick_by_student(row, state.overall, state.scores, rng), None
@@ -55,12 +55,11 @@ def absorb(state: Any, cell: int, arm: int, sums: Any) -> None:
     row = state.beliefs[cell]
     if state.kind == GAUSSIAN:
         _sums.merge(state, row[WIDTH * arm :], sums)
-    elif state.kind == BETA:
-        row[2 * arm] += sums[SUM]
-        row[2 * arm + 1] += sums[COUNT] - sums[SUM]
-    else:
-        _duel.count_many(row, arm, 0, sums[SUM])
-        _duel.count_many(row, arm, 1, sums[COUNT] - sums[SUM])
+        return
+    row[2 * arm] += sums[SUM]
+    row[2 * arm + 1] += sums[COUNT] - sums[SUM]
+    if state.kind == DUEL:
+        _duel.forget(row)
 
 
 def reset(state: Any, cell: int, context: int, intents: Any) -> None:

@@ -6,9 +6,12 @@ A row holds the counts a, b, c, d of Beta(a, b) and Beta(c, d), then g, h and h'
 h = B(a + c, b + d) / (B(a, b) B(c, d)).
 """
 
+import math
 from typing import Any
 
 import numpy as np
+
+from scmsim.bandit import seldom
 
 G, H, SCALE = 4, 5, 6
 BLANK = (1.0, 1.0, 1.0, 1.0, 0.5, 1 / 6, 0.0)
@@ -17,6 +20,16 @@ BLANK = (1.0, 1.0, 1.0, 1.0, 0.5, 1 / 6, 0.0)
 _TINY = 2.0**-400
 # For each count: what its rise adds to the four, and which way it moves g.
 _STEPS = np.column_stack([np.eye(4), [1, -1, -1, 1]])
+
+
+def first_wins(row: Any) -> float:
+    """The chance g."""
+    return _from_counts(row) if math.isnan(row[G]) else row[G]
+
+
+def forget(row: Any) -> None:
+    """After counts have changed in bulk. Many cells are regrouped again before g is next needed."""
+    row[G] = math.nan
 
 
 def count_outcome(row: Any, arm: int, outcome: float) -> None:
@@ -31,14 +44,22 @@ def count_outcome(row: Any, arm: int, outcome: float) -> None:
     row[G], row[H], row[SCALE] = _raised(g, h, scale, sign, count, of_arm, of_outcome, total)
 
 
-def count_many(row: Any, arm: int, failure: int, times: float) -> None:
-    which = 2 * arm + failure
-    g, h, scale, count = row[G], row[H], row[SCALE], row[which]
-    sign, total = _STEPS[which, 4], row[0] + row[1] + row[2] + row[3]
-    of_arm, of_outcome = count + row[which ^ 1], count + row[which ^ 2]
-    for i in range(int(times)):
-        g, h, scale = _raised(g, h, scale, sign, count + i, of_arm + i, of_outcome + i, total + i)
-    row[G], row[H], row[SCALE], row[which] = g, h, scale, count + times
+@seldom
+def _from_counts(row: Any) -> float:
+    """Against a flat Beta, g and h have closed forms. So only the rarer arm's counts take steps."""
+    usual = 2 * (row[2] + row[3] > row[0] + row[1])
+    wins, losses = row[usual], row[usual + 1]
+    total = wins + losses
+    g, h, scale = (losses if usual else wins) / total, wins * losses / (total * (total + 1)), 0.0
+    partner = 1.0
+    for which in range(2 - usual, 4 - usual):
+        sign, rival = _STEPS[which, 4], row[which ^ 2]
+        for count in range(1, int(row[which])):
+            of_arm = count + partner
+            g, h, scale = _raised(g, h, scale, sign, count, of_arm, count + rival, total + of_arm)
+        partner = row[which]
+    row[G], row[H], row[SCALE] = g, h, scale
+    return float(g)
 
 
 def _raised(
@@ -51,11 +72,11 @@ def _raised(
     of_outcome: float,
     total: float,
 ) -> tuple[float, float, float]:
-    """One step of the recurrence. The division does not involve h, so it need not wait for it."""
-    share = 1 / (count * total)
-    step, h = h * sign * total * share, h * of_arm * of_outcome * share
+    """One step of the recurrence, arranged so that little of it waits for a division."""
+    share = 1 / count
+    step, raised = h * sign * share, h * (1 / total) * (of_arm * of_outcome) * share
     if scale == 0 and h > _TINY:
-        return g + step, h, scale
+        return g + step, raised, scale
     if h <= _TINY:
-        return g, h / _TINY, scale + 1
-    return (g, h * _TINY, scale - 1) if h > 1 else (g, h, scale)
+        return g, raised / _TINY, scale + 1
+    return (g, raised * _TINY, scale - 1) if h > 1 else (g, raised, scale)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Problem, seldom
+from scmsim.bandit import Problem, Seen, seldom
 from scmsim.trial import toolkit
 
 from ._actors import named_classes
@@ -66,13 +66,15 @@ def placer(open_cell: Callable[..., None], absorb: Callable[..., None]) -> tuple
     def place_rows(state: Any, first: Any) -> None:
         if first == 0:
             state.cell_index[:] = 0
-        intents = state.class_intents
+        intents, count = state.class_intents, 0
+        for label in state.classes:
+            count = max(count, label + 1)
+        intents[count:], votes = -1, intents[:count]
         for row in range(first, state.rows[0]):
             context = state.row_context[row]
-            toolkit.class_intents(
-                state.row_intents[row], state.classes, state.weights, state.tally, intents
-            )
-            cell, new = toolkit.find_row(state.cell_index, toolkit.row_key(context, intents))
+            said = state.row_intents[row]
+            toolkit.class_intents(said, state.classes, state.weights, state.tally, votes)
+            cell, new = toolkit.find_row(state.cell_index, toolkit.row_key(context, votes))
             state.row_cell[row] = cell
             if new:
                 open_cell(state, cell, context, intents)
@@ -80,8 +82,8 @@ def placer(open_cell: Callable[..., None], absorb: Callable[..., None]) -> tuple
                 if state.row_sums[row, arm, 0]:
                     absorb(state, cell, arm, state.row_sums[row, arm])
 
-    def placed_row(state: Any, context: int, intents: Any) -> int:
-        row, new = row_of(state, context, intents)
+    def placed_row(state: Any, seen: Seen) -> int:
+        row, new = row_of(state, seen)
         if new:
             place_rows(state, row)
         return row

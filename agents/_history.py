@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Problem
+from scmsim.bandit import Prior, Problem, Seen
 from scmsim.trial.toolkit import find_row, new_index, row_key
 
 
@@ -28,13 +28,18 @@ def new_history(problem: Problem, width: int) -> dict[str, Any]:
     }
 
 
-def row_of(state: Any, context: int, intents: Any) -> tuple[int, bool]:
-    row, new = find_row(state.row_index, row_key(context, intents))
+def prior_unit(prior: Prior, unit: int) -> Seen:
+    context, intents = prior.context[unit], prior.intents[unit]
+    return Seen(context, intents, prior.features[unit], row_key(context, intents))
+
+
+def row_of(state: Any, seen: Seen) -> tuple[int, bool]:
+    row, new = find_row(state.row_index, seen.key)
     if new:
         if row >= len(state.row_context):
             raise IndexError("more units than the problem's horizon allows")
         state.rows[0] = row + 1
-        state.row_context[row] = context
-        for actor in range(len(intents)):
-            state.row_intents[row, actor] = intents[actor]
+        state.row_context[row] = seen.context
+        for actor in range(len(seen.intents)):
+            state.row_intents[row, actor] = seen.intents[actor]
     return row, new

@@ -11,7 +11,7 @@ from scmsim.trial import toolkit
 from . import _sums
 from ._actors import named_classes
 from ._beliefs import absorb, new_beliefs, observe, pick, reset
-from ._history import new_history, row_of
+from ._history import new_history, prior_unit, row_of
 
 VOTING_TEAMS = 7
 MOST_CELLS = 2**16
@@ -67,8 +67,8 @@ class Committee(Agent):
     @staticmethod
     @seldom
     def start(state: Any, prior: Prior, rng: Any) -> None:
-        for unit, intents in enumerate(prior.intents):
-            _remember(state, prior.context[unit], intents, prior.arm[unit], prior.outcome[unit])
+        for unit in range(len(prior.arm)):
+            _remember(state, prior_unit(prior, unit), prior.arm[unit], prior.outcome[unit])
         _form_teams(state)
 
     @staticmethod
@@ -100,17 +100,17 @@ class Committee(Agent):
         for team in range(state.sizes[_TEAMS]):
             cell = _own_cell(state, team, seen.context, seen.intents)
             observe(state, cell, None, arm, outcome, None)
-        if _remember(state, seen.context, seen.intents, arm, outcome):
+        if _remember(state, seen, arm, outcome):
             _form_teams(state)
 
     def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
         return {"classes": list(named_classes(state.classes, problem).values())}
 
 
-def _remember(state: Any, context: int, intents: Any, arm: int, outcome: float) -> bool:
-    row = row_of(state, context, intents)[0]
+def _remember(state: Any, seen: Seen, arm: int, outcome: float) -> bool:
+    row = row_of(state, seen)[0]
     _sums.add(state, state.row_sums[row, arm], outcome)
-    return toolkit.classes_changed(state, intents)
+    return toolkit.classes_changed(state, seen.intents)
 
 
 def _own_cell(state: Any, team: int, context: int, intents: Any) -> int:

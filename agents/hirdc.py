@@ -12,6 +12,7 @@ from scmsim.trial import toolkit
 
 from . import _grouping
 from ._actors import position
+from ._history import prior_unit
 from ._rule import Rule, Steps, checked_rule, serving
 from .thompson import Thompson
 
@@ -91,14 +92,14 @@ def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[
     def start(state: Any, prior: Prior, rng: Any) -> None:
         changed = False
         for unit in range(len(prior.arm)):
-            row = placed_row(state, prior.context[unit], prior.intents[unit])
+            row = placed_row(state, prior_unit(prior, unit))
             update(state, row, prior.features[unit], prior.arm[unit], prior.outcome[unit], no_note)
             changed |= reclassify(state, prior.intents[unit])
         if changed:
             regroup(state)
 
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, Any]:
-        row = placed_row(state, seen.context, seen.intents)
+        row = placed_row(state, seen)
         arm, note = pick(state, state.row_cell[np.uint64(row)], seen.features, rng)
         return arm, (row, note)
 

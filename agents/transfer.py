@@ -13,7 +13,7 @@ from scmsim.trial import HIRCT
 from . import _grouping, _sums, _trial, _trust
 from ._actors import named_classes
 from ._grouping import placer
-from ._history import row_of
+from ._history import prior_unit, row_of
 from ._settings import number
 
 QUESTIONS = 20
@@ -99,13 +99,13 @@ class Transfer(Agent):
         """The questionnaire's outcomes are in the trial already, so only its intents count here."""
         _trial.take_in(state, prior)
         for unit in range(len(prior.arm)):
-            state.row_units[row_of(state, prior.context[unit], prior.intents[unit])[0]] += 1
+            state.row_units[row_of(state, prior_unit(prior, unit))[0]] += 1
         _grouping.refit(state, min(len(prior.arm), QUESTIONS))
         _weigh_anew(state)
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, int]:
-        row = _placed_row(state, seen.context, seen.intents)
+        row = _placed_row(state, seen)
         return _trust.pick(state, state.row_cell[row], rng), row
 
     @staticmethod

@@ -34,6 +34,7 @@ class Seen(NamedTuple):
     context: int  # From 0 to problem.contexts - 1.
     intents: Array  # The arm that each actor intends, or -1 if that is missing.
     features: Array  # The continuous context, not binned.
+    key: Any  # A 64-bit hash of the context and the intents.
 
 
 class Prior(NamedTuple):

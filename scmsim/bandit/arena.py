@@ -8,8 +8,10 @@ import numpy as np
 
 from scmsim.bandit.agent import Agent
 from scmsim.bandit.bandit import Bandit
+from scmsim.bandit.keys import fill_keys
 from scmsim.bandit.player import Player, continuous_context
 from scmsim.bandit.priors import Questionnaire, no_prior
+from scmsim.engine.kernel import compiled
 from scmsim.engine.nodes import Node, as_reals
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
@@ -137,6 +139,9 @@ class Arena:
                 count = min(span, horizon - first)
                 block.run(keys[lanes], first, count)
                 self._bandit._outcome.check_declared_bounds(block)
+                if self._bandit.intents:
+                    _, intents, *_, row_keys, _ = worlds[0]
+                    compiled(fill_keys)(intents, row_keys[: count * len(keys[lanes])])
                 for i, player in enumerate(self.players):
                     if stop.is_set():
                         return tally
@@ -171,9 +176,10 @@ class Arena:
             intents = block.matrix(bandit._intents, np.int32)
             features = block.matrix(self._features, np.float64)
             outcomes = block.matrix(bandit._outcome.rewards, np.float64)
+            keys = np.zeros(self._program.capacity, np.uint64)
             played = np.empty(self._program.capacity, np.int32)
             worlds = [
-                (block.whole(p.context), intents, features, outcomes, rows, table, played)
+                (block.whole(p.context), intents, features, outcomes, rows, table, keys, played)
                 for p in self.players
             ]
             local.workspace = _Workspace(

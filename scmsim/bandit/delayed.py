@@ -7,6 +7,7 @@ import numpy as np
 from numba.typed import List
 
 from scmsim.bandit.agent import Seen
+from scmsim.bandit.keys import in_context, row_key
 from scmsim.bandit.loop import OPTIMAL, REALIZED, REGRET, TIE, kernel_source
 from scmsim.engine.intrinsics import borrowed
 from scmsim.model.domain import Array
@@ -38,7 +39,7 @@ def _make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callabl
         """
         contexts, intents, features = borrowed(world[0]), borrowed(world[1]), borrowed(world[2])
         outcomes, rows, scores = borrowed(world[3]), borrowed(world[4]), borrowed(world[5])
-        played, arms = borrowed(world[6]), len(outcomes)
+        keys, played, arms = borrowed(world[6]), borrowed(world[7]), len(outcomes)
         delay, batch, codes, numbers = (
             waiting[0],
             waiting[1],
@@ -50,7 +51,9 @@ def _make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callabl
         size, mark = codes.shape[1], 0
         for trial in range(first, first + count):
             unit, slot = offset + trial - first, trial % size
-            seen = Seen(np.int64(contexts[unit]), intents[:, unit], features[:, unit])  # type: ignore[arg-type]
+            context: Any = np.int64(contexts[unit])
+            key = in_context(keys[unit], context)
+            seen = Seen(context, intents[:, unit], features[:, unit], key)
             arm, memo = choose(state, seen, rng)
             if trial < 0:  # Never, but it gives the list its type.
                 fresh.append((arm, memo))
@@ -77,7 +80,8 @@ def _make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callabl
             if (trial + 1) % batch == 0:
                 for known in range(max(0, trial + 1 - batch - delay), trial + 1 - delay):
                     slot = known % size
-                    then = Seen(np.int64(codes[0, slot]), codes[1:, slot], numbers[1:, slot])  # type: ignore[arg-type]
+                    context, said = np.int64(codes[0, slot]), codes[1:, slot]
+                    then = Seen(context, said, numbers[1:, slot], row_key(context, said))
                     its_arm, its_memo = memos[slot]
                     learn(state, then, its_arm, its_memo, numbers[0, slot])
         return 0, memos

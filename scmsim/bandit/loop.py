@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit.agent import Prior, Seen
+from scmsim.bandit.keys import in_context
 from scmsim.bandit.prepared import state_source
 from scmsim.engine.intrinsics import borrowed
 from scmsim.model.domain import Array
@@ -33,7 +34,7 @@ def make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable
         """
         contexts, intents, features = borrowed(world[0]), borrowed(world[1]), borrowed(world[2])
         outcomes, rows, scores = borrowed(world[3]), borrowed(world[4]), borrowed(world[5])
-        played, arms = borrowed(world[6]), len(outcomes)
+        keys, played, arms = borrowed(world[6]), borrowed(world[7]), len(outcomes)
         regret, realized, optimal = totals[REGRET], totals[REALIZED], totals[OPTIMAL]
         trial, mark = first, 0
         while trial < first + count:
@@ -41,7 +42,9 @@ def make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable
                 mark += 1
             until = min(checkpoints[mark], first + count)
             for unit in range(np.uint64(offset + trial - first), np.uint64(offset + until - first)):
-                seen = Seen(np.int64(contexts[unit]), intents[:, unit], features[:, unit])  # type: ignore[arg-type]
+                context: Any = np.int64(contexts[unit])
+                key = in_context(keys[unit], context)
+                seen = Seen(context, intents[:, unit], features[:, unit], key)
                 arm, memo = choose(state, seen, rng)
                 if not 0 <= arm < arms:
                     totals[REGRET] = arm

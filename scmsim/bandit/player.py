@@ -53,7 +53,7 @@ class Player:
             )
             self._prepared = Prepared(name, agent, self.problem)
             self._kernel = self._prepared.kernel(delayed_recipe if delayed else loop.recipe)
-        self._fields = self._prepared.fields
+        self._fields = {name: _quick_to_copy(f) for name, f in self._prepared.fields.items()}
         self.state_bytes = sum(np.asarray(field).nbytes for field in self._fields.values())
         self._compiled: dict[type, Any] = {}
 
@@ -104,6 +104,12 @@ class Player:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_compiled": {}}
+
+
+def _quick_to_copy(field: Any) -> Any:
+    """A broadcast array is copied a row at a time, but a large one is worth the memory saved."""
+    small = isinstance(field, np.ndarray) and field.nbytes <= 2**20
+    return np.ascontiguousarray(field) if small else field
 
 
 def continuous_context(bandit: Bandit) -> list[Node]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Agent, Seen
+from scmsim.bandit.keys import row_key
 from scmsim.bandit.posteriors import named_posteriors
 from scmsim.bandit.prepared import Prepared, checking
 from scmsim.engine.noise import stream_keys
@@ -140,7 +141,9 @@ class Casebook:
     def _seen(self, intents: Mapping[str, Any], context: Mapping[str, Any]) -> tuple[Seen, Any]:
         numbers = self._setting.numbers(context)
         contexts, features = self._view.seen(numbers[None])
-        return Seen(int(contexts[0]), self._setting.intents(intents), features[0]), numbers.tolist()
+        cell, said = int(contexts[0]), self._setting.intents(intents)
+        with np.errstate(over="ignore"):
+            return Seen(cell, said, features[0], row_key(cell, said)), numbers.tolist()
 
     def _arm(self, arm: Any) -> tuple[int, Any]:
         code = self._setting.arm_labels.code(arm)

@@ -11,6 +11,7 @@ import numpy as np
 
 from scmsim import draw
 from scmsim.bandit import Seen
+from scmsim.bandit.keys import row_key
 from scmsim.bandit.prepared import state_source
 from scmsim.model.domain import Array
 
@@ -44,7 +45,8 @@ def _make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callabl
             order[other], order[place] = order[place], row
             if draw.uniform(shuffle) > chance_of_keeping[arms[row]]:
                 continue
-            seen = Seen(contexts[row], intents[row], features[row])
+            key = row_key(contexts[row], intents[row])
+            seen = Seen(contexts[row], intents[row], features[row], key)
             arm, memo = choose(state, seen, rng)
             if not 0 <= arm < len(pulls):
                 return False, np.float64(arm)

@@ -19,7 +19,7 @@ def _recipe(function: int, parameters: str, arguments: str) -> Recipe:
     return recipe
 
 
-_SEEN = "context, intents, features"
+_SEEN = ", ".join(Seen._fields)
 _START = _recipe(0, "prior, rng", "Prior(*prior), rng")
 _CHOOSE = _recipe(1, f"{_SEEN}, rng", f"Seen({_SEEN}), rng")
 _LEARN = _recipe(2, f"{_SEEN}, arm, memo, outcome", f"Seen({_SEEN}), arm, memo, outcome")

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from scmsim.bandit.keys import row_key
 from scmsim.engine.jit import seldom
 from scmsim.model.domain import Array
 from scmsim.trial.correlation import class_count
-from scmsim.trial.rows import find_row, new_index, row_key
+from scmsim.trial.rows import find_row, new_index
 from scmsim.trial.votes import class_intents
 
 

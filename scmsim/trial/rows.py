@@ -1,17 +1,11 @@
-"""Number the distinct rows of intents as they occur, so that 50 actors need no 2^50 cells.
-
-A row is known by a 64-bit hash alone. Among ten million different rows, the chance that any two
-are confused is below one in 100,000.
-"""
+"""Number the distinct rows of intents as they occur, so that 50 actors need no 2^50 cells."""
 
 from typing import Any
 
 import numpy as np
 
-from scmsim.engine.noise import STEP, mix
+from scmsim.bandit.keys import row_key
 from scmsim.model.domain import Array
-
-_MULTIPLIERS = mix(np.arange(1, 1025, dtype=np.uint64) * STEP) | np.uint64(1)
 
 
 def new_index(capacity: int) -> Array:
@@ -20,14 +14,6 @@ def new_index(capacity: int) -> Array:
     while slots < 2 * capacity:
         slots *= 2
     return np.zeros((slots + 1, 2), np.uint64)
-
-
-def row_key(context: int, intents: Array) -> Any:
-    """For up to 1,024 intents. It is a sum because its terms need not wait for one another."""
-    key = np.uint64(context) * STEP
-    for actor in range(len(intents)):
-        key += np.uint64(intents[actor] + 1) * _MULTIPLIERS[actor & 1023]
-    return key * STEP
 
 
 def _slot(index: Array, key: Any) -> Any:

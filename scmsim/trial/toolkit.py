@@ -4,8 +4,9 @@
 how many units have each row. Classes are numbered from 0, in the order of their first actors.
 """
 
+from scmsim.bandit.keys import row_key
 from scmsim.trial.clustering import WORST_ERROR, learn_classes, vote_weights
-from scmsim.trial.rows import find_row, known_row, new_index, row_key
+from scmsim.trial.rows import find_row, known_row, new_index
 from scmsim.trial.tracking import classes_changed, new_tracker
 from scmsim.trial.votes import class_intents
 

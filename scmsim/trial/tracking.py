@@ -4,7 +4,6 @@ Units wait as bits, 64 to a word. A pair is looked at only once it could have cr
 threshold, so the classes are exactly those that clustering after every unit would give.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -21,88 +20,110 @@ from scmsim.trial.correlation import (
     passes,
 )
 
-_UNITS, _NEXT_DUE = range(2)
+_FIRST, _SECOND, _DUE, _COUNTED, _NEXT = range(5)
 
 
 def new_tracker(actors: int, arms: int, tolerance: float) -> dict[str, Any]:
     """The entries of an agent's state that `classes_changed` needs. It updates `classes`."""
-    pairs = np.column_stack(np.tril_indices(actors, -1))
+    pairs = np.zeros((actors * (actors - 1) // 2, 5), np.int64)
+    pairs[:, _FIRST], pairs[:, _SECOND] = np.tril_indices(actors, -1)
+    pairs[:, _NEXT] = np.arange(len(pairs)) - 1
+    wheel = np.full(65, -1)
+    wheel[1] = len(pairs) - 1
     return {
         "tolerance": checked_tolerance(tolerance),
         "classes": np.arange(actors),
         "tracked_counts": new_pairs(actors, arms),
-        # For each actor, a word for each arm and a last one for missing intents.
-        "tracked_bits": np.zeros((actors, arms + 1), np.uint64),
-        # For each pair: its actors, when it is due, and its bits that are already counted.
-        "tracked_pairs": np.column_stack([pairs, np.zeros_like(pairs)]),
+        # For each actor, a word for missing intents and one for each arm but the first.
+        "tracked_bits": np.zeros((arms, actors), np.uint64),
+        "tracked_pairs": pairs,
+        # For each unit of the word, a linked list of the pairs that are due then. -1 ends it.
+        "tracked_wheel": wheel,
         "tracked_links": np.zeros((actors, actors), np.bool_),
-        "tracked_clock": np.zeros(2, np.int64),
+        "tracked_units": np.zeros(1, np.int64),
     }
 
 
 def classes_changed(state: Any, intents: Array) -> bool:
     """Take in one unit's intents."""
-    clock, bits = state.tracked_clock, state.tracked_bits
-    bit = np.uint64(1) << np.uint64(clock[_UNITS] & 63)
+    bits, now = state.tracked_bits, state.tracked_units[0] + 1
+    state.tracked_units[0] = now
+    place, seconds, unusual = np.uint64(now - 1 & 63), bits[1], 0
     for actor in range(len(intents)):
-        # Writing to an address that depends on the data stalls, so the usual two arms avoid it.
-        intent = intents[actor]
-        if intent >> 1:
-            bits[actor, intent] |= bit
-        else:
-            second = bit * np.uint64(intent)
-            bits[actor, 0] |= bit ^ second
-            bits[actor, 1] |= second
-    clock[_UNITS] += 1
-    if clock[_UNITS] < clock[_NEXT_DUE] and clock[_UNITS] & 63:
+        seconds[actor] |= np.uint64(intents[actor] == 1) << place
+        unusual |= intents[actor] >> 1
+    # Most units have neither a missing intent nor one past the second arm.
+    if unusual:
+        _note_others(bits, intents, place)
+    wheel = state.tracked_wheel
+    if now & 63 and wheel[now & 63] < 0:
         return False
     counts, pairs, links = state.tracked_counts, state.tracked_pairs, state.tracked_links
-    return _relink(counts, bits, pairs, links, clock, state.tolerance) and link_classes(
+    return _relink(counts, bits, pairs, wheel, links, now, state.tolerance) and link_classes(
         links, state.classes
     )
 
 
 @seldom
+def _note_others(bits: Array, intents: Array, place: Any) -> None:
+    for actor in range(len(intents)):
+        bits[max(intents[actor], 0), actor] |= np.uint64(intents[actor] != 0) << place
+
+
+@seldom
 def _relink(
-    counts: Array, bits: Array, pairs: Array, links: Array, clock: Array, tolerance: float
+    counts: Array, bits: Array, pairs: Array, wheel: Array, links: Array, now: int, tolerance: float
 ) -> bool:
-    now, next_due, changed = clock[_UNITS], 2**62, False
-    word_is_full = now & 63 == 0
-    for pair in range(len(pairs)):
-        due = pairs[pair, 2]
-        if due <= now or word_is_full:
-            i, j = np.uint64(pairs[pair, 0]), np.uint64(pairs[pair, 1])
-            _count(counts, bits, i, j, ~np.uint64(0) << np.uint64(pairs[pair, 3]))
-            pairs[pair, 3] = now & 63
-            if due <= now:
-                value = correlation(counts, i, j)
-                due = _roundest(now + 1, _safe_wait(counts, i, j, value, tolerance))
-                linked = passes(value, tolerance)
-                changed |= linked != links[i, j]
-                links[i, j], pairs[pair, 2] = linked, due
-        next_due = min(next_due, due)
-    if word_is_full:
+    # Told that there are two arms, the compiler drops the loops over them, and half of the work.
+    if len(bits) == 2 and counts.shape[2] == 3:
+        return _look(counts, bits, pairs, wheel, links, now, tolerance)
+    return _look(counts, bits, pairs, wheel, links, now, tolerance)
+
+
+def _look(
+    counts: Array, bits: Array, pairs: Array, wheel: Array, links: Array, now: int, tolerance: float
+) -> bool:
+    filled, changed = ~np.uint64(0) >> np.uint64(-now & 63), False
+    if now & 63 == 0:
+        for pair in range(len(pairs)):
+            _count(counts, bits, pairs[pair], filled)
+            pairs[pair, _COUNTED] = 0
+            _queue(pairs[pair], wheel, pair, now)
         bits[:] = 0
-    clock[_NEXT_DUE] = next_due
+        filled = np.uint64(0)
+    following, wheel[now & 63] = wheel[now & 63], -1
+    while following >= 0:
+        pair = following
+        entry = pairs[np.uint64(pair)]
+        following, i, j = entry[_NEXT], np.uint64(entry[_FIRST]), np.uint64(entry[_SECOND])
+        _count(counts, bits, entry, filled)
+        value = correlation(counts, i, j)
+        linked = passes(value, tolerance)
+        changed |= linked != links[i, j]
+        links[i, j], entry[_DUE] = linked, now + 1 + _safe_wait(counts, i, j, value, tolerance)
+        _queue(entry, wheel, pair, now)
     return changed
 
 
-def _roundest(soonest: int, wait: int) -> int:
-    """Late in the wait, at a multiple of a power of two, so that pairs fall due together."""
-    step = 1
-    while 2 * step <= wait and step < 64:
-        step *= 2
-    return (soonest + wait) & -step
+def _queue(entry: Array, wheel: Array, pair: int, now: int) -> None:
+    """A pair that is due after this word goes to a last list, which nobody reads."""
+    slot = np.uint64(min(entry[_DUE] - (now & -64), 64))
+    entry[_NEXT], wheel[slot] = wheel[slot], pair
 
 
-def _count(counts: Array, bits: Array, i: Any, j: Any, fresh: Any) -> None:
-    arms = np.uint64(bits.shape[1] - 1)
-    both, agreed = fresh & ~(bits[i, arms] | bits[j, arms]), np.uint64(0)
-    for arm in range(arms):
-        agreed |= bits[i, arm] & bits[j, arm]
-        counts[i, j, arm] += bit_count(bits[i, arm] & both)
-        counts[j, i, arm] += bit_count(bits[j, arm] & both)
-    counts[i, j, arms] += bit_count(agreed & both)
+def _count(counts: Array, bits: Array, entry: Array, filled: Any) -> None:
+    i, j, arms = np.uint64(entry[_FIRST]), np.uint64(entry[_SECOND]), np.uint64(len(bits))
+    both = filled & ~(np.uint64(entry[_COUNTED]) | bits[0, i] | bits[0, j])
+    entry[_COUNTED] = np.uint64(filled).view(np.int64)
+    first = second = differed = np.uint64(0)
+    for arm in range(np.uint64(1), arms):
+        one, other = bits[arm, i] & both, bits[arm, j] & both
+        first, second, differed = first | one, second | other, differed | one ^ other
+        counts[i, j, arm] += bit_count(one)
+        counts[j, i, arm] += bit_count(other)
+    counts[i, j, 0] += bit_count(both ^ first)
+    counts[j, i, 0] += bit_count(both ^ second)
+    counts[i, j, arms] += bit_count(both ^ differed)
 
 
 def _safe_wait(counts: Array, i: Any, j: Any, value: float, tolerance: float) -> int:
@@ -111,8 +132,6 @@ def _safe_wait(counts: Array, i: Any, j: Any, value: float, tolerance: float) ->
     While the pair's sums of squares grow by a fraction ε at most, a correlation ρ ≥ 0 stays
     between (ρ - ε) / (1 + ε) and (ρ + ε) / (1 + ε). A unit adds at most `reach` to either sum.
     """
-    margin = max(value, 0.0) - (1 - tolerance)
-    growth = margin / (2 - tolerance) if margin >= 0 else -margin / max(tolerance, 1e-3)
     units, _, first, second = moments(counts, i, j)
     smaller, rarest = min(first, second), units
     if smaller <= 0:
@@ -120,4 +139,7 @@ def _safe_wait(counts: Array, i: Any, j: Any, value: float, tolerance: float) ->
     for arm in range(counts.shape[2] - 1):
         rarest = min(rarest, counts[i, j, arm], counts[j, i, arm])
     reach = 2 * units * (units - rarest) - smaller
-    return math.floor(growth * smaller * units / reach)
+    margin, per_growth = max(value, 0.0) - (1 - tolerance), smaller * units / reach
+    down, up = per_growth / (2 - tolerance), per_growth / max(tolerance, 1e-3)
+    # The upper bound can be reached, and a correlation on the threshold passes.
+    return int(max((margin - 1e-9) * down, (-margin - 1e-9) * up, 0.0))

@@ -1,5 +1,7 @@
 """Each class's intent for one unit, from its actors' votes."""
 
+import numpy as np
+
 from scmsim.model.domain import Array
 
 
@@ -9,6 +11,9 @@ def class_intents(intents: Array, classes: Array, weights: Array, tally: Array, 
     A tie goes to the earliest actor's arm, which favours no arm and gives a unit the same cell
     whenever the history is regrouped. `tally` is [class, arm] scratch that starts and ends as 0.
     """
+    if tally.shape[1] == 2:
+        _between_two(intents, classes, weights, tally, out)
+        return
     for label in range(len(out)):
         out[label] = -1
     for actor in range(len(intents)):
@@ -21,3 +26,15 @@ def class_intents(intents: Array, classes: Array, weights: Array, tally: Array, 
     for actor in range(len(intents)):
         if intents[actor] >= 0:
             tally[classes[actor], intents[actor]] = 0
+
+
+def _between_two(intents: Array, classes: Array, weights: Array, tally: Array, out: Array) -> None:
+    """A class needs only the second arm's lead and its earliest answer, which take no branch."""
+    for actor in range(len(intents) - 1, -1, -1):
+        own, arm = tally[np.uint64(classes[actor])], intents[actor]
+        if arm >= 0:
+            own[0], own[1] = own[0] + weights[actor] * (2 * arm - 1), arm + 1
+    for label in range(len(out)):
+        lead, earliest = tally[label, 0], np.int32(tally[label, 1]) - 1
+        out[label] = np.int32(lead > 0) if abs(lead) > 1e-9 else earliest
+        tally[label, 0] = tally[label, 1] = 0

@@ -73,11 +73,24 @@ def test_the_duel_tracks_the_beta_inequality():
             assert row[_duel.G] == approx(first_is_larger(*row[:4]), abs=1e-9)
 
 
+@pytest.mark.parametrize("counts", [(1, 1, 1, 1), (9, 4, 2, 3), (1, 5, 30, 8), (4, 1, 1, 4)])
+def test_the_duel_starts_from_any_counts(counts):
+    row = np.array([*counts, *_duel.BLANK[4:]])
+    _duel.forget(row)
+    _duel.count_outcome(row, 0, 1.0)
+    assert _duel.first_wins(row) == approx(first_is_larger(*row[:4]), abs=1e-9)
+    _duel.count_outcome(row, 1, 0.0)
+    assert _duel.first_wins(row) == approx(first_is_larger(*row[:4]), abs=1e-9)
+
+
 def test_the_duel_recovers_from_a_lopsided_start():
-    row = np.array(_duel.BLANK)
-    for arm, failure, times in ((0, 0, 5000), (1, 1, 5000), (0, 1, 4950), (1, 0, 5000)):
-        _duel.count_many(row, arm, failure, times)
-    assert row[_duel.G] == approx(first_is_larger(5001, 4951, 5001, 5001), abs=1e-9)
+    row = np.array([5001, 1, 1, 5001, *_duel.BLANK[4:]])
+    _duel.forget(row)
+    assert _duel.first_wins(row) == approx(1)
+    for arm, outcome, times in ((0, 0.0, 4950), (1, 1.0, 5000)):
+        for _ in range(times):
+            _duel.count_outcome(row, arm, outcome)
+    assert _duel.first_wins(row) == approx(first_is_larger(5001, 4951, 5001, 5001), abs=1e-9)
 
 
 def numpy_thompson(means, horizon, repetitions):
@@ -149,7 +162,7 @@ def test_algorithm_1_equals_a_plain_implementation_step_by_step():
     state = SimpleNamespace(**{k: np.array(v) if np.ndim(v) else v for k, v in fields.items()})
     seen_classes = set()
     for t in range(250):
-        seen = Seen(0, intents[t], np.empty(0))
+        seen = Seen(0, intents[t], np.empty(0), np.uint64(intents[t] @ 2 ** np.arange(32, 38)))
         with np.errstate(over="ignore"), pytest.MonkeyPatch.context() as patch:
             patch.setattr("scmsim.trial.tracking.bit_count", lambda word: int(word).bit_count())
             _, memo = agent.choose(state, seen, np.zeros(1, np.uint64))

@@ -18,6 +18,7 @@ benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/bandits.py
 	$(BIN)/python benchmarks/models.py $(NETWORKS)
 	$(BIN)/python benchmarks/stress.py
+	$(BIN)/python benchmarks/limits.py
 	$(BIN)/python benchmarks/studies.py
 	$(BIN)/python benchmarks/nets.py
 	$(BIN)/python benchmarks/theorems.py

@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
 from scmsim import draw
 from scmsim.bandit import Problem
@@ -82,12 +83,10 @@ def draw_mean(rng: Any, count: float, total: float, squares: float) -> float:
 
 def summary(sums: Any, origin: float, binary: bool) -> dict[str, Any]:
     """From [..., sum]: a rate's posterior from Beta(1, 1), or a sample's mean and its error."""
-    from scipy import special
-
     n, total, squares = sums[..., COUNT], sums[..., SUM], sums[..., SQUARES]
     if binary:
         mean = (total + 1) / (n + 2)
-        low, high = (special.betaincinv(total + 1, n - total + 1, p) for p in (0.025, 0.975))
+        low, high = (scipy.special.betaincinv(total + 1, n - total + 1, p) for p in (0.025, 0.975))
         sd = np.sqrt(mean * (1 - mean) / (n + 3))
         return {"n": n, "mean": mean, "sd": sd, "low": low, "high": high}
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -96,8 +95,6 @@ def summary(sums: Any, origin: float, binary: bool) -> dict[str, Any]:
 
 
 def student_summary(n: Any, mean: Any, sd: Any, freedom: Any) -> dict[str, Any]:
-    from scipy import special
-
     sd = np.where(freedom > 0, sd, np.nan)
-    reach = special.stdtrit(np.maximum(freedom, 1), 0.975) * sd
+    reach = scipy.special.stdtrit(np.maximum(freedom, 1), 0.975) * sd
     return {"n": n, "mean": mean, "sd": sd, "low": mean - reach, "high": mean + reach}

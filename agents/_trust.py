@@ -12,6 +12,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
 from scmsim import draw
 from scmsim.bandit import Problem
@@ -159,18 +160,14 @@ class Trust(Rule):
 
 
 def _of_rates(weights: Any, sums: Any) -> dict[str, Any]:
-    from scipy import special
-
     a, b = 1 + sums[..., SUM], 1 + sums[..., COUNT] - sums[..., SUM]
     mean = a / (a + b)
     variance = mean * (1 - mean) / (a + b + 1)
-    return _mixture(weights, mean, variance, lambda x: special.betainc(a, b, x), 0.0, 1.0)
+    return _mixture(weights, mean, variance, lambda x: scipy.special.betainc(a, b, x), 0.0, 1.0)
 
 
 def _of_means(weights: Any, sums: Any, spread: float) -> dict[str, Any]:
     """A changed arm with no outcome of its own lies about the trial's, by the trial's spread."""
-    from scipy import special
-
     n = sums[..., COUNT]
     mean = sums[..., SUM] / np.where(n > 0, n, np.nan)
     squares = (sums[..., _sums.SQUARES] - sums[..., SUM] * mean).clip(0)
@@ -179,7 +176,7 @@ def _of_means(weights: Any, sums: Any, spread: float) -> dict[str, Any]:
     sd, freedom = np.sqrt(variance), np.maximum(n, 1)
     ends = (mean - 13 * sd).min(axis=0), (mean + 13 * sd).max(axis=0)
     return _mixture(
-        weights, mean, variance, lambda x: special.stdtr(freedom, (x - mean) / sd), *ends
+        weights, mean, variance, lambda x: scipy.special.stdtr(freedom, (x - mean) / sd), *ends
     )
 
 

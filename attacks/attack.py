@@ -24,12 +24,18 @@ class Attack:
 
     `step_size` is a share of the budget, by default 2.5 / steps and at most 1. `outputs` says
     whether the model gives "logits", "probabilities" or "means", if it does not say so itself.
+
+    >>> class LowerTheTreated(Attack):
+    ...     def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
+    ...         return -outputs[..., 1]
+    >>> LowerTheTreated(0.125)(lambda x: x, Patients([[0.25, 0.75]], [1], [1])).x.tolist()
+    [[0.25, 0.625]]
     """
 
     #: Whether the loss reads `batch.neighbour_outcome`.
     needs_neighbours = False
     #: Whether it reads only the output of each patient's own arm, so that a net can skip the other.
-    factual = False
+    _factual = False
 
     def __init__(
         self,
@@ -50,7 +56,13 @@ class Attack:
         raise NotImplementedError
 
     def training_loss(self, outputs: Tensor, batch: Batch) -> Tensor:
-        """What adversarial training lowers on the moved patients."""
+        """What adversarial training lowers on the moved patients.
+
+        >>> from scmsim.attacks import AverageEffect
+        >>> batch = Batch(torch.zeros(1, 2), torch.ones(1), torch.ones(1), binary=False)
+        >>> AverageEffect(0.1).training_loss(torch.ones(1, 2), batch).tolist()
+        [0.0]
+        """
         return self.loss(outputs, batch)
 
     @overload
@@ -67,7 +79,7 @@ class Attack:
     def _moved(self, model: Any, batch: Batch) -> Tensor:
         probe = Probe(model, self._outputs, batch.binary)
         with probe.evaluating():
-            batch = replace(batch.map(torch.clone), binary=probe.binary)
+            batch = replace(batch._map(torch.clone), binary=probe.binary)
             ball = Ball(self.region._limits(batch.features), batch.x)
             point, loss = batch.x, partial(self.loss, batch=batch)
             for _ in range(self.steps):
@@ -79,8 +91,8 @@ def in_parts(patients: Patients, neighbours: bool = False) -> Iterator[Batch]:
     """So that memory does not grow with their number."""
     if not isinstance(patients, Patients):
         raise ScmsimError("Attacks take scmsim.nets.Patients(x, treatment, outcome).")
-    whole, axis = Batch.of(patients, neighbours), patients.x.ndim - 2
+    whole, axis = Batch._of(patients, neighbours), patients.x.ndim - 2
     size = max(16, _ROWS_AT_ONCE // len(patients.realisations))
     for start in range(0, len(patients), size):
         count = min(size, len(patients) - start)
-        yield whole.map(partial(torch.narrow, dim=axis, start=start, length=count))
+        yield whole._map(partial(torch.narrow, dim=axis, start=start, length=count))

@@ -109,6 +109,9 @@ def audit(
     >>> table["score"] = generator.normal(3 * table["rx"] * (table["age"] > 60))
     >>> audit(table, treatment="rx", outcome="score").variation_p_value < 0.001
     True
+    >>> found = audit(table, treatment="rx", outcome="score", errors={"age": 1})
+    >>> found.write_patients("patients.csv")
+    >>> found.write_starting_errors("errors.csv")
     """
     require_known(model, MODELS, "model")
     delta, seed = (

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 
 from scmsim import ScmsimError
 from scmsim.nets import EffectEstimator, decisions
@@ -21,8 +20,6 @@ from .probe import Probe
 from .region import Limits
 from .smallest import search
 from .splitting import cleared
-
-Array = NDArray[Any]
 
 CERTIFIED, FLAGGED, UNDECIDED = STATUSES = ("certified", "flagged", "undecided")
 _STEPS = 8
@@ -61,7 +58,7 @@ def verdicts(
     network: Network,
     binary: bool,
     features: Sequence[Feature],
-    x: Array,
+    x: np.ndarray,
     limits: Limits,
     threshold: float,
 ) -> pd.DataFrame:
@@ -69,7 +66,7 @@ def verdicts(
     side = np.where(np.diff(before)[:, 0] > threshold, 1.0, -1.0)
     safe, size, moved = np.zeros(len(x), bool), np.full(len(x), np.inf), x.copy()
 
-    def parts() -> list[tuple[Array, Limits]]:
+    def parts() -> list[tuple[np.ndarray, Limits]]:
         rows = np.flatnonzero(~safe & np.isinf(size))
         pieces = np.array_split(rows, 1 + len(rows) // _PATIENTS_AT_ONCE) if len(rows) else []
         return [(part, limits._replace(budget=limits.budget[part])) for part in pieces]
@@ -102,8 +99,8 @@ def verdicts(
 
 
 def _attack(
-    network: Network, x: Array, limits: Limits, way: Array, threshold: float
-) -> tuple[Array, Array]:
+    network: Network, x: np.ndarray, limits: Limits, way: np.ndarray, threshold: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The changed patients, for whom way × (effect - threshold) is positive, and their sizes."""
     # The search wants its goal met by a clear margin, which this scale makes a tiny one.
     probe, scale = Probe(NetworkModule(network, False), "means", False), torch.tensor(100 * way)
@@ -118,7 +115,7 @@ def _attack(
     return moved.numpy(), size.numpy()
 
 
-def _decided(means: Array, threshold: float, binary: bool) -> dict[str, Any]:
+def _decided(means: np.ndarray, threshold: float, binary: bool) -> dict[str, Any]:
     effect = np.diff(means)[:, 0]
     shown = means.clip(0, 1) if binary else means
     found = {"control": shown[:, 0], "treated": shown[:, 1], "effect": effect}
@@ -126,7 +123,9 @@ def _decided(means: Array, threshold: float, binary: bool) -> dict[str, Any]:
     return found | ({"scenario": decisions(shown)} if binary else {})
 
 
-def _changes(features: Sequence[Feature], x: Array, moved: Array) -> dict[str, tuple[Any, Any]]:
+def _changes(
+    features: Sequence[Feature], x: np.ndarray, moved: np.ndarray
+) -> dict[str, tuple[Any, Any]]:
     changes: dict[str, tuple[Any, Any]] = {}
     differs = (x != moved).tolist()
     for feature, span in spans(features):

@@ -1,21 +1,17 @@
 """Models that each leave out a fold of the patients, and what is measured with them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from scmsim.nets.network import Network, outputs
 from scmsim.trial.intervals import Interval
 
-Array = NDArray[Any]
-
 _ROWS_SHUFFLED = 1000
 
 
-def average_effect(means: Array, treated: Array, outcome: Array) -> Interval:
+def average_effect(means: np.ndarray, treated: np.ndarray, outcome: np.ndarray) -> Interval:
     """Doubly robust: the model narrows the interval, and randomisation alone makes it right."""
     residual = outcome - means @ [treated.mean(), 1 - treated.mean()]
     arms = [residual[treated == arm] for arm in (0, 1)]
@@ -27,11 +23,11 @@ def average_effect(means: Array, treated: Array, outcome: Array) -> Interval:
 
 def importances(
     networks: Sequence[Network],
-    folds: Array,
-    x: Array,
+    folds: np.ndarray,
+    x: np.ndarray,
     columns: Sequence[slice],
     generator: np.random.Generator,
-) -> Array:
+) -> np.ndarray:
     """[feature, (effect, control outcome)]: the standard deviation that is owed to each feature.
 
     That is the root of Sobol's total index, found by giving patients one another's values.

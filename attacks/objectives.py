@@ -24,7 +24,7 @@ class Factual(Attack):
     [[0.25, 0.625]]
     """
 
-    factual = True
+    _factual = True
 
     def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
         return factual_loss(outputs, batch)
@@ -90,7 +90,14 @@ class ITE(Attack):
 
 
 class NearestITE(Attack):
-    """Equation 7, with the nearest training row of the other arm for the unseen outcome."""
+    """Equation 7, with the nearest training row of the other arm for the unseen outcome.
+
+    >>> from scmsim.nets import Patients
+    >>> train = Patients([[0, 0], [1, 1]], treatment=[0, 1], outcome=[0, 1])
+    >>> patient = Patients([[0.25, 0.75]], [1], [1], neighbours=train)
+    >>> NearestITE(0.125)(lambda x: x, patient).x.tolist()
+    [[0.375, 0.625]]
+    """
 
     needs_neighbours = True
 
@@ -130,6 +137,10 @@ class RandomNoise(Factual):
     """A control: a step as long as FGSM's, in a random direction. It never calls the model.
 
     In training its draws come from the net's seed, and otherwise from torch's.
+
+    >>> from scmsim.nets import Patients
+    >>> abs(RandomNoise(0.125)(lambda x: x, Patients([[0, 0]], [1], [1])).x).tolist()
+    [[0.125, 0.125]]
     """
 
     def _moved(self, model: Any, batch: Batch) -> Tensor:

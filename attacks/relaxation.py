@@ -7,12 +7,9 @@ the worse line of each gives a linear function of the features, whose least valu
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
 from scmsim.nets.network import IDENTITY, RELU, SIGMOID, SQUARE, Network
-
-Array = NDArray[Any]
 
 # Far more than the rounding error of doubles, relative to the terms that are summed.
 _ROUNDING = 1e-11
@@ -22,13 +19,15 @@ _VALUES_AT_ONCE = 2**21
 class Lines(NamedTuple):
     """Each unit is slope × input + offset, give or take tilt × input + slack."""
 
-    slope: Array
-    offset: Array
-    tilt: Array
-    slack: Array
+    slope: np.ndarray
+    offset: np.ndarray
+    tilt: np.ndarray
+    slack: np.ndarray
 
 
-def lower_bounds(network: Network, low: Array, high: Array, goal: Array) -> tuple[Array, Array]:
+def lower_bounds(
+    network: Network, low: np.ndarray, high: np.ndarray, goal: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The least that `goal[box] @ outputs` can be on each box, and that bound's slopes."""
     widths = [len(layer.bias) for layer in network]
     at_once = max(1, _VALUES_AT_ONCE // (2 * max(widths) * max(widths[1:], default=1)))
@@ -42,7 +41,7 @@ def lower_bounds(network: Network, low: Array, high: Array, goal: Array) -> tupl
     return least, slopes
 
 
-def _relaxed(network: Network, centre: Array, radius: Array) -> list[Lines]:
+def _relaxed(network: Network, centre: np.ndarray, radius: np.ndarray) -> list[Lines]:
     lines: list[Lines] = []
     for weight, bias, kinds in network:
         curved = np.flatnonzero(kinds != IDENTITY)
@@ -59,8 +58,8 @@ def _relaxed(network: Network, centre: Array, radius: Array) -> list[Lines]:
 
 
 def _back(
-    network: Network, lines: list[Lines], rows: Array, centre: Array, radius: Array
-) -> tuple[Array, Array]:
+    network: Network, lines: list[Lines], rows: np.ndarray, centre: np.ndarray, radius: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For each box, lower bounds on these rows times the outputs of the last of `lines`."""
     constant: Any = 0.0
     for (weight, bias, kinds), line in reversed(list(zip(network, lines, strict=False))):
@@ -76,7 +75,7 @@ def _back(
     return value + constant - _ROUNDING * abs(constant), rows
 
 
-def _lines(kinds: Array, low: Array, high: Array) -> Lines:
+def _lines(kinds: np.ndarray, low: np.ndarray, high: np.ndarray) -> Lines:
     lines = Lines(np.ones_like(low), *np.zeros((3, *low.shape)))
     for kind, relax in ((RELU, _relu), (SIGMOID, _sigmoid), (SQUARE, _square)):
         if (own := kinds == kind).any():
@@ -90,18 +89,18 @@ def _lines(kinds: Array, low: Array, high: Array) -> Lines:
     return lines
 
 
-def _relu(low: Array, high: Array) -> tuple[Any, ...]:
+def _relu(low: np.ndarray, high: np.ndarray) -> tuple[Any, ...]:
     """Each of these gives the lower line's slope and offset, and then the upper one's."""
     bends = (low < 0) & (high > 0)
     chord = np.where(bends, high / np.where(bends, high - low, 1), low >= 0)
     return np.where(bends, high > -low, chord), 0.0, chord, -chord * low * bends
 
 
-def _square(low: Array, high: Array) -> tuple[Any, ...]:
+def _square(low: np.ndarray, high: np.ndarray) -> tuple[Any, ...]:
     return low + high, -(((low + high) / 2) ** 2), low + high, -low * high
 
 
-def _sigmoid(low: Array, high: Array) -> tuple[Any, ...]:
+def _sigmoid(low: np.ndarray, high: np.ndarray) -> tuple[Any, ...]:
     """Both run along the chord. The curve strays furthest at an end, or where it has that slope."""
     at_low, at_high = expit(low), expit(high)
     slope = np.clip((at_high - at_low) / np.maximum(high - low, 1e-9), 1e-100, 0.25)

@@ -1,19 +1,14 @@
 """Tighten bounds by splitting each patient's box, until every piece is cleared or time is up."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from scmsim.nets.network import Network
 
 from .region import Limits
 from .relaxation import lower_bounds
 
-Array = NDArray[Any]
 
-
-def box_around(x: Array, limits: Limits) -> tuple[Array, Array]:
+def box_around(x: np.ndarray, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
     """The smallest that holds each patient's region. A value may always stay as it is."""
     low, high = (
         np.maximum(x - limits.budget, limits.low),
@@ -28,8 +23,13 @@ def box_around(x: Array, limits: Limits) -> tuple[Array, Array]:
 
 
 def cleared(
-    network: Network, x: Array, limits: Limits, goal: Array, least: Array, most_boxes: int
-) -> Array:
+    network: Network,
+    x: np.ndarray,
+    limits: Limits,
+    goal: np.ndarray,
+    least: np.ndarray,
+    most_boxes: int,
+) -> np.ndarray:
     """Whether `goal @ outputs` stays above `least` throughout each patient's region."""
     (low, high), owner = box_around(x, limits), np.arange(len(x))
     spent, failed = np.zeros(len(x), int), np.zeros(len(x), bool)
@@ -55,8 +55,8 @@ def cleared(
 
 
 def _halves(
-    low: Array, high: Array, x: Array, feature: Array, limits: Limits
-) -> tuple[Array, Array]:
+    low: np.ndarray, high: np.ndarray, x: np.ndarray, feature: np.ndarray, limits: Limits
+) -> tuple[np.ndarray, np.ndarray]:
     """On a grid they leave out the space between two of its points, unless the patient is there."""
     at = np.arange(len(low)), feature
     middle, step = (low[at] + high[at]) / 2, limits.step[feature]
@@ -68,7 +68,7 @@ def _halves(
     return np.vstack([low, right_low]), np.vstack([left_high, high])
 
 
-def _keep_one_hot(low: Array, high: Array, group: list[int]) -> Array:
+def _keep_one_hot(low: np.ndarray, high: np.ndarray, group: list[int]) -> np.ndarray:
     """Narrows the boxes to what one 1 in the group allows. Returns those where it can be."""
     ones, could = (
         low[:, group].sum(axis=1, keepdims=True),

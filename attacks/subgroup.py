@@ -7,12 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from scmsim.io.trial_table import Outcomes
 from scmsim.trial.intervals import Interval, Sums, difference_interval, sums_by
-
-Array = NDArray[Any]
 
 MOST_FEATURES = 3
 _SMALLEST_SHARE = 0.05
@@ -27,7 +24,7 @@ class Condition(NamedTuple):
     relation: str
     value: Any
 
-    def holds(self, table: pd.DataFrame) -> Array:
+    def holds(self, table: pd.DataFrame) -> np.ndarray:
         column = table[self.feature]
         if self.value is None:
             return np.asarray(column.isna())
@@ -44,7 +41,7 @@ class Subgroup:
     """`rule` is empty if none was found. The effects are from `held_out` patients alone."""
 
     rule: str
-    members: Array = field(repr=False)
+    members: np.ndarray = field(repr=False)
     inside: Interval
     outside: Interval
     difference: Interval
@@ -52,7 +49,11 @@ class Subgroup:
 
 
 def on_held_out(
-    rule: list[Condition], table: pd.DataFrame, treated: Array, outcomes: Outcomes, rows: Array
+    rule: list[Condition],
+    table: pd.DataFrame,
+    treated: np.ndarray,
+    outcomes: Outcomes,
+    rows: np.ndarray,
 ) -> Subgroup:
     members = np.all([np.full(len(table), bool(rule)), *(c.holds(table) for c in rule)], axis=0)
     groups = (2 * ~members + treated).astype(int)[rows]
@@ -70,7 +71,7 @@ def on_held_out(
     return Subgroup(text, members, inside, outside, Interval(gap, gap - down, gap + up), counts)
 
 
-def find_rule(table: pd.DataFrame, gains: Array) -> list[Condition]:
+def find_rule(table: pd.DataFrame, gains: np.ndarray) -> list[Condition]:
     """The conditions whose patients have the largest total of `gains`, if it is positive."""
     conditions = list(_conditions(table))
     masks = np.array([condition.holds(table) for condition in conditions])

@@ -4,20 +4,17 @@ Randomisation gives each patient a score whose mean, given the features, is thei
 average. It is tested against each atom, each product of two, all lines together, and the baseline.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from scmsim.nets.atoms import Atoms
 from scmsim.nets.products import Products
 from scmsim.nets.terms import Fit, regress
 
-Array = NDArray[Any]
 
-
-def variation_test(x: Array, treated: Array, outcome: Array) -> tuple[float, Array]:
+def variation_test(
+    x: np.ndarray, treated: np.ndarray, outcome: np.ndarray
+) -> tuple[float, np.ndarray]:
     """The p-value, and one for each column of x on its own."""
     atoms, arm, even = Atoms(x), treated - treated.mean(), np.ones(len(x))
     level = outcome - arm * (arm @ outcome) / (arm @ arm)
@@ -45,17 +42,17 @@ def variation_test(x: Array, treated: Array, outcome: Array) -> tuple[float, Arr
     return _combined(np.array(parts), np.array([0.4, 0.25, 0.25, 0.1])), by_column
 
 
-def _each(centred: Array, scores: Array, noise: Array) -> Array:
+def _each(centred: np.ndarray, scores: np.ndarray, noise: np.ndarray) -> np.ndarray:
     plain, robust = (np.einsum("i,ia,ia->a", w, centred, centred) for w in (noise**0, noise**2))
     squares = (scores.astype(centred.dtype) @ centred) ** 2 / (np.maximum(plain, robust) + 1e-300)
     return _p_values(squares)
 
 
-def _p_values(squares: Array) -> Array:
+def _p_values(squares: np.ndarray) -> np.ndarray:
     return np.asarray(special.erfc(np.sqrt(squares.astype(float) / 2)))
 
 
-def _together(centred: Array, scores: Array, noise: Array) -> float:
+def _together(centred: np.ndarray, scores: np.ndarray, noise: np.ndarray) -> float:
     sizes, axes = np.linalg.eigh((centred.T * noise**2) @ centred)
     kept = sizes > 1e-6 * sizes.max()
     return float(
@@ -63,7 +60,7 @@ def _together(centred: Array, scores: Array, noise: Array) -> float:
     )
 
 
-def _combined(p_values: Array, weights: Array | None = None) -> float:
+def _combined(p_values: np.ndarray, weights: np.ndarray | None = None) -> float:
     """Liu and Xie's Cauchy combination (2020), which needs no independence."""
     if not len(p_values):
         return 0.5

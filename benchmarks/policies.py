@@ -86,10 +86,10 @@ def long_run():
         world = SCM({"P": Bernoulli(0.5), "C": Normal(0, 1), "X": lambda P: P, "Y": outcome})
         bandit = Bandit(world, treatment="X", outcome="Y", intents="P", context="C")
         study = Study(bandit, every_agent(bandit), 10**6, 1)
-        replays = [study.replay(0, agent) for agent in study.agents]
-        numbers = [[run.regret, *np.ravel(run.state.get("beliefs", 0))] for run in replays]
+        traces = [study.trace(0, agent) for agent in study.agents]
+        numbers = [[run.regret, *np.ravel(run.state.get("beliefs", 0))] for run in traces]
         finite = sum(np.isfinite(values).all() for values in numbers)
-        print(f"{name} outcomes: {finite} of {len(replays)} agents are finite after 10^6 trials")
+        print(f"{name} outcomes: {finite} of {len(traces)} agents are finite after 10^6 trials")
 
 
 if __name__ == "__main__":

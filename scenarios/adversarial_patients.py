@@ -6,12 +6,15 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
 
 from scmsim import SCM, Bernoulli, Equation, Linear, Normal, ScmsimError, Table, many
 from scmsim.errors import require_known, whole_number
 from scmsim.io.tables import read_table
 from scmsim.nets import Patients, simulate_patients
+
+__all__ = ["ihdp", "patients", "replicate", "world"]
 
 PREDICTIVE = {"SM1": ["X1", "X2"], "SM2": ["X3", "X4"]}
 IHDP_CONTINUOUS = ["bw", "b.head", "preterm", "birth.o", "nnhealth", "momage"]
@@ -65,6 +68,12 @@ def ihdp(
     """The real children and arms of the IHDP, with outcomes from Hill's response surface B.
 
     A binary outcome is whether the score is above its own arm's median.
+
+    >>> names = ["treat", *IHDP_CONTINUOUS, *IHDP_BINARY]
+    >>> made_up = np.random.default_rng(0).integers(2, size=(60, len(names)))
+    >>> pd.DataFrame(made_up, columns=names).to_csv("ihdp.csv", index=False)
+    >>> ihdp("ihdp.csv").x.shape
+    (1, 60, 25)
     """
     names = [*IHDP_CONTINUOUS, *IHDP_BINARY]
     sheet = read_table(path, ["treat", *names])
@@ -150,9 +159,11 @@ def _surface_b(
 
 def _median(means: NDArray[Any]) -> float:
     """Of these means with N(0, 1) noise added."""
-    from scipy.optimize import brentq
-    from scipy.special import ndtr
 
     return float(
-        brentq(lambda cut: ndtr(means - cut).mean() - 0.5, means.min() - 1, means.max() + 1)
+        scipy.optimize.brentq(
+            lambda cut: scipy.special.ndtr(means - cut).mean() - 0.5,
+            means.min() - 1,
+            means.max() + 1,
+        )
     )

@@ -9,6 +9,8 @@ from scmsim import SCM, Agent, Bandit, Bernoulli, ScmsimError, Study, roster
 from scmsim.agents import HIRDC, Committee, Oracle
 from scmsim.trial import HIRCT
 
+__all__ = ["bandit", "replicate", "study", "world"]
+
 # Table 1(a): P(Y = 1) by drug X, socio-economic status S and treatment request R.
 RECOVERY = np.array([[[0.7, 0.8], [0.6, 0.7]], [[0.9, 0.7], [0.7, 0.5]]])
 

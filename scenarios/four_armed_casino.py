@@ -10,6 +10,8 @@ from scmsim.trial import Records
 
 from ._published import beside
 
+__all__ = ["replicate", "study", "world"]
+
 # A row a machine, and a column an intent.
 PAYOUTS = {
     "greedy": [
@@ -47,6 +49,7 @@ def world(payouts: str = "greedy") -> SCM:
 
 
 def study(payouts: str = "greedy", observations: int = 40_000, experiments: int = 40_000) -> Study:
+    """RDC alone, and with old records of so many `observations` and `experiments`."""
     bandit = Bandit(world(payouts), treatment="X", outcome="Y", intents=["intent"])
     records = Records(bandit, observational=observations, experimental=experiments)
     agents = {
@@ -60,6 +63,7 @@ def study(payouts: str = "greedy", observations: int = 40_000, experiments: int 
 
 
 def replicate(repetitions: int = 2000, seed: int = 0, threads: int | None = None) -> dict[str, Any]:
+    """Our figures beside the published ones, as tables by title."""
     return {
         f"The {name} casino: regret after 3,000 trials": beside(
             study(name), published, repetitions, seed, threads

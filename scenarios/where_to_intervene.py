@@ -7,6 +7,8 @@ import pandas as pd
 from scmsim import SCM, Bandit, Bernoulli, ScmsimError, Study
 from scmsim.agents import KLUCB, Thompson
 
+__all__ = ["replicate", "study", "world"]
+
 # Each task's coins, with their P(U = 1), and its equations.
 TASKS: dict[int, tuple[dict[str, float], dict[str, Any]]] = {
     1: (
@@ -50,6 +52,7 @@ PUBLISHED = {
 
 
 def world(task: int = 3) -> SCM:
+    """The model of task 1, 2 or 3."""
     if task not in list(TASKS):
         raise ScmsimError(f"task must be 1, 2 or 3, not {task!r}.")
     coins, equations = TASKS[task]
@@ -57,6 +60,7 @@ def world(task: int = 3) -> SCM:
 
 
 def study(task: int = 3, arms: str = "possibly-optimal") -> Study:
+    """Thompson sampling and kl-UCB, on "possibly-optimal", "minimal" or "all" arms."""
     model = world(task)
     treatments = [name for name in TASKS[task][1] if name != "Y"]
     bandit = Bandit(model, treatment=treatments, outcome="Y", arms=arms)
@@ -65,6 +69,7 @@ def study(task: int = 3, arms: str = "possibly-optimal") -> Study:
 
 
 def replicate(repetitions: int = 300, seed: int = 0, threads: int | None = None) -> dict[str, Any]:
+    """Our figures beside the published ones, as tables by title."""
     sets, arms, regret = {}, {}, {}
     for task, (published, counts, best) in PUBLISHED.items():
         found = (", ".join(sorted(names)) for names in world(task).intervention_sets("Y"))

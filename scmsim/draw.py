@@ -1,4 +1,14 @@
-"""Random draws for agents' compiled functions. `rng` is the one that the loop hands to them."""
+"""Random draws for agents' compiled functions. `rng` is the one that the loop hands to them.
+
+Plain Python can call them too, if it lets the generator wrap around:
+
+>>> rng = np.zeros(1, np.uint64)
+>>> with np.errstate(over="ignore"):
+...     print(0 < uniform(rng) < 1, integer(rng, 1), abs(normal(rng)) < 9, gamma(rng, 2.0) > 0)
+...     print(beta(rng, 99.0, 1.0) > 0.5, largest_beta(rng, np.array([1.0, 99, 99, 1])))
+True 0 True True
+True 1
+"""
 
 import math
 

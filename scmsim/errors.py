@@ -10,7 +10,15 @@ from traceback import walk_stack
 
 
 class ScmsimError(Exception):
-    """Base of every error that a user's input causes."""
+    """Base of every error that a user's input causes.
+
+    >>> from scmsim import SCM
+    >>> try:
+    ...     SCM({"dose": 1}).expectation("Dose")
+    ... except ScmsimError as mistake:
+    ...     print(mistake)
+    Unknown variable 'Dose'. Did you mean 'dose'? Choose from 'dose'.
+    """
 
 
 class MissingExtraError(ScmsimError, ImportError):
@@ -18,7 +26,11 @@ class MissingExtraError(ScmsimError, ImportError):
 
 
 class ScmsimWarning(UserWarning):
-    """The input is legal, but the result may not be what its author meant."""
+    """The input is legal, but the result may not be what its author meant.
+
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", ScmsimWarning)
+    """
 
 
 def warn(message: str) -> None:
@@ -39,6 +51,10 @@ def needing_extra(extra: str) -> Iterator[None]:
             f"This needs {missing.name}, from the {extra!r} extra. In scmsim's folder, run: "
             f"pip install '.[{extra}]'"
         ) from None
+
+
+def error_text(problem: Exception) -> str:
+    return f"{type(problem).__name__}: " * (not isinstance(problem, ScmsimError)) + str(problem)
 
 
 def listing(items: Iterable[object], most: int = 20) -> str:

@@ -49,7 +49,9 @@ class SCM:
 
     def __init__(self, equations: Mapping[str, Any], latent: Iterable[str] = ()) -> None:
         if isinstance(equations, Mapping) and not 0 < len(equations) <= MOST_VARIABLES:
-            raise ScmsimError(f"A model needs 1 to {MOST_VARIABLES:,} variables.")
+            raise ScmsimError(
+                f"A model has 1 to {MOST_VARIABLES:,} variables, not {len(equations):,}."
+            )
         self._adopt(EMPTY.extended(equations), name_list(latent, "latent"))
 
     def _adopt(self, world: World, latent: tuple[str, ...]) -> SCM:
@@ -61,16 +63,33 @@ class SCM:
 
     @classmethod
     def from_bif(cls, path: str | os.PathLike[str], latent: Iterable[str] = ()) -> SCM:
-        """Read a Bayesian network from a .bif or .bif.gz file. States keep their labels."""
+        """Read a Bayesian network from a .bif or .bif.gz file. States keep their labels.
+
+        >>> import pathlib
+        >>> text = "variable rain { type discrete [2] { no, yes }; }"
+        >>> text += "probability (rain) { table 0.75, 0.25; }"
+        >>> _ = pathlib.Path("rain.bif").write_text(text)
+        >>> SCM.from_bif("rain.bif").probability({"rain": "yes"})
+        0.25
+        """
         return cls(read_bif(path), latent)
 
     def extend(self, equations: Mapping[str, Any], latent: Iterable[str] = ()) -> SCM:
-        """A new model with more variables, such as a roster. The rest keep their values."""
+        """A new model with more variables, such as a roster. The rest keep their values.
+
+        >>> SCM({"X": 1}).extend({"Y": lambda X: X + 1}).expectation("Y")
+        2.0
+        """
         hidden = (*self._latent, *name_list(latent, "latent"))
         return SCM.__new__(SCM)._adopt(self._world.extended(equations), hidden)
 
     def do(self, settings: Mapping[str, Any] | None = None, /, **by_name: Any) -> SCM:
-        """A new model in which variables are set to values, distributions or functions."""
+        """A new model in which variables are set to values, distributions or functions.
+
+        >>> world = SCM({"X": 0, "Y": lambda X: 2 * X}).do(X=3)
+        >>> world.expectation("Y"), list(world.graph.edges)
+        (6.0, [('X', 'Y')])
+        """
         world = self._world.intervened(interventions(settings, by_name))
         return SCM.__new__(SCM)._adopt(world, tuple(self._latent))
 
@@ -156,7 +175,12 @@ class SCM:
         n: int = UNITS,
         seed: int | None = 0,
     ) -> pd.DataFrame:
-        """The `probability` and `stderr` of each joint state. Takes axes as `table` does."""
+        """The `probability` and `stderr` of each joint state. Takes axes as `table` does.
+
+        >>> from scmsim import Binomial
+        >>> SCM({"N": Binomial(2, 0.5)}).distribution("N")["probability"].round(2).tolist()
+        [0.25, 0.5, 0.25]
+        """
         solver, settings = Solver(method, n, seed), (do, given, factual)
         return queries.table(solver, Worlds(self._world), variables, settings, distribution=True)
 
@@ -174,6 +198,11 @@ class SCM:
         """The `mean` of a variable or an event, and its `stderr`, in each setting that can occur.
 
         Names in `do`, `given` or `factual`, or `...` as a value there, mean each value in turn.
+
+        >>> from scmsim.scenarios import confounded_physicians
+        >>> world = confounded_physicians.world()
+        >>> world.table("Y", do="X", given={"P2": 0})["mean"].round(2).tolist()
+        [0.75, 0.8]
         """
         solver, settings = Solver(method, n, seed), (do, given, factual)
         return queries.table(solver, Worlds(self._world), target, settings, distribution=False)
@@ -193,6 +222,11 @@ class SCM:
         """The average effect of `arms=(treated, control)`, by default (1, 0).
 
         `given` makes it a conditional effect, and `factual={treatment: 1}` that on the treated.
+
+        >>> from scmsim.scenarios import confounded_physicians
+        >>> world = confounded_physicians.world()
+        >>> round(world.effect("X", "Y", given={"P2": 0}), 2)
+        0.05
         """
         worlds = Worlds(self._world)
         treated, control = named.two_arms(worlds, treatment, arms)
@@ -211,7 +245,13 @@ class SCM:
         n: int = UNITS,
         seed: int | None = 0,
     ) -> pd.DataFrame:
-        """PN, PS and PNS. A bare outcome means `{outcome: 1}`. NaN if no unit is of the kind."""
+        """PN, PS and PNS. A bare outcome means `{outcome: 1}`. NaN if no unit is of the kind.
+
+        >>> from scmsim import Bernoulli
+        >>> world = SCM({"X": Bernoulli(0.5), "U": Bernoulli(0.25), "Y": lambda X, U: X | U})
+        >>> world.causation("X", "Y")["probability"].round(2).to_dict()
+        {'PN': 0.75, 'PS': 1.0, 'PNS': 0.75}
+        """
         worlds = Worlds(self._world)
         pair = named.two_arms(worlds, treatment, arms)
         return named.causation(Solver(method, n, seed), worlds, treatment, outcome, pair)
@@ -227,7 +267,12 @@ class SCM:
         n: int = UNITS,
         seed: int | None = 0,
     ) -> pd.DataFrame:
-        """The total effect, and the natural direct and indirect effects through `via`."""
+        """The total effect, and the natural direct and indirect effects through `via`.
+
+        >>> world = SCM({"X": 0, "M": lambda X: 2 * X, "Y": lambda X, M: X + 3 * M})
+        >>> world.mediation("X", "Y", via="M")["effect"].to_dict()
+        {'total': 7.0, 'direct': 1.0, 'indirect': 6.0}
+        """
         worlds, mediators = Worlds(self._world), self._names(via, "via")
         pair = named.two_arms(worlds, treatment, arms)
         return named.mediation(Solver(method, n, seed), worlds, treatment, outcome, mediators, pair)
@@ -246,6 +291,12 @@ class SCM:
 
         Absent columns and empty cells are unobserved. Where the posterior of the noise cannot be
         drawn exactly, each draw is picked from `n` weighted candidates.
+
+        >>> from scmsim import Linear, Normal
+        >>> world = SCM({"X": Normal(0, 1), "Y": Normal(Linear({"X": 2}), 1)})
+        >>> seen = pd.DataFrame({"X": [1.0], "Y": [2.5]})
+        >>> world.counterfactual(seen, do={"X": 0})["Y"].tolist()
+        [0.5]
         """
         nodes = self._columns(Worlds(self._world), do, include_latent)
         refuse_reachable_faults(nodes.values())
@@ -258,12 +309,20 @@ class SCM:
         second: str | Iterable[str],
         given: str | Iterable[str] = (),
     ) -> bool:
-        """Whether `given` blocks every path between the two sets of variables."""
+        """Whether `given` blocks every path between the two sets of variables.
+
+        >>> SCM({"A": 0, "B": lambda A: A, "C": lambda B: B}).d_separated("A", "C", given="B")
+        True
+        """
         sets = [self._names(names, "d_separated") for names in (first, second, given)]
         return graphs.d_separated(self.graph, *sets)
 
     def adjustment_sets(self, treatment: str, outcome: str, *, most: int = 1000) -> list[set[str]]:
-        """All minimal observed back-door sets: `[set()]` if no adjustment is needed."""
+        """All minimal observed back-door sets: `[set()]` if no adjustment is needed.
+
+        >>> SCM({"Z": 0, "X": lambda Z: Z, "Y": lambda X, Z: X + Z}).adjustment_sets("X", "Y")
+        [{'Z'}]
+        """
         for name in (treatment, outcome):
             self._world.node(name)
         return graphs.adjustment_sets(self.graph, treatment, outcome, whole_number(most, "most"))
@@ -280,6 +339,9 @@ class SCM:
 
         A set is minimal if no smaller one has the same effects, and possibly optimal if it holds
         the one best intervention in some model with this graph (Lee and Bareinboim 2018).
+
+        >>> SCM({"Z": 0, "X": lambda Z: Z, "Y": lambda X: X}).intervention_sets("Y")
+        [{'X'}]
         """
         others = [name for name in graphs.observed(self.graph) if name != outcome]
         names, target = (
@@ -290,22 +352,38 @@ class SCM:
         return list(map(set, found))
 
     def latent_projection(self) -> tuple[nx.DiGraph, nx.Graph]:
-        """The observed variables' directed edges, and the pairs that a latent cause confounds."""
+        """The observed variables' directed edges, and the pairs that a latent cause confounds.
+
+        >>> world = SCM({"U": 0, "X": lambda U: U, "Y": lambda X, U: X + U}, latent=["U"])
+        >>> [list(graph.edges) for graph in world.latent_projection()]
+        [[('X', 'Y')], [('X', 'Y')]]
+        """
         return graphs.latent_projection(self.graph)
 
     def draw(self, path: str | os.PathLike[str] | None = None) -> Figure:
-        """A picture of the graph with latent variables dashed, also saved if a path is given."""
+        """A picture of the graph with latent variables dashed, also saved if a path is given.
+
+        >>> figure = SCM({"X": 0, "Y": lambda X: X}).draw("graph.png")
+        """
         from scmsim.io.figures import saved
         from scmsim.io.graph_picture import graph_picture
 
         return saved(graph_picture(self.graph), path)
 
     def to_dot(self) -> str:
-        """The graph in Graphviz's language."""
+        """The graph in Graphviz's language.
+
+        >>> print(SCM({"X": 0, "Y": lambda X: X}).to_dot())
+        digraph { "X" "Y" "X" -> "Y" }
+        """
         return graph_text.to_dot(self.graph)
 
     def to_dagitty(self) -> str:
-        """The graph in dagitty's language."""
+        """The graph in dagitty's language.
+
+        >>> print(SCM({"X": 0, "Y": lambda X: X}).to_dagitty())
+        dag { "X" "Y" "X" -> "Y" }
+        """
         return graph_text.to_dagitty(self.graph)
 
     def __repr__(self) -> str:

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCES = [
     path
-    for folder in ("scmsim", "agents", "attacks")
+    for folder in ("scmsim", "agents", "attacks", "scenarios")
     for path in sorted((ROOT / folder).rglob("*.py"))
     if ">>>" in path.read_text()
 ]
@@ -55,7 +55,8 @@ def test_examples(script, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
-def test_docstrings(source):
+def test_docstrings(source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     name = ".".join(source.relative_to(ROOT).with_suffix("").parts)
     module = importlib.import_module(f"scmsim.{name.removeprefix('scmsim.')}")
     outcome = doctest.testmod(module, optionflags=FLAGS)

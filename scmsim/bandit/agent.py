@@ -63,12 +63,17 @@ class Agent:
     >>> import numpy as np
     >>> from scmsim import SCM, Bandit, Bernoulli, Study, draw
     >>> class Greedy(Agent):
-    ...     def state(self, problem):
+    ...     def state(self, problem: Problem):
     ...         shape = (problem.contexts, problem.arms)
     ...         return {"pulls": np.ones(shape), "mean": np.ones(shape)}
     ...
     ...     @staticmethod
-    ...     def choose(state, seen, rng):
+    ...     def start(state, prior: Prior, rng):
+    ...         for unit in range(len(prior.arm)):
+    ...             state.mean[prior.context[unit], prior.arm[unit]] = prior.outcome[unit]
+    ...
+    ...     @staticmethod
+    ...     def choose(state, seen: Seen, rng):
     ...         return draw.argmax(rng, state.mean[seen.context]), None
     ...
     ...     @staticmethod

@@ -106,14 +106,14 @@ class Arena:
 
     def compile(self) -> None:
         """Play one trial, so that the slow first call is on this thread, where Ctrl-C works."""
-        self.run(0, range(1), threading.Event(), lambda _: None, trials=1)
+        self.run(0, range(1), trials=1)
 
     def run(
         self,
         seed: int,
         repetitions: range,
-        stop: threading.Event,
-        advance: Callable[[int], None],
+        stop: threading.Event | None = None,
+        advance: Callable[[int], None] = lambda _: None,
         trials: int | None = None,
         played: Array | None = None,
     ) -> Tally:
@@ -143,7 +143,7 @@ class Arena:
                     _, intents, *_, row_keys, _ = worlds[0]
                     compiled(fill_keys)(intents, row_keys[: count * len(keys[lanes])])
                 for i, player in enumerate(self.players):
-                    if stop.is_set():
+                    if stop and stop.is_set():
                         return tally
                     if first == 0:
                         player.reset(states[i], len(keys[lanes]))

@@ -13,8 +13,9 @@ from scmsim.engine.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.exact import NotFiniteError
+from scmsim.inference.exact_answers import exact_means
 from scmsim.inference.ordering import TooCostlyError
-from scmsim.inference.solver import Solver, exact_means
+from scmsim.inference.solver import Solver
 from scmsim.model.domain import REAL, Array
 
 _SAMPLED_UNITS = 4_000_000

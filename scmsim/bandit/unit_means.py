@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.engine.nodes import (
     Apply,
     Draw,

@@ -5,12 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import lazy_loader
 import numpy as np
+import scipy
 
 from scmsim.model.domain import Array
-
-scipy = lazy_loader.load("scipy")
 
 SUM_TOLERANCE = 1e-6
 Formula = Callable[..., Any]

@@ -22,7 +22,8 @@ NOISE, COARSE_NOISE, EXPORT, GAUSSIAN, SUM, SHIFT_AND_SCALE = range(6)
 CHECK, CELL, CODE, NUMBER, DRAW = range(6, 11)
 # The columns of a step. Its inputs are rows FIRST_INPUT to LAST_INPUT of (offset, moves, size).
 KIND, OUT, MOVES, FIRST_INPUT, LAST_INPUT, TABLE, CELLS, STATES, ADDRESS = range(9)
-# A draw has two more: where its coarse thresholds are, if its noise is coarse, and their order.
+# A draw has two more: its coarse thresholds' place or 0, and whether its states run backwards.
+# ADDRESS is that of a step's noise, or an export's offset.
 COARSE_TABLE, FLIPPED = 9, 10
 
 
@@ -93,18 +94,15 @@ def run_steps(
                 else:
                     cells = _cells(reads[1:], unsigned, at, tile)
                     noise, drawn = _column(numbers, reads[0], at, n), codes[to : to + n]
-                    cuts, coarse = step[STATES] - 1, step[COARSE_TABLE]
-                    if not coarse or not draw_coarsely(
-                        short_tables[2 * coarse :],
-                        step[CELLS],
-                        cuts,
-                        cells,
-                        short_numbers[2 * reads[0, 0] :],
-                        drawn,
-                    ):
-                        if coarse:
-                            noise = scratch[:n]
+                    cuts, settled = step[STATES] - 1, False
+                    if step[COARSE_TABLE]:
+                        coarse = short_tables[2 * step[COARSE_TABLE] :]
+                        first_bits = short_numbers[2 * reads[0, 0] :]
+                        settled = draw_coarsely(coarse, step[CELLS], cuts, cells, first_bits, drawn)
+                        noise = scratch[:n]
+                        if not settled:
                             _noise(counter, noise)
+                    if not settled:
                         draw_exactly(tables[table:], cuts, cells, noise, drawn)
                     for i in range(n * step[FLIPPED]):
                         drawn[i] = cuts - drawn[i]

@@ -1,8 +1,7 @@
-"""Single machine operations that numba does not offer."""
+"""What numba does not offer: an array with no reference count."""
 
 from typing import Any
 
-from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -21,11 +20,3 @@ def borrowed(_: Any, array: Any) -> Any:
         return view._getvalue()
 
     return array(array), emit
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def bit_count(_: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(types.uint64), emit

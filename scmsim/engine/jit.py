@@ -20,7 +20,12 @@ _shared: dict[str | None, Any] = {}
 
 
 def seldom(function: F) -> F:
-    """Keep a helper out of line, as suits one that is rarely called. All others are inlined."""
+    """Keep a helper out of line, as suits one that is rarely called. All others are inlined.
+
+    >>> @seldom
+    ... def forget(state):
+    ...     state.pulls[:] = 0
+    """
     function._seldom = True  # type: ignore[attr-defined]
     return function
 

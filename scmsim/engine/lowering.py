@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import scipy
 
 from scmsim.engine import tabulate
 from scmsim.engine.columnwise import columnwise_function
-from scmsim.engine.families import FAMILIES, Family, noisy_masses, scipy
+from scmsim.engine.families import FAMILIES, Family, noisy_masses
 from scmsim.engine.mechanism import Constant, Mechanism, Rows, Term, Weights
 from scmsim.engine.nodes import (
     Apply,

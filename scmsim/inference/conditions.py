@@ -12,7 +12,7 @@ from scmsim.engine.lowering import lower
 from scmsim.engine.mechanism import mechanisms_of
 from scmsim.engine.nodes import Apply, Node
 from scmsim.engine.world import Worlds
-from scmsim.errors import ScmsimError
+from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import BINARY, Array
 from scmsim.model.equations import Equation
 from scmsim.model.under import Under
@@ -38,6 +38,10 @@ class Between:
             raise ScmsimError(f"Between needs two numbers, the lower first, not {ends!r}.")
 
 
+class ImpossibleEvidenceError(ScmsimError):
+    pass
+
+
 @dataclass
 class Conditions:
     """A conjunction: masks of allowed codes on finite nodes, and exact values of other nodes."""
@@ -54,6 +58,17 @@ class Conditions:
                 f"The evidence has probability zero: it gives {node.name!r} two values, "
                 f"{self.points[node]!r} and {value!r}."
             )
+
+    @property
+    def names(self) -> str:
+        return listing(dict.fromkeys(node.name for node in (*self.allowed, *self.points)))
+
+    def impossible(self) -> ImpossibleEvidenceError:
+        return ImpossibleEvidenceError(
+            f"The evidence on {self.names} has probability zero, so nothing can be "
+            "conditioned on it. If it describes the world before the intervention, pass it as "
+            "factual=; otherwise check its values."
+        )
 
 
 def add_conditions(

@@ -20,6 +20,10 @@ class Factor(NamedTuple):
     scope: tuple[int, ...]
     table: Array
 
+    def over(self, scope: Sequence[int]) -> Array:
+        """The table, ready to broadcast over a wider scope."""
+        return self.table[tuple(slice(None) if v in self.scope else None for v in scope)]
+
 
 def factor(scope: Sequence[int], table: Array) -> Factor:
     axes = sorted(range(len(scope)), key=scope.__getitem__)
@@ -72,7 +76,7 @@ def product(factors: Sequence[Factor], in_logs: bool) -> Factor:
     scope = tuple(sorted({variable for item in factors for variable in item.scope}))
     table = np.array(0.0 if in_logs else 1.0)
     for item in sorted(factors, key=lambda item: item.table.size):
-        spread = item.table[tuple(slice(None) if v in item.scope else None for v in scope)]
+        spread = item.over(scope)
         table = table + spread if in_logs else table * spread
     return Factor(scope, table)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scmsim.engine.nodes import Draw, Lookup, Node, Noise, ancestors, shape_of
 from scmsim.errors import ScmsimError
 from scmsim.inference.elimination import Factor, factor, marginal
-from scmsim.inference.ordering import TooCostlyError, elimination_order
+from scmsim.inference.ordering import MOST_CELLS, TooCostlyError, elimination_order
 from scmsim.model.domain import Array
 
 # An overlap of two intervals that is this small a part of their ends is rounding.
@@ -52,7 +52,7 @@ def joint(targets: Sequence[Node], allowed: Mapping[Node, Array]) -> tuple[Array
     keep = [ids[target] for target in targets if target in ids]
     sizes = [len(states[node]) for node in ids]
     order, _ = elimination_order([[ids[n] for n in scope] for scope in scopes], sizes, keep)
-    if math.prod(shape_of(targets)) > 2**26:
+    if math.prod(shape_of(targets)) > MOST_CELLS:
         raise TooCostlyError
     factors = [_factor(group, states, ids) for group in copies.values()]
     (scope, table), log_total = marginal(factors, order)
@@ -119,10 +119,7 @@ def _factor(group: Sequence[Node], states: Mapping[Node, Array], ids: Mapping[No
     masses = [cut(node, draw.masses) for node, draw in draws]
     scope = tuple(sorted({variable for item in masses for variable in item.scope}))
 
-    def spread(item: Factor) -> Array:
-        return item.table[tuple(slice(None) if v in item.scope else None for v in scope)]
-
     # All copies take their values at once where their intervals of the noise overlap.
-    low = reduce(np.maximum, (spread(cut(node, draw.intervals[0])) for node, draw in draws))
-    high = reduce(np.minimum, (spread(cut(node, draw.intervals[1])) for node, draw in draws))
+    low = reduce(np.maximum, (cut(node, draw.intervals[0]).over(scope) for node, draw in draws))
+    high = reduce(np.minimum, (cut(node, draw.intervals[1]).over(scope) for node, draw in draws))
     return Factor(scope, np.where(high - low > _SLIVER * high, high - low, 0.0))

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.model.domain import Array
 
 # Standard scores that span the engine's noise. On evenly spaced ones a staircase can look straight.

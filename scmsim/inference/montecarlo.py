@@ -33,7 +33,10 @@ def sampled_means(
     """The answer, or None if no unit met the evidence."""
     cells = cell_count(groups)
     if cells > MOST_GROUPS:
-        raise ScmsimError(f"The table would have {cells:,} rows. The most is {MOST_GROUPS:,}.")
+        raise ScmsimError(
+            f"The table would have {cells:,} rows, and the most is {MOST_GROUPS:,}. Fix the values "
+            "of some of its variables."
+        )
     # Σw and Σwy, then Σw², Σw²y and Σw²y², all relative to the largest weight so far.
     first, second = np.zeros((2, len(values) + 1, cells)), np.zeros((3, len(values) + 1, cells))
     top, centres = -np.inf, None

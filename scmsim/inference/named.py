@@ -7,9 +7,9 @@ import pandas as pd
 
 from scmsim.engine.world import Worlds
 from scmsim.errors import ScmsimError, listing
-from scmsim.inference.conditions import Conditions, Event
+from scmsim.inference.conditions import Conditions, Event, ImpossibleEvidenceError
 from scmsim.inference.queries import Quantity, contrast, event_of, evidence_of, mean
-from scmsim.inference.solver import Estimate, ImpossibleEvidenceError, Solver
+from scmsim.inference.solver import Estimate, Solver
 from scmsim.model.under import Under
 
 

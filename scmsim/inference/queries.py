@@ -11,8 +11,14 @@ from scmsim.engine.nodes import Lookup, Node, WeightedSum, ancestors, as_reals, 
 from scmsim.engine.pilot import as_finite
 from scmsim.engine.world import Worlds
 from scmsim.errors import ScmsimError, listing, name_list
-from scmsim.inference.conditions import Conditions, Event, add_conditions, function_node
-from scmsim.inference.solver import Estimate, ImpossibleEvidenceError, Solver, indicator
+from scmsim.inference.conditions import (
+    Conditions,
+    Event,
+    ImpossibleEvidenceError,
+    add_conditions,
+    function_node,
+)
+from scmsim.inference.solver import Estimate, Solver, indicator
 from scmsim.model.domain import REAL
 from scmsim.model.under import Under, interventions
 
@@ -160,6 +166,9 @@ def _each_intervention(
 ) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
     domains = {name: as_finite(worlds.node(name), "A table's axis").domain for name in axes}
     if np.prod([domain.size for domain in domains.values()], dtype=float) > 10_000:
-        raise ScmsimError(f"A table over {listing(domains)} needs more than 10,000 interventions.")
+        raise ScmsimError(
+            f"A table over {listing(domains)} needs more than 10,000 interventions. Fix some of "
+            "their values."
+        )
     for values in itertools.product(*(domain.values for domain in domains.values())):
         yield values, {**fixed, **dict(zip(domains, values, strict=True))}

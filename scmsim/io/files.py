@@ -16,14 +16,20 @@ _FORMULA = re.compile(r"\s*([=@\t\r]|[+-](?![\d.,]*$))")
 
 
 @contextmanager
-def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yields a draft, which replaces `path` only once the block has ended well."""
+def writing(path: str | os.PathLike[str], *, synced: bool = True) -> Iterator[Path]:
+    """Yields a draft, which replaces `path` only once the block has ended well.
+
+    A file that is not `synced` is written sooner, but may be left damaged by a power cut.
+    """
     target = Path(path)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft") as folder:
             draft = Path(folder, target.name)
             yield draft
+            if synced:
+                with draft.open("rb+") as file:
+                    os.fsync(file)
             draft.replace(target)
     except OSError as problem:
         raise ScmsimError(f"{target} cannot be written: {problem.strerror or problem}.") from None

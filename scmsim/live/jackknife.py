@@ -4,10 +4,10 @@ import math
 import threading
 
 import numpy as np
+import scipy
 
 from scmsim.bandit import Agent
 from scmsim.bandit.prepared import Prepared, checking
-from scmsim.engine.families import scipy
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.threads import in_order
 from scmsim.live import rejection

@@ -48,10 +48,8 @@ def write(path: str | os.PathLike[str], agent: dict[str, Any], journal: Journal)
         "trial": trial if len(journal.evidence.arm) else None,
         "events": journal.events,
     }
-    with writing(path) as draft, draft.open("w", encoding="utf-8") as file:
-        file.write(json.dumps(document, allow_nan=False, default=np.generic.item))
-        file.flush()
-        os.fsync(file.fileno())
+    with writing(path) as draft:
+        draft.write_text(json.dumps(document, allow_nan=False, default=np.generic.item), "utf-8")
 
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Journal]:

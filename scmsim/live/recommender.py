@@ -51,6 +51,10 @@ class Recommender:
     >>> clinic.record(advice.patient, 1)
     >>> float(clinic.estimates({"dr_a": "placebo"}).loc[advice.arm, "mean"].round(2))
     0.67
+    >>> clinic.save("clinic.json")
+    >>> resumed = Recommender.load("clinic.json")
+    >>> len(resumed.patients), resumed.pending, list(resumed.beliefs())
+    (1, [], ['posteriors'])
     """
 
     def __init__(
@@ -88,6 +92,14 @@ class Recommender:
 
         The actors are those in `answers`, or else the trial's own; `actors` picks from both.
         `context` names columns of the trial's table.
+
+        >>> from scmsim.agents import RDC
+        >>> from scmsim.scenarios import greedy_casino
+        >>> from scmsim.trial import HIRCT, analyze
+        >>> table = HIRCT(greedy_casino.study().bandit, 500).sample(seed=0)
+        >>> found = analyze(table, treatment="X", outcome="Y", intents=["intent"])
+        >>> Recommender.from_trial(RDC(), found).recommend({"intent": 0}).arm
+        1
         """
         if not isinstance(analysis, Analysis):
             raise ScmsimError(

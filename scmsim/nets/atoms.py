@@ -5,8 +5,8 @@ and sharp steps that lie closer together where the patients do.
 """
 
 import numpy as np
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.model.domain import Array
 from scmsim.nets.network import IDENTITY, SIGMOID, Layer
 

@@ -28,13 +28,13 @@ class Batch:
     binary: bool = True
 
     @classmethod
-    def of(cls, patients: Patients, neighbours: bool = False) -> "Batch":
+    def _of(cls, patients: Patients, neighbours: bool = False) -> "Batch":
         arrays = [patients.x, patients.treatment, patients.outcome, patients.potential]
         arrays.append(patients.neighbour_outcome if neighbours else None)
         tensors: list[Any] = [None if array is None else torch.tensor(array) for array in arrays]
         return replace(cls(*tensors), features=patients.features, binary=bool(patients.binary))
 
-    def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+    def _map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         changed: dict[str, Any] = {
             name: function(v) for name, v in values.items() if isinstance(v, Tensor)
@@ -42,7 +42,12 @@ class Batch:
         return replace(self, **changed)
 
     def to(self, *arguments: Any, **settings: Any) -> "Batch":
-        return self.map(lambda tensor: tensor.to(*arguments, **settings))
+        """As a tensor's. Lightning moves a batch to its device with it.
+
+        >>> Batch(torch.zeros(1, 2), torch.ones(1), torch.ones(1)).to(torch.float64).x.dtype
+        torch.float64
+        """
+        return self._map(lambda tensor: tensor.to(*arguments, **settings))
 
 
 class Batches:
@@ -52,8 +57,8 @@ class Batches:
     """
 
     def __init__(self, patients: Patients, size: int, seed: int | None, neighbours: bool = False):
-        whole = Batch.of(patients, neighbours)
-        self._whole = whole if patients.x.ndim == 3 else whole.map(lambda tensor: tensor[None])
+        whole = Batch._of(patients, neighbours)
+        self._whole = whole if patients.x.ndim == 3 else whole._map(lambda tensor: tensor[None])
         self._arms, self._size = patients._stacked(patients.treatment), size
         self._generators = [
             np.random.default_rng(address(seed, "batches", number))
@@ -69,7 +74,7 @@ class Batches:
         order = np.tile(np.arange(n), (count, 1))
         for row, arm, generator in zip(order, self._arms, self._generators, strict=False):
             row[:] = interleaved(arm, generator)
-        flat = self._whole.map(lambda tensor: tensor.flatten(0, 1))
+        flat = self._whole._map(lambda tensor: tensor.flatten(0, 1))
         for start in range(0, n, self._size):
             rows = order[:, start : start + self._size] + n * np.arange(count)[:, None]
             rows = np.take_along_axis(rows, self._arms.ravel()[rows].argsort(kind="stable"), 1)
@@ -77,4 +82,4 @@ class Batches:
 
 
 def _gathered(flat: Batch, rows: Tensor) -> Batch:
-    return flat.map(lambda tensor: tensor.index_select(0, rows.ravel()).unflatten(0, rows.shape))
+    return flat._map(lambda tensor: tensor.index_select(0, rows.ravel()).unflatten(0, rows.shape))

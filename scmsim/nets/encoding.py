@@ -60,7 +60,8 @@ def features_of(frame: pd.DataFrame) -> list[Feature]:
     if not 0 < width <= MOST_COLUMNS or width * len(frame) > MOST_VALUES:
         raise ScmsimError(
             f"An effect model takes 1 to {MOST_COLUMNS} columns, counting one for each label, and "
-            f"{MOST_VALUES:,} values. These are {width:,} columns of {len(frame):,} rows."
+            f"{MOST_VALUES:,} values. These are {width:,} columns of {len(frame):,} rows. "
+            "Choose fewer features, or group their labels."
         )
     return features
 

@@ -40,6 +40,11 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
     >>> model = EffectEstimator().fit(X, y, treatment=treated)
     >>> abs(model.effect([[0, -1, 0, 0, 0], [0, 1, 0, 0, 0]]).round()).tolist()
     [0.0, 2.0]
+    >>> model.predict(X).shape, model.predict_outcomes(X).shape, model.score(X, y, treated) > 0
+    ((1000,), (1000, 2), True)
+    >>> model.save("model.npz")
+    >>> bool((EffectEstimator.load("model.npz").effect(X) == model.effect(X)).all())
+    True
     """
 
     def __init__(
@@ -91,7 +96,14 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
         return encoded(self._features, X)
 
     def module(self) -> "torch.nn.Module":
-        """The fitted model in torch, from `encode(X)` to (control, treated). Attacks take it."""
+        """The fitted model in torch, from `encode(X)` to (control, treated). Attacks take it.
+
+        >>> import torch
+        >>> X, treated = np.arange(40.0)[:, None], np.arange(40) % 2
+        >>> model = EffectEstimator().fit(X, X[:, 0] + treated, treatment=treated)
+        >>> model.module()(torch.tensor(model.encode(X))).shape
+        torch.Size([40, 2])
+        """
         from scmsim.nets.network_module import NetworkModule
 
         return NetworkModule(self._layers(), self.binary_)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 from scmsim.nets.patients import Patients
@@ -57,7 +57,13 @@ def evaluate(predictions: Array, patients: Patients) -> pd.DataFrame:
 def subgroup_curve(
     predictions: Array, patients: Patients, thresholds: Iterable[float] | None = None
 ) -> pd.DataFrame:
-    """For each δ, the true and false positive rates of "effect > δ", over the realisations."""
+    """For each δ, the true and false positive rates of "effect > δ", over the realisations.
+
+    >>> patients = Patients([[0], [1]], [0, 1], [0, 1], subgroup=[0, 1])
+    >>> curve = subgroup_curve(np.array([[0.5, 0.5], [0.2, 0.9]]), patients, [0.1])
+    >>> curve[["tpr", "fpr"]].to_numpy().tolist()
+    [[1.0, 0.0]]
+    """
     if patients.subgroup is None:
         raise ScmsimError("These patients have no true subgroup. Simulate them with subgroup=.")
     effect, inside = map(patients._stacked, (_checked(predictions, patients)[1], patients.subgroup))

@@ -116,7 +116,12 @@ class CounterfactualNet(LightningModule):
     def loaders(
         self, train: Patients, validation: Patients | None = None, batch_size: int = 100
     ) -> list[Any]:
-        """For `trainer.fit(net, *loaders)`. Also sets the net's scales from the training rows."""
+        """For `trainer.fit(net, *loaders)`. Also sets the net's scales from the training rows.
+
+        >>> patients = Patients(np.eye(4), [0, 1, 0, 1], [0, 1, 1, 0])
+        >>> len(CounterfactualNet(features=4).loaders(patients, batch_size=2)[0])
+        2
+        """
         for patients in filter(None, (train, validation)):
             if (patients.features, len(patients.realisations)) != (
                 train.features,
@@ -211,16 +216,16 @@ class CounterfactualNet(LightningModule):
     def _running_part(self, given: Any) -> tuple[Batch, Tensor | None]:
         """Realisations that have stopped cost nothing more. None stands for all of them."""
         count, binary = len(self._numbers), self.outputs == "logits"
-        batch = given if isinstance(given, Batch) else Batch.of(Patients(*given)).to(self.device)
+        batch = given if isinstance(given, Batch) else Batch._of(Patients(*given)).to(self.device)
         if binary and not batch.binary:
             raise ScmsimError("The outcome is not 0 or 1. Make the net with binary=False.")
         batch = replace(batch, binary=binary)
         if batch.x.dim() == 2:
-            batch = batch.map(lambda tensor: tensor.expand(count, *tensor.shape))
+            batch = batch._map(lambda tensor: tensor.expand(count, *tensor.shape))
         if self._stopping is None or len(self._stopping.running) == count:
             return batch.to(self.dtype), None
         members = self._stopping.running.to(self.device)
-        return batch.map(lambda tensor: tensor[members].to(self.dtype)), members
+        return batch._map(lambda tensor: tensor[members].to(self.dtype)), members
 
     def _adversarial(self, batch: Batch, members: Tensor | None) -> Tensor | None:
         if self._attack is None:
@@ -232,7 +237,7 @@ class CounterfactualNet(LightningModule):
             return self._attack(self._heads_for_attack(stack, batch), batch).detach()
 
     def _heads_for_attack(self, stack: Stack, batch: Batch) -> Stack:
-        return stack.factual(batch.treatment) if getattr(self._attack, "factual", False) else stack
+        return stack.factual(batch.treatment) if getattr(self._attack, "_factual", False) else stack
 
     def _loss(
         self, batch: Batch, adversarial: Tensor | None, stack: Stack, arm: int | None

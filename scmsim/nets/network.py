@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.model.domain import Array
 
 IDENTITY, RELU, SIGMOID, SQUARE = range(4)

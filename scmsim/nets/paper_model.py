@@ -1,8 +1,8 @@
 """The paper's net as an effect model."""
 
 import numpy as np
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.model.domain import Array
 from scmsim.nets.fitting import fit_net
 from scmsim.nets.network import IDENTITY, RELU, SIGMOID, Layer, Network

@@ -45,7 +45,7 @@ class Products:
         sums, squares = self._moments(scatter)
         variance = np.maximum(spread, squares - 2 * mean * sums + mean**2 * scatter.sum())
         # A product that is all but constant has no patients to speak for it.
-        sizes = np.sqrt(np.diag(gram(self.values, weights))[1:] / weights.sum())
+        sizes = np.sqrt(np.einsum("i,ij,ij->j", weights, self.values, self.values) / weights.sum())
         least = _FEWEST_PATIENTS * weights.mean() * np.minimum(4 * np.outer(sizes, sizes), 1) ** 2
         usable = (spread > least[:, None] + 1e-6 * weights.sum()) & np.tri(len(means), dtype=bool)[
             :, None

@@ -13,7 +13,7 @@ from scmsim.engine.program import evaluate
 from scmsim.engine.world import Worlds
 from scmsim.errors import ScmsimError, listing, name_list, require_known, warn, whole_number
 from scmsim.inference.named import two_arms
-from scmsim.inference.units import observed_columns
+from scmsim.inference.observed import observed_columns
 from scmsim.model.domain import BINARY, Array
 from scmsim.nets.patients import Patients
 from scmsim.scm import SCM

@@ -8,8 +8,8 @@ The two are then weighed by their evidence.
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.model.domain import Array
 from scmsim.nets.atoms import Atoms
 from scmsim.nets.network import IDENTITY, RELU, SIGMOID, SQUARE, Layer, Network, layer_of, outputs

@@ -1,6 +1,5 @@
 """One study in the course of a run: what is done, and what remains."""
 
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -52,13 +51,11 @@ class Job:
         return Part.joined([self._parts[index] for index in range(len(self.record.parts))])
 
     def confirm(self, stored: Record) -> None:
-        """A fingerprint cannot see into libraries, so under new ones a repetition is replayed."""
+        """A fingerprint cannot see into libraries, so under new ones a repetition is rerun."""
         if not self.arena or not self.folder or stored.versions in ({}, self.record.versions):
             return
         if first := read_part(self.folder, stored, 0):
-            again = Part.played(
-                self.arena, stored.seed, range(1), threading.Event(), lambda _: None
-            )
+            again = Part.played(self.arena, stored.seed, range(1))
             self.arena.release()
             if not np.allclose(again.finals, first.finals[:, :1], rtol=1e-9, atol=0):
                 used = ", ".join(f"{name} {number}" for name, number in stored.versions.items())

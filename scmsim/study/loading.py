@@ -31,10 +31,9 @@ def load(folder: str | os.PathLike[str]) -> Results | SweepResults:
         if not part:
             record.error = record.error or "It has not finished."
         elif len(part) < record.repetitions:
-            where = f" at {record.label}" * bool(record.parameters)
             record.notes.append(
-                f"Only the first {len(part):,} of {record.repetitions:,} repetitions{where} are "
-                "stored and sound. The same run finishes the rest."
+                f"Only the first {len(part):,} of {record.repetitions:,} repetitions"
+                f"{record.where} are stored and sound. The same run finishes the rest."
             )
     if short:
         which = f"{len(short)} of its {len(cells)} cells" if short[0].parameters else "its study"

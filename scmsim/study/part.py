@@ -33,8 +33,8 @@ class Part:
         arena: Arena,
         seed: int,
         group: range,
-        stop: threading.Event,
-        advance: Callable[[int], None],
+        stop: threading.Event | None = None,
+        advance: Callable[[int], None] = lambda _: None,
     ) -> "Part":
         totals, series = arena.run(seed, group, stop, advance)
         series[:, :, 1] = np.diff(series[:, :, 1], prepend=0) / np.diff(
@@ -52,8 +52,9 @@ class Part:
 
 
 def write_part(folder: Path, record: Record, index: int, part: Part) -> None:
+    """A damaged part fails its checksum, and is played again."""
     for name, table in _tables(record, index, part).items():
-        with writing(_path(folder, name, record, index)) as draft:
+        with writing(_path(folder, name, record, index), synced=False) as draft:
             stamped = table.replace_schema_metadata({"checksum": _checksum(record, index, part)})
             parquet.write_table(stamped, draft, use_dictionary=["cell", "agent"])
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.io.figures import COLOURS, Picture, as_percent, literal, plain_axes
 from scmsim.study.record import label
 

@@ -58,6 +58,11 @@ class Record:
     def label(self) -> str:
         return label(self.parameters)
 
+    @property
+    def where(self) -> str:
+        """For a message: nothing of a lone study, and " at ..." of a sweep's cell."""
+        return f" at {self.label}" * bool(self.parameters)
+
 
 def pieces(whole: range, size: int) -> list[range]:
     return [whole[start : start + size] for start in range(0, len(whole), size)]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from scmsim.bandit.loop import OPTIMAL, REALIZED, REGRET
-from scmsim.engine.families import scipy
 from scmsim.errors import ScmsimError, require_known
 from scmsim.model.domain import Array
 from scmsim.study.part import Part
@@ -24,6 +24,13 @@ class Results:
 
     `regret` and `realized_regret` have a row a repetition and a column an agent. `curves` has a
     row for each agent and checkpoint. `notes` says what, if anything, had to be estimated.
+
+    >>> from scmsim.scenarios import greedy_casino
+    >>> results = greedy_casino.study().run()
+    >>> bool(results.compare("Thompson", "Intent-specific")["low"] > 100)
+    True
+    >>> figure = results.plot("regret.png")
+    >>> results.report("report.html")
     """
 
     def __init__(self, record: Record, whole: Part) -> None:

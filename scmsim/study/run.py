@@ -98,11 +98,11 @@ class Run:
         if needed <= record.repetitions:
             return False
         if record.repetitions >= self.max_repetitions:
-            where = f" at {record.label}" * bool(record.parameters)
             record.notes = [
                 *record.notes,
-                f"The standard error{where} is above {self.stderr:g} after {record.repetitions:,} "
-                f"repetitions. It needs about {needed:,.0f}: raise max_repetitions.",
+                f"The standard error{record.where} is above {self.stderr:g} after "
+                f"{record.repetitions:,} repetitions. It needs about {needed:,.0f}: raise "
+                "max_repetitions.",
             ]
             warn(record.notes[-1])
             return False

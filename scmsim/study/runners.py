@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Executor, Future
 
 from scmsim.engine.threads import in_order
-from scmsim.errors import ScmsimError
+from scmsim.errors import ScmsimError, error_text
 from scmsim.study import shipping
 from scmsim.study.identity import versions
 from scmsim.study.job import Job
@@ -30,7 +30,7 @@ def on_threads(
                 assert job.arena
                 job.arena.compile()
             except Exception as problem:
-                job.record.error = shipping.described(problem)
+                job.record.error = error_text(problem)
             yield from ((job, group) for group in job.groups(parts) if not job.record.error)
 
     def play(task: tuple[Job, range], stop: threading.Event) -> Played:
@@ -39,7 +39,7 @@ def on_threads(
             assert job.arena
             return job, group, Part.played(job.arena, job.record.seed, group, stop, advance)
         except Exception as problem:
-            return job, group, shipping.described(problem)
+            return job, group, error_text(problem)
 
     return in_order(play, tasks(), threads)
 
@@ -69,7 +69,7 @@ def on_executor(
         raise
     except Exception as problem:
         raise ScmsimError(
-            f"The executor failed ({shipping.described(problem)}). Check that its workers are "
+            f"The executor failed ({error_text(problem)}). Check that its workers are "
             "alive and have scmsim. With out=, the same run goes on from where this one stopped."
         ) from problem
     finally:

@@ -16,7 +16,7 @@ import cloudpickle
 
 from scmsim.bandit.arena import Arena
 from scmsim.engine.families import FAMILIES, Family
-from scmsim.errors import ScmsimError
+from scmsim.errors import ScmsimError, error_text
 from scmsim.study.identity import versions
 from scmsim.study.part import Part
 
@@ -62,14 +62,9 @@ def play(sender: dict[str, str], arena: bytes, seed: int, groups: list[range]) -
         if sender[name].split(".")[:digits] != versions()[name].split(".")[:digits]:
             raise ScmsimError(f"A worker has {name} {versions()[name]}. Install {sender[name]}.")
     try:
-        unpacked, stop = _unpacked(arena), threading.Event()
-        return [Part.played(unpacked, seed, group, stop, lambda _: None) for group in groups]
+        return [Part.played(_unpacked(arena), seed, group) for group in groups]
     except Exception as problem:
-        return described(problem)
-
-
-def described(problem: Exception) -> str:
-    return f"{type(problem).__name__}: " * (not isinstance(problem, ScmsimError)) + str(problem)
+        return error_text(problem)
 
 
 @lru_cache(2)

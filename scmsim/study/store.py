@@ -1,7 +1,6 @@
 """A stored study's folder: its manifest, and the right to write to it."""
 
 import json
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -71,10 +70,10 @@ class Store:
             kept.repetitions, kept.error = max(old.repetitions, new.repetitions), new.error
             self.records[new.cell] = kept
         cells = ",\n".join(json.dumps(vars(record)) for record in self.records)
-        with writing(self.folder / MANIFEST) as draft, draft.open("w") as file:
-            file.write(f'{{"format": "{FORMAT}", "version": {VERSION}, "cells": [\n{cells}\n]}}\n')
-            file.flush()
-            os.fsync(file.fileno())  # Parts can be made again, and this cannot.
+        with writing(self.folder / MANIFEST) as draft:
+            draft.write_text(
+                f'{{"format": "{FORMAT}", "version": {VERSION}, "cells": [\n{cells}\n]}}\n'
+            )
 
     def _refusal(self, reason: str) -> ScmsimError:
         return ScmsimError(

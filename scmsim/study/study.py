@@ -13,9 +13,9 @@ from scmsim.errors import ScmsimError, require_known, whole_number
 from scmsim.study.identity import fingerprints, versions
 from scmsim.study.job import Job
 from scmsim.study.record import Record, plain
-from scmsim.study.replay import Replay, replayed
 from scmsim.study.results import Results
 from scmsim.study.run import MOST_REPETITIONS, Run
+from scmsim.study.trace import Trace, traced
 
 MOST_TRIALS = 10**10
 MOST_PENDING = 10**7
@@ -80,12 +80,17 @@ class Study:
             raise ScmsimError(job.record.error)
         return Results(job.record, job.whole())
 
-    def replay(self, repetition: int, agent: str | None = None) -> Replay:
-        """One repetition of one agent, trial by trial, exactly as `run` plays it."""
+    def trace(self, repetition: int, agent: str | None = None) -> Trace:
+        """One repetition of one agent, trial by trial, exactly as `run` plays it.
+
+        >>> from scmsim.scenarios import greedy_casino
+        >>> greedy_casino.study().trace(7, "Thompson").trials.columns.tolist()
+        ['D', 'B', 'intent', 'X', 'Y', 'optimal', 'regret']
+        """
         name = next(iter(self.agents)) if agent is None and len(self.agents) == 1 else agent
         require_known(name, self.agents, "agent")
         number = whole_number(repetition, "repetition", 0, MOST_REPETITIONS - 1)
-        return replayed(self.bandit, str(name), self.agents[str(name)], self._record({}), number)
+        return traced(self.bandit, str(name), self.agents[str(name)], self._record({}), number)
 
     def _record(self, parameters: Mapping[str, Any]) -> Record:
         graph = self.bandit.world.graph

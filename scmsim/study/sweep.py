@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
-from scmsim.errors import ScmsimError, listing, name_list, require_known, warn
+from scmsim.errors import ScmsimError, error_text, listing, name_list, require_known, warn
 from scmsim.study.job import Job
 from scmsim.study.record import Record, label, plain
 from scmsim.study.run import Run
-from scmsim.study.shipping import described
 from scmsim.study.study import Study
 from scmsim.study.sweep_results import COLUMNS, SweepResults
 
@@ -31,6 +30,8 @@ class Sweep:
     >>> sweep = Sweep(lambda n: Study(bandit, {"rdc": RDC()}, n, 10), {"n": [9, 99]})
     >>> sweep.run().summary()["n"].tolist()
     [9, 99]
+    >>> len(sweep.run().cell(n=99).regret)
+    10
     """
 
     def __init__(
@@ -89,7 +90,7 @@ class Sweep:
                 study._settings = {k: v for k, v in settings.items() if k not in cell}
                 jobs.append(study._job(cell, fingerprinted))
             except Exception as problem:
-                jobs.append(Job(Record(plain(cell), error=described(problem)), None))
+                jobs.append(Job(Record(plain(cell), error=error_text(problem)), None))
         return jobs
 
 

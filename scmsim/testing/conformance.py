@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -112,7 +111,7 @@ def _play(study: Study, marks: list[int], repetitions: range) -> Any:
     with _as_failure():
         lag = study.delay, study.batch
         arena = Arena(study.bandit, study.agents, np.array(marks), len(repetitions), *lag)
-        return arena.run(0, repetitions, threading.Event(), lambda _: None)
+        return arena.run(0, repetitions)
 
 
 def _totals(study: Study, repetitions: range) -> Array:

@@ -18,7 +18,17 @@ _NUMBERS = (0.0, 1.0, -1.0, 2.0, 0.5, -3.0, 10.0)
 def interventions(
     world: SCM, variables: str | Iterable[str] | None = None, *, exclude: str | Iterable[str] = ()
 ) -> st.SearchStrategy[dict[str, Any]]:
-    """Values for `variables`, or for some of the observed ones that are not in `exclude`."""
+    """Values for `variables`, or for some of the observed ones that are not in `exclude`.
+
+    >>> from scmsim.testing import falsify, finite_models
+    >>> def it_holds(world, do):
+    ...     return world.probability(do, do=do) > 0.999
+    >>> def on_x(world):
+    ...     return interventions(world, "X")
+    >>> models = finite_models("X -> Y")
+    >>> bool(falsify(it_holds, world=models, do=on_x, examples=20))
+    True
+    """
     return _interventions(world, _candidates(world, variables, exclude), variables is None)
 
 
@@ -32,6 +42,13 @@ def evidence(
     """The same, but values that have a positive probability or density together under `do`.
 
     That takes variables whose ancestors are all finite, or Normal ones with a constant SD above 0.
+
+    >>> from scmsim.testing import falsify, finite_models
+    >>> def it_can_occur(world, seen):
+    ...     return not seen or world.probability(seen) > 0
+    >>> models = finite_models("X -> Y")
+    >>> bool(falsify(it_can_occur, world=models, seen=evidence, examples=20))
+    True
     """
     names = _candidates(world, variables, exclude)
     nodes = dict(zip(names, Worlds(world._world).nodes(names, do), strict=True))

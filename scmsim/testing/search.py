@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scmsim.errors import ScmsimError, needing_extra, require_known, whole_number
-from scmsim.inference.solver import ImpossibleEvidenceError
+from scmsim.inference.conditions import ImpossibleEvidenceError
 from scmsim.testing.source import Printing
 
 with needing_extra("testing"):

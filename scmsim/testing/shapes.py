@@ -54,6 +54,10 @@ def graphs(
 
     `others` are observed too (Z1, ...), anywhere in the order. Each of the `confounders` (U1, ...)
     is a latent cause of two observed variables.
+
+    >>> from scmsim.testing import falsify
+    >>> bool(falsify(lambda graph: not nx.has_path(graph, "Y", "X"), graph=graphs()))
+    True
     """
     named = _plain_names(name_list(variables, "variables"), "Each variable")
     extra = size_range(others, "others", 0, MOST_VARIABLES)

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
-from scmsim.engine.families import scipy
 from scmsim.errors import ScmsimError
 
 FALSE_ALARM = 1e-4

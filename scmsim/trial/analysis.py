@@ -78,7 +78,17 @@ def analyze(
 
 
 class Analysis:
-    """What `analyze` found. Printing it gives a summary in words and tables."""
+    """What `analyze` found. Printing it gives a summary in words and tables.
+
+    >>> from scmsim.trial import HIRCT
+    >>> from scmsim.scenarios import greedy_casino
+    >>> table = HIRCT(greedy_casino.study().bandit, 500).sample(seed=0)
+    >>> table = table.assign(id=table.index, note=table["intent"])
+    >>> found = analyze(table, treatment="X", outcome="Y", intents=["intent"], patient="id")
+    >>> form = found.questionnaire(show=["note"])
+    >>> found.match(form[["id"]].assign(newcomer=form["note"]))["class"].tolist()
+    [1]
+    """
 
     def __init__(
         self,

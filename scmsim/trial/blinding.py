@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list, warn
 from scmsim.io.columns import Column

@@ -8,8 +8,8 @@ is dense, and otherwise from permuting outcomes within arm and stratum.
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.model.domain import Array
 from scmsim.trial.adjustment import Adjustment, adjustment_for
 from scmsim.trial.classes import Grouping

@@ -74,6 +74,11 @@ class HIRCT:
         """A calibration set for an agent. In a study, each repetition draws its own trial.
 
         The heuristic is Definition 4.7, on classes found as `HIRDC(tolerance=...)` finds them.
+
+        >>> from scmsim.agents import HIRDC
+        >>> from scmsim.scenarios import greedy_casino
+        >>> design = HIRCT(greedy_casino.study().bandit, 1000)
+        >>> agent = HIRDC(calibration=design.calibration(20))
         """
         require_known(selection, ("heuristic", "random"), "selection")
         require_known(diversity, ("intents", "intents and arm"), "diversity")

@@ -42,6 +42,7 @@ class Power:
     alpha: float
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+        """Each share against the number of patients."""
         from scmsim.io.figures import saved
         from scmsim.trial.plots import power_picture
 

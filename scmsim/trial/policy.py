@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.model.domain import Array
 from scmsim.trial.classes import Grouping
 from scmsim.trial.data import Trial

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from scmsim.engine.families import scipy
 from scmsim.engine.kernel import compiled
 from scmsim.errors import ScmsimError, whole_number
 from scmsim.model.domain import Array

@@ -2,13 +2,13 @@
 
 Units wait as bits, 64 to a word. A pair is looked at only once it could have crossed the
 threshold, so the classes are exactly those that clustering after every unit would give.
+Until then it waits on a timing wheel, which has a place for each unit of the word.
 """
 
 from typing import Any
 
 import numpy as np
 
-from scmsim.engine.intrinsics import bit_count
 from scmsim.engine.jit import seldom
 from scmsim.model.domain import Array
 from scmsim.trial.correlation import (
@@ -20,6 +20,7 @@ from scmsim.trial.correlation import (
     passes,
 )
 
+# Of a pair: its actors, when it is due, the bits of this word that it has counted, the next pair.
 _FIRST, _SECOND, _DUE, _COUNTED, _NEXT = range(5)
 
 
@@ -119,11 +120,20 @@ def _count(counts: Array, bits: Array, entry: Array, filled: Any) -> None:
     for arm in range(np.uint64(1), arms):
         one, other = bits[arm, i] & both, bits[arm, j] & both
         first, second, differed = first | one, second | other, differed | one ^ other
-        counts[i, j, arm] += bit_count(one)
-        counts[j, i, arm] += bit_count(other)
-    counts[i, j, 0] += bit_count(both ^ first)
-    counts[j, i, 0] += bit_count(both ^ second)
-    counts[i, j, arms] += bit_count(both ^ differed)
+        counts[i, j, arm] += _ones(one)
+        counts[j, i, arm] += _ones(other)
+    counts[i, j, 0] += _ones(both ^ first)
+    counts[j, i, 0] += _ones(both ^ second)
+    counts[i, j, arms] += _ones(both ^ differed)
+
+
+def _ones(word: Any) -> int:
+    """LLVM knows this loop, and makes one instruction of it."""
+    count = 0
+    while word:
+        word &= word - np.uint64(1)
+        count += 1
+    return count
 
 
 def _safe_wait(counts: Array, i: Any, j: Any, value: float, tolerance: float) -> int:

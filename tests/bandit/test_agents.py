@@ -163,8 +163,7 @@ def test_algorithm_1_equals_a_plain_implementation_step_by_step():
     seen_classes = set()
     for t in range(250):
         seen = Seen(0, intents[t], np.empty(0), np.uint64(intents[t] @ 2 ** np.arange(32, 38)))
-        with np.errstate(over="ignore"), pytest.MonkeyPatch.context() as patch:
-            patch.setattr("scmsim.trial.tracking.bit_count", lambda word: int(word).bit_count())
+        with np.errstate(over="ignore"):
             _, memo = agent.choose(state, seen, np.zeros(1, np.uint64))
             agent.learn(state, seen, arms[t], memo, float(outcomes[t]))
         classes = plain_classes(intents[: t + 1], 0.15)

@@ -58,7 +58,7 @@ def test_causal_thompson_equals_a_plain_implementation():
 def test_records_hold_the_observed_and_the_randomised_rates():
     bandit = four_armed_casino.study("paradoxical").bandit
     agent = RDCPlus(Records(bandit, observational=300_000, experimental=200_000))
-    found = Study(bandit, {"a": agent}, 1).replay(0).posteriors.query("n > 1")
+    found = Study(bandit, {"a": agent}, 1).trace(0).posteriors.query("n > 1")
     table = np.array(four_armed_casino.PAYOUTS["paradoxical"])
     assert found["intent"].isna().tolist() == [True] * 4 + [False] * 4
     assert (
@@ -133,7 +133,7 @@ def test_regret_is_against_the_best_fixed_arm():
     results = study.run()
     for table in (results.regret, results.realized_regret):
         assert_mean(table["random"], 100 * (means.max() - means.mean()))
-    trials = study.replay(0).trials
+    trials = study.trace(0).trials
     assert (trials["optimal"] == (trials["arm"] == "do(Z=0)")).all()
     check_agent(Thompson(), bandit)
 

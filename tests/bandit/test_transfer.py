@@ -68,13 +68,13 @@ def test_its_beliefs_are_the_trials_rates_under_the_right_matching():
     usual, others = physicians(), physicians(policies=["P2", "P1"])
     online = Bandit(others.world, treatment="X", outcome="Y", intents=others.intents, arms=[1, 0])
     agent = Transfer(HIRCT(usual, 200_000), insurance=0)
-    replay = Study(online, {"a": agent}, 3000).replay(0)
-    assert replay.matches == {actor: int(actor[1]) for actor in online.intents}
-    assert replay.trust > 0.999
-    rows = replay.posteriors
+    trace = Study(online, {"a": agent}, 3000).trace(0)
+    assert trace.matches == {actor: int(actor[1]) for actor in online.intents}
+    assert trace.trust > 0.999
+    rows = trace.posteriors
     truth = RECOVERY[rows["arm"], rows["P2_1"], rows["P1_1"] ^ rows["P2_1"]]
     assert (abs(rows["mean"] - truth) < SIGMAS * np.sqrt(0.25 / 25_000)).all()
-    assert Study(physicians(RECOVERY[::-1]), {"a": agent}, 3000).replay(0).trust < 0.001
+    assert Study(physicians(RECOVERY[::-1]), {"a": agent}, 3000).trace(0).trust < 0.001
 
 
 def test_without_actors_on_either_side():
@@ -84,7 +84,7 @@ def test_without_actors_on_either_side():
     )
     trusting = {"a": Transfer(HIRCT(nobody, 10_000), insurance=0)}
     assert Study(nobody, trusting, 1000, 50).run().regret["a"].mean() < 1000 * nobody.floor() + 2
-    assert set(Study(usual, trusting, 100).replay(0).matches.values()) == {None}
+    assert set(Study(usual, trusting, 100).trace(0).matches.values()) == {None}
 
 
 @pytest.mark.parametrize(

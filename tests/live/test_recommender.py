@@ -76,7 +76,7 @@ def test_it_starts_from_the_trials_rates(trial):
 
 def test_it_plays_as_a_study_does():
     bandit = physicians()
-    trials = Study(bandit, {"RDC": RDC("P2_1")}, 300, seed=5).replay(0).trials
+    trials = Study(bandit, {"RDC": RDC("P2_1")}, 300, seed=5).trace(0).trials
     clinic = Recommender(RDC("P2_1"), arms=[0, 1], actors=bandit.intents, seed=5)
     for _, unit in trials.iterrows():
         advice = clinic.recommend(unit[list(bandit.intents)])

@@ -71,7 +71,7 @@ def test_autograd_gives_the_papers_gradients(patients, attack):
         factors = 2 * (np.diff(f) - np.diff(y)) * f * (1 - f) * [-1, 1]
     expected = np.einsum("na,naf->nf", factors, of_logits)
     point = torch.tensor(x, requires_grad=True)
-    attack.loss(model[:3](point), Batch.of(patients)).sum().backward()
+    attack.loss(model[:3](point), Batch._of(patients)).sum().backward()
     np.testing.assert_allclose(point.grad, expected, atol=1e-12)
     settings = {"pi": 0.3} if isinstance(attack, Joint) else {}
     step = type(attack)(Region(0.01, norm="l2"), steps=1, **settings)(model, patients).x - x

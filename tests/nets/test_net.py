@@ -187,7 +187,7 @@ def test_shapes_that_do_not_fit(parts):
         CounterfactualNet(7).predict(np.zeros((4, 3)))
     with pytest.raises(ScmsimError, match="as many"):
         fit_net(parts[0], parts[1][0])
-    assert Batch.of(parts[0]).x.shape == (3, 160, 7)
+    assert Batch._of(parts[0]).x.shape == (3, 160, 7)
 
 
 def test_without_the_extra_the_rest_works():

@@ -1,6 +1,5 @@
 """One repetition, trial by trial."""
 
-import threading
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -24,7 +23,7 @@ MOST_TRIALS = 10**7
 
 
 @dataclass(frozen=True, repr=False)
-class Replay:
+class Trace:
     """`trials` has a row a trial. The rest is the agent at the end, or None if it has none."""
 
     trials: pd.DataFrame
@@ -36,17 +35,17 @@ class Replay:
     matches: dict[str, int | None] | None
 
     def __repr__(self) -> str:
-        return f"<Replay of {len(self.trials):,} trials, with a regret of {self.regret:g}>"
+        return f"<Trace of {len(self.trials):,} trials, with a regret of {self.regret:g}>"
 
 
-def replayed(bandit: Bandit, name: str, agent: Agent, record: Record, repetition: int) -> Replay:
+def traced(bandit: Bandit, name: str, agent: Agent, record: Record, repetition: int) -> Trace:
     horizon = record.horizon
     if horizon > MOST_TRIALS:
-        raise ScmsimError(f"A replay has at most {MOST_TRIALS:,} trials. Use a shorter horizon.")
+        raise ScmsimError(f"A trace has at most {MOST_TRIALS:,} trials. Use a shorter horizon.")
     trials = np.arange(1, horizon + 1)
     arena = Arena(bandit, {name: agent}, trials, 1, record.delay, record.batch)
     played, one = np.empty(horizon, np.int32), range(repetition, repetition + 1)
-    tally = arena.run(record.seed, one, threading.Event(), lambda _: None, played=played)
+    tally = arena.run(record.seed, one, played=played)
     regret, optimal = tally.curves[0, 0]
     table = _units(bandit, stream_keys(record.seed, "world", one), played)
     scores = {"optimal": np.diff(optimal, prepend=0) > 0, "regret": regret}
@@ -55,7 +54,7 @@ def replayed(bandit: Bandit, name: str, agent: Agent, record: Record, repetition
     (player,), (state,) = arena.players, arena.final_states()
     beliefs = agent.beliefs(SimpleNamespace(**state), player.problem)
     posteriors = beliefs.get("posteriors")
-    return Replay(
+    return Trace(
         table.set_axis(pd.Index(trials, name="trial")),
         float(regret[-1]),
         state,

@@ -40,8 +40,8 @@ class Clerk(Agent):
 )
 def test_each_outcome_arrives_when_due(horizon, delay, batch):
     study = Study(BANDIT, {"clerk": Clerk()}, horizon, 3, delay=delay, batch=batch)
-    replay = study.replay(2)
-    trials, heard = replay.trials, replay.state["heard"]
+    trace = study.trace(2)
+    trials, heard = trace.trials, trace.state["heard"]
     due = -(-(trials.index + delay) // batch) * batch
     truth = [
         due,
@@ -55,7 +55,7 @@ def test_each_outcome_arrives_when_due(horizon, delay, batch):
     np.testing.assert_array_equal(heard, expected)
     on_time = Study(BANDIT, {"clerk": Clerk()}, horizon, 3).run()
     assert study.run().curves.equals(on_time.curves)
-    assert replay.regret == on_time.regret.loc[2, "clerk"]
+    assert trace.regret == on_time.regret.loc[2, "clerk"]
 
 
 def test_a_batch_of_thompson_choices_is_binomial():
@@ -68,14 +68,14 @@ def test_a_batch_of_thompson_choices_is_binomial():
     assert abs(row["regret"] - (2 + 4 * later)) < 4.5 * row["stderr"]
 
 
-def test_a_replay_is_the_stored_repetition():
+def test_a_trace_is_the_stored_repetition():
     study = confounded_physicians.study()
     study = Study(study.bandit, study.agents, 3000, 100)
     results = study.run()
     for agent in study.agents:
-        assert study.replay(93, agent).regret == results.regret.loc[93, agent]
-    replay = study.replay(93, "HI-RDC-L")
-    trials = replay.trials
+        assert study.trace(93, agent).regret == results.regret.loc[93, agent]
+    trace = study.trace(93, "HI-RDC-L")
+    trials = trace.trials
     means = confounded_physicians.RECOVERY[:, trials["S"], trials["R"]]
     gaps = means.max(axis=0) - means[trials["X"], range(3000)]
     np.testing.assert_allclose(trials["regret"], gaps.cumsum())
@@ -83,9 +83,9 @@ def test_a_replay_is_the_stored_repetition():
     assert (means.max(axis=0) - trials["Y"]).sum() == pytest.approx(
         results.realized_regret.loc[93, "HI-RDC-L"]
     )
-    assert replay.classes == study.bandit.classes
+    assert trace.classes == study.bandit.classes
     with pytest.raises(ScmsimError, match="HI-RDC-L"):
-        study.replay(0)
+        study.trace(0)
 
 
 @pytest.mark.parametrize(
@@ -97,27 +97,27 @@ def test_a_replay_is_the_stored_repetition():
     ],
 )
 def test_posteriors_are_the_trials_counts(agent, cells):
-    replay = Study(confounded_physicians.bandit([0, 0], [0]), {"a": agent}, 500).replay(0)
-    counts = replay.trials.groupby([*cells, "X"])["Y"].agg(["sum", "size"]).to_numpy().T
+    trace = Study(confounded_physicians.bandit([0, 0], [0]), {"a": agent}, 500).trace(0)
+    counts = trace.trials.groupby([*cells, "X"])["Y"].agg(["sum", "size"]).to_numpy().T
     beta = stats.beta(counts[0] + 1, counts[1] - counts[0] + 1)
-    found = replay.posteriors.query("n > 0")
+    found = trace.posteriors.query("n > 0")
     assert list(found)[:-4] == cells
     np.testing.assert_allclose(found[["n", "mean", "sd"]].T, [counts[1], beta.mean(), beta.std()])
 
 
 def test_posteriors_are_on_the_users_scale():
-    replay = Study(BANDIT, {"ts": Thompson(bins=2)}, 400).replay(0)
-    assert replay.classes is None
-    for row in replay.posteriors.query("n > 1").itertuples():
-        own = replay.trials[
-            (replay.trials["X"] == row.arm) & replay.trials["C"].map(row.C.__contains__)
+    trace = Study(BANDIT, {"ts": Thompson(bins=2)}, 400).trace(0)
+    assert trace.classes is None
+    for row in trace.posteriors.query("n > 1").itertuples():
+        own = trace.trials[
+            (trace.trials["X"] == row.arm) & trace.trials["C"].map(row.C.__contains__)
         ]
         assert (row.n, row.mean, row.sd) == pytest.approx(
             (len(own), own["Y"].mean(), own["Y"].sem())
         )
-    assert replay.posteriors["n"].sum() == 400
+    assert trace.posteriors["n"].sum() == 400
 
 
 def test_the_committee_has_classes():
     bandit = confounded_physicians.bandit([0, 0], [0])
-    assert Study(bandit, {"c": Committee()}, 200).replay(0).classes == bandit.classes
+    assert Study(bandit, {"c": Committee()}, 200).trace(0).classes == bandit.classes

@@ -1,0 +1,48 @@
+"""A DataFrame of observed rows, as the engine's columns."""
+
+import numpy as np
+import pandas as pd
+
+from scmsim.engine.nodes import Node
+from scmsim.engine.world import World
+from scmsim.errors import ScmsimError, listing, suggestion
+from scmsim.model.domain import Array
+
+
+def observed_columns(world: World, data: pd.DataFrame) -> tuple[dict[Node, Array], Array]:
+    """Each column as codes or numbers, and which cells hold a value."""
+    if not isinstance(data, pd.DataFrame) or not len(data.columns):
+        raise ScmsimError(
+            "The observed rows must be a DataFrame with a column for each variable seen."
+        )
+    for name in data.columns[data.columns.duplicated()]:
+        raise ScmsimError(f"Two columns are named {name!r}. Keep one.")
+    present = data.notna().to_numpy()
+    observed: dict[Node, Array] = {}
+    for (name, series), there in zip(data.items(), present.T, strict=True):
+        if name not in world.nodes:
+            raise ScmsimError(
+                f"The column {name!r} is not a variable; drop it, or make it the index. "
+                + suggestion(name, world.nodes)
+            )
+        node = world.nodes[name]
+        observed[node] = np.zeros(len(data), node.dtype)
+        observed[node][there] = _engine_values(node, series[there])
+    return observed, present
+
+
+def _engine_values(node: Node, series: pd.Series) -> Array:
+    domain = node.domain
+    if domain.finite:
+        positions, distinct = pd.factorize(series)
+        codes = [domain.find(value) for value in distinct.tolist()]
+        values: Array = np.array([np.nan if code is None else code for code in codes])[positions]
+        expected = f"one of its states, {listing(domain.values)}"
+    else:
+        values = pd.to_numeric(series, errors="coerce").to_numpy(float, na_value=np.nan)
+        expected = "a whole number" if domain.kind == "integer" else "a finite number"
+    wrong = ~np.isfinite(values)
+    wrong |= (np.where(wrong, 0, values) % 1 != 0) & (domain.kind == "integer")
+    for row, value in series[wrong].head(1).to_dict().items():
+        raise ScmsimError(f"In row {row!r}, {node.name!r} is {value!r}. It must be {expected}.")
+    return values

@@ -13,6 +13,7 @@ import pandas as pd
 
 import scmsim as s
 from scmsim import agents, nets, testing, trial
+from scmsim.cli import sampling
 from scmsim.scenarios import confounded_physicians as physicians
 
 COIN, NORMAL = s.Bernoulli(0.5), s.Normal(0, 1)
@@ -93,6 +94,10 @@ CASES = {
     "a policy's value": (lambda: bandit(many(17)).value(), "65,536"),
     "a calibration set": (
         lambda: trial.HIRCT(physicians.bandit([0], [0]), 10**6).calibration(100_001),
+        "100,000",
+    ),
+    "rows as JSON": (
+        lambda: sampling.sample("greedy-casino", [], [], 10**5 + 1, 0, False, None, True),
         "100,000",
     ),
     "a drawing": (lambda: s.SCM(many(501)).draw(), "500"),

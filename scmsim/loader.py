@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from scmsim import SCM, Study, scenarios
-from scmsim.errors import ScmsimError, require_known, suggestion
+from scmsim.errors import ScmsimError, error_text, require_known, suggestion
 
 Made = TypeVar("Made")
 
@@ -83,8 +83,7 @@ class Scenario:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.filename == str(self._path)]
             place = f"{self._path}, line {lines[-1]}" if lines else str(self._path)
-            kind = "" if isinstance(error, ScmsimError) else f"{type(error).__name__}: "
-            raise ScmsimError(f"{place}: {kind}{error}") from None
+            raise ScmsimError(f"{place}: {error_text(error)}") from None
 
 
 def pairs(settings: Sequence[str]) -> dict[str, str]:

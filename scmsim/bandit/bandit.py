@@ -28,10 +28,10 @@ class Bandit:
 
     The arms are the treatment's values, or those in `arms`. With a list of treatments, an arm sets
     some of them and leaves the rest alone: `arms` is then "possibly-optimal", "minimal", "all" or a
-    list of dictionaries. `good` names the good value of a labelled outcome, and `bounds` the range
-    of a real one. Regret compares means given `state`, the unit's u, with those of a `yardstick`:
-    the best arm given u ("state"), the best policy on the intents and context ("seen"), or the best
-    single arm ("fixed", the default for a list of treatments).
+    list of dictionaries. `good` is the outcome's one good value, or "higher" (the default) or
+    "lower", and `bounds` its range. Regret compares means given `state`, the unit's u, with those
+    of a `yardstick`: the best arm given u ("state"), the best policy on the intents and context
+    ("seen"), or the best single arm ("fixed", the default for a list of treatments).
 
     >>> from scmsim.scenarios import greedy_casino
     >>> bandit = Bandit(greedy_casino.world(), treatment="X", outcome="Y", intents=["intent"])
@@ -54,7 +54,6 @@ class Bandit:
         state: Iterable[str] | None = None,
         arms: Sequence[Any] | None = None,
         good: Any = None,
-        lower_is_better: bool = False,
         bounds: tuple[float, float] | None = None,
         yardstick: Literal["state", "seen", "fixed"] | None = None,
     ) -> None:
@@ -82,7 +81,7 @@ class Bandit:
         self.arms = self._arms.values
         worlds = Worlds(world._world)
         outcomes = [worlds.node(outcome, do) for do in self.interventions]
-        self._outcome = outcome_of(outcomes, good, lower_is_better, bounds)
+        self._outcome = outcome_of(outcomes, good, bounds)
         self._intents = [self._as_arm(name) for name in self.intents]
         refuse_reachable_faults([*self._outcome.rewards, *self._intents])
 

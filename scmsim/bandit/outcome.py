@@ -62,21 +62,27 @@ def signed(bounds: tuple[float, float] | None, sign: float) -> tuple[float, floa
     return bounds if bounds is None or sign > 0 else (-bounds[1], -bounds[0])
 
 
-def outcome_of(nodes: Sequence[Node], good: Any, lower_is_better: bool, bounds: Any) -> Outcome:
+def outcome_of(nodes: Sequence[Node], good: Any, bounds: Any) -> Outcome:
     """`nodes` are the outcome under each arm."""
     name, declared = nodes[0].name, checked_bounds(bounds)
-    if good is not None and lower_is_better:
-        raise ScmsimError("Give good= or lower_is_better=, not both.")
-    if good is not None:
+    labelled = nodes[0].domain.kind == "label"
+    is_direction = isinstance(good, str) and not labelled
+    if is_direction and good not in ("higher", "lower"):
+        raise ScmsimError(
+            f"The outcome {name!r} is a number, so good= is 'higher', 'lower' or one of its "
+            f"values, not {good!r}."
+        )
+    if good is not None and not is_direction:
         nodes = [as_finite(node, "An outcome with a good= value") for node in nodes]
         known = next((node for node in nodes if node.domain.find(good) is not None), nodes[0])
         good = known.domain.values[known.domain.code(good, name)]
         return Outcome(_indicators(nodes, good), True, f"{good!r} is the good outcome")
-    if nodes[0].domain.kind == "label":
+    if labelled:
         raise ScmsimError(
             f"The outcome {name!r} has labels. Say which is the good one with good=: "
             f"{listing(nodes[0].domain.values)}."
         )
+    lower_is_better = good == "lower"
     sign = -1.0 if lower_is_better else 1.0
     if all(map(_is_zero_or_one, nodes)):
         good = int(not lower_is_better)

@@ -159,10 +159,10 @@ def charts(
 def power(
     scenario: options.Scenario,
     patients: Annotated[str, Option(metavar="N,N")] = "100,200,500,1000,2000",
-    physicians: Annotated[
+    actors: Annotated[
         str | None, Option(metavar="N,N", help="Sizes of panel. By default all the actors.")
     ] = None,
-    trials: Annotated[int, Option(help="Simulated trials for each row.")] = 500,
+    repetitions: Annotated[int, Option(help="Simulated trials for each row.")] = 500,
     alpha: float = 0.05,
     seed: int = 0,
     out: Annotated[
@@ -180,15 +180,17 @@ def power(
 
     source = Scenario(scenario)
     sizes = numbers_in(patients, "--patients")
-    panels = numbers_in(physicians, "--physicians") if physicians else None
+    panels = numbers_in(actors, "--actors") if actors else None
     bandit = source.study(settings or []).bandit
     folder = writable_folder(out or Path("results", f"{source.name}-power"))
-    found = trial.power(bandit, sizes, panels, trials=trials, alpha=alpha, seed=seed)
+    found = trial.power(bandit, sizes, panels, repetitions=repetitions, alpha=alpha, seed=seed)
     if json:
-        print_json({"trials": trials, "alpha": alpha, "power": found.table.to_dict("records")})
+        print_json(
+            {"repetitions": repetitions, "alpha": alpha, "power": found.table.to_dict("records")}
+        )
     else:
         title = (
-            f"Of {trials:,} trials, the share that find confounding, a gain, and the true classes"
+            f"Of {repetitions:,} trials, the share that find confounding, a gain, and the classes"
         )
         print_table(title, found.table, index=False)
     write_table(found.table, folder / "power.csv")

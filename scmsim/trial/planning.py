@@ -1,4 +1,4 @@
-"""Power against the number of patients and of physicians, by simulating whole trials."""
+"""Power against the number of patients and of actors, by simulating whole trials."""
 
 from __future__ import annotations
 
@@ -55,9 +55,9 @@ class Power:
 def power(
     bandit: Bandit,
     patients: int | Iterable[int] = (100, 200, 500, 1000, 2000),
-    physicians: int | Iterable[int] | None = None,
+    actors: int | Iterable[int] | None = None,
     *,
-    trials: int = 500,
+    repetitions: int = 500,
     alpha: float = 0.05,
     allocation: Mapping[Any, float] | None = None,
     seed: int | None = 0,
@@ -65,21 +65,21 @@ def power(
 ) -> Power:
     """How often `analyze` finds confounding, shows a gain, and gets the classes right.
 
-    Each trial draws its panel of physicians from the bandit's actors, by default all of them. The
-    test is adjusted for the bandit's context.
+    Each of the `repetitions` is a trial, with a panel of so many of the bandit's `actors`, by
+    default all of them. The test is adjusted for the bandit's context.
 
     >>> from scmsim.scenarios import greedy_casino
     >>> bandit = greedy_casino.study().bandit
-    >>> len(power(bandit, [50, 200], [1], trials=5).table)
+    >>> len(power(bandit, [50, 200], [1], repetitions=5).table)
     2
     """
     sizes = _counts(patients, "patients", FEWEST_PATIENTS, MOST_PATIENTS)
-    design, actors = HIRCT(bandit, sizes[-1], allocation=allocation), len(bandit.intents)
-    if not actors:
+    design, known = HIRCT(bandit, sizes[-1], allocation=allocation), len(bandit.intents)
+    if not known:
         raise ScmsimError("Planning an HI-RCT needs actors. Give the bandit intents=.")
-    what = f"physicians, who are drawn from the scenario's {actors} actors,"
-    panels = _counts(actors if physicians is None else physicians, what, 1, actors)
-    trials, seed = whole_number(trials, "trials", 2, 10**6), checked_seed(seed)
+    what = f"actors, who are drawn from the scenario's {known},"
+    panels = _counts(known if actors is None else actors, what, 1, known)
+    trials, seed = whole_number(repetitions, "repetitions", 2, 10**6), checked_seed(seed)
     if not 1e-4 <= alpha < 1:
         raise ScmsimError(f"alpha must be at least 0.0001 and below 1, not {alpha!r}.")
     truth = {name: label for label, names in enumerate(bandit.classes) for name in names}
@@ -87,11 +87,11 @@ def power(
     hits = np.zeros((len(grid), len(_MEASURES)))
     with progress_bar(trials, progress) as advance:
         for whole in _simulated(design, trials, seed):
-            order, own_seed = generator.permutation(actors), int(generator.integers(2**63))
+            order, own_seed = generator.permutation(known), int(generator.integers(2**63))
             for row, (size, panel) in zip(hits, grid, strict=True):
                 row += _findings(_part(whole, size, np.sort(order[:panel])), truth, alpha, own_seed)
             advance(1)
-    table = pd.DataFrame(grid, columns=["patients", "physicians"])
+    table = pd.DataFrame(grid, columns=["patients", "actors"])
     for name, share in zip(_MEASURES, hits.T / trials, strict=True):
         table[name], table[f"{name}_stderr"] = share, np.sqrt(share * (1 - share) / trials)
     return Power(table, alpha)

@@ -79,7 +79,7 @@ def power_picture(table: pd.DataFrame, alpha: float) -> Picture:
     }
     panels = figure.subplots(1, 3, sharey=True)
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
-        for place, (count, rows) in enumerate(table.groupby("physicians")):
+        for place, (count, rows) in enumerate(table.groupby("actors")):
             reach = 1.96 * rows[f"{column}_stderr"]
             style = {"color": COLOURS[place % len(COLOURS)], "marker": "o", "markersize": 4}
             axes.errorbar(rows["patients"], rows[column], reach, label=str(count), **style)

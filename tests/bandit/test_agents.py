@@ -123,7 +123,7 @@ def test_real_outcomes_are_learned_in_any_units():
     plain = regret(1, 0)
     assert plain.quantile(0.98) < 5000 * 0.3 / 4  # Hardly any is stuck on the second best.
     np.testing.assert_allclose(regret(1e-3, 1e5), plain, rtol=1e-4)
-    assert_same_mean(regret(-50, 3, lower_is_better=True), plain)
+    assert_same_mean(regret(-50, 3, good="lower"), plain)
 
 
 def test_the_papers_ordering(physicians):

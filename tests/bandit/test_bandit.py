@@ -40,11 +40,17 @@ def test_what_intents_are_worth(bandit):
 
 
 def test_lower_can_be_better(physicians):
-    bandit = Bandit(
-        physicians, treatment="X", outcome="Y", intents=["P1", "P2"], lower_is_better=True
-    )
+    bandit = Bandit(physicians, treatment="X", outcome="Y", intents=["P1", "P2"], good="lower")
     assert bandit.value() == approx((0.7 + 0.7 + 0.6 + 0.5) / 4)
     assert bandit.floor([]) == approx(0.075)
+    with pytest.raises(s.ScmsimError, match="'higher', 'lower' or one of its values, not 'less'"):
+        Bandit(physicians, treatment="X", outcome="Y", good="less")
+
+
+def test_a_label_called_lower_is_a_label():
+    pressure = s.Table(["X"], [[0.2, 0.8], [0.6, 0.4]], ["higher", "lower"])
+    world = s.SCM({"X": Bernoulli(0.5), "Y": pressure})
+    assert Bandit(world, treatment="X", outcome="Y", good="lower").value() == approx(0.8)
 
 
 def test_true_classes_ignore_slips_and_spelling(physicians):

@@ -96,7 +96,7 @@ def test_bounded_outcomes_are_rescaled(rule):
 
     plain = regret(Uniform(lambda X: 0.25 * X, lambda X: 0.5 + 0.25 * X))
     flipped = Uniform(lambda X: 50 - 10 * X, lambda X: 70 - 10 * X)
-    assert_same_mean(regret(flipped, lower_is_better=True) / 40, plain)
+    assert_same_mean(regret(flipped, good="lower") / 40, plain)
     assert regret(Beta(lambda X: 1 + X, 1)).mean() < 300 / 9
     with pytest.raises(ScmsimError, match="bounds="):
         regret(Normal(0, 1))

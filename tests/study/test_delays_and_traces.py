@@ -13,7 +13,7 @@ WORLD = SCM(
         "Y": Normal(lambda X, C: 10 + C * (X == "new"), 1),
     }
 )
-BANDIT = Bandit(WORLD, treatment="X", outcome="Y", context="C", intents="X", lower_is_better=True)
+BANDIT = Bandit(WORLD, treatment="X", outcome="Y", context="C", intents="X", good="lower")
 
 
 class Clerk(Agent):

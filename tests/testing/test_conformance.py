@@ -38,7 +38,7 @@ def test_built_in_agents(name):
 
 def test_a_users_bandit_with_labels_and_amounts():
     world = SCM({"C": Normal(0, 1), "X": lambda C: "a" if C > 0 else "b", "Y": Normal(0, 1)})
-    bandit = Bandit(world, treatment="X", outcome="Y", context="C", lower_is_better=True)
+    bandit = Bandit(world, treatment="X", outcome="Y", context="C", good="lower")
     check_agent(agents.Thompson(), bandit)
     with pytest.raises(AssertionError, match="arm 'a' is always"):
         check_agent(agents.Random(), bandit)

@@ -211,7 +211,7 @@ def test_the_command_and_its_report(command, tmp_path):
 def test_power_has_the_papers_blind_spot(physicians):
     both, alone = (
         power(
-            Bandit(physicians, treatment="X", outcome="Y", intents=actors), 350, trials=200
+            Bandit(physicians, treatment="X", outcome="Y", intents=actors), 350, repetitions=200
         ).table.iloc[0]
         for actors in (["P1", "P2"], ["P1"])
     )
@@ -228,9 +228,9 @@ def test_the_power_command(command, tmp_path):
         "confounded-physicians",
         "--patients",
         "50,100",
-        "--trials",
+        "--repetitions",
         "4",
-        "--physicians",
+        "--actors",
     ]
     status, printed, _ = command(*words, "2,6", "--json", "--out", "plan")
     assert (status, len(json.loads(printed)["power"])) == (0, 4)

@@ -11,9 +11,9 @@ def position(actor: str | None, problem: Problem) -> int:
     if actor is None and len(problem.intents) == 1:
         return 0
     if actor not in problem.intents:
-        wanted = (
-            "name one of the bandit's actors" if actor is None else f"{actor!r} is not an actor"
-        )
+        example = (*problem.intents, "an actor")[0]
+        unnamed = f"name one of the bandit's actors, as in actor={example!r}"
+        wanted = unnamed if actor is None else f"{actor!r} is not an actor"
         raise ScmsimError(f"{wanted}. The bandit's intents= are {list(problem.intents)}.")
     return problem.intents.index(actor)
 

@@ -3,7 +3,7 @@
 The chance g that arm 0's draw is the larger changes by a closed form when one count rises by 1
 (Cook 2005, "Exact calculation of beta inequalities"), so one uniform against g is an exact choice.
 A row holds the counts a, b, c, d of Beta(a, b) and Beta(c, d), then g, h and h's scale, where
-h = B(a + c, b + d) / (B(a, b) B(c, d)).
+h = B(a + c, b + d) / (B(a, b) B(c, d)). A g of NaN is to be found anew from the counts.
 """
 
 import math

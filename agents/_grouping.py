@@ -65,7 +65,7 @@ def placer(open_cell: Callable[..., None], absorb: Callable[..., None]) -> tuple
     @seldom
     def place_rows(state: Any, first: Any) -> None:
         if first == 0:
-            state.cell_index[:] = 0
+            state.cell_index[:-1], state.cell_index[-1, 0] = 0, 0
         intents, count = state.class_intents, 0
         for label in state.classes:
             count = max(count, label + 1)

@@ -36,8 +36,6 @@ def prior_unit(prior: Prior, unit: int) -> Seen:
 def row_of(state: Any, seen: Seen) -> tuple[int, bool]:
     row, new = find_row(state.row_index, seen.key)
     if new:
-        if row >= len(state.row_context):
-            raise IndexError("more units than the problem's horizon allows")
         state.rows[0] = row + 1
         state.row_context[row] = seen.context
         for actor in range(len(seen.intents)):

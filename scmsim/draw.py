@@ -46,7 +46,7 @@ def gamma(rng: Array, shape: float) -> float:
 @seldom
 def _unusual_gamma(rng: Array, shape: float) -> float:
     if not 0 < shape < 1:
-        raise ValueError("a shape must be positive and finite")
+        raise ValueError("draw.beta and draw.gamma need positive, finite shapes")
     return float(gamma_from_one(rng, shape + 1) * uniform(rng) ** (1 / shape))
 
 
@@ -65,7 +65,7 @@ def largest_beta(rng: Array, shapes: Array) -> int:
     for place in range(len(shapes) >> 1):
         a, b = shapes[np.uint64(2 * place)], shapes[np.uint64(2 * place + 1)]
         if not (a >= 1 and b >= 1 and a + b <= _HUGE):
-            raise ValueError("a shape must be finite and at least 1")
+            raise ValueError("draw.largest_beta needs finite shapes of at least 1")
         first, second = gamma_from_one(rng, a), gamma_from_one(rng, b)
         # Arithmetic keeps the best, since no branch on it is predictable.
         odds = first / second

@@ -2,6 +2,7 @@
 
 import difflib
 import numbers
+import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -48,8 +49,8 @@ def needing_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as missing:
         raise MissingExtraError(
-            f"This needs {missing.name}, from the {extra!r} extra. In scmsim's folder, run: "
-            f"pip install '.[{extra}]'"
+            f"This needs {missing.name}, from the {extra!r} extra. Run: "
+            f'{sys.executable} -m pip install "scmsim[{extra}]"'
         ) from None
 
 

@@ -29,6 +29,8 @@ class Scenario:
             self.module: ModuleType = getattr(scenarios, reference.replace("-", "_"))
         elif self._path.suffix == ".py":
             self.module = self._imported()
+        elif Path(f"{reference}.py").is_file():
+            raise ScmsimError(f"Unknown scenario {reference!r}. For the file, give {reference}.py.")
         else:
             raise ScmsimError(
                 f"Unknown scenario {reference!r}. {suggestion(reference, built_in_names())} "

@@ -34,6 +34,9 @@ class _Workspace(NamedTuple):
     states: list[list[Any]]
     rings: list[Any]
     samplers: list[Any]
+    intents: Array
+    row_keys: Array
+    played: Array
 
 
 class Arena:
@@ -127,7 +130,7 @@ class Arena:
         rngs = [
             stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self.players
         ]
-        block, worlds, states, rings, draws = self._workspace()
+        block, worlds, states, rings, draws, intents, row_keys, arms = self._workspace()
         horizon, span = trials or self._horizon, self._program.capacity
         for start in range(0, len(repetitions), self._lanes):
             lanes = slice(start, start + self._lanes)
@@ -140,7 +143,6 @@ class Arena:
                 block.run(keys[lanes], first, count)
                 self._bandit._outcome.check_declared_bounds(block)
                 if self._bandit.intents:
-                    _, intents, *_, row_keys, _ = worlds[0]
                     compiled(fill_keys)(intents, row_keys[: count * len(keys[lanes])])
                 for i, player in enumerate(self.players):
                     if stop and stop.is_set():
@@ -157,7 +159,7 @@ class Arena:
                         states[i],
                     )
                 if played is not None:
-                    played[first : first + count] = worlds[0][-1][:count]
+                    played[first : first + count] = arms[:count]
                 advance(count * len(keys[lanes]))
         return tally
 
@@ -176,10 +178,10 @@ class Arena:
             intents = block.matrix(bandit._intents, np.int32)
             features = block.matrix(self._features, np.float64)
             outcomes = block.matrix(bandit._outcome.rewards, np.float64)
-            keys = np.zeros(self._program.capacity, np.uint64)
+            row_keys = np.zeros(self._program.capacity, np.uint64)
             played = np.empty(self._program.capacity, np.int32)
             worlds = [
-                (block.whole(p.context), intents, features, outcomes, rows, table, keys, played)
+                (block.whole(p.context), intents, features, outcomes, rows, table, row_keys, played)
                 for p in self.players
             ]
             local.workspace = _Workspace(
@@ -188,6 +190,9 @@ class Arena:
                 [player.allocate(self._lanes) for player in self.players],
                 [self._rings(len(intents), len(features)) for _ in self.players],
                 [questionnaire.sampler() for questionnaire in self._questionnaires],
+                intents,
+                row_keys,
+                played,
             )
         return local.workspace  # type: ignore[no-any-return]
 

@@ -15,7 +15,10 @@ _MULTIPLIERS = mix(np.arange(1, 1025, dtype=np.uint64) * STEP) | np.uint64(1)
 
 
 def row_key(context: int, intents: Array) -> Any:
-    """For up to 1,024 intents. Missing ones at the end may be left off."""
+    """The `seen.key` of such a unit. For up to 1,024 intents.
+
+    Missing ones at the end may be left off.
+    """
     key = np.uint64(0)
     for actor in range(len(intents)):
         key += _term(actor, intents[actor])

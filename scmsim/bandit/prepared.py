@@ -13,6 +13,7 @@ import numpy as np
 
 from scmsim.bandit.agent import Agent, Prior, Problem, Seen
 from scmsim.bandit.participants import Source
+from scmsim.bandit.remedies import remedy_for
 from scmsim.engine.intrinsics import borrowed
 from scmsim.engine.kernel import COMPILE_ERRORS, Kernel, compile_failure
 from scmsim.engine.noise import address
@@ -31,7 +32,6 @@ class Prepared:
         self.fields = _checked_state(agent, problem)
         self._functions = (agent.start, agent.choose, agent.learn)
         self._check_bounds = agent.check_bounds
-        self._code = getattr(agent.choose, "py_func", agent.choose).__code__
         # A release may rearrange a built-in agent's code and state, but keeps its settings.
         self.built_in = None
         if all(map(_is_built_in, (type(agent), *self._functions))):
@@ -56,18 +56,17 @@ class Prepared:
         except COMPILE_ERRORS as error:
             raise ScmsimError(
                 f"numba cannot compile agent {self.name!r}"
-                f"{compile_failure(error, self._code)}\n"
-                "choose(state, seen, rng) must return (a whole number, a memo), and "
-                "learn(state, seen, arm, memo, outcome) can change only the arrays of state()."
+                f"{compile_failure(error, None)}\n{remedy_for(error)}"
             ) from None
 
     def call(self, function: Any, arguments: Sequence[Any]) -> Any:
         try:
             return function(*arguments)
         except Exception as error:
+            hint = " Check its indices against the shapes in its state()."
             raise ScmsimError(
-                f"Agent {self.name!r} raised {type(error).__name__}: {error}. "
-                "Check its indices against the shapes in its state()."
+                f"Agent {self.name!r} raised {type(error).__name__}: {error}."
+                + hint * isinstance(error, IndexError)
             ) from None
 
     def no_such_arm(self, arm: float) -> ScmsimError:
@@ -123,6 +122,9 @@ def _check_interface(agent: Agent) -> None:
         raise ScmsimError(
             "calibration= takes a set drawn from a design, HIRCT(...).calibration(), or Records."
         )
+    for name, value in vars(agent).items() if agent.calibration is None else ():
+        if isinstance(value, Source):
+            raise ScmsimError(f"its prior data must be in self.calibration, and not self.{name}.")
     if agent.calibration is not None and agent.start is Agent.start:
         raise ScmsimError("it is given calibration= but has no start(state, prior, rng) to use it.")
 

@@ -21,8 +21,20 @@ app.add_typer(trials.app)
 app.add_typer(audits.app)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("scmsim"))
+        raise typer.Exit
+
+
 @app.callback()
-def _plain_warnings() -> None:
+def _before_any_command(
+    version: Annotated[
+        bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
 
 

@@ -12,6 +12,7 @@ from scmsim import Bandit, ScmsimError, Study, Sweep, load
 from scmsim.cli.output import print_json, print_table
 from scmsim.errors import needing_extra
 from scmsim.io.files import writable_folder, write_table
+from scmsim.io.sections import require_html
 from scmsim.loader import Scenario, check_arguments, pairs, parsed, value_of
 from scmsim.study.record import label
 from scmsim.study.results import Results
@@ -77,8 +78,7 @@ def run(
 
 def report(folder: Path, out: Path | None, json: bool) -> None:
     path = out or folder / "report.html"
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise ScmsimError(f"A report's name must end in .html, which {path} does not.")
+    require_html(path)
     results = load(folder)
     _print(results, {}, json)
     results.report(path)

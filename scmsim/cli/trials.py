@@ -60,8 +60,11 @@ def analyze(
     """Find what actors' intents reveal about a randomised trial."""
     from scmsim import trial
     from scmsim.cli.output import print_json, print_table
+    from scmsim.io.sections import require_html
 
     options.refuse_to_overwrite(report, [file, *(answers or ()), *(match or ())])
+    if report:
+        require_html(report)
     columns, words = names_in(long), _arm_names(arm_names)
     found = trial.analyze(
         file,

@@ -95,9 +95,9 @@ class GenericRun:
             self._step(vm.CHECK, node, node.axes, faulty)
         if isinstance(operation, Noise):
             kind = vm.COARSE_NOISE if node in self._coarse else vm.NOISE
-            self._step(kind, node, (), rest=(_signed_address(node), 0, 0))
+            self._step(kind, node, (), address=_signed_address(node))
         elif isinstance(operation, Export):
-            self._step(vm.EXPORT, node, node.parents, rest=(operation.offset, 0, 0))
+            self._step(vm.EXPORT, node, node.parents, address=operation.offset)
         elif isinstance(operation, Gaussian):
             self._step(vm.GAUSSIAN, node, node.parents)
         elif isinstance(operation, WeightedSum):
@@ -114,10 +114,8 @@ class GenericRun:
             address = coarse = 0
             if noise in self._coarse:
                 address = _signed_address(noise)
-                coarse = self._place(operation, vm.COARSE_NOISE, coarse_thresholds(thresholds))
-            self._step(
-                vm.DRAW, node, node.parents, thresholds, (address, coarse, operation.flipped)
-            )
+                coarse = self._place(operation, "coarse", coarse_thresholds(thresholds))
+            self._step(vm.DRAW, node, node.parents, thresholds, address, coarse)
         else:
             self._step(vm.SHIFT_AND_SCALE, node, node.parents)
 
@@ -127,16 +125,18 @@ class GenericRun:
         node: Node,
         inputs: Sequence[Node],
         table: Array | None = None,
-        rest: tuple[int, int, int] = (0, 0, 0),
+        address: int = 0,
+        coarse_table: int = 0,
     ) -> None:
         first = len(self._reads)
         self._reads += [(*self._slots[parent], parent.domain.size) for parent in inputs]
         place = 0 if table is None else self._place(node.operation, kind, table)
         shape = (cell_count(node.axes) if node.tabulated else 0, node.domain.size)
+        rest = address, coarse_table, isinstance(node.operation, Draw) and node.operation.flipped
         self._rows.append((kind, *self._slots[node], first, len(self._reads), place, *shape, *rest))
         self._blamed.append(node)
 
-    def _place(self, operation: Any, kind: int, table: Array) -> int:
+    def _place(self, operation: Any, kind: int | str, table: Array) -> int:
         """The copies of a variable in many worlds share one table."""
         if (operation, kind) not in self._places:
             self._places[operation, kind] = self._length

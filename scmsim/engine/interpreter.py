@@ -104,8 +104,9 @@ def run_steps(
                             _noise(counter, noise)
                     if not settled:
                         draw_exactly(tables[table:], cuts, cells, noise, drawn)
-                    for i in range(n * step[FLIPPED]):
-                        drawn[i] = cuts - drawn[i]
+                    if step[FLIPPED]:
+                        for i in range(n):
+                            drawn[i] = cuts - drawn[i]
     return -1, 0
 
 

@@ -110,10 +110,12 @@ def compile_failure(error: Exception, code: Any) -> str:
     places = re.findall(r'File "(.+?)", line (\d+)', text)
     ours = re.compile(r"<kernel>|<string>|kernel_\w{32}|[/\\]numba[/\\]|bandit[/\\](loop|delayed)")
     own = [place for place in places if not ours.search(place[0])]
-    file, line = own[0] if own else (code.co_filename, code.co_firstlineno) if code else ("?", 0)
     reasons = [row for row in text.splitlines() if row.strip() and not row.startswith("Failed in")]
-    source = linecache.getline(file, int(line)).strip()
-    return f" ({file}, line {line}):\n    {source}\n{' '.join(map(str.strip, reasons[:2]))}"
+    reason = " ".join(map(str.strip, reasons[:2]))
+    if not own and not code:
+        return f":\n{reason}"
+    file, line = own[0] if own else (code.co_filename, code.co_firstlineno)
+    return f" ({file}, line {line}):\n    {linecache.getline(file, int(line)).strip()}\n{reason}"
 
 
 def cache_folder() -> Path:

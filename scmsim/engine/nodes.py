@@ -82,7 +82,10 @@ class Apply:
 
 @dataclass(frozen=True, eq=False)
 class Export:
-    """Writes its parent straight to `offset + unit` in the caller's array, and has no column."""
+    """Writes its parent straight to the caller's array, at `offset` plus the unit's number.
+
+    Codes go to an array of bytes, and reals to one of their own. It has no column.
+    """
 
     offset: int
 

@@ -17,7 +17,8 @@ _VECTOR = ir.VectorType(_WORD, LANES)
 def count_if_above(_: Any, cuts: Any, cells: Any, noise: Any, out: Any, adding: Any) -> Any:
     """`out[i] = out[i] * adding + (noise[i] > cuts[cells[i]])`. Returns whether any two were equal.
 
-    The arrays are contiguous, of 32 bits. `cuts` and `out` are whole vectors long.
+    The arrays are contiguous, of 32 bits. `cuts` and `out` are whole vectors long, and `cuts` has
+    at most MOST_CELLS entries unless `out` is empty.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

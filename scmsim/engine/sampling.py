@@ -17,7 +17,7 @@ from scmsim.model.domain import Array, Domain
 
 MOST_BYTES = 8 * 2**30
 _BLOCKS_A_TASK = 8
-_EXPORTED = np.dtype(np.int8), np.dtype(np.float64)
+_CODES, _REALS = np.dtype(np.int8), np.dtype(np.float64)
 
 
 def sample_frame(
@@ -31,14 +31,17 @@ def sample_frame(
             f"{MOST_BYTES // 2**30}. Draw them in parts with start=, or with `scmsim sample`."
         )
     # Columns of one type share one allocation, which is large enough to get huge pages.
-    slabs = {kind: np.empty((dtypes.count(kind), count), kind) for kind in {*dtypes, *_EXPORTED}}
-    sinks = slabs[_EXPORTED[0]].ravel(), slabs[_EXPORTED[1]].ravel()
+    slabs = {
+        kind: np.empty((dtypes.count(kind), count), kind) for kind in {*dtypes, _CODES, _REALS}
+    }
+    sinks = slabs[_CODES].ravel(), slabs[_REALS].ravel()
     rows = {kind: itertools.count() for kind in slabs}
     columns, exports, copies = [], [], []
     for node, kind in zip(nodes.values(), dtypes, strict=True):
         row, decoder = next(rows[kind]), _decoder(node.domain)
         columns.append(slabs[kind][row])
-        if kind in _EXPORTED and decoder is None:
+        # The kernel exports a finite node's codes, even if its values are 0.0 and 1.0.
+        if decoder is None and kind == (_CODES if node.domain.finite else _REALS):
             exports.append(Node(node.name, node.domain, Export(row * count - first), (node,)))
         else:
             copies.append((node, columns[-1], decoder))
@@ -93,9 +96,10 @@ def _decoder(domain: Domain) -> Array | None:
 def _labelled(domain: Domain, column: Array) -> Any:
     if domain.kind != "label":
         return column
-    return pd.Categorical.from_codes(column, dtype=_categories(domain.values), validate=False)
+    return pd.Categorical.from_codes(column, _categories(domain.values).view(), validate=False)
 
 
 @lru_cache(1024)
-def _categories(labels: tuple[Any, ...]) -> pd.CategoricalDtype:
-    return pd.CategoricalDtype(list(labels))
+def _categories(labels: tuple[Any, ...]) -> pd.Index:
+    """Slow to make. Each column gets a view, which can take a name of its own."""
+    return pd.Index(list(labels))

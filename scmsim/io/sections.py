@@ -8,10 +8,12 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from scmsim.errors import ScmsimError
 from scmsim.io.files import writing
 
 if TYPE_CHECKING:
@@ -38,12 +40,18 @@ def as_text(opening: Sequence[str], sections: Sequence[Section]) -> str:
     return "\n\n".join(parts)
 
 
+def require_html(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ScmsimError(f"A report's name must end in .html, which {path} does not.")
+
+
 def write_html(
     path: str | os.PathLike[str], title: str, lead: Sequence[str], sections: Sequence[Section]
 ) -> None:
     """The first paragraph of `lead` is the heading."""
     import jinja2
 
+    require_html(path)
     template = jinja2.Template(
         files("scmsim.io").joinpath("report.html").read_text("utf-8"),
         autoescape=True,

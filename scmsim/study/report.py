@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 
 from scmsim.io.amounts import SMALLEST_P
@@ -42,9 +43,10 @@ def write_sweep_report(results: SweepResults, path: str | os.PathLike[str]) -> N
     pictures: list[tuple[str, Any]] = [
         (f"Regret against {name}", results.plot(against=name)) for name in names
     ]
-    step = -(-len(cells) // _MOST_CURVES)
+    # From first to last, since a fixed step could keep one parameter at one value.
+    shown = np.linspace(0, len(cells) - 1, min(len(cells), _MOST_CURVES)).round().astype(int)
     curves: list[tuple[str, Any]] = [
-        (f"Curves at {c._record.label}", c.plot()) for c in cells[::step]
+        (f"Curves at {c._record.label}", c.plot()) for c in (cells[i] for i in shown)
     ]
     failures = [Section("Cells without results", table=results.failures)]
     sections = [
@@ -56,7 +58,7 @@ def write_sweep_report(results: SweepResults, path: str | os.PathLike[str]) -> N
         *_background([cell._record for cell in cells]),
     ]
     heading = f"A sweep of {len(cells):,} regret studies over {', '.join(names)}"
-    some = [f"Curves are shown for {len(curves)} of the cells."] * (step > 1)
+    some = [f"Curves are shown for {len(curves)} of the cells."] * (len(curves) < len(cells))
     write_html(path, "A sweep of regret studies", [heading, *some, *results.notes], sections)
 
 

@@ -36,7 +36,8 @@ class Store:
             return cls(folder, [Record(**cell) for cell in manifest["cells"]])
         except OSError as problem:
             raise ScmsimError(
-                f"{path} cannot be read: {problem.strerror}. Give the folder that was a run's out."
+                f"{path} cannot be read: {problem.strerror}. A run stores its results only in the "
+                "folder that it is given as out= (--out)."
             ) from None
         except (ValueError, LookupError, TypeError):
             raise ScmsimError(

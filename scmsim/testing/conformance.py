@@ -43,8 +43,14 @@ def check_agent(
     """
     bandits = [_ordinary(2), _ordinary(3)] if bandit is None else [bandit]
     rate, horizon = checked_rate(false_alarm), whole_number(horizon, "horizon", 2)
+    name = getattr(agent, "__name__", type(agent).__name__)
     for each in bandits:
-        _check_repetitions(Study(each, {type(agent).__name__: agent}))
+        try:
+            _check_repetitions(Study(each, {name: agent}))
+        except AssertionError as failure:
+            if bandit is None:
+                failure.add_note("This was in a default bandit. To use your own, pass bandit=.")
+            raise
         for best in (each.arms[0], each.arms[-1]) if learns else ():
             _check_learning(agent, _easy(each, best), best, horizon, rate / 2 / len(bandits))
 
@@ -58,6 +64,8 @@ def check_scenario(
 
     >>> check_scenario("greedy-casino", observations=50)
     """
+    if not isinstance(scenario, str | os.PathLike):
+        raise ScmsimError(f"check_scenario takes a name or a .py file's path, not {scenario!r}.")
     rate = checked_rate(false_alarm)
     first, second = (Scenario(os.fspath(scenario)) for _ in range(2))
     if not hasattr(first.module, "study"):

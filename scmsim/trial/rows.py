@@ -9,11 +9,14 @@ from scmsim.model.domain import Array
 
 
 def new_index(capacity: int) -> Array:
-    """An empty hash table of (key, row number + 1). Its last entry counts the rows."""
+    """An index for up to `capacity` different keys. `find_row` raises IndexError past that."""
     slots = 2
     while slots < 2 * capacity:
         slots *= 2
-    return np.zeros((slots + 1, 2), np.uint64)
+    # A hash table of (key, row number + 1), and last the count of rows and the capacity.
+    index = np.zeros((slots + 1, 2), np.uint64)
+    index[-1, 1] = capacity
+    return index
 
 
 def _slot(index: Array, key: Any) -> Any:
@@ -35,6 +38,8 @@ def find_row(index: Array, key: Any) -> tuple[int, bool]:
     slot = _slot(index, key)
     if index[slot, 1]:
         return int(np.int64(index[slot, 1])) - 1, False
+    if index[-1, 0] == index[-1, 1]:
+        raise IndexError("find_row met more keys than its new_index(capacity) has room for")
     index[-1, 0] += np.uint64(1)
     index[slot, 0], index[slot, 1] = key, index[-1, 0]
     return int(np.int64(index[-1, 0])) - 1, True

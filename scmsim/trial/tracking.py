@@ -49,9 +49,9 @@ def classes_changed(state: Any, intents: Array) -> bool:
     """Take in one unit's intents."""
     bits, now = state.tracked_bits, state.tracked_units[0] + 1
     state.tracked_units[0] = now
-    place, seconds, unusual = np.uint64(now - 1 & 63), bits[1], 0
+    place, second_arm, unusual = np.uint64((now - 1) & 63), bits[1], 0
     for actor in range(len(intents)):
-        seconds[actor] |= np.uint64(intents[actor] == 1) << place
+        second_arm[actor] |= np.uint64(intents[actor] == 1) << place
         unusual |= intents[actor] >> 1
     # Most units have neither a missing intent nor one past the second arm.
     if unusual:
@@ -119,7 +119,7 @@ def _count(counts: Array, bits: Array, entry: Array, filled: Any) -> None:
     first = second = differed = np.uint64(0)
     for arm in range(np.uint64(1), arms):
         one, other = bits[arm, i] & both, bits[arm, j] & both
-        first, second, differed = first | one, second | other, differed | one ^ other
+        first, second, differed = first | one, second | other, differed | (one ^ other)
         counts[i, j, arm] += _ones(one)
         counts[j, i, arm] += _ones(other)
     counts[i, j, 0] += _ones(both ^ first)

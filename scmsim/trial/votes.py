@@ -29,7 +29,7 @@ def class_intents(intents: Array, classes: Array, weights: Array, tally: Array, 
 
 
 def _between_two(intents: Array, classes: Array, weights: Array, tally: Array, out: Array) -> None:
-    """A class needs only the second arm's lead and its earliest answer, which take no branch."""
+    """A class's tally is the second arm's lead and its earliest answer + 1, to spare branches."""
     for actor in range(len(intents) - 1, -1, -1):
         own, arm = tally[np.uint64(classes[actor])], intents[actor]
         if arm >= 0:

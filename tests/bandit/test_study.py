@@ -13,6 +13,8 @@ from scmsim.scenarios.confounded_physicians import RECOVERY
 
 from scmsim import SCM, Agent, Bandit, Bernoulli, Categorical, Normal, ScmsimError, Study
 from scmsim.agents import RDC, Follow, Oracle, Random, Thompson
+from scmsim.scenarios import greedy_casino
+from scmsim.trial import Records, toolkit
 
 
 @pytest.fixture(scope="module")
@@ -175,6 +177,47 @@ class Misspelt(OutOfRange):
         return int(state.cuonts[0]), None
 
 
+class Subscripted(OutOfRange):
+    @staticmethod
+    def choose(state, seen, rng):
+        return int(state["counts"][0]), None
+
+
+class Counting(Random):
+    def state(self, problem):
+        return {**super().state(problem), "trials": 0}
+
+    @staticmethod
+    def learn(state, seen, arm, memo, outcome):
+        state.trials += 1
+
+
+class AsGenerator(Agent):
+    @staticmethod
+    def choose(state, seen, rng):
+        return rng.integers(2), None
+
+
+class OneIntent(Agent):
+    @staticmethod
+    def choose(state, seen, rng):
+        return seen.intent, None
+
+
+class Crowded(Agent):
+    def state(self, problem):
+        return {"index": toolkit.new_index(1)}
+
+    @staticmethod
+    def choose(state, seen, rng):
+        return 0, toolkit.find_row(state.index, seen.key)[0]
+
+
+class MislaidPrior(NoSuchArm):
+    def __init__(self):
+        self.prior = Records(greedy_casino.study().bandit, experimental=5)
+
+
 class Unseeded(Agent):
     @staticmethod
     def choose(state, seen, rng):
@@ -192,6 +235,12 @@ class NotStatic(Agent):
         (NoSuchArm(), "chose arm 2"),
         (OutOfRange(), "IndexError"),
         (Misspelt(), r"(?s)test_study.py, line \d+.*cuonts"),
+        (Subscripted(), r"Write state\.counts"),
+        (Counting(), r"np\.zeros\(1\), and change state\.trials\[0\]"),
+        (AsGenerator(), r"Pass it to scmsim\.draw"),
+        (OneIntent(), "seen has context, intents"),
+        (Crowded(), r"new_index\(capacity\)"),
+        (MislaidPrior(), r"self\.calibration, and not self\.prior"),
         (Unseeded(), "scmsim.draw"),
         (NotStatic(), "@staticmethod"),
         (Thompson, r"Call it: Thompson\(\)"),

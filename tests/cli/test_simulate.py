@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -99,3 +100,13 @@ def test_a_mistake_is_a_message_and_status_2(command, mine, words, message):
     status, printed, errors = command(*words.split())
     assert (status, printed) == (2, "")
     assert message in errors
+
+
+def test_the_version(command):
+    assert command("--version")[:2] == (0, f"{version('scmsim')}\n")
+
+
+def test_a_report_is_html(command):
+    roles = "--treatment", "X", "--outcome", "Y", "--intents", "P"
+    status, _, errors = command("analyze", "trial.csv", *roles, "--report", "report.pdf")
+    assert (status, "must end in .html" in errors) == (2, True)

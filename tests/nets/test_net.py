@@ -200,6 +200,7 @@ class NoTorch:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 sys.meta_path.insert(0, NoTorch())
+from scmsim import *
 from scmsim.nets import evaluate
 from scmsim.scenarios import adversarial_patients
 patients = adversarial_patients.patients(50)
@@ -208,4 +209,4 @@ from scmsim.nets import fit_net
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "0.0\n"
-    assert "pip install '.[nets]'" in done.stderr.splitlines()[-1]
+    assert 'pip install "scmsim[nets]"' in done.stderr.splitlines()[-1]

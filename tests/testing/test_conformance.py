@@ -132,3 +132,13 @@ def test_the_false_alarm_rate_is_as_stated():
     assert all(alarms([[False] * 300, [0.0, np.nan], [0.1, 0.1]], equals=0.02))
     with pytest.raises(ScmsimError, match="false_alarm"):
         assert_mean([1, 2], 1, false_alarm=5)
+
+
+def test_a_scenario_is_a_name_or_a_path():
+    with pytest.raises(ScmsimError, match="a name or"):
+        check_scenario(test_a_scenario_is_a_name_or_a_path)
+
+
+def test_a_failure_in_a_default_bandit_says_so():
+    with pytest.raises(AssertionError, match="pass bandit="):
+        check_agent(agents.RDC("my actor"))

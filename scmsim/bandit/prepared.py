@@ -56,7 +56,7 @@ class Prepared:
         except COMPILE_ERRORS as error:
             raise ScmsimError(
                 f"numba cannot compile agent {self.name!r}"
-                f"{compile_failure(error, None)}\n{remedy_for(error)}"
+                f"{compile_failure(error)}\n{remedy_for(error)}"
             ) from None
 
     def call(self, function: Any, arguments: Sequence[Any]) -> Any:

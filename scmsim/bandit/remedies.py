@@ -3,6 +3,7 @@
 import re
 
 from scmsim.bandit.agent import Prior, Seen
+from scmsim.engine.kernel import without_colours
 
 _REMEDIES = {
     r"lowering State_.*\)\.(\w+) = ": (
@@ -20,8 +21,9 @@ _REMEDIES = {
 
 
 def remedy_for(error: Exception) -> str:
+    text = without_colours(error)
     for complaint, remedy in _REMEDIES.items():
-        if found := re.search(complaint, re.sub(r"\x1b\[\d*m", "", str(error))):
+        if found := re.search(complaint, text):
             return remedy.format(*found.groups())
     return (
         "choose(state, seen, rng) must return (an arm's number, a memo), with a memo of one type "

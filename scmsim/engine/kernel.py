@@ -104,9 +104,13 @@ def compiled(function: Callable[..., Any]) -> Kernel:
     return Kernel(source, {"function": Snapshot().of(function)})
 
 
-def compile_failure(error: Exception, code: Any) -> str:
+def without_colours(error: Exception) -> str:
+    return re.sub(r"\x1b\[\d*m", "", str(error))
+
+
+def compile_failure(error: Exception, code: Any = None) -> str:
     """The user's line and numba's reason, without the account of numba's own passes."""
-    text = re.sub(r"\x1b\[\d*m", "", str(error))
+    text = without_colours(error)
     places = re.findall(r'File "(.+?)", line (\d+)', text)
     ours = re.compile(r"<kernel>|<string>|kernel_\w{32}|[/\\]numba[/\\]|bandit[/\\](loop|delayed)")
     own = [place for place in places if not ours.search(place[0])]

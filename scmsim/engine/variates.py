@@ -32,16 +32,18 @@ def _layers() -> tuple[Array, Array]:
 _WIDTHS, _HEIGHTS = _layers()
 
 
-def next_uniform(rng: Array) -> float:
+def _advanced(rng: Array) -> Any:
     counter = rng[0] + STEP
     rng[0] = counter
-    return float(uniform_at(counter))
+    return counter
+
+
+def next_uniform(rng: Array) -> float:
+    return float(uniform_at(_advanced(rng)))
 
 
 def _proposal(rng: Array) -> tuple[Any, float, float]:
-    counter = rng[0] + STEP
-    rng[0] = counter
-    bits = mix(counter)
+    bits = mix(_advanced(rng))
     layer, byte = bits & _BYTE, np.int64(bits >> np.uint64(8) & _BYTE)
     return layer, (np.int64(bits) >> 16 | 1) * 2.0**-47 * _WIDTHS[layer], float(byte)
 

@@ -75,7 +75,7 @@ def _note_others(bits: Array, intents: Array, place: Any) -> None:
 def _relink(
     counts: Array, bits: Array, pairs: Array, wheel: Array, links: Array, now: int, tolerance: float
 ) -> bool:
-    # Told that there are two arms, the compiler drops the loops over them, and half of the work.
+    # Told that there are two arms, the compiler drops the loops over them.
     if len(bits) == 2 and counts.shape[2] == 3:
         return _look(counts, bits, pairs, wheel, links, now, tolerance)
     return _look(counts, bits, pairs, wheel, links, now, tolerance)

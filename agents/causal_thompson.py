@@ -4,6 +4,7 @@ from typing import Any
 
 from scmsim import ScmsimError, draw
 from scmsim.bandit import Problem, Seen
+from scmsim.bandit.agent import StoredAs
 
 from ._observed import Weighing, rate
 from .rdc import cell_of
@@ -21,6 +22,8 @@ class CausalThompson(Weighing):
     >>> bool(regret < 5)
     True
     """
+
+    _stored_as = StoredAs("CausalThompson", version=1, settings=("actor",))
 
     def state(self, problem: Problem) -> dict[str, Any]:
         if problem.arms != 2:

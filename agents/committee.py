@@ -6,6 +6,7 @@ import numpy as np
 
 from scmsim import ScmsimError, draw
 from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
+from scmsim.bandit.agent import StoredAs
 from scmsim.trial import toolkit
 
 from . import _sums
@@ -33,6 +34,7 @@ class Committee(Agent):
     True
     """
 
+    _stored_as = StoredAs("Committee", version=1, settings=("tolerance",))
     check_bounds = False
 
     def __init__(self, *, tolerance: float = 0.1, **settings: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from scmsim import draw
 from scmsim.bandit import Problem
+from scmsim.bandit.agent import StoredAs
 
 from ._rule import Rule, on_sums, sums_state
 from ._settings import number
@@ -31,6 +32,7 @@ class EpsilonGreedy(Rule):
     True
     """
 
+    _stored_as = StoredAs("EpsilonGreedy", version=1, settings=("epsilon",))
     _steps = on_sums(_pick)
 
     def __init__(self, epsilon: float = 0.1, **settings: Any) -> None:

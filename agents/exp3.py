@@ -5,6 +5,7 @@ from typing import Any
 
 from scmsim import ScmsimError, draw
 from scmsim.bandit import Problem
+from scmsim.bandit.agent import StoredAs
 
 from . import _sums
 from ._rule import Rule, on_sums, outcome_range, sums_state
@@ -48,6 +49,7 @@ class EXP3(Rule):
     True
     """
 
+    _stored_as = StoredAs("EXP3", version=1, settings=("rate",))
     _steps = on_sums(_pick, _tally, no_note=(-1, 1.0))
 
     def __init__(self, rate: float | None = None, **settings: Any) -> None:

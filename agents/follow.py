@@ -4,6 +4,7 @@ from typing import Any
 
 from scmsim import draw
 from scmsim.bandit import Agent, Problem, Seen
+from scmsim.bandit.agent import StoredAs
 
 from ._actors import position
 
@@ -19,6 +20,8 @@ class Follow(Agent):
     >>> bool(290 < regret < 310)
     True
     """
+
+    _stored_as = StoredAs("Follow", version=1, settings=("actor",))
 
     def __init__(self, actor: str | None = None) -> None:
         super().__init__(context=())

@@ -5,6 +5,7 @@ from typing import Any
 
 from scmsim import draw
 from scmsim.bandit import Problem
+from scmsim.bandit.agent import StoredAs
 
 from ._rule import Rule, on_sums, sums_state
 from ._settings import number
@@ -30,6 +31,7 @@ class GaussianThompson(Rule):
     True
     """
 
+    _stored_as = StoredAs("GaussianThompson", version=1, settings=("sd",))
     _steps = on_sums(_pick)
 
     def __init__(self, sd: float | None = None, **settings: Any) -> None:

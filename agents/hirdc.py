@@ -8,6 +8,7 @@ import numpy as np
 
 from scmsim import ScmsimError
 from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
+from scmsim.bandit.agent import StoredAs
 from scmsim.trial import toolkit
 
 from . import _grouping
@@ -33,6 +34,7 @@ class HIRDC(Agent):
     True
     """
 
+    _stored_as = StoredAs("HIRDC", version=1, settings=("tolerance", "classes"))
     check_bounds = False
     explore: Rule = Thompson()
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from scmsim import draw
 from scmsim.bandit import Problem
+from scmsim.bandit.agent import StoredAs
 
 from ._rule import Rule, on_sums, outcome_range, sums_state
 from ._settings import number
@@ -69,6 +70,7 @@ class KLUCB(Rule):
     True
     """
 
+    _stored_as = StoredAs("KLUCB", version=1, settings=("c",))
     _steps = on_sums(_pick)
 
     def __init__(self, c: float = 0.0, **settings: Any) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from scmsim import ScmsimError, draw
 from scmsim.bandit import Problem
+from scmsim.bandit.agent import StoredAs
 
 from . import _sums
 from ._regression import predict, rotate_in
@@ -66,6 +67,7 @@ class LinearThompson(Rule):
     True
     """
 
+    _stored_as = StoredAs("LinearThompson", version=1)
     _steps = on_sums(_pick, _tally, _merge)
 
     def __init__(self, *, bins: int = 1, **settings: Any) -> None:

@@ -1,5 +1,7 @@
 """The yardstick that no real agent can be."""
 
+from scmsim.bandit.agent import StoredAs
+
 from .thompson import Thompson
 
 
@@ -14,4 +16,5 @@ class Oracle(Thompson):
     True
     """
 
+    _stored_as = StoredAs("Oracle", version=1)
     sees_state = True

@@ -4,6 +4,7 @@ from typing import Any
 
 from scmsim import draw
 from scmsim.bandit import Agent, Problem, Seen
+from scmsim.bandit.agent import StoredAs
 
 
 class Random(Agent):
@@ -17,6 +18,8 @@ class Random(Agent):
     >>> bool(140 < regret < 160)
     True
     """
+
+    _stored_as = StoredAs("Random", version=1)
 
     def __init__(self) -> None:
         super().__init__(context=())

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Agent, Problem, Seen
+from scmsim.bandit.agent import StoredAs
 
 from ._actors import position
 from ._rule import Rule, checked_rule, in_cells, serving
@@ -30,6 +31,7 @@ class RDC(Agent):
     True
     """
 
+    _stored_as = StoredAs("RDC", version=1, settings=("actor",))
     check_bounds = False
     explore: Rule = Thompson()
     start, choose, learn = map(staticmethod, in_cells(Thompson._steps, cell_of))

@@ -6,6 +6,7 @@ import numpy as np
 
 from scmsim import ScmsimError, draw
 from scmsim.bandit import Problem, Seen
+from scmsim.bandit.agent import StoredAs
 from scmsim.trial import Records
 
 from ._observed import Weighing, rate
@@ -27,6 +28,8 @@ class RDCStar(Weighing):
     >>> bool(regret < 5)
     True
     """
+
+    _stored_as = StoredAs("RDCStar", version=1, settings=("actor", "observed_start"))
 
     def __init__(self, records: Records, *, observed_start: bool = True, **settings: Any) -> None:
         super().__init__(records, **settings)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from scmsim.bandit import Problem
+from scmsim.bandit.agent import StoredAs
 
 from . import _beliefs, _sums
 from ._rule import Rule, Steps
@@ -19,6 +20,7 @@ class Thompson(Rule):
     True
     """
 
+    _stored_as = StoredAs("Thompson", version=1)
     _steps = Steps(_beliefs.pick, _beliefs.observe, _sums.tally, _beliefs.absorb, _beliefs.reset)
 
     def _cells(self, problem: Problem, count: int) -> dict[str, Any]:

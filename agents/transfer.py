@@ -8,6 +8,7 @@ import numpy as np
 
 from scmsim import ScmsimError
 from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
+from scmsim.bandit.agent import StoredAs
 from scmsim.trial import HIRCT
 
 from . import _grouping, _sums, _trial, _trust
@@ -59,6 +60,7 @@ class Transfer(Agent):
     True
     """
 
+    _stored_as = StoredAs("Transfer", version=1, settings=("insurance",))
     check_bounds = False
     sees_trial = True
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from scmsim import draw
 from scmsim.bandit import Problem
+from scmsim.bandit.agent import StoredAs
 
 from ._rule import Rule, on_sums, outcome_range, sums_state
 from ._sums import COUNT, SUM, units_in
@@ -29,6 +30,7 @@ class UCB1(Rule):
     True
     """
 
+    _stored_as = StoredAs("UCB1", version=1)
     _steps = on_sums(_pick)
 
     def _cells(self, problem: Problem, count: int) -> dict[str, Any]:

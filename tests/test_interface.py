@@ -7,16 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 import pytest
+from released.interface import LISTED
 
 import scmsim
 
 ROOT = Path(__file__).parent.parent
-ROWS = re.findall(r"^\| (`scmsim.*) \| (.*) \|$", (ROOT / "docs/interface.md").read_text(), re.M)
-LISTED = {
-    module: set(re.findall(r"`(\w+)`", names))
-    for modules, names in ROWS
-    for module in re.findall(r"`(.+?)`", modules)
-}
 EXAMPLES = "".join(
     line
     for folder in ("scmsim", "agents", "attacks", "scenarios")

@@ -55,6 +55,17 @@ class Prior(NamedTuple):
     trial_outcome: Array
 
 
+class StoredAs(NamedTuple):
+    """What a stored study knows of a built-in agent, whose code and state may be rearranged.
+
+    Raise `version` when the same settings and seed give other results.
+    """
+
+    name: str
+    version: int
+    settings: tuple[str, ...] = ()
+
+
 class Agent:
     """A policy: named arrays for its state, and three functions that numba compiles.
 

@@ -20,20 +20,33 @@ from scmsim.engine.nodes import (
 from scmsim.engine.pilot import as_finite, pilot_columns
 from scmsim.engine.program import Block
 from scmsim.errors import ScmsimError, listing
-from scmsim.model.domain import REAL
+from scmsim.model.domain import REAL, Value
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`rewards` has a node an arm. A reward r is `offset + sign * r` on the user's own scale."""
+    """`rewards` has a node an arm. A reward r is `offset + sign * r` on the user's own scale.
+
+    `good` is the good value of a binary outcome, and None for an amount.
+    """
 
     rewards: tuple[Node, ...]
-    binary: bool
-    meaning: str
+    good: Value | None
     sign: float = 1.0
     offset: float = 0.0
     bounds: tuple[float, float] | None = (0.0, 1.0)
     declared: tuple[float, float] | None = None
+
+    @property
+    def binary(self) -> bool:
+        return self.good is not None
+
+    @property
+    def meaning(self) -> str:
+        """Stored studies know an outcome's direction by these words."""
+        if self.binary:
+            return f"{self.good!r} is the good outcome"
+        return f"{'lower' if self.sign < 0 else 'higher'} is better"
 
     def check_declared_bounds(self, block: Block) -> None:
         if self.declared is None:
@@ -76,7 +89,7 @@ def outcome_of(nodes: Sequence[Node], good: Any, bounds: Any) -> Outcome:
         nodes = [as_finite(node, "An outcome with a good= value") for node in nodes]
         known = next((node for node in nodes if node.domain.find(good) is not None), nodes[0])
         good = known.domain.values[known.domain.code(good, name)]
-        return Outcome(_indicators(nodes, good), True, f"{good!r} is the good outcome")
+        return Outcome(_indicators(nodes, good), good)
     if labelled:
         raise ScmsimError(
             f"The outcome {name!r} has labels. Say which is the good one with good=: "
@@ -87,11 +100,10 @@ def outcome_of(nodes: Sequence[Node], good: Any, bounds: Any) -> Outcome:
     if all(map(_is_zero_or_one, nodes)):
         good = int(not lower_is_better)
         rewards = _indicators([as_finite(node, "The outcome") for node in nodes], good)
-        return Outcome(rewards, True, f"{good} is the good outcome", sign, 1.0 - good)
+        return Outcome(rewards, good, sign, 1.0 - good)
     rewards = tuple(Node(name, REAL, WeightedSum((sign,), 0.0), (as_reals(n),)) for n in nodes)
-    meaning = f"{'lower' if lower_is_better else 'higher'} is better"
     reach = signed(declared, sign) or _common_range(rewards)
-    return Outcome(rewards, False, meaning, sign, 0.0, reach, declared)
+    return Outcome(rewards, None, sign, 0.0, reach, declared)
 
 
 def _common_range(rewards: Sequence[Node]) -> tuple[float, float] | None:

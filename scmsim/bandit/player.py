@@ -53,33 +53,23 @@ class Player:
             )
             self._prepared = Prepared(name, agent, self.problem)
             self._kernel = self._prepared.kernel(delayed_recipe if delayed else loop.recipe)
-        self._fields = {name: _quick_to_copy(f) for name, f in self._prepared.fields.items()}
-        self.state_bytes = sum(np.asarray(field).nbytes for field in self._fields.values())
+        self.fields = {name: _quick_to_copy(f) for name, f in self._prepared.fields.items()}
+        self.state_bytes = sum(np.asarray(field).nbytes for field in self.fields.values())
         self._compiled: dict[type, Any] = {}
-
-    def identity(self) -> Any:
-        """All that decides how it plays, but for its prior data."""
-        bindings = self._kernel._bindings
-        return self.variables, self._prepared.built_in or (
-            self.bins,
-            self._fields,
-            bindings["start"],
-            [c.cell_contents for c in bindings["play"].__closure__],
-        )
 
     def state_of(self, state: list[Any]) -> dict[str, Any]:
         """That of the first lane."""
         lanes = (field[0] if isinstance(field, np.ndarray) else field for field in state)
-        return dict(zip(self._fields, lanes, strict=True))
+        return dict(zip(self.fields, lanes, strict=True))
 
     def allocate(self, lanes: int) -> list[Any]:
         return [
             np.empty((lanes, *field.shape), field.dtype) if isinstance(field, np.ndarray) else field
-            for field in self._fields.values()
+            for field in self.fields.values()
         ]
 
     def reset(self, state: list[Any], lanes: int) -> None:
-        for stack, field in zip(state, self._fields.values(), strict=True):
+        for stack, field in zip(state, self.fields.values(), strict=True):
             if isinstance(field, np.ndarray):
                 stack[:lanes] = field
 

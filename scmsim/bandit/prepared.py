@@ -1,6 +1,5 @@
 """An agent that has been checked against one problem, and the kernels that are made of it."""
 
-import copy
 import keyword
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -32,11 +31,7 @@ class Prepared:
         self.fields = _checked_state(agent, problem)
         self._functions = (agent.start, agent.choose, agent.learn)
         self._check_bounds = agent.check_bounds
-        # A release may rearrange a built-in agent's code and state, but keeps its settings.
-        self.built_in = None
-        if all(map(_is_built_in, (type(agent), *self._functions))):
-            kept = {k: v for k, v in vars(agent).items() if not callable(v) and k != "calibration"}
-            self.built_in = (type(agent).__name__, copy.deepcopy(kept))
+        self._built_in = is_built_in(agent)
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker needs only the kernels, which hold their own snapshots of the functions.
@@ -47,7 +42,7 @@ class Prepared:
 
     def kernel(self, recipe: Recipe) -> Kernel:
         arrays = tuple(isinstance(field, np.ndarray) for field in self.fields.values())
-        make = _lasting_kernel if self.built_in else _kernel
+        make = _lasting_kernel if self._built_in else _kernel
         return make(recipe, self._functions, tuple(self.fields), arrays, self._check_bounds)
 
     def compiled(self, kernel: Kernel, arguments: Sequence[Any]) -> Any:
@@ -162,8 +157,10 @@ def _state_type(fields: tuple[str, ...]) -> type:
     return namedtuple(f"State_{address(*fields):x}", fields)
 
 
-def _is_built_in(part: Any) -> bool:
-    return str(getattr(part, "__module__", "")).startswith(("scmsim.agents.", "scmsim.bandit."))
+def is_built_in(agent: Agent) -> bool:
+    """Whether it is one of ours, with none of its functions replaced."""
+    modules = (str(getattr(f, "__module__", "")) for f in (agent.start, agent.choose, agent.learn))
+    return "_stored_as" in vars(type(agent)) and all(m.startswith("scmsim.") for m in modules)
 
 
 def _kernel(

@@ -1,7 +1,6 @@
 """A digest of all that can change what a snapshot computes."""
 
 import hashlib
-import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
@@ -25,19 +24,23 @@ class _UncacheableError(Exception):
 def fingerprint(value: Any) -> str | None:
     """The digest, or None if the value holds something that no cached kernel can."""
     try:
-        return _digest(value, of_anything=False)
+        return _digest(value, None)
     except _UncacheableError:
         return None
 
 
-def content_digest(value: Any) -> str:
-    """The same for any value. Other objects count by what pickle would save of them."""
-    return _digest(value, of_anything=True)
+def content_digest(value: Any) -> tuple[str, set[str]]:
+    """The digest of any value, and the full names of our own functions and classes within it.
+
+    Stored studies hold these digests, so the way in which a value is spelt out must not change.
+    """
+    ours: set[str] = set()
+    return _digest(value, ours), ours
 
 
-def _digest(value: Any, of_anything: bool) -> str:
+def _digest(value: Any, ours: set[str] | None) -> str:
     digest = hashlib.blake2b(digest_size=16)
-    _spell_out(value, of_anything, digest.update)
+    _spell_out(value, ours, digest.update)
     return digest.hexdigest()
 
 
@@ -48,11 +51,13 @@ def _spelled_out(code: CodeType) -> bytes:
     names = code.co_names, code.co_varnames, code.co_freevars
     counts = code.co_argcount, code.co_kwonlyargcount, code.co_flags
     for part in (code.co_code, code.co_consts, *names, *counts, code.co_exceptiontable):
-        _spell_out(part, False, pieces.append)
+        _spell_out(part, None, pieces.append)
     return b"".join(pieces)
 
 
-def _spell_out(value: Any, of_anything: bool, emit: Callable[[bytes], None]) -> None:
+def _spell_out(value: Any, ours: set[str] | None, emit: Callable[[bytes], None]) -> None:
+    """`ours` is None for a kernel's digest, which takes only what a cached kernel can hold."""
+    of_anything = ours is not None
     visited: dict[int, tuple[int, Any]] = {}  # An item is kept, so that its id is not used again.
 
     def write(data: bytes) -> None:
@@ -91,12 +96,11 @@ def _spell_out(value: Any, of_anything: bool, emit: Callable[[bytes], None]) -> 
             add(visited[id(item)][0])
         else:
             visited[id(item)] = len(visited), item
-            add(_parts_of_anything(item) if of_anything else _parts(item))
+            add(_parts(item) if ours is None else _parts_of_anything(item, ours))
 
     add(value)
 
 
-_MACHINERY = re.compile(r"scmsim\.(?!scenarios)")
 _ATOMS = (bool, int, float, complex, str, bytes, range, slice, np.dtype)
 _NAMED = (ModuleType, FunctionType, BuiltinFunctionType, type, np.ufunc, type(np.sum))
 
@@ -111,19 +115,25 @@ def _parts(item: Any) -> Any:
     raise _UncacheableError
 
 
-def _parts_of_anything(item: Any) -> Any:
+def _parts_of_anything(item: Any, ours: set[str]) -> Any:
+    """An object of no known kind counts by what pickle would save of it."""
     if isinstance(item, ModuleType) and sys.modules.get(item.__name__) is item:
         return item.__name__
-    if isinstance(item, FunctionType) and _MACHINERY.match(item.__globals__.get("__name__", "")):
-        # Our own code is the version's affair. What it closes over may be the user's.
-        return item.__name__, [cell.cell_contents for cell in item.__closure__ or ()]
+    module = item.__globals__.get("__name__", "") if isinstance(item, FunctionType) else ""
+    if module.startswith("scmsim."):
+        ours.add(f"{module}.{item.__name__}")
+        # A scenario counts as a user's file would. Other functions of ours count by name.
+        if not module.startswith("scmsim.scenarios"):
+            return item.__name__, [slot.cell_contents for slot in item.__closure__ or ()]
     if is_dataclass(item) and not isinstance(item, type):
         return [getattr(item, field.name) for field in fields(item)], type(item)
     if isinstance(item, FunctionType) or is_namespace(item):
         return _parts(item)
     if isinstance(item, type):
         own = [base for base in item.__mro__ if not from_library(base)]
-        users = [vars(base) for base in own if not base.__module__.startswith("scmsim.")]
+        shipped = [base for base in own if base.__module__.startswith("scmsim.")]
+        ours.update(f"{base.__module__}.{base.__name__}" for base in shipped)
+        users = [vars(base) for base in own if base not in shipped]
         return item.__name__, [
             (name, getattr(part, "__func__", getattr(part, "fget", part)))
             for members in users

@@ -85,7 +85,10 @@ def frozen_function(name: str, equation: Equation, snapshot: Snapshot) -> Functi
 
 
 def _positional(name: str, equation: Equation, function: Any) -> Callable[..., Any]:
-    """A function of the parents alone. numba cannot supply defaults or a partial's arguments."""
+    """A function of the parents alone. numba cannot supply defaults or a partial's arguments.
+
+    The names in the wrapper that this may write are part of a stored study's fingerprint.
+    """
     slots = [_Slot(f"parent{i}") for i in range(len(equation.parents))]
     leading, fixed = (), {}
     if isinstance(function, functools.partial):

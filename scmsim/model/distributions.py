@@ -91,12 +91,15 @@ class Noisy(Distribution):
         arms: Sequence[Any] | None = None,
     ) -> None:
         if isinstance(policy, str):
-            policy = Equation([policy], _same)
+            policy = Equation([policy], identity)
         super().__init__("Noisy", arms, policy=policy, error=error)
 
 
-def _same(value: Any) -> Any:
+def identity(value: Any) -> Any:
     return value
+
+
+identity.__name__ = "_same"  # Stored studies know it by this name.
 
 
 class Binomial(Distribution):

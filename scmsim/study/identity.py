@@ -1,17 +1,22 @@
 """Fingerprints of a study, piece by piece, so that a change can be named."""
 
 import platform
+import re
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import NamedTuple
 
-from scmsim.bandit import Bandit
+from scmsim.bandit import Agent, Bandit
 from scmsim.bandit.player import Player
 from scmsim.engine.fingerprint import content_digest
-from scmsim.engine.functions import Function
-from scmsim.engine.mechanism import Mechanism
 from scmsim.errors import listing
+from scmsim.study import stored_forms
 from scmsim.study.record import Record
+
+# Our functions and classes whose names in a digest no release changes.
+_LASTING = re.compile(r"scmsim\.(draw|bandit\.agent|model\.distributions|study\.stored_forms)\.")
 
 
 @cache
@@ -20,12 +25,29 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **libraries}
 
 
-def fingerprints(bandit: Bandit, players: list[Player]) -> dict[str, str]:
-    found = _of_bandit(bandit)
+class Identity(NamedTuple):
+    """A digest for each variable, role and agent, under the words that an error would use."""
+
+    fingerprint: dict[str, str]
+    #: The parts whose digests reach into our code, and so may differ under another release.
+    tied_to_release: set[str]
+
+
+def identity_of(bandit: Bandit, agents: Mapping[str, Agent], players: list[Player]) -> Identity:
+    digests = _of_bandit(bandit)
     for player in players:
-        source = player.source and (_of_bandit(player.source.bandit), player.source._identity())
-        found[f"the agent {player.name!r}"] = content_digest((player.identity(), source))
-    return found
+        source, prior, ours = player.source, None, set()
+        if source:
+            parts = _of_bandit(source.bandit)
+            prior = {part: digest for part, (digest, _) in parts.items()}, source._identity()
+            ours = {name for _, names in parts.values() for name in names}
+        form = stored_forms.of_agent(agents[player.name], player.fields)
+        digest, more = content_digest(((player.variables, form), prior))
+        digests[f"the agent {player.name!r}"] = digest, ours | more
+    return Identity(
+        {part: digest for part, (digest, _) in digests.items()},
+        {part for part, (_, ours) in digests.items() if not all(map(_LASTING.match, ours))},
+    )
 
 
 def changes(stored: Record, new: Record) -> list[str]:
@@ -53,7 +75,16 @@ def changes(stored: Record, new: Record) -> list[str]:
     return found and [*causes, *found]
 
 
-def _of_bandit(bandit: Bandit) -> dict[str, str]:
+def may_be_the_same(stored: Record, new: Record, tied_to_release: set[str]) -> bool:
+    """Whether a change to scmsim alone could explain how the two fingerprints differ."""
+    tied = {part: new.fingerprint[part] for part in tied_to_release & stored.fingerprint.keys()}
+    other_release = stored.versions["scmsim"] != new.versions["scmsim"]
+    return other_release and not changes(
+        replace(stored, fingerprint=stored.fingerprint | tied), new
+    )
+
+
+def _of_bandit(bandit: Bandit) -> dict[str, tuple[str, set[str]]]:
     outcome = bandit._outcome
     roles = {
         "treatment": bandit.treatment,
@@ -68,14 +99,6 @@ def _of_bandit(bandit: Bandit) -> dict[str, str]:
         roles["bounds"] = outcome.declared
     mechanisms = bandit.world._world.mechanisms
     return {f"the bandit's {role}": content_digest(value) for role, value in roles.items()} | {
-        f"the variable {name!r}": content_digest(_content(mechanism))
+        f"the variable {name!r}": content_digest(stored_forms.of_variable(mechanism))
         for name, mechanism in sorted(mechanisms.items())
     }
-
-
-def _content(mechanism: Mechanism) -> Any:
-    terms = [
-        (term.parents, term.call, term.values) if isinstance(term, Function) else term
-        for term in mechanism.terms
-    ]
-    return mechanism.family, terms, mechanism.labels, mechanism.generation

@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from scmsim.bandit.arena import Arena
-from scmsim.errors import ScmsimError, warn
+from scmsim.errors import warn
 from scmsim.study.part import Part, is_present, read_part, write_part
 from scmsim.study.record import Record, pieces
 
@@ -14,8 +12,10 @@ from scmsim.study.record import Record, pieces
 class Job:
     """`arena` is None for a cell that could not be built."""
 
-    def __init__(self, record: Record, arena: Arena | None) -> None:
-        self.record, self.arena = record, arena
+    def __init__(
+        self, record: Record, arena: Arena | None, tied_to_release: set[str] | None = None
+    ) -> None:
+        self.record, self.arena, self.tied_to_release = record, arena, tied_to_release or set()
         self.folder: Path | None = None
         self._parts: dict[int, Part] = {}
         self._stored: dict[int, int] = {}
@@ -49,20 +49,6 @@ class Job:
 
     def whole(self) -> Part:
         return Part.joined([self._parts[index] for index in range(len(self.record.parts))])
-
-    def confirm(self, stored: Record) -> None:
-        """A fingerprint cannot see into libraries, so under new ones a repetition is rerun."""
-        if not self.arena or not self.folder or stored.versions in ({}, self.record.versions):
-            return
-        if first := read_part(self.folder, stored, 0):
-            again = Part.played(self.arena, stored.seed, range(1))
-            self.arena.release()
-            if not np.allclose(again.finals, first.finals[:, :1], rtol=1e-9, atol=0):
-                used = ", ".join(f"{name} {number}" for name, number in stored.versions.items())
-                raise ScmsimError(
-                    f"{self.folder} was stored with {used}, and today's versions give other "
-                    "results. Install those to resume it, or choose another folder."
-                )
 
     def _read(self, index: int) -> None:
         self._stored[index] = 0

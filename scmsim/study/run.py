@@ -14,6 +14,7 @@ from scmsim.engine.threads import thread_count
 from scmsim.errors import ScmsimError, warn, whole_number
 from scmsim.io.progress import progress_bar
 from scmsim.study.job import Job
+from scmsim.study.resuming import admit
 from scmsim.study.runners import on_executor, on_threads
 from scmsim.study.store import Store, opened
 
@@ -56,10 +57,7 @@ class Run:
         with ExitStack() as stack:
             store = None if self.out is None else stack.enter_context(opened(Path(self.out)))
             if store:
-                store.admit([job.record for job in jobs])
-                for job in jobs:
-                    job.folder = store.folder
-                    job.confirm(store.records[job.record.cell])
+                admit(store, jobs, self._threads, self.progress)
             running = jobs
             while running:
                 self._play(running, store)

@@ -11,9 +11,8 @@ import filelock
 
 from scmsim.errors import ScmsimError, listing
 from scmsim.io.files import writable_folder, writing
-from scmsim.study.identity import changes
-from scmsim.study.part import TABLES, cells_with_parts
-from scmsim.study.record import Record, label
+from scmsim.study.part import TABLES
+from scmsim.study.record import Record
 
 FORMAT, VERSION = "scmsim study", 1
 MANIFEST = "manifest.json"
@@ -44,25 +43,6 @@ class Store:
                 f"{path} is damaged, or is not scmsim's. Restore it, or choose another folder."
             ) from None
 
-    def admit(self, records: Sequence[Record]) -> None:
-        """Number the cells as they are stored. Cells that this run lacks stay as they are."""
-        names = [list(cells[0].parameters) for cells in (self.records, records) if cells]
-        if set(names[0]) != set(names[-1]):
-            raise self._refusal(f"it sweeps {listing(names[0])}, and this run {listing(names[-1])}")
-        stored = {frozenset(old.parameters.items()): old for old in self.records}
-        begun = cells_with_parts(self.folder)
-        for new in records:
-            old = stored.get(frozenset(new.parameters.items()))
-            if old and old.cell not in begun:  # Such as one that failed, and has been mended.
-                old = self.records[old.cell] = Record(old.parameters, cell=old.cell)
-            if old and old.fingerprint and new.fingerprint and (found := changes(old, new)):
-                more = f"; and {len(found) - 8} more" * (len(found) > 8)
-                where = f"at {label(new.parameters)}, " * bool(new.parameters)
-                raise self._refusal(where + "; ".join(found[:8]) + more)
-            new.cell = old.cell if old else len(self.records)
-            if not old:
-                self.records.append(new)
-
     def note(self, records: Sequence[Record]) -> None:
         """Write the manifest. A cell keeps its first versions, and never loses repetitions."""
         for new in records:
@@ -75,12 +55,6 @@ class Store:
             draft.write_text(
                 f'{{"format": "{FORMAT}", "version": {VERSION}, "cells": [\n{cells}\n]}}\n'
             )
-
-    def _refusal(self, reason: str) -> ScmsimError:
-        return ScmsimError(
-            f"{self.folder} holds the results of another study: {reason}. Nothing was changed. "
-            "Choose another folder, or undo the change."
-        )
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from scmsim.bandit.arena import Arena
 from scmsim.bandit.prepared import named_agents
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, require_known, whole_number
-from scmsim.study.identity import fingerprints, versions
+from scmsim.study.identity import identity_of, versions
 from scmsim.study.job import Job
 from scmsim.study.record import Record, plain
 from scmsim.study.results import Results
@@ -109,9 +109,8 @@ class Study:
         arena = Arena(
             self.bandit, self.agents, record.checkpoints, record.group_size, self.delay, self.batch
         )
-        if fingerprinted:
-            record.fingerprint, record.versions = (
-                fingerprints(self.bandit, arena.players),
-                versions(),
-            )
-        return Job(record, arena)
+        if not fingerprinted:
+            return Job(record, arena)
+        record.fingerprint, tied_to_release = identity_of(self.bandit, self.agents, arena.players)
+        record.versions = versions()
+        return Job(record, arena, tied_to_release)

@@ -1,0 +1,166 @@
+"""The two promises: programs written for release 0.1 still run, and what they stored still opens.
+
+`store.py`, run with that release, made the folder `0.1`.
+"""
+
+import json
+import pickle
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from released import interface, programs
+
+import scmsim
+from scmsim import Recommender, ScmsimError, ScmsimWarning
+from scmsim.agents import HIRDC, KLUCB
+from scmsim.nets import EffectEstimator
+from scmsim.study.part import Part
+
+STORED = Path(__file__).with_name("0.1")
+same_bytecode = pytest.mark.skipif(
+    sys.version_info[:2] != (3, 11), reason="resuming needs the Python that stored the folder, 3.11"
+)
+
+
+def stored(name):
+    return json.loads((STORED / f"{name}.json").read_text())
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+@pytest.fixture
+def copy_of(tmp_path):
+    return lambda name: shutil.copytree(STORED / name, tmp_path / name)
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """The repetitions that get played."""
+    seen, play = [], Part.played
+
+    def counted(arena, seed, group, *rest):
+        seen.extend(group)
+        return play(arena, seed, group, *rest)
+
+    monkeypatch.setattr(Part, "played", counted)
+    return seen
+
+
+@same_bytecode
+@pytest.mark.parametrize(("name", "cells"), [("finished", 1), ("sweep", 2)])
+def test_a_finished_folder_opens_and_runs_again(name, cells, copy_of, played):
+    folder = copy_of(name)
+    before, loaded = contents(folder), scmsim.load(folder)
+    again = getattr(programs, name)().run(out=folder)
+    assert played == [0] * cells  # One repetition confirms that the versions agree.
+    assert contents(folder) == before
+    for results in (again, getattr(programs, name)().run()):
+        assert results.summary().equals(loaded.summary())
+        assert results.curves.equals(loaded.curves)
+
+
+@same_bytecode
+def test_an_unfinished_study_resumes_to_the_unbroken_result(copy_of, played):
+    folder = copy_of("unfinished")
+    with pytest.warns(ScmsimWarning, match="lacks results"):
+        assert len(scmsim.load(folder).regret) == 64
+    resumed = programs.unfinished().run(out=folder)
+    assert sorted(played) == [0, *range(64, 70)]
+    assert resumed.regret[-6:].to_numpy().tolist() == stored("answers")["unfinished"]
+    unbroken = programs.unfinished().run()
+    for results in (resumed, scmsim.load(folder)):
+        assert results.regret.equals(unbroken.regret)
+        assert results.curves.equals(unbroken.curves)
+
+
+@same_bytecode
+@pytest.mark.parametrize(
+    ("name", "change", "part"),
+    [
+        ("unfinished", {"exploring": 0.1 + 1e-12}, "the agent 'mine'"),
+        ("unfinished", {"gap": 0.21}, "the variable 'Y'"),
+        ("derived", {"arm": 0}, "the agent 'hopeful'"),
+    ],
+)
+def test_a_change_to_the_users_code_is_refused(name, change, part, copy_of):
+    folder = copy_of(name)
+    before = contents(folder)
+    with pytest.raises(ScmsimError, match=f"another study: {part} differs"):
+        getattr(programs, name)(**change).run(out=folder)
+    assert contents(folder) == before
+
+
+@same_bytecode
+def test_a_subclass_of_a_built_in_agent_outlives_a_change_to_its_state(
+    copy_of, played, monkeypatch
+):
+    folder, state = copy_of("derived"), scmsim.agents.Thompson.state
+    monkeypatch.setattr(scmsim.agents.Thompson, "state", lambda *a: state(*a) | {"added": 0})
+    loaded = scmsim.load(folder)
+    for replayed in (range(5), ()):
+        played.clear()
+        assert programs.derived().run(out=folder).regret.equals(loaded.regret)
+        assert played == list(replayed)
+    assert scmsim.load(folder).curves.equals(loaded.curves)
+
+
+@same_bytecode
+def test_every_declaration_agent_and_scenario_keeps_its_fingerprint():
+    assert programs.fingerprints() == stored("fingerprints")
+
+
+def test_a_built_in_agent_counts_by_its_stated_identity(monkeypatch):
+    def fingerprint(**private):
+        agent = HIRDC(explore=KLUCB())
+        for part in (agent, agent.explore):
+            vars(part).update(private)
+        study = scmsim.Study(programs.ward(), {"a": agent})
+        return study._job({}, fingerprinted=True).record.fingerprint
+
+    before = fingerprint()
+    assert fingerprint(_added=1) == before
+    monkeypatch.setattr(KLUCB, "_stored_as", KLUCB._stored_as._replace(version=2))
+    assert fingerprint() != before
+
+
+@pytest.mark.parametrize("name", scmsim.agents.__all__)
+def test_each_built_in_agent_states_its_identity(name):
+    assert vars(getattr(scmsim.agents, name))["_stored_as"].name == name
+
+
+def test_a_recommender_goes_on_as_it_would_have():
+    loaded = Recommender.load(STORED / "recommender.json")
+    assert loaded.pending == [1, 2, 5]
+    assert loaded.patients.equals(programs.clinic().patients)
+    np.testing.assert_allclose(programs.next_advice(loaded), stored("answers")["advice"], 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_an_estimator_opens_from_its_file_and_from_a_pickle():
+    pickled = pickle.loads((STORED / "estimator.pickle").read_bytes())
+    for estimator in (EffectEstimator.load(STORED / "estimator.npz"), pickled):
+        effects = estimator.effect(programs.trial()[0][:20])
+        np.testing.assert_allclose(effects, stored("answers")["effects"], atol=1e-12)
+
+
+def test_every_released_signature_still_holds():
+    """A parameter may be added if it has a default, and comes after those taken by position."""
+    now = interface.signatures()
+    for name, released in stored("signatures").items():
+        positional = [p for p in released if p[1].startswith("POSITIONAL")]
+        assert now[name][: len(positional)] == positional, name
+        assert all(parameter in now[name] for parameter in released), name
+        added = [p for p in now[name] if p not in released and not p[1].startswith("VAR")]
+        assert all(default is not None for _, _, default in added), name
+
+
+def test_every_released_command_and_option_still_holds():
+    now = interface.commands()
+    for name, released in stored("commands").items():
+        assert [option for option in now[name] if option in released] == released, name
+        assert not any(required for *_, required, _ in [o for o in now[name] if o not in released])

@@ -6,7 +6,7 @@ from scmsim import ScmsimError, draw
 from scmsim.bandit import Problem, Seen
 from scmsim.bandit.agent import StoredAs
 
-from ._observed import Weighing, rate
+from ._shared.observed import Weighing, rate
 from .rdc import cell_of
 
 

@@ -9,10 +9,10 @@ from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
 from scmsim.bandit.agent import StoredAs
 from scmsim.trial import toolkit
 
-from . import _sums
-from ._actors import named_classes
-from ._beliefs import absorb, new_beliefs, observe, pick, reset
-from ._history import new_history, prior_unit, row_of
+from ._shared import sums as _sums
+from ._shared.actors import named_classes
+from ._shared.beliefs import absorb, new_beliefs, observe, pick, reset
+from ._shared.history import new_history, prior_unit, row_of
 
 VOTING_TEAMS = 7
 MOST_CELLS = 2**16

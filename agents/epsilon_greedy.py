@@ -7,9 +7,9 @@ from scmsim import draw
 from scmsim.bandit import Problem
 from scmsim.bandit.agent import StoredAs
 
-from ._rule import Rule, on_sums, sums_state
-from ._settings import number
-from ._sums import COUNT, SUM
+from ._shared.rule import Rule, on_sums, sums_state
+from ._shared.settings import number
+from ._shared.sums import COUNT, SUM
 
 
 def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:

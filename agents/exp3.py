@@ -7,9 +7,9 @@ from scmsim import ScmsimError, draw
 from scmsim.bandit import Problem
 from scmsim.bandit.agent import StoredAs
 
-from . import _sums
-from ._rule import Rule, on_sums, outcome_range, sums_state
-from ._settings import number
+from ._shared import sums as _sums
+from ._shared.rule import Rule, on_sums, outcome_range, sums_state
+from ._shared.settings import number
 
 _LOSS = _sums.WIDTH
 

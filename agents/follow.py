@@ -6,7 +6,7 @@ from scmsim import draw
 from scmsim.bandit import Agent, Problem, Seen
 from scmsim.bandit.agent import StoredAs
 
-from ._actors import position
+from ._shared.actors import position
 
 
 class Follow(Agent):

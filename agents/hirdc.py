@@ -11,10 +11,10 @@ from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
 from scmsim.bandit.agent import StoredAs
 from scmsim.trial import toolkit
 
-from . import _grouping
-from ._actors import position
-from ._history import prior_unit
-from ._rule import Rule, Steps, checked_rule, serving
+from ._shared import grouping as _grouping
+from ._shared.actors import position
+from ._shared.history import prior_unit
+from ._shared.rule import Rule, Steps, checked_rule, serving
 from .thompson import Thompson
 
 

@@ -7,9 +7,9 @@ from scmsim import draw
 from scmsim.bandit import Problem
 from scmsim.bandit.agent import StoredAs
 
-from ._rule import Rule, on_sums, outcome_range, sums_state
-from ._settings import number
-from ._sums import COUNT, SUM, WIDTH, units_in
+from ._shared.rule import Rule, on_sums, outcome_range, sums_state
+from ._shared.settings import number
+from ._shared.sums import COUNT, SUM, WIDTH, units_in
 
 _NEARLY_ONE = 1 - 1e-15
 # Kept beside an arm's sums: the entropy of its mean, and the count at which that was worked out.

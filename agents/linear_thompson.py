@@ -9,10 +9,10 @@ from scmsim import ScmsimError, draw
 from scmsim.bandit import Problem
 from scmsim.bandit.agent import StoredAs
 
-from . import _sums
-from ._regression import predict, rotate_in
-from ._rule import Rule, on_sums, sums_state
-from ._sums import COUNT, ORIGIN, WIDTH
+from ._shared import sums as _sums
+from ._shared.regression import predict, rotate_in
+from ._shared.rule import Rule, on_sums, sums_state
+from ._shared.sums import COUNT, ORIGIN, WIDTH
 
 MOST_FEATURES = 200
 

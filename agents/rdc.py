@@ -7,8 +7,8 @@ import numpy as np
 from scmsim.bandit import Agent, Problem, Seen
 from scmsim.bandit.agent import StoredAs
 
-from ._actors import position
-from ._rule import Rule, checked_rule, in_cells, serving
+from ._shared.actors import position
+from ._shared.rule import Rule, checked_rule, in_cells, serving
 from .thompson import Thompson
 
 

@@ -9,7 +9,7 @@ from scmsim.bandit import Problem, Seen
 from scmsim.bandit.agent import StoredAs
 from scmsim.trial import Records
 
-from ._observed import Weighing, rate
+from ._shared.observed import Weighing, rate
 from .rdc import cell_of
 
 _MEAN, _VARIANCE, _REST, _REST_VARIANCE = range(4)

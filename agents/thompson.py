@@ -5,8 +5,9 @@ from typing import Any
 from scmsim.bandit import Problem
 from scmsim.bandit.agent import StoredAs
 
-from . import _beliefs, _sums
-from ._rule import Rule, Steps
+from ._shared import beliefs as _beliefs
+from ._shared import sums as _sums
+from ._shared.rule import Rule, Steps
 
 
 class Thompson(Rule):

@@ -11,11 +11,14 @@ from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
 from scmsim.bandit.agent import StoredAs
 from scmsim.trial import HIRCT
 
-from . import _grouping, _sums, _trial, _trust
-from ._actors import named_classes
-from ._grouping import placer
-from ._history import prior_unit, row_of
-from ._settings import number
+from ._shared import grouping as _grouping
+from ._shared import sums as _sums
+from ._shared import trial as _trial
+from ._shared import trust as _trust
+from ._shared.actors import named_classes
+from ._shared.grouping import placer
+from ._shared.history import prior_unit, row_of
+from ._shared.settings import number
 
 QUESTIONS = 20
 PRIOR_TRUST = 0.9

@@ -7,8 +7,8 @@ from scmsim import draw
 from scmsim.bandit import Problem
 from scmsim.bandit.agent import StoredAs
 
-from ._rule import Rule, on_sums, outcome_range, sums_state
-from ._sums import COUNT, SUM, units_in
+from ._shared.rule import Rule, on_sums, outcome_range, sums_state
+from ._shared.sums import COUNT, SUM, units_in
 
 
 def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:

@@ -4,7 +4,7 @@ from scmsim.errors import needing_extra
 
 with needing_extra("nets"):
     from .attack import Attack
-    from .auditing import audit
+    from .auditing.audit import audit
     from .certificates import certify
     from .objectives import (
         ITE,

@@ -10,9 +10,9 @@ import pandas as pd
 import torch
 
 from scmsim import ScmsimError
+from scmsim.effects.encoding import Feature, spans
+from scmsim.effects.network import Network, outputs
 from scmsim.nets import EffectEstimator, decisions
-from scmsim.nets.encoding import Feature, spans
-from scmsim.nets.network import Network, outputs
 from scmsim.nets.network_module import NetworkModule
 
 from .measurement import Errors, error_table, limits_of

@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from scmsim import ScmsimError
+from scmsim.effects.encoding import Feature, spans
 from scmsim.errors import require_known, suggestion
 from scmsim.io.headers import folded
 from scmsim.io.tables import read_table
-from scmsim.nets.encoding import Feature, spans
 
 from .region import Limits
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from scmsim.nets.network import IDENTITY, RELU, SIGMOID, SQUARE, Network
+from scmsim.effects.network import IDENTITY, RELU, SIGMOID, SQUARE, Network
 
 # Far more than the rounding error of doubles, relative to the terms that are summed.
 _ROUNDING = 1e-11

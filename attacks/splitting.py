@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scmsim.nets.network import Network
+from scmsim.effects.network import Network
 
 from .region import Limits
 from .relaxation import lower_bounds

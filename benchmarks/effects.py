@@ -51,7 +51,7 @@ def compare(worlds, realisations):
 
 
 def variation():
-    from scmsim.attacks.variation import variation_test
+    from scmsim.effects.variation import variation_test
 
     runs = [(name, 500) for name in STEADY] + [(name, 50) for name in ("SM1", "linear", "smooth")]
     for name, trials in runs:

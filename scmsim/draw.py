@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from scmsim.engine.jit import seldom
+from scmsim.compiler.jit import seldom
 from scmsim.engine.variates import gamma_from_one, next_uniform, standard_normal
 from scmsim.model.domain import Array
 

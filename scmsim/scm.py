@@ -14,7 +14,7 @@ from scmsim.engine.nodes import Node
 from scmsim.engine.noise import checked_seed, stream_keys
 from scmsim.engine.sampling import sample_frame
 from scmsim.engine.threads import thread_count
-from scmsim.engine.world import EMPTY, World, Worlds
+from scmsim.equations.world import EMPTY, World, Worlds
 from scmsim.errors import ScmsimError, name_list, require_known, whole_number
 from scmsim.inference import named, queries
 from scmsim.inference.conditions import Event

@@ -1,8 +1,8 @@
-"""Multi-armed bandits with unobserved confounders: the problem, the agent interface, the loop."""
+"""Multi-armed bandits with unobserved confounders: the problem, and the agent interface."""
 
 from scmsim.bandit.agent import Agent as Agent
 from scmsim.bandit.agent import Prior, Problem, Seen
 from scmsim.bandit.bandit import Bandit as Bandit
-from scmsim.engine.jit import seldom
+from scmsim.compiler.jit import seldom
 
 __all__ = ["Prior", "Problem", "Seen", "seldom"]

@@ -14,7 +14,7 @@ from scmsim.bandit.outcome import outcome_of
 from scmsim.bandit.tables import table_of_means
 from scmsim.engine.nodes import Node, ancestors, recoded
 from scmsim.engine.pilot import as_finite
-from scmsim.engine.world import Worlds
+from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing, name_list, require_known, warn
 from scmsim.inference.exact import refuse_reachable_faults
 from scmsim.inference.solver import Estimate

@@ -9,7 +9,7 @@ import numpy as np
 from scmsim.bandit import unit_means
 from scmsim.bandit.cells import MOST_CELLS
 from scmsim.engine.nodes import Apply, Draw, Lookup, Node, Noise, ancestors, substituted
-from scmsim.engine.tabulate import can_tabulate
+from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.exact import NotFiniteError

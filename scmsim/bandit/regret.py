@@ -7,7 +7,7 @@ import numpy as np
 
 from scmsim.bandit.cells import MOST_CELLS, cell_node
 from scmsim.engine.nodes import Apply, Lookup, Node
-from scmsim.engine.tabulate import can_tabulate
+from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.solver import Solver

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scmsim.engine.lowering import policy_of
 from scmsim.engine.nodes import Apply, Lookup, Node, substituted
-from scmsim.engine.tabulate import can_tabulate
-from scmsim.engine.world import World
+from scmsim.equations.lowering import policy_of
+from scmsim.equations.tabulate import can_tabulate
+from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.solver import UNITS, Estimate, Solver

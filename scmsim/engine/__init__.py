@@ -1,1 +1,1 @@
-"""From declarations to columns of values: kernels, addressed noise and the cache."""
+"""From nodes to columns of values, with noise that is addressed by variable and unit."""

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from scmsim.compiler.kernel import compiled
 from scmsim.engine import interpreter as vm
 from scmsim.engine.draws import MOST_CUTS, coarse_thresholds
-from scmsim.engine.kernel import compiled
 from scmsim.engine.nodes import (
     Apply,
     Draw,

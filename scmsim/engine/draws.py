@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.engine.jit import seldom
+from scmsim.compiler.jit import seldom
+from scmsim.compiler.permute import LANES, MOST_CELLS, count_if_above
 from scmsim.engine.noise import STEP, mix
-from scmsim.engine.permute import LANES, MOST_CELLS, count_if_above
 from scmsim.model.domain import Array
 
 #: Past so many thresholds, bisection on the whole noise is faster.

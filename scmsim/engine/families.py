@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from scmsim.compiler.kernel import compiled
 from scmsim.model.domain import Array
 
 SUM_TOLERANCE = 1e-6
@@ -81,8 +82,6 @@ def _poisson_by_search(noise: Array, rate: Array, out: Array) -> None:
 
 
 def _poisson(noise: Array, rate: Array) -> Array:
-    from scmsim.engine.kernel import compiled
-
     # scipy's inverse costs as much as a search of several hundred steps.
     large = rate > 500
     out = np.empty(len(noise), np.int64)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from scmsim.compiler.intrinsics import borrowed
+from scmsim.compiler.jit import seldom
 from scmsim.engine.draws import coarse_noise, draw_coarsely, draw_exactly
-from scmsim.engine.intrinsics import borrowed
-from scmsim.engine.jit import seldom
 from scmsim.engine.noise import STEP, mix, uniform_at
 from scmsim.engine.normal import normal_quantiles
 from scmsim.model.domain import Array

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from scmsim.engine.jit import seldom
+from scmsim.compiler.jit import seldom
 from scmsim.model.domain import Array
 
 CENTRE = 0.425

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.engine.jit import seldom
+from scmsim.compiler.jit import seldom
 from scmsim.engine.noise import STEP, mix, uniform_at
 from scmsim.model.domain import Array
 

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from scmsim.engine.lowering import lower
-from scmsim.engine.mechanism import mechanisms_of
 from scmsim.engine.nodes import Apply, Node
-from scmsim.engine.world import Worlds
+from scmsim.equations.lowering import lower
+from scmsim.equations.mechanism import mechanisms_of
+from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import BINARY, Array
 from scmsim.model.equations import Equation

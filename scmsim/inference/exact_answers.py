@@ -16,7 +16,7 @@ from scmsim.engine.nodes import (
     ancestors,
     cell_count,
 )
-from scmsim.engine.tabulate import can_tabulate, joined
+from scmsim.equations.tabulate import can_tabulate, joined
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.exact import NotFiniteError, joint
 from scmsim.inference.gaussian import conditional_means

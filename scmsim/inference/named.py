@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from scmsim.engine.world import Worlds
+from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions, Event, ImpossibleEvidenceError
 from scmsim.inference.queries import Quantity, contrast, event_of, evidence_of, mean

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.engine.nodes import Node
-from scmsim.engine.world import World
+from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, suggestion
 from scmsim.model.domain import Array
 

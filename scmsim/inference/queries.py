@@ -9,7 +9,7 @@ import pandas as pd
 
 from scmsim.engine.nodes import Lookup, Node, WeightedSum, ancestors, as_reals, shape_of
 from scmsim.engine.pilot import as_finite
-from scmsim.engine.world import Worlds
+from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing, name_list
 from scmsim.inference.conditions import (
     Conditions,

@@ -13,7 +13,7 @@ from scmsim.engine.nodes import (
     as_reals,
 )
 from scmsim.engine.noise import checked_seed
-from scmsim.engine.tabulate import can_tabulate
+from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
 from scmsim.inference.conditions import Conditions, ImpossibleEvidenceError
 from scmsim.inference.exact import NotFiniteError, refuse_reachable_faults

@@ -9,7 +9,7 @@ import pandas as pd
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import address, stream_keys
 from scmsim.engine.sampling import as_series_values
-from scmsim.engine.world import World
+from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, warn
 from scmsim.inference.abduction import Abduction
 from scmsim.inference.exact import NotFiniteError

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from scmsim.io.trial_table import Outcomes
+from scmsim.data.reading import Outcomes
 
 # Smaller p-values are shown as a bound, since they may have underflowed to 0.
 SMALLEST_P = 1e-15

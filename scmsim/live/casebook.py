@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Agent, Seen
-from scmsim.bandit.keys import row_key
 from scmsim.bandit.posteriors import named_posteriors
-from scmsim.bandit.prepared import Prepared, checking
 from scmsim.engine.noise import stream_keys
 from scmsim.errors import ScmsimError
+from scmsim.intents.keys import row_key
 from scmsim.io.columns import key_of
 from scmsim.live.journal import Journal
 from scmsim.live.setting import View
-from scmsim.live.stepper import Stepper
+from scmsim.play.prepared import Prepared, checking
+from scmsim.play.stepper import Stepper
 
 
 class Case(NamedTuple):

@@ -8,14 +8,14 @@ import numpy as np
 
 from scmsim.bandit import Prior
 from scmsim.bandit.outcome import checked_bounds
+from scmsim.data.reading import TrialTable
 from scmsim.errors import ScmsimError, require_known
-from scmsim.io.trial_table import TrialTable
 from scmsim.live.setting import Setting, Variable, View
 from scmsim.model.domain import Array
-from scmsim.trial.analysis import Analysis
-from scmsim.trial.answers import Answers
+from scmsim.trial.analysis.analyze import Analysis
+from scmsim.trial.analysis.answers import Answers
+from scmsim.trial.analysis.joining import Layout
 from scmsim.trial.blinding import refuse_leaks
-from scmsim.trial.reading import Layout
 
 
 @dataclass(frozen=True)

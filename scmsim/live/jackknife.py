@@ -7,14 +7,14 @@ import numpy as np
 import scipy
 
 from scmsim.bandit import Agent
-from scmsim.bandit.prepared import Prepared, checking
+from scmsim.data.folds import dealt
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.threads import in_order
-from scmsim.live import rejection
 from scmsim.live.evidence import Evidence
 from scmsim.live.setting import Setting, View
 from scmsim.model.domain import Array
-from scmsim.trial.folds import dealt
+from scmsim.play import rejection
+from scmsim.play.prepared import Prepared, checking
 
 GROUPS = 20
 

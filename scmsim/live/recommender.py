@@ -19,9 +19,9 @@ from scmsim.live.casebook import Casebook
 from scmsim.live.declared import declared_setting
 from scmsim.live.evidence import Evidence, evidence_of
 from scmsim.live.journal import Journal
-from scmsim.trial.analysis import Analysis
-from scmsim.trial.answers import Answers, long_columns
-from scmsim.trial.reading import Layout
+from scmsim.trial.analysis.analyze import Analysis
+from scmsim.trial.analysis.answers import Answers, long_columns
+from scmsim.trial.analysis.joining import Layout
 
 MOST_PATIENTS = 10**7
 

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Agent
-from scmsim.bandit.prepared import named_agents
+from scmsim.data.reading import TrialTable
 from scmsim.engine.noise import checked_seed
 from scmsim.engine.threads import thread_count
 from scmsim.errors import ScmsimError, name_list, whole_number
 from scmsim.io.amounts import Scale, left_out_text
 from scmsim.io.sections import Section, as_text
 from scmsim.io.tables import Data, read_table
-from scmsim.io.trial_table import TrialTable
 from scmsim.live.evidence import setting_of
 from scmsim.live.jackknife import GROUPS, Log, interval
 from scmsim.model.domain import Array
-from scmsim.trial.reading import Layout, TrialSource
+from scmsim.play.prepared import named_agents
+from scmsim.trial.analysis.joining import Layout, TrialSource
 
 _STEPS_BY_DEFAULT = 4 * 10**7
 

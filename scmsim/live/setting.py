@@ -13,11 +13,11 @@ import pandas as pd
 from scmsim.bandit import Agent, Problem
 from scmsim.bandit.cells import bin_ends, combinations_table, require_few_contexts
 from scmsim.bandit.outcome import signed
-from scmsim.bandit.prepared import own_context
+from scmsim.data.reading import Arms, covariate_of
 from scmsim.errors import ScmsimError, listing, require_known
 from scmsim.io.columns import MISSING, Column, key_of
-from scmsim.io.trial_table import Arms, covariate_of
 from scmsim.model.domain import Array
+from scmsim.play.prepared import own_context
 
 _TYPICAL_VALUES = 1000
 

@@ -1,6 +1,7 @@
 """Each patient's treatment effect, from a randomised trial."""
 
 import os
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -10,15 +11,19 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
+from scmsim.effects import estimator_file
+from scmsim.effects.encoding import Feature, as_frame, encoded, features_of
+from scmsim.effects.network import Layer, Network, outputs
+from scmsim.effects.sparse_model import fit_sparse
 from scmsim.errors import ScmsimError, listing, require_known
 from scmsim.model.domain import Array
-from scmsim.nets import estimator_file
-from scmsim.nets.encoding import as_frame, encoded, features_of
-from scmsim.nets.network import Network, outputs
-from scmsim.nets.sparse_model import fit_sparse
 
 if TYPE_CHECKING:
     import torch
+
+# Pickles made by release 0.1 look for Feature and Layer under these names.
+sys.modules["scmsim.nets.encoding"] = sys.modules[Feature.__module__]
+sys.modules["scmsim.nets.network"] = sys.modules[Layer.__module__]
 
 MODELS = ("sparse", "paper")
 FEWEST_IN_AN_ARM = 10

@@ -1,7 +1,7 @@
 """A fitted model's layers as a torch module, for gradients."""
 
+from scmsim.effects.network import RELU, SIGMOID, SQUARE, Network
 from scmsim.errors import needing_extra
-from scmsim.nets.network import RELU, SIGMOID, SQUARE, Network
 
 with needing_extra("nets"):
     import torch

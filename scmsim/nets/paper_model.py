@@ -3,9 +3,9 @@
 import numpy as np
 import scipy
 
+from scmsim.effects.network import IDENTITY, RELU, SIGMOID, Layer, Network
 from scmsim.model.domain import Array
 from scmsim.nets.fitting import fit_net
-from scmsim.nets.network import IDENTITY, RELU, SIGMOID, Layer, Network
 from scmsim.nets.patients import Patients
 
 _MOST_BATCHES = 100

@@ -10,7 +10,7 @@ from scmsim.bandit import Bandit
 from scmsim.engine.nodes import Node, as_reals, recoded
 from scmsim.engine.noise import checked_seed, stream_keys
 from scmsim.engine.program import evaluate
-from scmsim.engine.world import Worlds
+from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing, name_list, require_known, warn, whole_number
 from scmsim.inference.named import two_arms
 from scmsim.inference.observed import observed_columns

@@ -9,9 +9,9 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from scmsim.bandit import Agent, Bandit
-from scmsim.bandit.player import Player
-from scmsim.engine.fingerprint import content_digest
+from scmsim.compiler.fingerprint import content_digest
 from scmsim.errors import listing
+from scmsim.play.player import Player
 from scmsim.study import stored_forms
 from scmsim.study.record import Record
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from scmsim.bandit.arena import Arena
 from scmsim.errors import warn
+from scmsim.play.arena import Arena
 from scmsim.study.part import Part, is_present, read_part, write_part
 from scmsim.study.record import Record, pieces
 

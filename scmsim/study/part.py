@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as parquet
 
-from scmsim.bandit.arena import Arena
 from scmsim.io.files import writing
 from scmsim.model.domain import Array
+from scmsim.play.arena import Arena
 from scmsim.study.moments import Moments
 from scmsim.study.record import Record
 

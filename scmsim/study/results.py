@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from scmsim.bandit.loop import OPTIMAL, REALIZED, REGRET
 from scmsim.errors import ScmsimError, require_known
 from scmsim.model.domain import Array
+from scmsim.play.loop import OPTIMAL, REALIZED, REGRET
 from scmsim.study.part import Part
 from scmsim.study.record import Record
 

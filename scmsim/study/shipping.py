@@ -14,9 +14,10 @@ from typing import Any
 
 import cloudpickle
 
-from scmsim.bandit.arena import Arena
+from scmsim.compiler.values import is_our_intrinsic
 from scmsim.engine.families import FAMILIES, Family
 from scmsim.errors import ScmsimError, error_text
+from scmsim.play.arena import Arena
 from scmsim.study.identity import versions
 from scmsim.study.part import Part
 
@@ -31,7 +32,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _family, (value.name,)
         if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is not value:
             return ModuleType, (value.__name__,), vars(value)  # A snapshot of it.
-        if type(value).__name__ == "_Intrinsic" and value.__module__.startswith("scmsim."):
+        if is_our_intrinsic(value):
             return pkgutil.resolve_name, (f"{value.__module__}:{value.__name__}",)
         return super().reducer_override(value)
 

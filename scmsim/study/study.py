@@ -6,10 +6,10 @@ from concurrent.futures import Executor
 from typing import Any
 
 from scmsim.bandit import Agent, Bandit
-from scmsim.bandit.arena import Arena
-from scmsim.bandit.prepared import named_agents
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, require_known, whole_number
+from scmsim.play.arena import Arena
+from scmsim.play.prepared import named_agents
 from scmsim.study.identity import identity_of, versions
 from scmsim.study.job import Job
 from scmsim.study.record import Record, plain

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Agent, Bandit
-from scmsim.bandit.arena import Arena
 from scmsim.bandit.cells import context_table
-from scmsim.bandit.player import Player
 from scmsim.bandit.posteriors import named_posteriors
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.sampling import sample_frame
-from scmsim.engine.world import Worlds
+from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
+from scmsim.play.arena import Arena
+from scmsim.play.player import Player
 from scmsim.study.record import Record
 
 MOST_TRIALS = 10**7

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.engine.nodes import Lookup, Node, Quantile, ancestors
-from scmsim.engine.world import Worlds
+from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, name_list
 from scmsim.inference.exact import joint
 from scmsim.scm import SCM

@@ -1,4 +1,4 @@
-"""Randomised trials that also collect intents (HI-RCTs): designs, intent classes and analysis."""
+"""Randomised trials that also collect intents (HI-RCTs): simulated designs, and real analyses."""
 
 import lazy_loader
 

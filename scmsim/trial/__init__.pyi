@@ -1,5 +1,5 @@
 from . import toolkit as toolkit
-from .analysis import analyze as analyze
+from .analysis.analyze import analyze as analyze
 from .blinding import charts as charts
 from .design import HIRCT as HIRCT
 from .planning import power as power

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from scmsim.data.reading import require_distinct
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list, warn
 from scmsim.io.columns import Column
 from scmsim.io.files import write_table
 from scmsim.io.headers import folded
 from scmsim.io.tables import Data, Sheet, read_table
-from scmsim.io.trial_table import require_distinct
 from scmsim.model.domain import Array
-from scmsim.trial.answers import ANONYMOUS, patient_keys
+from scmsim.trial.analysis.answers import ANONYMOUS, patient_keys
 
 #: Randomisation makes a p-value this small a one-in-a-million event for a baseline column.
 LEAK = 1e-6

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from scmsim.bandit.keys import row_key
-from scmsim.engine.jit import seldom
+from scmsim.compiler.jit import seldom
+from scmsim.intents.correlation import class_count
+from scmsim.intents.keys import row_key
+from scmsim.intents.rows import find_row, new_index
+from scmsim.intents.votes import class_intents
 from scmsim.model.domain import Array
-from scmsim.trial.correlation import class_count
-from scmsim.trial.rows import find_row, new_index
-from scmsim.trial.votes import class_intents
 
 
 @seldom

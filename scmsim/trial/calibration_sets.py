@@ -7,16 +7,16 @@ import numpy as np
 
 from scmsim.bandit import Bandit
 from scmsim.bandit.participants import Participants, Sampler, Source
-from scmsim.engine.kernel import compiled
+from scmsim.compiler.kernel import compiled
 from scmsim.engine.nodes import Draw, Node, ancestors
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
+from scmsim.intents.clustering import learn_classes, vote_weights
+from scmsim.intents.correlation import checked_tolerance, classes_within, pairs_of
+from scmsim.intents.rows import distinct_rows
+from scmsim.intents.votes import class_intents
 from scmsim.model.domain import Array
 from scmsim.trial.calibration import choose_participants
-from scmsim.trial.clustering import learn_classes, vote_weights
-from scmsim.trial.correlation import checked_tolerance, classes_within, pairs_of
-from scmsim.trial.rows import distinct_rows
-from scmsim.trial.votes import class_intents
 
 
 class CalibrationSet(Source):

@@ -12,11 +12,11 @@ from scmsim.engine.nodes import recoded
 from scmsim.engine.noise import checked_seed, stream_keys
 from scmsim.engine.sampling import sample_frame
 from scmsim.engine.threads import thread_count
-from scmsim.engine.world import Worlds
+from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
+from scmsim.intents.correlation import checked_tolerance
 from scmsim.model.distributions import Categorical
 from scmsim.trial.calibration_sets import CalibrationSet
-from scmsim.trial.correlation import checked_tolerance
 
 MOST_PARTICIPANTS = 10**7
 MOST_QUESTIONS = 100_000

@@ -12,20 +12,20 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Bandit
-from scmsim.engine.kernel import compiled
+from scmsim.compiler.kernel import compiled
+from scmsim.data.reading import Covariate, Outcomes
+from scmsim.data.trial import Trial
 from scmsim.engine.noise import checked_seed, stream_keys
 from scmsim.engine.program import Block, Program
 from scmsim.errors import ScmsimError, whole_number
+from scmsim.intents.classes import Grouping
+from scmsim.intents.clustering import learn_classes
 from scmsim.io.progress import progress_bar
-from scmsim.io.trial_table import Covariate, Outcomes
 from scmsim.model.domain import Array
-from scmsim.trial.analysis import FEWEST_PATIENTS
-from scmsim.trial.classes import Grouping
-from scmsim.trial.clustering import learn_classes
-from scmsim.trial.confounding import confounding_test
-from scmsim.trial.data import Trial
+from scmsim.trial.analysis.analyze import FEWEST_PATIENTS
+from scmsim.trial.analysis.confounding import confounding_test
+from scmsim.trial.analysis.policy import HeldOut
 from scmsim.trial.design import HIRCT
-from scmsim.trial.policy import HeldOut
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +44,7 @@ class Power:
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """Each share against the number of patients."""
         from scmsim.io.figures import saved
-        from scmsim.trial.plots import power_picture
+        from scmsim.trial.analysis.plots import power_picture
 
         return saved(power_picture(self.table, self.alpha), path)
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from scmsim.data.reading import MOST_ARMS, Arms, require_distinct
 from scmsim.errors import ScmsimError, listing, name_list
+from scmsim.intents.classes import Grouping
 from scmsim.io.amounts import left_out_text
 from scmsim.io.columns import key_of
 from scmsim.io.sections import as_text
 from scmsim.io.tables import Data, read_table
-from scmsim.io.trial_table import MOST_ARMS, Arms, require_distinct
-from scmsim.trial.answers import Statement, intents_matrix, long_columns, statements
-from scmsim.trial.classes import Grouping
-from scmsim.trial.findings import classes_section
+from scmsim.trial.analysis.answers import Statement, intents_matrix, long_columns, statements
+from scmsim.trial.analysis.findings import classes_section
 
 
 @dataclass(frozen=True, repr=False)

@@ -32,11 +32,11 @@ The paper's rule keeps its own entries in the state. Only `classes` is for readi
 (True, [0, 0, 0, 1])
 """
 
-from scmsim.bandit.keys import row_key
-from scmsim.trial.clustering import WORST_ERROR, learn_classes, vote_weights
-from scmsim.trial.rows import find_row, known_row, new_index
-from scmsim.trial.tracking import classes_changed, new_tracker
-from scmsim.trial.votes import class_intents
+from scmsim.intents.clustering import WORST_ERROR, learn_classes, vote_weights
+from scmsim.intents.keys import row_key
+from scmsim.intents.rows import find_row, known_row, new_index
+from scmsim.intents.tracking import classes_changed, new_tracker
+from scmsim.intents.votes import class_intents
 
 __all__ = [
     "WORST_ERROR",

@@ -6,6 +6,7 @@ import pytest
 from checks import assert_mean, assert_same_mean
 from pytest import approx
 from scipy import integrate, stats
+from scmsim.agents._shared import duel as _duel
 
 from scmsim import (
     SCM,
@@ -19,9 +20,9 @@ from scmsim import (
     draw,
     roster,
 )
-from scmsim.agents import HIRDC, RDC, Committee, Oracle, Thompson, _duel
+from scmsim.agents import HIRDC, RDC, Committee, Oracle, Thompson
 from scmsim.bandit import Problem, Seen
-from scmsim.engine.kernel import compiled
+from scmsim.compiler.kernel import compiled
 from scmsim.scenarios import confounded_physicians as physicians
 
 

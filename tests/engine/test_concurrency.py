@@ -10,7 +10,7 @@ from scmsim.agents import RDC
 from scmsim.scenarios import greedy_casino
 
 KERNEL = """
-from scmsim.engine.kernel import compiled
+from scmsim.compiler.kernel import compiled
 
 def tripled(x):
     return 3 * x

@@ -23,7 +23,7 @@ def test_tabulated_values_equal_the_reference(model, seed):
 @settings(max_examples=25)
 @given(reference.models(), seeds)
 def test_compiled_values_equal_the_reference(model, seed):
-    with mock.patch("scmsim.engine.tabulate.can_tabulate", return_value=False):
+    with mock.patch("scmsim.equations.tabulate.can_tabulate", return_value=False):
         world = reference.build(model)
     assert rows(world, 40, seed) == reference.sample(model, 40, seed)
 

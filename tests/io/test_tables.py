@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from scmsim import ScmsimError
+from scmsim.data.reading import TrialTable
 from scmsim.io.files import write_table
 from scmsim.io.tables import read_table
-from scmsim.io.trial_table import TrialTable
 
 NAMES = ["drug", "well", "dose"]
 ROWS = [

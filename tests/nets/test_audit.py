@@ -7,10 +7,10 @@ import pytest
 from checks import SIGMAS
 from effect_worlds import world
 from pytest import approx
-from scmsim.attacks.variation import variation_test
 
 from scmsim import ScmsimError
 from scmsim.attacks import audit
+from scmsim.effects.variation import variation_test
 
 ROLES = {"treatment": "rx", "outcome": "days", "good": "lower", "arms": ("new", "placebo")}
 

@@ -13,8 +13,8 @@ from scmsim.attacks.relaxation import lower_bounds
 
 from scmsim import ScmsimError
 from scmsim.attacks import AverageEffect, Region, certify
+from scmsim.effects.network import IDENTITY, Layer, outputs
 from scmsim.nets import EffectEstimator, Patients
-from scmsim.nets.network import IDENTITY, Layer, outputs
 
 SEEDS = st.integers(0, 2**32)
 

@@ -14,11 +14,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 
 from scmsim import ScmsimError
+from scmsim.effects.atoms import Atoms
+from scmsim.effects.network import outputs
+from scmsim.effects.products import Products
 from scmsim.nets import EffectEstimator, Patients, fit_net
-from scmsim.nets.atoms import Atoms
-from scmsim.nets.network import outputs
 from scmsim.nets.paper_model import fit_paper
-from scmsim.nets.products import Products
 
 
 @pytest.mark.parametrize(

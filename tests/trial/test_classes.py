@@ -5,9 +5,10 @@ import pytest
 from checks import SIGMAS
 
 from scmsim import ScmsimError
-from scmsim.engine.kernel import compiled
-from scmsim.trial import classes, find_classes, toolkit
-from scmsim.trial.classes import Grouping
+from scmsim.compiler.kernel import compiled
+from scmsim.intents import classes
+from scmsim.intents.classes import Grouping
+from scmsim.trial import find_classes, toolkit
 
 
 def ratings(seed, errors, arms=2, agreement=None, n=2000, missing=0.0):

@@ -6,7 +6,7 @@ from checks import assert_mean
 
 from scmsim import SCM, Agent, Bandit, Bernoulli, Categorical, Noisy, ScmsimError, Study
 from scmsim.agents import Thompson
-from scmsim.engine.kernel import compiled
+from scmsim.compiler.kernel import compiled
 from scmsim.scenarios import confounded_physicians as scenario
 from scmsim.trial import HIRCT
 from scmsim.trial.calibration import choose_participants

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
 
-from scmsim.engine.kernel import compiled
+from scmsim.compiler.kernel import compiled
 from scmsim.trial.toolkit import classes_changed, new_tracker
 
 Tracker = namedtuple("Tracker", new_tracker(2, 2, 0.1))

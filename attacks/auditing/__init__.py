@@ -1,0 +1,1 @@
+"""The audit of a real trial's treatment decisions."""

@@ -1,0 +1,212 @@
+"""An audit in words and tables, for the terminal and the report alike."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from scmsim.data.features import AuditTable
+from scmsim.errors import listing
+from scmsim.io.amounts import Scale, left_out_text, p_value_text
+from scmsim.io.sections import Section
+from scmsim.nets.metrics import SCENARIOS
+
+from ..certificates import FLAGGED, STATUSES
+from ..measurement import GUESS
+
+if TYPE_CHECKING:
+    from .audit import Audit
+
+ALPHA = 0.05
+
+
+def cautions(table: AuditTable, good_assumed: bool, errors_guessed: bool) -> list[str]:
+    notes = [
+        "Columns measured after treatment must be excluded (--exclude), or nothing here holds. "
+        "Only the plainest can be detected, so check the list of those used."
+    ]
+    if table.uneven:
+        notes.append(
+            f"These differ between the arms by more than chance would: {listing(table.uneven)}. "
+            "Were they measured after treatment?"
+        )
+    if good_assumed:
+        notes.append("Which outcome is good was not stated. If it is the other way, pass --good.")
+    if errors_guessed:
+        notes.append(
+            f"The measurement errors are a guess: {GUESS} standard deviations, or one step of the "
+            "scale. Correct them, and pass them with --errors."
+        )
+    return notes
+
+
+def lead(audit: Audit) -> list[str]:
+    table, scale, p = (
+        audit._table,
+        Scale.of(audit._table.outcomes),
+        p_value_text(audit.variation_p_value),
+    )
+    if audit.variation_p_value <= ALPHA:
+        opening = [f"The effect varies between patients ({p})."]
+    else:
+        opening = [
+            f"There is no evidence that the effect varies between patients ({p}).",
+            "The average is then the best guide for everyone, and the differences below may be "
+            "noise. A trial of this size can also miss real variation.",
+        ]
+    counts = audit.patients["status"].value_counts()
+    shares = ", ".join(f"{counts.get(status, 0):,} {status}" for status in STATUSES)
+    return [
+        *opening,
+        f"On average, the arm {table.arms[0]!r} in place of {table.arms[1]!r} gains "
+        f"{scale.gain(*audit.average_effect)}, where {table.outcomes.meaning}.",
+        f"Of {len(audit.patients):,} patients' decisions: {shares}. Certificates concern the "
+        "model, and not the patient: a certified decision can still be wrong.",
+        *audit.notes,
+    ]
+
+
+def sections(audit: Audit, most_rows: int, pictures: bool) -> list[Section]:
+    scale, drawn = Scale.of(audit._table.outcomes), [None, None]
+    if pictures:
+        from .plots import effects_picture, features_picture
+
+        drawn = [features_picture(audit), effects_picture(audit)]  # type: ignore[list-item]
+    return [
+        Section(
+            "Features", _on_features(audit, most_rows), _features(audit, scale, most_rows), drawn[0]
+        ),
+        _subgroup(audit, scale),
+        Section("Decisions", _on_decisions(audit, scale), _decisions(audit), drawn[1]),
+        _flags(audit, scale, most_rows),
+        _columns(audit),
+    ]
+
+
+def change_text(change: Any) -> str | None:
+    if not isinstance(change, dict):
+        return None
+    return "; ".join(
+        f"{name}: {_value(old)} → {_value(new)}" for name, (old, new) in change.items()
+    )
+
+
+def _value(value: Any) -> str:
+    return f"{value:.8g}" if isinstance(value, float) else str(value)
+
+
+def _unit(scale: Scale) -> str:
+    return ", in points" * scale.percent
+
+
+def _on_features(audit: Audit, most_rows: int) -> list[str]:
+    leading = audit.features["prognostic"].nlargest(5)
+    return [
+        "A predictive feature changes the effect, and a prognostic one the outcome under control. "
+        "Each figure is the standard deviation that the model owes to the feature. A p-value tests "
+        "that feature alone as predictive, so about one in twenty is below 0.05 by chance.",
+        f"The most prognostic, in order: {listing(leading.index[leading > 0])}."
+        + f" Shown: the {most_rows} most predictive." * (len(audit.features) > most_rows),
+    ]
+
+
+def _features(audit: Audit, scale: Scale, most_rows: int) -> pd.DataFrame:
+    rows = audit.features.head(most_rows)
+    columns = {
+        kind + _unit(scale): [scale.number(value).rstrip("%") for value in rows[kind]]
+        for kind in ("predictive", "prognostic")
+    }
+    tests = list(map(p_value_text, rows["p_value"]))
+    return pd.DataFrame({"feature": rows.index, **columns, "as predictive": tests})
+
+
+def _subgroup(audit: Audit, scale: Scale) -> Section:
+    subgroup, title = audit.subgroup, "Who benefits most"
+    if not subgroup.rule:
+        return Section(
+            title, ["No rule picks out patients above both the threshold and the average."]
+        )
+    text = (
+        f"Half of the patients suggested this rule: {subgroup.rule}. The effects below are from "
+        "the other half alone, with 95% intervals."
+    )
+    verdict = "confirm" if subgroup.difference.low > 0 else "do not confirm"
+    text += f" They {verdict} that it picks out a larger effect."
+    estimates = [subgroup.inside, subgroup.outside, subgroup.difference]
+    columns = {
+        "patients": ["who meet the rule", "who do not", "the difference"],
+        "n": [*(f"{count:,}" for count in subgroup.held_out), ""],
+        "effect" + _unit(scale): [scale.interval(*each, signed=True) for each in estimates],
+    }
+    return Section(title, [text], pd.DataFrame(columns))
+
+
+def _on_decisions(audit: Audit, scale: Scale) -> list[str]:
+    threshold = (
+        f"{100 * audit.threshold:.4g} percentage points"
+        if scale.percent
+        else f"{audit.threshold:.4g}"
+    )
+    return [
+        f"The decision is to treat, with the arm {audit._table.arms[0]!r}, if the effect is above "
+        f"{threshold}. Each patient's effect comes from a model that did not train on them.",
+        "Certified: no change within the measurement errors can flip that model's decision. "
+        "Flagged: such a change was found. Undecided: neither was shown."
+        + " No feature has an error, so every certificate is trivial."
+        * (not audit.errors["error"].any()),
+    ]
+
+
+def _decisions(audit: Audit) -> pd.DataFrame:
+    counts = pd.crosstab(audit.patients["decision"], audit.patients["status"])
+    counts = counts.reindex(index=["treat", "do not treat"], columns=list(STATUSES), fill_value=0)
+    return counts.rename_axis(index="decision", columns=None).reset_index()
+
+
+def _flags(audit: Audit, scale: Scale, most_rows: int) -> Section:
+    flagged = audit.patients[audit.patients["status"] == FLAGGED]
+    rows, title = flagged.nsmallest(most_rows, "size"), "Flagged patients"
+    if flagged.empty:
+        return Section(title, ["None."])
+    text = [
+        f"The {len(rows):,} of {len(flagged):,} who need the smallest change. A smaller may exist."
+    ]
+    columns = {"row": rows.index} | {
+        name: rows[name].array for name in rows if name in audit._table.identifiers
+    }
+    for heading, suffix in (("before", ""), ("after", "_after")):
+        columns[heading] = [
+            f"{scale.number(row[f'effect{suffix}'], signed=True)}: {row[f'decision{suffix}']}"
+            + (f" ({row[f'scenario{suffix}']})" if scale.percent else "")
+            for row in rows.to_dict("records")
+        ]
+    if scale.percent:
+        key = "; ".join(
+            f"{letter}, {status}: {step}" for letter, (_, status, step) in SCENARIOS.items()
+        )
+        text.append(
+            "Letters are the scenarios of Papangelou et al.'s Table 1, which goes by the likelier "
+            f"outcome under each arm, and not by the threshold. {key}."
+        )
+    return Section(
+        title, text, pd.DataFrame(columns | {"change": list(map(change_text, rows["change"]))})
+    )
+
+
+def _columns(audit: Audit) -> Section:
+    table, errors = audit._table, audit.errors["error"]
+    numeric = set(table.features.select_dtypes("number"))
+    moving = [
+        f"{name} ± {error:g}" if name in numeric else f"{name} (any label)"
+        for name, error in errors[errors > 0].items()
+    ]
+    gaps = [f"{name} ({count:,})" for name, count in table.features.isna().sum().items() if count]
+    lists = {
+        "Used, with their measurement errors": moving,
+        "Used, and taken to be right": list(errors.index[errors == 0]),
+        "Missing values, which count as a value of their own and never change": gaps,
+        "Left out": [f"{name} ({reason})" for name, reason in audit.left_out.items()],
+    }
+    text = [f"{heading}: {', '.join(names)}." for heading, names in lists.items() if names]
+    return Section("The table", [*text, left_out_text(table.rows_left_out)])

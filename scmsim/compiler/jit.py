@@ -1,0 +1,105 @@
+"""Turn a snapshot into fresh numba functions. Dispatchers that users made are never reused."""
+
+import sys
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core.compiler import Compiler
+
+from scmsim.compiler.fingerprint import fingerprint
+from scmsim.compiler.values import (
+    Typed,
+    fields_of,
+    from_library,
+    is_namespace,
+    module_name,
+    rebuilt,
+)
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: helpers.py and uncounted.py use numba's internals, so only these tested releases get them.
+FAST_RELEASES = ("0.68.",)
+# The project's own helpers serve many kernels, and need compile only once in a process.
+_shared: dict[str | None, Any] = {}
+
+
+def seldom(function: F) -> F:
+    """Keep a helper out of line, as suits one that is rarely called. All others are inlined.
+
+    >>> @seldom
+    ... def forget(state):
+    ...     state.pulls[:] = 0
+    """
+    function._seldom = True  # type: ignore[attr-defined]
+    return function
+
+
+def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
+    made: dict[int, Any] = {}
+
+    def compile_function(function: FunctionType, signatures: tuple[Any, ...] = ()) -> Any:
+        own_digest = None if check_bounds or signatures else fingerprint(function)
+        if own_digest in _shared:
+            return _shared[own_digest]
+
+        def announce(clone: FunctionType) -> None:
+            # Same-named functions cached by different processes would share one symbol.
+            clone.__qualname__ = f"{function.__name__}_{own_digest or f'{digest}_{len(made)}'}"
+            clone.__module__ = __name__  # numba imports it when it loads from the cache.
+            made[id(function)] = numba.njit(
+                clone,
+                boundscheck=check_bounds,
+                error_model="python" if check_bounds else "numpy",
+                forceinline=not hasattr(function, "_seldom"),
+                no_cpython_wrapper=not signatures,
+                no_cfunc_wrapper=True,
+                pipeline_class=Compiler if signatures else _compiler_for(function),
+            )
+
+        rebuilt(function, convert, announce)
+        dispatcher = made[id(function)]
+        for signature in signatures:
+            dispatcher.compile(signature)
+        dispatcher._can_compile = not signatures
+        if own_digest:
+            _shared[own_digest] = dispatcher
+        return dispatcher
+
+    def convert(item: Any) -> Any:
+        if id(item) in made:
+            return made[id(item)]
+        if isinstance(item, Typed):
+            return compile_function(item.function, item.signatures)
+        if isinstance(item, FunctionType) and not from_library(item):
+            return compile_function(item)
+        if is_namespace(item):
+            module = made[id(item)] = ModuleType(f"namespace_{digest}_{len(made)}")
+            sys.modules[module.__name__] = module  # numba's cache refers to it by name.
+            vars(module).update({name: convert(part) for name, part in fields_of(item).items()})
+            return module
+        if type(item) in (list, tuple):
+            return _sequence(item, convert)
+        return item
+
+    return convert(value)
+
+
+def _compiler_for(function: FunctionType) -> Any:
+    """Users' functions get numba's own compiler, since `print` and recursion need machine code."""
+    if module_name(function).startswith("scmsim.") and numba.__version__.startswith(FAST_RELEASES):
+        from scmsim.compiler.helpers import HelperCompiler
+
+        return HelperCompiler
+    return Compiler
+
+
+def _sequence(items: Any, convert: Callable[[Any], Any]) -> Any:
+    """numba reads no global list, and indexes a tuple only if its items have one type."""
+    kinds = set(map(type, items))
+    if kinds and kinds <= {int, float} and (len(items) > 64 or len(kinds) > 1):
+        return np.array(items)
+    return tuple(map(convert, items))

@@ -1,0 +1,1 @@
+"""A trial's table, parsed once, and the checks, folds and intervals that its analyses share."""

@@ -1,0 +1,44 @@
+"""Models that each leave out a fold of the patients, and what is measured with them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from scmsim.data.intervals import Interval
+from scmsim.effects.network import Network, outputs
+
+_ROWS_SHUFFLED = 1000
+
+
+def average_effect(means: np.ndarray, treated: np.ndarray, outcome: np.ndarray) -> Interval:
+    """Doubly robust: the model narrows the interval, and randomisation alone makes it right."""
+    residual = outcome - means @ [treated.mean(), 1 - treated.mean()]
+    arms = [residual[treated == arm] for arm in (0, 1)]
+    variance = sum(arm.var(ddof=1) / len(arm) for arm in arms)
+    reach = float(special.stdtrit(min(map(len, arms)) - 1, 0.975) * np.sqrt(variance))
+    estimate = float(arms[1].mean() - arms[0].mean())
+    return Interval(estimate, estimate - reach, estimate + reach)
+
+
+def importances(
+    networks: Sequence[Network],
+    folds: np.ndarray,
+    x: np.ndarray,
+    columns: Sequence[slice],
+    generator: np.random.Generator,
+) -> np.ndarray:
+    """[feature, (effect, control outcome)]: the standard deviation that is owed to each feature.
+
+    That is the root of Sobol's total index, found by giving patients one another's values.
+    """
+    squares = np.zeros((len(columns), 2))
+    for fold, network in enumerate(networks):
+        rows = x[generator.permutation(np.flatnonzero(folds == fold))[:_ROWS_SHUFFLED]]
+        before = outputs(network, rows)
+        for place, span in enumerate(columns):
+            shuffled = rows.copy()
+            shuffled[:, span] = np.roll(rows[:, span], 1, axis=0)
+            change = (outputs(network, shuffled) - before) @ [[-1, 1], [1, 0]]
+            squares[place] += (change**2).mean(axis=0) / 2
+    return np.sqrt(squares / len(networks))

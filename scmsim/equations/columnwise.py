@@ -1,0 +1,192 @@
+"""Equations that cannot be tabulated run over whole columns, compiled unless the user opts out.
+
+Python defines what an equation means. A pilot sample, run both ways, finds the kind of value that
+it returns and checks that the compiled code agrees.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scmsim.compiler.bytecode import returned_labels
+from scmsim.compiler.kernel import COMPILE_ERRORS, Kernel, compile_failure
+from scmsim.engine.nodes import Apply, Node, recoded
+from scmsim.engine.pilot import pilot_columns
+from scmsim.equations.functions import Fault, Function, fault, results_of
+from scmsim.equations.labels import arguments_of
+from scmsim.equations.tabulate import checked_domain, common_width
+from scmsim.errors import ScmsimError, listing
+from scmsim.model.domain import BINARY, INTEGER, REAL, Array, Domain
+
+PILOT_UNITS = 1024
+_UNCOMPILED = "run it in plain Python by wrapping it in scmsim.uncompiled(...)"
+
+
+def columnwise_function(name: str, term: Function, parents: Sequence[Node], vector: bool) -> Node:
+    columns = pilot_columns(parents, PILOT_UNITS)
+    runner = _Runner(name, term, parents, vector)
+    results = runner.in_python(columns)
+    width = common_width(name, results) if vector else 0
+    runner.domain = REAL if vector else _domain_seen(name, term, parents, results)
+    if term.compiled:
+        runner.compile(columns, results, width)
+    operation = Apply(runner.run_compiled if term.compiled else runner.run_uncompiled)
+    node = Node(name, runner.domain, operation, tuple(parents), width)
+    if term.values is None:
+        return node
+    values = listing(term.values.values)
+    return recoded(
+        node,
+        term.values,
+        lambda value: f"The equation of {name!r} returned {value!r}. Add it to values: {values}.",
+    )
+
+
+def _domain_seen(name: str, term: Function, parents: Sequence[Node], results: list[Any]) -> Domain:
+    if all(isinstance(result, bool) for result in results):
+        return BINARY
+    seen = checked_domain(name, results)
+    if seen.kind != "label":
+        return Domain(seen.kind)
+    if term.values:
+        return term.values
+    written = returned_labels(term.code) if term.code else []
+    passed_on = [
+        label
+        for parent in parents
+        if (set(seen.values) - set(written)) & set(parent.domain.values)
+        for label in parent.domain.values
+    ]
+    return Domain("label", tuple(dict.fromkeys([*passed_on, *written, *sorted(seen.values)])))
+
+
+def _code_of(value: str, labels: Sequence[str]) -> int:
+    for code in range(len(labels)):
+        if labels[code] == value:
+            return code
+    raise ValueError("an unknown label")
+
+
+class _Runner:
+    def __init__(self, name: str, term: Function, parents: Sequence[Node], vector: bool) -> None:
+        self._name, self._term, self._vector = name, term, vector
+        self._arguments = [arguments_of(parent) for parent in parents]
+        self._parent_domains = [parent.domain for parent in parents]
+        self._decoders = [d.array for d in self._parent_domains if d.finite and d.kind != "label"]
+        self.domain = REAL
+
+    def in_python(self, columns: Sequence[Array]) -> list[Any]:
+        results = results_of(self._name, self._term, self._rows(columns), vector=self._vector)
+        for result in results:
+            if isinstance(result, Fault):
+                raise ScmsimError(result.message)
+        return results
+
+    def run_uncompiled(self, out: Array, *columns: Array) -> None:
+        results = self.in_python(columns)
+        if self._vector:
+            common_width(self._name, [*results, tuple(out[0])])
+        for result in () if self._vector else results:
+            if not self._fits(result):
+                raise ScmsimError(
+                    f"The equation of {self._name!r} returned {result!r}, unlike all that it "
+                    f"returned in a pilot of {PILOT_UNITS} units. Return one kind of number, or "
+                    "list its labels with Equation(parents, function, values=[...])."
+                )
+        out[...] = [self.domain.codes[r] for r in results] if self.domain.finite else results
+
+    def compile(self, columns: Sequence[Array], results: list[Any], width: int) -> None:
+        self._kernel = self._make_kernel(width)
+        shape = (PILOT_UNITS, width) if width else (PILOT_UNITS,)
+        out: Array = np.empty(shape, np.int32 if self.domain.finite else self.domain.number_type)
+        # numba knows the type of every branch, and the pilot only of those that it took.
+        kind = type(self.run_compiled(out, *columns))
+        widest = REAL if kind is float else INTEGER if kind is int else self.domain
+        if self.domain in (BINARY, INTEGER) and widest != self.domain and kind is not bool:
+            self.domain = widest
+            out = np.empty(shape, widest.number_type)
+            self.run_compiled(out, *columns)
+        expected = [self.domain.codes[r] for r in results] if self.domain.finite else results
+        scale = np.median(np.abs(np.array(expected, float)))
+        differs = ~np.isclose(out, expected, rtol=1e-6, atol=1e-9 * scale)
+        if differs.any():
+            self._report_difference(columns, int(np.argwhere(differs)[0, 0]), results, out)
+
+    def run_compiled(self, out: Array, *columns: Array) -> Any:
+        arguments = (out, *columns, *self._decoders)
+        kernel = self._specialised(arguments)
+        try:
+            last = kernel(*arguments)
+            problem = "returned NaN or infinity"
+            if out.dtype != np.float64 or np.isfinite(out).all():
+                return last
+        except Exception as error:
+            problem = f"raised {type(error).__name__}: {error}"
+        # Python can say which unit it was, and at which line.
+        self.run_uncompiled(out, *columns)
+        raise ScmsimError(
+            f"The equation of {self._name!r} {problem} when compiled. Rewrite it, or {_UNCOMPILED}."
+        )
+
+    def _make_kernel(self, width: int) -> Kernel:
+        bindings: dict[str, Any] = {"equation": self._term.call}
+        columns, decoders, arguments = [], [], []
+        for i, domain in enumerate(self._parent_domains):
+            columns.append(f"column{i}")
+            if domain.kind == "label":
+                bindings[f"values{i}"] = domain.values
+            elif domain.finite:
+                decoders.append(f"values{i}")
+            arguments.append(f"values{i}[column{i}[i]]" if domain.finite else f"column{i}[i]")
+        if width:
+            store = [f"assert len(value) == {width}"]
+            store += [f"out[i, {k}] = value[{k}]" for k in range(width)]
+        elif self.domain.kind == "label":
+            bindings |= {"labels": self.domain.values, "code_of": _code_of}
+            store = ["out[i] = code_of(value, labels)"]
+        else:
+            store = ["out[i] = value"]
+        lines = [
+            f"def kernel({', '.join(['out', *columns, *decoders])}):",
+            "    for i in range(len(out)):",
+            f"        value = equation({', '.join(arguments)})",
+            *(f"        {line}" for line in store),
+            "    return" if width or self.domain.kind == "label" else "    return value",
+        ]
+        return Kernel("\n".join(lines) + "\n", bindings, checked=("equation",))
+
+    def _specialised(self, arguments: tuple[Array, ...]) -> Any:
+        try:
+            return self._kernel.specialised(*arguments)
+        except COMPILE_ERRORS as error:
+            raise ScmsimError(
+                f"numba cannot compile the equation of {self._name!r}"
+                f"{compile_failure(error, self._term.code)}\nRewrite it, or {_UNCOMPILED}."
+            ) from None
+
+    def _report_difference(
+        self, columns: Sequence[Array], unit: int, results: list[Any], out: Array
+    ) -> None:
+        what = f"gives {results[unit]!r} in Python but {out[unit].tolist()!r} when compiled"
+        where = fault(self._name, self._term, self._rows(columns)[unit], what).message
+        raise ScmsimError(
+            f"{where.rpartition('. ')[0]}. They differ on integer overflow, an integer to a "
+            f"negative power, and + or ~ on NumPy's booleans. Convert with float() or int(), "
+            f"or {_UNCOMPILED}."
+        )
+
+    def _rows(self, columns: Sequence[Array]) -> list[tuple[Any, ...]]:
+        lists = [
+            [values[code] for code in column.tolist()] if values else column.tolist()
+            for values, column in zip(self._arguments, columns, strict=True)
+        ]
+        return list(zip(*lists, strict=True))
+
+    def _fits(self, result: Any) -> bool:
+        if self.domain.finite:
+            return result in self.domain.codes
+        if isinstance(result, str):
+            return False
+        return self.domain == REAL or math.floor(result) == result

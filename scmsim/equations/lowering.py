@@ -1,0 +1,176 @@
+"""From a variable's mechanism and its parents' nodes to its own node."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import scipy
+
+from scmsim.engine.families import FAMILIES, Family, noisy_masses
+from scmsim.engine.nodes import (
+    Apply,
+    Draw,
+    Lookup,
+    Node,
+    Quantile,
+    WeightedSum,
+    as_reals,
+    constant,
+    recoded,
+)
+from scmsim.engine.pilot import as_finite
+from scmsim.equations import tabulate
+from scmsim.equations.columnwise import columnwise_function
+from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Weights
+from scmsim.errors import ScmsimError, listing
+from scmsim.model.domain import BINARY, INTEGER, REAL, Array, Domain, domain_of
+
+MOST_MASSES = 2**22
+LARGEST_FINITE_BINOMIAL = 1000
+
+
+def lower(
+    name: str, mechanism: Mechanism, nodes: Mapping[str, Node], declared: Mapping[str, Domain]
+) -> Node:
+    """`declared` holds each variable's domain in the model without interventions."""
+    vector = mechanism.family == "Categorical"
+    terms = [_term(name, term, nodes, declared, vector) for term in mechanism.terms]
+    if mechanism.noise is None:
+        return terms[0]
+    if mechanism.family == "Noisy":
+        return _noisy(name, mechanism, terms[0], terms[1], declared.get(name, BINARY))
+    family = FAMILIES[str(mechanism.family)]
+    parameters = [_as_parameter(name, term) for term in terms]
+    domain = _domain(name, family, mechanism.labels, parameters)
+    if not _is_small(parameters, domain):
+        return Node(name, domain, Quantile(family), (mechanism.noise, *parameters))
+    axes, tables, faults = tabulate.joined(parameters)
+    invalid = (~family.valid(*tables)).nonzero()[0].tolist()
+    faults = {
+        cell: f"{name!r}{tabulate.describe_cell(axes, cell)}: "
+        f"{family.complaint(*(table[cell] for table in tables))}."
+        for cell in invalid
+    } | faults
+    # A table of numbers is wrong wherever the row is. A function may never be asked for that cell.
+    if invalid and (len(invalid) == len(tables[0]) or isinstance(mechanism.terms[0], Rows)):
+        raise ScmsimError(faults[invalid[0]])
+    if domain.finite:
+        if invalid:
+            sound = np.arange(len(tables[0]))
+            sound[invalid] = np.setdiff1d(sound, invalid)[0]
+            tables = [table[sound] for table in tables]
+        draw = Draw(_masses(family, domain, tables), family.name == "Bernoulli", faults)
+        return Node(name, domain, draw, (mechanism.noise, *axes))
+    if invalid:
+        parameters[0] = Node(name, REAL, Lookup(tables[0], faults), axes)
+    return Node(name, domain, Quantile(family), (mechanism.noise, *parameters))
+
+
+def _term(
+    name: str, term: Term, nodes: Mapping[str, Node], declared: Mapping[str, Domain], vector: bool
+) -> Node:
+    parents = [nodes[parent] for parent in term.parents]
+    if isinstance(term, Constant):
+        return constant(name, domain_of([term.value]), term.value)
+    if isinstance(term, Rows):
+        return tabulate.tabulated_rows(name, term, parents, declared)
+    if isinstance(term, Weights):
+        for parent in parents:
+            if parent.domain.kind == "label":
+                raise ScmsimError(
+                    f"{name!r} is linear in {parent.name!r}, whose values are labels. "
+                    "Turn them into numbers with a function first."
+                )
+        if tabulate.can_tabulate(parents):
+            return tabulate.tabulated_sum(name, term, parents)
+        operation = WeightedSum(term.weights, term.intercept)
+        return Node(name, REAL, operation, tuple(map(as_reals, parents)))
+    term.check_against(name, parents)
+    if tabulate.can_tabulate(parents):
+        if term.compiled and parents and term.may_add_numpy_booleans:
+            columnwise_function(name, term, parents, vector)  # Raises if compiled code disagrees.
+        return tabulate.tabulated_function(name, term, parents, vector)
+    return columnwise_function(name, term, parents, vector)
+
+
+def _as_parameter(name: str, term: Node) -> Node:
+    if term.domain.kind == "label":
+        raise ScmsimError(
+            f"A parameter of {name!r} is the label {term.domain.values[0]!r}, not a number. "
+            "To read a variable, write a function of it."
+        )
+    if term.domain.finite and isinstance(term.operation, Lookup):
+        table = term.domain.array.astype(float)[term.operation.table]
+        return Node(name, REAL, Lookup(table, term.operation.faults), term.parents)
+    return as_reals(term)
+
+
+def _domain(name: str, family: Family, labels: Domain | None, parameters: Sequence[Node]) -> Domain:
+    first = parameters[0]
+    if family.name == "Bernoulli":
+        return BINARY
+    if family.name == "Categorical":
+        if labels and labels.size != first.width:
+            raise ScmsimError(
+                f"{name!r} has {labels.size} labels but {first.width} probabilities. "
+                "Give one probability a label."
+            )
+        return labels or Domain("integer", tuple(range(first.width)))
+    if family.name == "Binomial" and isinstance(first.operation, Lookup):
+        most = int(first.operation.table.max())
+        if 0 <= most <= LARGEST_FINITE_BINOMIAL:
+            return Domain("integer", tuple(range(most + 1)))
+    return INTEGER if family.interval else REAL
+
+
+def _is_small(parameters: Sequence[Node], domain: Domain) -> bool:
+    if not all(isinstance(parameter.operation, Lookup) for parameter in parameters):
+        return False
+    axes = list(dict.fromkeys(axis for parameter in parameters for axis in parameter.parents))
+    return len(parameters) == 1 or tabulate.can_tabulate(axes, MOST_MASSES // max(domain.size, 1))
+
+
+def _masses(family: Family, domain: Domain, tables: Sequence[Array]) -> Array:
+    if family.name == "Bernoulli":
+        return np.stack([1 - tables[0], tables[0]], axis=1)
+    masses = tables[0]
+    if family.name == "Binomial":
+        masses = scipy.stats.binom.pmf(domain.array, tables[0][:, None], tables[1][:, None])
+    normalised: Array = masses / masses.sum(axis=1, keepdims=True)
+    return normalised
+
+
+def _noisy(name: str, mechanism: Mechanism, policy: Node, error: Node, usual: Domain) -> Node:
+    """The policy is the node just below the noise, which is how `policy_of` finds it."""
+    assert mechanism.noise is not None
+    policy = policy if mechanism.labels else as_finite(policy, "An actor's policy")
+    named = set(policy.domain.values)
+    arms = mechanism.labels or (usual if named <= set(usual.values) else policy.domain)
+    if arms.size < 2:
+        raise ScmsimError(f"The policy of {name!r} names one arm only. List them all with arms=.")
+    outside = f"but the arms of {name!r} are {listing(arms.values)}."
+    policy = recoded(policy, arms, lambda value: f"The policy names {value!r}, {outside}")
+    error = _as_parameter(name, error)
+    rule = "the probability of an error must lie in [0, 1]"
+    follows = Node(name, arms, Lookup(np.arange(arms.size)), (policy,))
+    if _is_small([follows, error], arms):
+        axes, (codes, errors), faults = tabulate.joined([follows, error])
+        invalid = np.flatnonzero((errors < 0) | (errors > 1)).tolist()
+        faults = {cell: f"{name!r}: {rule}, not be {errors[cell]}." for cell in invalid} | faults
+        if len(invalid) == len(errors):
+            raise ScmsimError(faults[0])
+        masses = noisy_masses(codes, errors.clip(0, 1), arms.size)
+        return Node(name, arms, Draw(masses, False, faults), (mechanism.noise, *axes))
+
+    def fill(out: Array, codes: Array, errors: Array) -> None:
+        for bad in errors[(errors < 0) | (errors > 1)]:
+            raise ScmsimError(f"{name!r}: {rule}, not be {bad}.")
+        out[...] = noisy_masses(codes, errors, arms.size)
+
+    chances = Node(name, REAL, Apply(fill), (policy, error), arms.size)
+    return Node(name, arms, Quantile(FAMILIES["Categorical"]), (mechanism.noise, chances))
+
+
+def policy_of(actor: Node) -> Node:
+    """What a `Noisy` actor would intend without errors."""
+    below = actor.parents[1]
+    return below.parents[0] if below.width else below

@@ -1,0 +1,215 @@
+"""A model lowered to nodes, and the other worlds that interventions make of it."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from scmsim.engine.nodes import Apply, Lookup, Node, constant, recoded, substituted
+from scmsim.equations.lowering import lower
+from scmsim.equations.mechanism import Constant, Mechanism, check_constants, mechanisms_of
+from scmsim.errors import ScmsimError, listing, require_known
+from scmsim.model.domain import Domain, domain_of
+from scmsim.model.under import Under, interventions
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """`declared` holds each variable's domain before any intervention."""
+
+    mechanisms: Mapping[str, Mechanism]
+    nodes: Mapping[str, Node]
+    declared: Mapping[str, Domain]
+
+    @cached_property
+    def parents(self) -> dict[str, tuple[str, ...]]:
+        return {name: mechanism.parents for name, mechanism in self.mechanisms.items()}
+
+    def node(self, name: Any) -> Node:
+        require_known(name, self.nodes, "variable")
+        return self.nodes[name]
+
+    def extended(self, declarations: Mapping[str, Any]) -> "World":
+        if not isinstance(declarations, Mapping):
+            raise ScmsimError(f"A model is a dictionary of equations, not {declarations!r}.")
+        for name in declarations:
+            if not isinstance(name, str):
+                raise ScmsimError(f"A variable's name must be a string, not {name!r}.")
+            if name in self.nodes:
+                raise ScmsimError(f"{name!r} is already a variable. Replace it with do().")
+        for name, old in self.mechanisms.items():
+            for term in old.terms:
+                check_constants(name, term, declarations)
+        added = mechanisms_of(declarations, {**self.nodes, **declarations}.keys())
+        nodes, declared = dict(self.nodes), dict(self.declared)
+        for name in _in_order({name: mechanism.parents for name, mechanism in added.items()}):
+            if name in added:
+                nodes[name] = lower(name, added[name], nodes, declared)
+                declared[name] = nodes[name].domain
+        return World({**self.mechanisms, **added}, nodes, declared)
+
+    def intervened(self, do: Mapping[str, Any]) -> "World":
+        for name, value in do.items():
+            if isinstance(value, Under):
+                raise ScmsimError(
+                    f"{name}={value!r} ties two worlds together, which one model cannot hold. "
+                    "Use it inside Under(...), or as a query's do=."
+                )
+        worlds = Worlds(self)
+        changes = worlds.changes(do)
+        mechanisms = {**self.mechanisms, **changes}
+        return World(mechanisms, worlds.build(self.nodes, changes), self.declared)  # type: ignore[arg-type]
+
+
+EMPTY = World({}, {}, {})
+
+
+class Worlds:
+    """The worlds of one question. A variable with the same inputs in two of them is one node."""
+
+    def __init__(self, base: World) -> None:
+        self.base = base
+        self._merged: dict[Any, Node] = {}
+        self._frozen: dict[Any, tuple[Any, Mechanism]] = {}
+
+    def node(self, variable: str | Under, do: Mapping[str, Any] | None = None) -> Node:
+        """A name is read in the world of `do`. An `Under` says for itself which world it is in."""
+        if isinstance(variable, Under):
+            return self.nodes([variable.variable], variable.do)[0]
+        return self.nodes([variable], do)[0]
+
+    def nodes(self, names: Sequence[str], do: Mapping[str, Any] | None = None) -> list[Node]:
+        natural = [self.base.node(name) for name in names]
+        do = interventions(do)
+        if not do:
+            return natural
+        built = self.build(names, self.changes(do))
+        return [built[name] for name in names]
+
+    def changes(self, do: Mapping[str, Any]) -> dict[str, Mechanism | Node]:
+        keys = {}
+        for name, value in do.items():
+            self.base.node(name)
+            plain = isinstance(value, int | float | str)
+            keys[name] = (name, type(value), value if plain else id(value))
+        fresh = {
+            name: value
+            for name, value in do.items()
+            if keys[name] not in self._frozen and not isinstance(value, Under | Node)
+        }
+        for name, mechanism in mechanisms_of(fresh, self.base.nodes, self.base.mechanisms).items():
+            self._frozen[keys[name]] = (fresh[name], mechanism)
+        return {
+            name: self.node(value)
+            if isinstance(value, Under)
+            else value
+            if isinstance(value, Node)
+            else self._frozen[keys[name]][1]
+            for name, value in do.items()
+        }
+
+    def build(
+        self, names: Iterable[str], changes: Mapping[str, Mechanism | Node]
+    ) -> dict[str, Node]:
+        """The nodes of these variables and their ancestors, with the changes in force."""
+        parents = self.base.parents | {
+            name: change.parents if isinstance(change, Mechanism) else ()
+            for name, change in changes.items()
+        }
+        order: Iterable[str] = self.base.nodes
+        if any(parents[name] for name in changes):
+            order = _in_order(parents)
+        needed = lineage(names, parents)
+        nodes: dict[str, Node] = {}
+        for name in filter(needed.__contains__, order):
+            inputs = tuple(nodes[parent] for parent in parents[name])
+            key = (name, changes.get(name), inputs)
+            if key not in self._merged:
+                self._merged[key] = (
+                    self._set(name, changes[name], nodes)
+                    if name in changes
+                    else self._follow(name, inputs, nodes)
+                )
+            nodes[name] = self._merged[key]
+        return nodes
+
+    def _set(self, name: str, change: Mechanism | Node, nodes: Mapping[str, Node]) -> Node:
+        declared = self.base.declared[name]
+        if isinstance(change, Node):
+            node = _alias(name, change)
+        elif (
+            declared.kind == "label" and isinstance(change.terms[0], Constant) and not change.noise
+        ):
+            label = declared.values[declared.code(change.terms[0].value, name)]
+            return constant(name, declared, label)
+        else:
+            node = lower(name, change, nodes, self.base.declared)
+        if declared.kind == "label":
+            states = f"Its states are {listing(declared.values)}."
+            return recoded(
+                node, declared, lambda value: f"{name!r} has no state {value!r}. {states}"
+            )
+        if node.domain.kind == "label":
+            raise ScmsimError(
+                f"{name!r} is a number, so it cannot be set to {node.domain.values[0]!r}. "
+                "To copy another variable, use a function of it."
+            )
+        return _widened(node, declared)
+
+    def _follow(self, name: str, inputs: tuple[Node, ...], nodes: Mapping[str, Node]) -> Node:
+        base = self.base
+        before = tuple(base.nodes[parent] for parent in base.parents[name])
+        if before == inputs:
+            return base.nodes[name]
+        if all(old.domain == new.domain for old, new in zip(before, inputs, strict=True)):
+            return substituted([base.nodes[name]], dict(zip(before, inputs, strict=True)))[0]
+        node = lower(name, base.mechanisms[name], nodes, base.declared)
+        return _widened(node, base.declared[name])
+
+
+def lineage(names: Iterable[str], parents: Mapping[str, Collection[str]]) -> set[str]:
+    """These variables and their ancestors."""
+    found, stack = set(), list(names)
+    while stack:
+        name = stack.pop()
+        if name not in found:
+            found.add(name)
+            stack.extend(parents[name])
+    return found
+
+
+def _in_order(parents: Mapping[str, Collection[str]]) -> list[str]:
+    try:
+        return list(TopologicalSorter(parents).static_order())
+    except CycleError as error:
+        cycle = " -> ".join(error.args[1])
+        raise ScmsimError(
+            f"The equations form a cycle: {cycle}. Remove one of these dependencies."
+        ) from None
+
+
+def _alias(name: str, source: Node) -> Node:
+    """A node of its own, so that no table has the same node on two axes."""
+    copy = Lookup(np.arange(source.domain.size)) if source.domain.finite else Apply(np.copyto)
+    return Node(name, source.domain, copy, (source,))
+
+
+def _widened(node: Node, declared: Domain) -> Node:
+    """Keep the declared states where they still do, so that descendants' tables can be reused."""
+    domain = node.domain
+    if not domain.finite or domain == declared:
+        return node
+    if domain.kind == declared.kind == "label":
+        declared = domain_of([*declared.values, *domain.values])
+    elif not declared.finite and declared.kind == "real" and domain.kind == "integer":
+        return replace(node, domain=domain_of(map(float, domain.values)))
+    if not set(domain.values) <= set(declared.values):
+        return node
+    if isinstance(node.operation, Lookup):
+        codes = np.array([declared.codes[value] for value in domain.values])
+        operation = Lookup(codes[node.operation.table], node.operation.faults)
+        return replace(node, domain=declared, operation=operation)
+    return recoded(node, declared, str)

@@ -1,0 +1,1 @@
+"""Learn which actors share a policy, from their intents alone."""

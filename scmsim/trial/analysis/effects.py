@@ -1,0 +1,82 @@
+"""Definition 4.5's experimental, observational, counterfactual and class-specific effects."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scmsim.data.intervals import Sums, difference_interval, mean_interval, sums_by
+from scmsim.data.trial import Trial
+from scmsim.intents.classes import Grouping
+from scmsim.model.domain import Array
+
+MOST_CELLS_LISTED = 4096
+KINDS = ("experimental", "observational", "counterfactual", "class")
+
+
+def effects_table(trial: Trial, grouping: Grouping) -> pd.DataFrame:
+    """A row for each arm within each group of patients. Differences are from the first arm."""
+    arms = len(trial.arms)
+    parts = [_by_arm(trial, np.zeros(len(trial), np.int64), [None], "experimental", None)]
+    followed = np.eye(arms, dtype=bool).ravel()
+    for actor, intents in zip(trial.actors, trial.intents.T, strict=True):
+        kinds = np.where(followed, "observational", "counterfactual")
+        parts.append(_by_arm(trial, intents, trial.arms, kinds, actor))
+    cell, configurations = listed_cells(grouping)
+    parts.append(_by_arm(trial, cell, named_cells(trial, configurations), "class", None))
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    # Left to itself, pandas would turn None among names into NaN.
+    table = pd.DataFrame(
+        {
+            name: pd.Series(c, dtype=object if c.dtype == object else None)
+            for name, c in columns.items()
+        }
+    )
+    # An intent that nobody had is no group. An arm that nobody in a group got is worth showing.
+    table = table[table["n"].to_numpy().reshape(-1, arms).any(axis=1).repeat(arms)]
+    order = table["kind"].map(KINDS.index).argsort(kind="stable")
+    return table.iloc[order].reset_index(drop=True)
+
+
+def listed_cells(grouping: Grouping) -> tuple[Array, Array]:
+    """As `grouping.cells`, but only the most common. The other patients have the cell -1."""
+    cell, configurations = grouping.cells
+    if len(configurations) <= MOST_CELLS_LISTED:
+        return cell, configurations
+    common = np.sort(np.argsort(-np.bincount(cell), kind="stable")[:MOST_CELLS_LISTED])
+    place = np.full(len(configurations), -1)
+    place[common] = np.arange(len(common))
+    return place[cell], configurations[common]
+
+
+def named_cells(trial: Trial, configurations: Array) -> list[tuple[Any, ...]]:
+    names = [*trial.arms, None]
+    return [tuple(names[arm] for arm in row) for row in configurations.tolist()]
+
+
+def _by_arm(
+    trial: Trial, group: Array, intents: Sequence[Any], kind: Any, actor: str | None
+) -> dict[str, Array]:
+    arms, outcomes = len(trial.arms), trial.outcomes
+    place = (group.astype(np.int64) + 1) * arms + trial.arm
+    sums = Sums(
+        *(part[arms:] for part in sums_by(place, outcomes.values, (len(intents) + 1) * arms))
+    )
+    first = Sums(*(part[::arms].repeat(arms) for part in sums))
+    low, high = mean_interval(sums, outcomes.binary)
+    differences = np.array(
+        [sums.mean - first.mean, *difference_interval(sums, first, outcomes.binary)]
+    )
+    differences[:, ::arms] = np.nan
+    return {
+        "kind": np.broadcast_to(kind, len(low)),
+        "actor": np.full(len(low), actor, object),
+        "intent": np.fromiter(intents, object).repeat(arms),
+        "arm": np.array(trial.arms * len(intents), object),
+        "n": sums.n,
+        "mean": sums.mean,
+        "low": low,
+        "high": high,
+        **dict(zip(("difference", "difference_low", "difference_high"), differences, strict=True)),
+    }

@@ -1,0 +1,138 @@
+"""The HI-RDC policy (Definition 4.4), and its value on patients that it has not seen.
+
+Each fold is scored by the policy of the earlier folds alone. The scores then form a martingale,
+so their interval holds even when the arms tie, which ordinary cross-validation's does not. The
+final policy knows more than those did, so the interval is stretched by what that seems to be worth.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from scmsim.data.intervals import Interval
+from scmsim.data.trial import Trial
+from scmsim.intents.classes import Grouping
+from scmsim.model.domain import Array
+from scmsim.trial.analysis.effects import listed_cells, named_cells
+
+BURN_IN = 0.25
+FOLDS = 15
+#: Each mean starts as this many patients at its arm's overall mean, which decides empty cells.
+_PRIOR_PATIENTS = 2
+
+
+@dataclass(frozen=True, repr=False)
+class Policy:
+    """`table` has the arm for each set of class intents, and `best_arm` is the best single one.
+
+    A gain is in the outcome's units, and positive when the policy does better. `gain` is over the
+    best single arm, and `gains` over each actor, on the patients for whom that actor answered.
+    """
+
+    table: pd.DataFrame
+    best_arm: Any
+    value: Interval
+    gain: Interval
+    gains: pd.DataFrame
+    held_out: int
+
+    def __repr__(self) -> str:
+        return f"{self.table.to_string(index=False)}\nvalue: {self.value}\ngain: {self.gain}"
+
+
+class HeldOut:
+    """Doubly robust scores of the patients after the burn-in, in a random order."""
+
+    def __init__(self, trial: Trial, cell: Array, seed: int) -> None:
+        arms, values = len(trial.arms), trial.outcomes.values
+        order = np.random.default_rng(seed).permutation(len(trial))
+        self._sign, self._shares = trial.outcomes.sign, trial.allocation
+        cell, arm, reward = cell[order], trial.arm[order], self._sign * values[order]
+        ends = np.unique(np.linspace(BURN_IN * len(trial), len(trial), FOLDS + 1).astype(int))
+        counts, totals = np.zeros((2, cell.max() + 1, arms))
+        means, chosen, single = [], [], []
+        for start, stop, later in zip([0, *ends], ends, [*ends[1:], None], strict=False):
+            where = cell[start:stop], arm[start:stop]
+            np.add.at(counts, where, 1)
+            np.add.at(totals, where, reward[start:stop])
+            if later is not None:
+                shrunk, overall = _shrunk_means(counts, totals, cell[stop:later])
+                means.append(shrunk)
+                chosen.append(_best(shrunk, overall))
+                single.append(np.full(later - stop, overall.argmax()))
+        shrunk, overall = _shrunk_means(counts, totals, np.arange(len(counts)))
+        self.final_arms, self.best_arm = _best(shrunk, overall), int(overall.argmax())
+        self.patients, self._arm = order[ends[0] :], arm[ends[0] :]
+        self._means, self._chosen, self._single = map(np.concatenate, (means, chosen, single))
+        self._everyone = np.arange(len(self._arm))
+        residual = reward[ends[0] :] - self._means[self._everyone, self._arm]
+        self._correction = residual / self._shares[self._arm]
+        self._one_surprise = float(np.mean(self._correction**2))
+        self._policy = self._scores(self._chosen)
+        cells = cell[ends[0] :]
+        self._policy_lag = shrunk[cells, self.final_arms[cells]] - shrunk[cells, self._chosen]
+        self._single_lag = float(np.mean(overall.max() - overall[self._single]))
+
+    def value(self) -> Interval:
+        estimate, *ends = (
+            self._sign * end for end in self._interval(self._policy, self._policy_lag)
+        )
+        return Interval(estimate, min(ends), max(ends))
+
+    def gain(self, arms: Array | None = None) -> tuple[Interval, int]:
+        """Over giving these arms (-1: leave the patient out), or else the best single arm."""
+        arms, lag = (self._single, self._single_lag) if arms is None else (arms[self.patients], 0)
+        differences = (self._policy - self._scores(arms))[arms >= 0]
+        estimate, low, high = self._interval(differences, self._policy_lag[arms >= 0])
+        return Interval(estimate, low - lag, high), len(differences)
+
+    def _scores(self, arms: Array) -> Array:
+        return self._means[self._everyone, arms] + (arms == self._arm) * self._correction  # type: ignore[no-any-return]
+
+    def _interval(self, scores: Array, lags: Array) -> Interval:
+        count = len(scores)
+        if count < 2:
+            return Interval(np.nan, np.nan, np.nan)
+        # Policies that seldom differ have few scores that are not 0, too few to show their spread.
+        stderr = np.sqrt((scores.var() * count + 2 * self._one_surprise) / (count * (count - 1)))
+        mean, reach = float(scores.mean()), float(scipy.special.stdtrit(count - 1, 0.975) * stderr)
+        return Interval(mean, mean - reach, mean + reach + float(lags.mean()))
+
+
+def learn_policy(trial: Trial, grouping: Grouping, seed: int) -> Policy:
+    held_out = HeldOut(trial, grouping.cells[0], seed)
+    cell, configurations = listed_cells(grouping)
+    arms = np.zeros(len(configurations) + 1, np.int64)
+    arms[cell] = held_out.final_arms[grouping.cells[0]]
+    table = pd.DataFrame(
+        {
+            "intent": named_cells(trial, configurations),
+            "arm": [trial.arms[arm] for arm in arms[:-1]],
+            "n": np.bincount(cell + 1)[1:],
+        }
+    )
+    rows = [(count, *gain) for gain, count in map(held_out.gain, trial.intents.T)]
+    gains = pd.DataFrame(rows, pd.Index(trial.actors, name="actor"), ["n", "gain", "low", "high"])
+    value = held_out.value()
+    if trial.outcomes.binary:
+        value = Interval(*np.clip(value, 0, 1).tolist())
+    gain, count = held_out.gain()
+    return Policy(table, trial.arms[held_out.best_arm], value, gain, gains, count)
+
+
+def _shrunk_means(counts: Array, totals: Array, cells: Array) -> tuple[Array, Array]:
+    """[cell, arm] for these cells, and each arm's overall mean."""
+    pulls, sums = np.einsum("ca->a", counts), np.einsum("ca->a", totals)
+    overall = (sums + _PRIOR_PATIENTS * sums.sum() / max(pulls.sum(), 1)) / (
+        pulls + _PRIOR_PATIENTS
+    )
+    return (totals[cells] + _PRIOR_PATIENTS * overall) / (counts[cells] + _PRIOR_PATIENTS), overall
+
+
+def _best(means: Array, overall: Array) -> Array:
+    """A tie goes to the arm that is better overall."""
+    order = np.argsort(-overall, kind="stable")
+    return order[means[:, order].argmax(axis=1)]  # type: ignore[no-any-return]

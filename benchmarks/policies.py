@@ -8,6 +8,7 @@ from transfer_worlds import physicians, physicians_cases, random_cases
 
 from scmsim import SCM, Bandit, Bernoulli, Beta, Normal, Study, agents, replay_log
 from scmsim.agents import HIRDC, KLUCB, RDC, Random, Thompson, Transfer
+from scmsim.bandit.bandit import nodes_of
 from scmsim.trial import HIRCT, Records
 
 
@@ -69,7 +70,7 @@ def every_agent(bandit):
     found |= {"Oracle": agents.Oracle(), "Random": Random(), "Follow": agents.Follow()}
     found |= {"Transfer": Transfer(HIRCT(bandit, 1000)), "RDCPlus": agents.RDCPlus(records)}
     found["RDC with kl-UCB"] = RDC(explore=KLUCB())
-    if bandit._outcome.binary:
+    if nodes_of(bandit).outcome.binary:
         found |= {"CausalThompson": agents.CausalThompson(records), "Committee": agents.Committee()}
         found["RDCStar"] = agents.RDCStar(records)
     return found

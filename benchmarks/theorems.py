@@ -11,6 +11,7 @@ from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
 
 from scmsim import SCM, Table
+from scmsim.scm import world_of
 from scmsim.testing import falsify, finite_models, intent_bandits, linear_models
 
 EXAMPLES = 500
@@ -35,7 +36,7 @@ def ask_pgmpy(tables):
 
 
 def cut_tables(world):
-    rows = {name: mechanism.terms[0] for name, mechanism in world._world.mechanisms.items()}
+    rows = {name: mechanism.terms[0] for name, mechanism in world_of(world).mechanisms.items()}
     states = rows["X"].masses.shape[-1]
     tables = {name: (list(row.parents), row.masses) for name, row in rows.items()}
     return tables | {"X": ([], np.full(states, 1 / states))}

@@ -402,3 +402,8 @@ class SCM:
             name for name in self._world.mechanisms if include_latent or name not in self._latent
         ]
         return dict(zip(names, worlds.nodes(names, do), strict=True))
+
+
+def world_of(model: SCM) -> World:
+    """The model's mechanisms and nodes, for the packages that build on it."""
+    return model._world

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
+from scmsim.engine.nodes import Node, recoded
 from scmsim.engine.pilot import as_finite
-from scmsim.errors import ScmsimError, listing, require_known
+from scmsim.equations.world import World
+from scmsim.errors import ScmsimError, listing, require_known, warn
 from scmsim.model.domain import Domain, Value, declared_domain
 from scmsim.model.intervention_sets import intervention_sets
-from scmsim.scm import SCM
+from scmsim.scm import SCM, world_of
 
 MOST_ARMS = 1000
 
@@ -50,6 +52,23 @@ def arms_on_sets(world: SCM, treatments: Sequence[str], outcome: str, arms: Any)
     return _counted(domain), tuple(settings)
 
 
+def intent_as_arm(world: World, actor: str, arms: Domain) -> Node:
+    node, mechanism = world.nodes[actor], world.mechanisms[actor]
+    if mechanism.family == "Noisy" and not mechanism.labels and node.domain.size < arms.size:
+        warn(
+            f"{actor!r} slips only among {listing(node.domain.values)}, the arms that its "
+            f"policy names. To let it name any, give it arms={list(arms.values)!r}."
+        )
+    return recoded(
+        node,
+        arms,
+        lambda value: (
+            f"The actor {actor!r} can intend {value!r}, which is not an arm. The "
+            f"arms are {listing(arms.values)}; to have more, list them with arms=."
+        ),
+    )
+
+
 def _checked(arm: Mapping[str, Any], treatments: Sequence[str]) -> dict[str, Value]:
     for name in arm:
         require_known(name, treatments, "treatment")
@@ -70,9 +89,9 @@ def _counted(arms: Domain) -> Domain:
 
 
 def _values(world: SCM, treatment: str) -> Domain:
-    declared = world._world.declared[treatment]
+    declared = world_of(world).declared[treatment]
     if not declared.finite and declared.kind == "real":
         raise ScmsimError(f"The treatment {treatment!r} is continuous. List its arms with arms=.")
     if declared.finite:
         return declared
-    return as_finite(world._world.nodes[treatment], "A treatment").domain
+    return as_finite(world_of(world).nodes[treatment], "A treatment").domain

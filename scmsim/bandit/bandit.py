@@ -7,18 +7,18 @@ from typing import Any, Literal
 import networkx as nx
 import pandas as pd
 
-from scmsim.bandit import regret, worth
-from scmsim.bandit.arms import Arms, arms_on_one, arms_on_sets
-from scmsim.bandit.means import Means, arm_means
+from scmsim.bandit import worth
+from scmsim.bandit.arms import Arms, arms_on_one, arms_on_sets, intent_as_arm
+from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.outcome import outcome_of
 from scmsim.bandit.tables import table_of_means
-from scmsim.engine.nodes import Node, ancestors, recoded
+from scmsim.engine.nodes import Node
 from scmsim.engine.pilot import as_finite
 from scmsim.equations.world import Worlds
-from scmsim.errors import ScmsimError, listing, name_list, require_known, warn
+from scmsim.errors import ScmsimError, name_list, require_known
 from scmsim.inference.exact import refuse_reachable_faults
 from scmsim.inference.solver import Estimate
-from scmsim.scm import SCM
+from scmsim.scm import SCM, world_of
 
 MOST_ACTORS = 1000
 
@@ -77,25 +77,31 @@ class Bandit:
         )
         if len(self.intents) > MOST_ACTORS:
             raise ScmsimError(f"A bandit has at most {MOST_ACTORS} actors. List fewer in intents=.")
-        self._arms, self.interventions = self._arms_of(arms)
-        self.arms = self._arms.values
-        worlds = Worlds(world._world)
-        outcomes = [worlds.node(outcome, do) for do in self.interventions]
-        self._outcome = outcome_of(outcomes, good, bounds)
-        self._intents = [self._as_arm(name) for name in self.intents]
-        refuse_reachable_faults([*self._outcome.rewards, *self._intents])
+        domain, self.interventions = self._arms_of(arms)
+        self.arms, lowered = domain.values, world_of(world)
+        worlds = Worlds(lowered)
+        self._nodes = nodes = BanditNodes(
+            lowered,
+            domain,
+            outcome_of([worlds.node(outcome, do) for do in self.interventions], good, bounds),
+            {actor: intent_as_arm(lowered, actor, domain) for actor in self.intents},
+            [lowered.nodes[name] for name in self.context],
+            [lowered.nodes[name] for name in self.state],
+            self.yardstick,
+        )
+        refuse_reachable_faults([*nodes.outcome.rewards, *nodes.intents])
 
     @cached_property
     def classes(self) -> list[list[str]]:
         """The true intent classes, from the equations. The slips of `Noisy` are no policy."""
-        return worth.true_classes(self.world._world, self.intents)
+        return worth.true_classes(self._nodes.world, self.intents)
 
     def value(self, intents: Iterable[str] | None = None) -> Estimate:
         """The mean outcome of the best policy on the context and these intents (by default all)."""
         names = self.intents if intents is None else name_list(intents, "intents")
         for name in names:
             require_known(name, self.intents, "intent")
-        return self._on_own_scale(self._best_value([self._as_arm(name) for name in names]))
+        return self._on_own_scale(self._best_value([self._nodes.actors[name] for name in names]))
 
     def floor(self, intents: Iterable[str] | None = None) -> Estimate:
         """The regret per trial that even that best policy has."""
@@ -103,7 +109,7 @@ class Bandit:
 
     def describe(self) -> pd.DataFrame:
         """The `value` and regret `floor` of no intents, of each class's policy, and of them all."""
-        world = self.world._world
+        world = self._nodes.world
         policies = [as_finite(worth.policy_node(world, c[0]), "A policy") for c in self.classes]
         sets: dict[str, list[Node]] = {"no intents": []} | {
             f"class of {members[0]}": [policy]
@@ -111,11 +117,11 @@ class Bandit:
         }
         if len(policies) > 1:
             sets["all classes"] = policies
-        if policies != self._intents:
-            sets["all actors, as they answer"] = self._intents
+        if policies != self._nodes.intents:
+            sets["all actors, as they answer"] = self._nodes.intents
         rows = {}
         for label, seen in sets.items():
-            if worth.can_combine([*self._nodes(self.context), *seen]):
+            if worth.can_combine([*self._nodes.context, *seen]):
                 value = self._on_own_scale(self._best_value(seen))
                 floor = self._floor_of(value)
                 rows[label] = (float(value), float(floor), floor.stderr)
@@ -124,60 +130,35 @@ class Bandit:
     def means(self, kind: Literal["observational", "counterfactual", "class"]) -> pd.DataFrame:
         """The outcome's mean under each arm: Forney and Bareinboim's Tables 1(b), 2 and 3."""
         require_known(kind, ("observational", "counterfactual", "class"), "kind of table")
-        return table_of_means(self, kind)
+        return table_of_means(self._nodes, kind, self.classes if kind == "class" else [])
 
     def __repr__(self) -> str:
         return f"<Bandit: {len(self.arms)} arms of {self.treatment!r}, {len(self.intents)} actors>"
 
-    @cached_property
-    def _means(self) -> Means:
-        return arm_means(self._outcome.rewards, self._nodes(self.state))
-
-    @cached_property
-    def _scores(self) -> regret.Scores:
-        if self.yardstick == "state":
-            return regret.against_best_arm(self._means.node)
-        seen = [*self._nodes(self.context), *self._intents] if self.yardstick == "seen" else []
-        return regret.against_best_policy(
-            self._means.node, self._outcome.rewards, list(dict.fromkeys(seen))
-        )
-
-    @cached_property
-    def _notes(self) -> list[str]:
-        notes = [note for note in (self._means.note, self._scores.note) if note]
-        state = self._nodes(self.state)
-        unexplained = set(ancestors(self._outcome.rewards, stop=state)) - set(state)
-        seen = ancestors(self._nodes((*self.intents, *self.context)), stop=state)
-        if any(not node.parents and not node.tabulated and node in unexplained for node in seen):
-            notes.append(
-                "The intents or context tell agents more about the outcome than state= does. "
-                "`regret` ignores that advantage, and `realized_regret` includes it."
-            )
-        return notes
-
-    def _nodes(self, names: Iterable[str]) -> list[Node]:
-        return [self.world._world.nodes[name] for name in names]
-
     def _best_value(self, intents: Sequence[Node]) -> Estimate:
-        seen = list(dict.fromkeys([*self._nodes(self.context), *intents]))
-        return worth.best_value(self._outcome.rewards, seen)
+        seen = list(dict.fromkeys([*self._nodes.context, *intents]))
+        return worth.best_value(self._nodes.outcome.rewards, seen)
 
     def _on_own_scale(self, reward: Estimate) -> Estimate:
-        return Estimate(self._outcome.offset + self._outcome.sign * reward, reward.stderr)
+        return Estimate(
+            self._nodes.outcome.offset + self._nodes.outcome.sign * reward, reward.stderr
+        )
 
     @cached_property
     def _yardstick_value(self) -> Estimate:
         if self.yardstick == "state":
-            return worth.average(self._scores.column(-1), 20_000 if self._means.note else 10**6)
+            return worth.average(
+                self._nodes.scores.column(-1), 20_000 if self._nodes.means.note else 10**6
+            )
         return (
-            self._best_value(self._intents)
+            self._best_value(self._nodes.intents)
             if self.yardstick == "seen"
-            else worth.best_value(self._outcome.rewards, [])
+            else worth.best_value(self._nodes.outcome.rewards, [])
         )
 
     def _floor_of(self, value: Estimate) -> Estimate:
         best = self._yardstick_value
-        gap = best - self._outcome.sign * (value - self._outcome.offset)
+        gap = best - self._nodes.outcome.sign * (value - self._nodes.outcome.offset)
         return Estimate(
             gap if abs(gap) > 1e-12 * abs(best) else 0, (best.stderr**2 + value.stderr**2) ** 0.5
         )
@@ -224,28 +205,6 @@ class Bandit:
             )
         return arms_on_sets(self.world, self._treatments, self.outcome, arms)
 
-    def _one_treatment(self, user: str) -> str:
-        if not isinstance(self.treatment, str):
-            raise ScmsimError(f"{user} needs a bandit with one treatment, and not a list of them.")
-        return self.treatment
 
-    def _as_arm(self, actor: str) -> Node:
-        world = self.world._world
-        node, mechanism = world.nodes[actor], world.mechanisms[actor]
-        if (
-            mechanism.family == "Noisy"
-            and not mechanism.labels
-            and node.domain.size < len(self.arms)
-        ):
-            warn(
-                f"{actor!r} slips only among {listing(node.domain.values)}, the arms that its "
-                f"policy names. To let it name any, give it arms={list(self.arms)!r}."
-            )
-        return recoded(
-            node,
-            self._arms,
-            lambda value: (
-                f"The actor {actor!r} can intend {value!r}, which is not an arm. The "
-                f"arms are {listing(self.arms)}; to have more, list them with arms=."
-            ),
-        )
+def nodes_of(bandit: Bandit) -> BanditNodes:
+    return bandit._nodes

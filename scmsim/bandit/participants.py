@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from scmsim.bandit.bandit import Bandit
+from scmsim.bandit.nodes import BanditNodes
 from scmsim.engine.nodes import Node, as_numbers, as_reals, recoded
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import REAL, Array
-
-if TYPE_CHECKING:
-    from scmsim.bandit.bandit import Bandit
 
 
 class Participants(NamedTuple):
@@ -32,7 +31,7 @@ Sampler = Callable[[int, range], Participants]
 class Source(ABC):
     """Prior data: `size` participants of a trial in the world of `bandit`, anew each repetition."""
 
-    bandit: "Bandit"
+    bandit: Bandit
     size: int
 
     #: Old records are not put to the actors. The first so many of them show this one's intent.
@@ -51,31 +50,33 @@ class Source(ABC):
         """All but the bandit that decides its participants."""
 
 
-def shared_variables(online: "Bandit", offline: "Bandit", names: Sequence[str]) -> dict[Node, Node]:
+def shared_variables(
+    online: BanditNodes, offline: BanditNodes, names: Sequence[str]
+) -> dict[Node, Node]:
     """For each online node that must be supplied to evaluate `names`, the offline node for it.
 
     Online actors answer afresh, even if the trial had actors of the same names.
     """
-    if set(online.arms) != set(offline.arms):
+    if set(online.arms.values) != set(offline.arms.values):
         raise ScmsimError(
-            f"The trial's arms are {listing(offline.arms)}, but the bandit's are "
-            f"{listing(online.arms)}. A trial can inform only a bandit with the same arms."
+            f"The trial's arms are {listing(offline.arms.values)}, but the bandit's are "
+            f"{listing(online.arms.values)}. A trial can inform only a bandit with the same arms."
         )
-    if online._outcome.meaning != offline._outcome.meaning:
+    if online.outcome.meaning != offline.outcome.meaning:
         raise ScmsimError(
-            f"In the trial {offline._outcome.meaning}, but in the bandit "
-            f"{online._outcome.meaning}. Declare the two outcomes alike."
+            f"In the trial {offline.outcome.meaning}, but in the bandit "
+            f"{online.outcome.meaning}. Declare the two outcomes alike."
         )
-    here, there = online.world._world, offline.world._world
+    here, there = online.world, offline.world
     shared, stack, visited = {}, list(names), set()
     while stack:
         name = stack.pop()
         if name in visited:
             continue
         visited.add(name)
-        if name in there.nodes and name not in online.intents:
+        if name in there.nodes and name not in online.actors:
             shared[here.nodes[name]] = _converted(there.nodes[name], here.nodes[name])
-        elif name in online.intents or here.parents[name] or not here.mechanisms[name].noise:
+        elif name in online.actors or here.parents[name] or not here.mechanisms[name].noise:
             stack += here.parents[name]
         else:
             raise ScmsimError(

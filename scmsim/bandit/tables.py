@@ -1,32 +1,27 @@
 """Tables 1(b), 2 and 3 of Forney and Bareinboim 2019, for any bandit."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.worth import policy_node
 from scmsim.engine.nodes import Node, recoded
 from scmsim.errors import ScmsimError
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.solver import Solver
 
-if TYPE_CHECKING:
-    from scmsim.bandit.bandit import Bandit
 
-
-def table_of_means(bandit: "Bandit", kind: str) -> pd.DataFrame:
-    if kind != "observational" and not bandit.intents:
+def table_of_means(bandit: BanditNodes, kind: str, classes: list[list[str]]) -> pd.DataFrame:
+    if kind != "observational" and not bandit.actors:
         raise ScmsimError(f"A table of {kind} means needs actors. Give the bandit intents=.")
-    actors = dict(zip(bandit.intents, bandit._intents, strict=True))
     if kind == "class":
-        policies = [policy_node(bandit.world._world, members[0]) for members in bandit.classes]
-        seen = [
-            recoded(node, bandit._arms, "A policy names {!r}, no arm.".format) for node in policies
-        ]
-        return _means(bandit, seen, [members[0] for members in bandit.classes])
-    each = {actor: _means(bandit, [node], ["intent"]) for actor, node in actors.items()}
+        firsts, no_arm = [members[0] for members in classes], "A policy names {!r}, no arm.".format
+        seen = [recoded(policy_node(bandit.world, name), bandit.arms, no_arm) for name in firsts]
+        return _means(bandit, seen, firsts)
+    each = {actor: _means(bandit, [node], ["intent"]) for actor, node in bandit.actors.items()}
     if kind == "counterfactual":
         return pd.concat(each, names=["actor"])
     followed = {
@@ -38,14 +33,14 @@ def table_of_means(bandit: "Bandit", kind: str) -> pd.DataFrame:
     return pd.concat({"(randomised)": _means(bandit, [], [])} | followed, names=["actor"])
 
 
-def _means(bandit: "Bandit", seen: Sequence[Node], names: list[str]) -> pd.DataFrame:
-    outcome = bandit._outcome
+def _means(bandit: BanditNodes, seen: Sequence[Node], names: list[str]) -> pd.DataFrame:
+    outcome = bandit.outcome
     answer = Solver(sample_if_costly=True).means(outcome.rewards, seen, Conditions())
-    levels: list[Any] = [bandit.arms] * (len(seen) + 1)
+    levels: list[Any] = [bandit.arms.values] * (len(seen) + 1)
     index = pd.MultiIndex.from_product(levels, names=[*names, "arm"])
     columns = {
         "mean": outcome.offset + outcome.sign * answer.mean.T.ravel(),
         "stderr": answer.stderr.T.ravel(),
     }
     table = pd.DataFrame(columns, index if seen else index.get_level_values(0))
-    return table[np.repeat(answer.mass > 0, len(bandit.arms))]
+    return table[np.repeat(answer.mass > 0, bandit.arms.size)]

@@ -12,6 +12,7 @@ from scmsim.cli.output import print_json
 from scmsim.errors import ScmsimError, whole_number
 from scmsim.io.files import write_csv, writing
 from scmsim.loader import Scenario, pairs, value_of
+from scmsim.scm import world_of
 
 _CELLS_A_CHUNK = 2**23
 _MOST_JSON_ROWS = 100_000
@@ -59,7 +60,7 @@ def _world(reference: str, settings: Sequence[str]) -> SCM:
 
 def _intervened(world: SCM, do: Sequence[str]) -> SCM:
     def setting(name: str, text: str) -> object:
-        labelled = world._world.node(name).domain.kind == "label"
+        labelled = world_of(world).node(name).domain.kind == "label"
         return text if labelled else value_of(text)
 
     return world.do({name: setting(name, text) for name, text in pairs(do).items()})

@@ -1,22 +1,32 @@
-"""What numba does not offer: an array with no reference count."""
+"""What numba does not offer: arrays with no reference count. The caller must keep them alive."""
 
 from typing import Any
 
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def borrowed(_: Any, array: Any) -> Any:
-    """The array without its reference count, which would cost two atomic operations a use.
+def borrowed(_: Any, arrays: Any) -> Any:
+    """An array or a tuple of them, without the count that costs two atomic operations a use."""
+    return arrays(arrays), _emit
 
-    Only for arrays that the caller keeps alive.
-    """
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = context.make_array(signature.args[0])(context, builder, arguments[0])
+@intrinsic  # type: ignore[untyped-decorator]
+def borrowed_as_contiguous(_: Any, array: Any) -> Any:
+    """For a slice that the caller knows to be contiguous, where numba's types cannot show it."""
+    return array.copy(layout="C")(array), _emit
+
+
+def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def uncounted(kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            parts = map(uncounted, kind, cgutils.unpack_tuple(builder, value))
+            return context.make_tuple(builder, kind, list(parts))
+        view = context.make_array(kind)(context, builder, value)
         view.meminfo = cgutils.get_null_value(view.meminfo.type)
         view.parent = cgutils.get_null_value(view.parent.type)
         return view._getvalue()
 
-    return array(array), emit
+    return uncounted(signature.args[0], arguments[0])

@@ -9,8 +9,9 @@ from typing import Any
 from numba.core import ir, types
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
-from scmsim.compiler.intrinsics import borrowed
+from scmsim.compiler.intrinsics import borrowed, borrowed_as_contiguous
 
+_LENDERS = (borrowed, borrowed_as_contiguous)
 _BORROWING = {"getattr", "build_tuple", "cast", "phi", "null"}
 _BORROWING |= {"getiter", "iternext", "pair_first", "exhaust_iter"}
 
@@ -43,7 +44,7 @@ class Uncounted(FunctionPass):  # type: ignore[misc]
 def _borrows(expression: Any, typemap: Any) -> bool:
     if expression.op == "call":
         callee = typemap[expression.func.name]
-        lends = isinstance(callee, types.Function) and callee.typing_key is borrowed
+        lends = isinstance(callee, types.Function) and callee.typing_key in _LENDERS
         return lends or isinstance(callee, types.NamedTupleClass)
     if expression.op in ("getitem", "static_getitem"):
         index = expression.index if expression.op == "getitem" else expression.index_var

@@ -34,6 +34,11 @@ def fill_keys(intents: Array, out: Array) -> None:
             out[unit] += _term(actor, column[unit])
 
 
+def keys_of(rows: Array) -> Array:
+    """The same in NumPy, from [unit, actor]."""
+    return (rows + 1).astype(np.uint64) @ _MULTIPLIERS[: rows.shape[1]]  # type: ignore[no-any-return]
+
+
 def in_context(key: Any, context: int) -> Any:
     return key + np.uint64(context) * STEP
 

@@ -2,26 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Agent, Seen
+from scmsim.bandit.checks import checking
 from scmsim.bandit.posteriors import named_posteriors
 from scmsim.engine.noise import stream_keys
 from scmsim.errors import ScmsimError
-from scmsim.intents.keys import row_key
+from scmsim.intents.keys import in_context
 from scmsim.io.columns import key_of
 from scmsim.live.journal import Journal
 from scmsim.live.setting import View
-from scmsim.play.prepared import Prepared, checking
 from scmsim.play.stepper import Stepper
+from scmsim.play.units import Units
 
 
 class Case(NamedTuple):
     event: dict[str, Any]
-    seen: Seen
+    patient: Units
     memo: Any
 
 
@@ -32,9 +34,9 @@ class Casebook:
         with checking(name, agent):
             self._view = View(journal.setting, agent)
             self._problem = self._view.problem(journal.horizon, **journal.evidence.sizes())
-            prepared = Prepared(name, agent, self._problem)
+            self._stepper = Stepper(name, agent, self._problem)
         rng = stream_keys(journal.seed, f"agent {name}")
-        self._stepper = Stepper(prepared, journal.evidence.prior(self._view), rng)
+        self._stepper.start(journal.evidence.prior(self._view), rng)
         self.journal = replace(journal, events=[])
         self.waiting: dict[str, Case] = {}
         self._closed: dict[str, int] = {}
@@ -67,16 +69,16 @@ class Casebook:
                 f"There is room for only {self.count:,} patients. Save it, and load it with a "
                 "larger horizon=."
             )
-        seen, numbers = self._seen(intents, context)
-        code, memo = self._stepper.choose(seen)
-        stated = zip(setting.actors, seen.intents.tolist(), strict=True)
+        unit, numbers = self._unit(intents, context)
+        code, memo = self._stepper.choose(unit)
+        stated = zip(setting.actors, unit.intents[:, 0].tolist(), strict=True)
         event = {
             "patient": patient,
             "intents": {actor: setting.arms[arm] for actor, arm in stated if arm >= 0},
             "context": {v.name: v.value(n) for v, n in zip(setting.context, numbers, strict=True)},
             "arm": setting.arms[code],
         }
-        self.waiting[key] = Case(event, seen, memo)
+        self.waiting[key] = Case(event, unit, memo)
         self.journal.events.append(event)
         return event["arm"]
 
@@ -92,7 +94,7 @@ class Casebook:
             raise ScmsimError(f"Patient {patient!r} has had no advice. See .pending for who has.")
         case, (value, reward) = self.waiting[key], self._setting.outcome(outcome)
         code, given = self._arm(case.event["arm"] if arm is None else arm)
-        self._stepper.learn(case.seen, code, case.memo, reward)
+        self._stepper.learn(case.patient, code, case.memo, reward)
         del self.waiting[key]
         self._closed[key] = len(self.journal.events)
         self.journal.events.append(
@@ -108,8 +110,11 @@ class Casebook:
         return Casebook(self._agent, replace(self.journal, events=events))
 
     def estimates(self, intents: Mapping[str, Any], context: Mapping[str, Any]) -> pd.DataFrame:
-        seen, sign = self._seen(intents, context)[0], self._setting.sign
-        found = self._agent.estimates(self._stepper.state(), self._problem, seen)
+        unit, sign = self._unit(intents, context)[0], self._setting.sign
+        with np.errstate(over="ignore"):
+            key = in_context(unit.keys[0], unit.contexts[0])
+        seen = Seen(int(unit.contexts[0]), unit.intents[:, 0], unit.features[:, 0], key)
+        found = self._agent.estimates(self._state(), self._problem, seen)
         unknown = np.full(self._problem.arms, np.nan)
         low, mean, high = (sign * found.get(name, unknown) for name in ("low", "mean", "high"))
         columns = {"n": np.array(found["n"], int) if "n" in found else unknown, "mean": mean}
@@ -120,7 +125,7 @@ class Casebook:
         return pd.DataFrame(columns, pd.Index(self._setting.arms, name="arm"))
 
     def beliefs(self) -> dict[str, Any]:
-        found = dict(self._agent.beliefs(self._stepper.state(), self._problem))
+        found = dict(self._agent.beliefs(self._state(), self._problem))
         if "posteriors" in found:
             terms = self._view.contexts(), self._setting.arms, self._setting.sign, 0.0
             found["posteriors"] = named_posteriors(found["posteriors"], *terms)
@@ -138,12 +143,18 @@ class Casebook:
                 rows[event["patient"]] |= {"given": event["arm"], "outcome": event["outcome"]}
         return pd.DataFrame.from_dict(rows, "index").rename_axis("patient")
 
-    def _seen(self, intents: Mapping[str, Any], context: Mapping[str, Any]) -> tuple[Seen, Any]:
+    def _unit(self, intents: Mapping[str, Any], context: Mapping[str, Any]) -> tuple[Units, Any]:
         numbers = self._setting.numbers(context)
-        contexts, features = self._view.seen(numbers[None])
-        cell, said = int(contexts[0]), self._setting.intents(intents)
-        with np.errstate(over="ignore"):
-            return Seen(cell, said, features[0], row_key(cell, said)), numbers.tolist()
+        unit = self._view.units(numbers[None], self._setting.intents(intents)[None])
+        return unit, numbers.tolist()
+
+    def _state(self) -> SimpleNamespace:
+        """Read-only, so that no look at it can change what the agent does."""
+        views = self._stepper.first_lane(self._stepper.state)
+        for view in views.values():
+            if isinstance(view, np.ndarray):
+                view.flags.writeable = False
+        return SimpleNamespace(**views)
 
     def _arm(self, arm: Any) -> tuple[int, Any]:
         code = self._setting.arm_labels.code(arm)

@@ -40,13 +40,14 @@ class Evidence:
         return {"prior_size": len(self.asked), "trial_size": patients, "trial_classes": classes}
 
     def prior(self, view: View) -> Prior:
+        """With a first axis of one lane."""
         contexts, features = view.seen(self.context)
         arm, asked = self.arm.astype(np.int64), self.asked.astype(np.int64)
         intents, classes = (
             np.ascontiguousarray(codes, np.int32) for codes in (self.intents, self.class_intents)
         )
         own = contexts[asked], intents, features[asked], arm[asked], self.reward[asked]
-        return Prior(*own, asked, contexts, classes, arm, self.reward)
+        return Prior(*(part[None] for part in (*own, asked, contexts, classes, arm, self.reward)))
 
 
 def setting_of(

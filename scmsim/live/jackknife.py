@@ -2,19 +2,21 @@
 
 import math
 import threading
+from typing import Any
 
 import numpy as np
 import scipy
 
 from scmsim.bandit import Agent
+from scmsim.bandit.checks import checking
 from scmsim.data.folds import dealt
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.threads import in_order
 from scmsim.live.evidence import Evidence
 from scmsim.live.setting import Setting, View
 from scmsim.model.domain import Array
-from scmsim.play import rejection
-from scmsim.play.prepared import Prepared, checking
+from scmsim.play.prepared import Prepared
+from scmsim.play.rejection import replay
 
 GROUPS = 20
 
@@ -25,7 +27,8 @@ class Log:
     ) -> None:
         self._setting, self._numbers, self._seed = setting, numbers, seed
         counts = np.bincount(arm)
-        self._columns = said, arm.astype(np.int64), rewards, counts.min() / counts
+        self._intents, self._rewards = said, rewards
+        self._logged = arm.astype(np.int64), counts.min() / counts
         self._group = dealt(arm, GROUPS, np.random.default_rng(seed))
         self.trial_means = np.array([rewards[self._group != g].mean() for g in range(GROUPS)])
 
@@ -33,31 +36,31 @@ class Log:
         with checking(name, agent):
             view = View(self._setting, agent)
             # It is also asked about the patients who are then passed over.
-            return Prepared(name, agent, view.problem(len(self._group))), view, horizon
+            return Prepared(name, agent, view.problem(len(self._group)), [replay]), view, horizon
 
     def play(
         self, agent: Prepared, view: View, horizon: int, each: int, threads: int
     ) -> tuple[Array, Array]:
         """Its mean outcome without each group in `each` orders, and its pulls of each arm."""
-        contexts, features = view.seen(self._numbers)
-        said, *rest = self._columns
-        shared = tuple(Evidence.none(self._setting).prior(view)), (contexts, said, features, *rest)
+        log = view.units(self._numbers, self._intents, self._rewards), *self._logged
+        prior = Evidence.none(self._setting).prior(view)
         keys = [
             stream_keys(self._seed, stream, range(GROUPS * each)).reshape(GROUPS, each, 1)
             for stream in ("log", f"agent {agent.name}")
         ]
         pulls = np.zeros((GROUPS, agent.problem.arms))
-        example = (*shared, self._group, horizon, keys[0][0, 0], keys[1][0, 0], pulls[0])
-        kernel = agent.compiled(agent.kernel(rejection.recipe), (*example, *agent.fresh_state()))
+
+        def run(state: list[Any], order: Array, group: int, place: int) -> Any:
+            rngs, own = keys[1][group, place, None].copy(), keys[0][group, place].copy()
+            arguments = *log, order, horizon, own, pulls[group]
+            return agent.play(replay, state, rngs, *arguments, prior=prior)
+
+        run(agent.new_state(1), np.arange(0), 0, 0)  # It compiles here, where Ctrl-C works.
 
         def without(group: int, stop: threading.Event) -> list[float]:
-            order, means = np.flatnonzero(self._group != group), []
-            for rngs in zip(keys[0][group], keys[1][group], strict=True):
-                arguments = (*shared, order, horizon, *rngs, pulls[group], *agent.fresh_state())
-                valid, mean = agent.call(kernel, arguments)
-                if not valid:
-                    raise agent.no_such_arm(mean)
-                means.append(mean)
+            state, order, means = agent.new_state(1), np.flatnonzero(self._group != group), []
+            for place in range(each):
+                means.append(run(state, order, group, place))
                 if stop.is_set():
                     break
             return means

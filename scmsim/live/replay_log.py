@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Agent
+from scmsim.bandit.checks import named_agents
 from scmsim.data.reading import TrialTable
 from scmsim.engine.noise import checked_seed
 from scmsim.engine.threads import thread_count
@@ -19,7 +20,6 @@ from scmsim.io.tables import Data, read_table
 from scmsim.live.evidence import setting_of
 from scmsim.live.jackknife import GROUPS, Log, interval
 from scmsim.model.domain import Array
-from scmsim.play.prepared import named_agents
 from scmsim.trial.analysis.joining import Layout, TrialSource
 
 _STEPS_BY_DEFAULT = 4 * 10**7
@@ -104,7 +104,7 @@ def replay_log(
         (table.outcomes.values.min(), table.outcomes.values.max()) if bounds is None else bounds
     )
     setting, numbers, rewards = setting_of(table, actors, columns, limits)
-    log = Log(setting, numbers, np.ascontiguousarray(said, np.int32), table.arm, rewards, seed)
+    log = Log(setting, numbers, said, table.arm, rewards, seed)
     players = {name: log.player(name, agent, horizon) for name, agent in agents.items()}
     rows, shares = {}, {}
     for name, player in players.items():

@@ -12,12 +12,14 @@ import pandas as pd
 
 from scmsim.bandit import Agent, Problem
 from scmsim.bandit.cells import bin_ends, combinations_table, require_few_contexts
+from scmsim.bandit.checks import own_context
 from scmsim.bandit.outcome import signed
 from scmsim.data.reading import Arms, covariate_of
 from scmsim.errors import ScmsimError, listing, require_known
+from scmsim.intents.keys import keys_of
 from scmsim.io.columns import MISSING, Column, key_of
 from scmsim.model.domain import Array
-from scmsim.play.prepared import own_context
+from scmsim.play.units import Units
 
 _TYPICAL_VALUES = 1000
 
@@ -164,6 +166,7 @@ class View:
             for place, variable in enumerate(variables)
             if variable.typical
         }
+        self._no_scores = np.zeros((1, len(setting.arms) + 1))
         self._middles = [np.median(variable.typical) for variable in variables if variable.typical]
         self._sizes = [len(self._values(place)) + 1 for place in self._places]
         require_few_contexts(math.prod(self._sizes), [names[place] for place in self._places])
@@ -191,6 +194,20 @@ class View:
             contexts = contexts * size + np.where(np.isnan(column), size - 1, codes).astype(int)
         features = numbers[:, list(self._cuts)]
         return contexts, np.ascontiguousarray(np.where(np.isnan(features), self._middles, features))
+
+    def units(self, numbers: Array, intents: Array, rewards: Array | float = np.nan) -> Units:
+        """From a row a patient. A logged reward stands under every arm, and the yardstick is 0."""
+        (contexts, features), arms = self.seen(numbers), len(self._setting.arms)
+        intents = np.ascontiguousarray(intents, np.int32)
+        return Units(
+            contexts,
+            intents.T,
+            features.T,
+            keys_of(intents),
+            rewards=np.broadcast_to(rewards, (arms, len(contexts))),
+            score_rows=np.zeros(len(contexts), np.int32),
+            scores=self._no_scores,
+        )
 
     def contexts(self) -> pd.DataFrame:
         """A row for each context, with the variables' values or bins."""

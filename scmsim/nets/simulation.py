@@ -1,12 +1,16 @@
 """Patients drawn from any world with a two-valued treatment, with the truth beside them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Bandit
+from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit.means import arm_means
+from scmsim.bandit.nodes import BanditNodes
 from scmsim.engine.nodes import Node, as_reals, recoded
 from scmsim.engine.noise import checked_seed, stream_keys
 from scmsim.engine.program import evaluate
@@ -16,7 +20,7 @@ from scmsim.inference.named import two_arms
 from scmsim.inference.observed import observed_columns
 from scmsim.model.domain import BINARY, Array
 from scmsim.nets.patients import Patients
-from scmsim.scm import SCM
+from scmsim.scm import SCM, world_of
 
 MOST_VALUES = 5 * 10**8
 
@@ -80,43 +84,46 @@ class _Sampler:
         arms: Sequence[Any] | None,
         good: Any,
     ) -> None:
-        treated, control = two_arms(Worlds(world._world), treatment, arms)
+        treated, control = two_arms(Worlds(world_of(world)), treatment, arms)
         roles = {
             "treatment": treatment,
             "outcome": outcome,
             "arms": [control, treated],
             "good": good,
         }
-        bandit = Bandit(world, **roles, state=features)
+        bandit = nodes_of(Bandit(world, **roles, state=features))
+        affected = nx.descendants(world.graph, treatment)
         if features is None:
-            unseen = {treatment, outcome, subgroup, *bandit._downstream}
+            unseen = {treatment, outcome, subgroup, *affected}
             features = [
                 name
                 for name, latent in world.graph.nodes(data="latent")
                 if not latent and name not in unseen
             ]
-            bandit.state = tuple(features)
         if not features:
             raise ScmsimError("The world has no observed variable to be a feature. List features=.")
-        self._features, self.binary = bandit._nodes(features), bandit._outcome.binary
+        self._features, self.binary = bandit.named(features), bandit.outcome.binary
         self.names = [name for node in self._features for name in _column_names(node)]
         assigned = recoded(
-            world._world.nodes[treatment],
-            bandit._arms,
-            lambda value: f"{treatment!r} can be {value!r}. Nets need just {listing(bandit.arms)}.",
+            bandit.world.nodes[treatment],
+            bandit.arms,
+            lambda value: (
+                f"{treatment!r} can be {value!r}. Nets need just {listing(bandit.arms.values)}."
+            ),
         )
-        self._outputs = [assigned, *bandit._outcome.rewards, *_means(bandit), *self._features]
+        means = _means(bandit, self._features, lambda: Bandit(world, **roles).state)
+        self._outputs = [assigned, *bandit.outcome.rewards, means, *self._features]
         self._has_subgroup = subgroup is not None
         if subgroup is not None:
             require_known(subgroup, world.graph, "subgroup")
             message = f"The subgroup {subgroup!r} must be 0 or 1."
             self._outputs.append(
-                as_reals(recoded(world._world.nodes[subgroup], BINARY, lambda _: message))
+                as_reals(recoded(bandit.world.nodes[subgroup], BINARY, lambda _: message))
             )
         self._supplied: dict[Node, Array] = {}
         if rows is not None:
-            self._supplied, present = observed_columns(world._world, rows)
-            if not present.all() or not bandit._downstream.isdisjoint(rows):
+            self._supplied, present = observed_columns(bandit.world, rows)
+            if not present.all() or not affected.isdisjoint(rows):
                 raise ScmsimError(
                     "rows= must have no empty cell, and nothing that the treatment affects."
                 )
@@ -135,20 +142,19 @@ class _Sampler:
         } | ({"subgroup": rest[-1]} if self._has_subgroup else {})
 
 
-def _means(bandit: Bandit) -> list[Node]:
+def _means(bandit: BanditNodes, features: list[Node], causes: Callable[[], Sequence[str]]) -> Node:
     """Given the features where that can be computed, and otherwise given all causes."""
     try:
-        means = bandit._means
+        means = arm_means(bandit.outcome.rewards, features)
     except ScmsimError:
-        bandit.state = bandit._default_state()
         warn(
             "The features share hidden causes with the outcome, so the true effect is taken given "
-            f"{listing(bandit.state)}, which no model of the features alone can reach."
+            f"{listing(causes())}, which no model of the features alone can reach."
         )
-        means = bandit._means
+        means = arm_means(bandit.outcome.rewards, bandit.named(causes()))
     if means.note:
         warn(means.note)
-    return [means.node]
+    return means.node
 
 
 def _column_names(node: Node) -> list[str]:

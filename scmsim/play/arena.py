@@ -7,15 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scmsim.bandit.agent import Agent
-from scmsim.bandit.bandit import Bandit
+from scmsim.bandit.bandit import Bandit, nodes_of
+from scmsim.bandit.participants import Sampler
 from scmsim.compiler.kernel import compiled
-from scmsim.engine.nodes import Node, as_reals
+from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
 from scmsim.intents.keys import fill_keys
 from scmsim.model.domain import Array
-from scmsim.play.player import Player, continuous_context
+from scmsim.play.delayed import delayed_loop, ring_buffer
+from scmsim.play.loop import loop
+from scmsim.play.player import Player
 from scmsim.play.priors import Questionnaire, no_prior
+from scmsim.play.units import Units
 
 _STATE_BYTES_AT_ONCE = 2**23
 _PRIOR_UNITS_AT_ONCE = 2**17
@@ -30,12 +34,10 @@ class _Workspace(NamedTuple):
     """One thread's buffers, and what each agent is given of them."""
 
     block: Block
-    worlds: list[Any]
+    units: list[Units]
     states: list[list[Any]]
-    rings: list[Any]
-    samplers: list[Any]
-    intents: Array
-    row_keys: Array
+    waiting: list[Units]
+    samplers: list[Sampler]
     played: Array
 
 
@@ -51,17 +53,19 @@ class Arena:
         delay: int = 0,
         batch: int = 1,
     ):
-        self._bandit, self.checkpoints = bandit, checkpoints
-        self._lag = (delay, batch) if delay or batch > 1 else None
+        self._bandit = nodes = nodes_of(bandit)
+        self.checkpoints, self._lag = checkpoints, (delay, batch)
         self._horizon = horizon = int(checkpoints[-1])
-        views: dict[Any, Node] = {}
+        self._most_waiting = min(delay + batch, horizon) if delay or batch > 1 else 0
+        self._driver = delayed_loop if self._most_waiting else loop
+        contexts: dict[Any, Node] = {}
         self.players = [
-            Player(name, agent, bandit, horizon, views, bool(self._lag))
+            Player(name, agent, bandit, horizon, contexts, self._driver)
             for name, agent in agents.items()
         ]
-        self._features = [as_reals(node) for node in continuous_context(bandit)]
-        outputs = [*bandit._intents, *self._features, *bandit._outcome.rewards, bandit._scores.node]
-        self._program = Program([*outputs, *views.values()], most=min(2**17, horizon * most_lanes))
+        outputs = [*nodes.intents, *nodes.features, *nodes.outcome.rewards, nodes.scores.node]
+        most = min(2**17, horizon * most_lanes)
+        self._program = Program([*outputs, *contexts.values()], most=most)
         sources = dict.fromkeys(player.source for player in self.players if player.source)
         limits = [self._program.capacity // horizon]
         limits += [
@@ -77,24 +81,15 @@ class Arena:
         self._lanes = max(1, min(limits))
         self._questionnaires = [
             Questionnaire(
-                source,
-                bandit,
-                self._features,
-                [p for p in self.players if p.source is source],
-                self._lanes,
+                source, nodes, [p for p in self.players if p.source is source], self._lanes
             )
             for source in sources
         ]
-        self._no_prior = no_prior(self._lanes, len(bandit.intents), len(self._features))
+        self._no_prior = no_prior(self._lanes, len(nodes.actors), len(nodes.features))
         self._local = threading.local()
         self.state_bytes = self._lanes * sum(player.state_bytes for player in self.players)
-        self.state_bytes += (
-            len(agents) * self._ring_size * (4 * len(bandit.intents) + 8 * len(self._features) + 32)
-        )
-
-    @property
-    def _ring_size(self) -> int:
-        return min(sum(self._lag), self._horizon) if self._lag else 0
+        unit_bytes = 4 * len(nodes.actors) + 8 * len(nodes.features) + 32
+        self.state_bytes += len(agents) * self._most_waiting * unit_bytes
 
     def release(self) -> None:
         """Free every thread's buffers, as a sweep moves on to its next cell."""
@@ -102,10 +97,7 @@ class Arena:
 
     def final_states(self) -> list[dict[str, Any]]:
         """After this thread has run one repetition."""
-        return [
-            p.state_of(state)
-            for p, state in zip(self.players, self._workspace().states, strict=True)
-        ]
+        return list(map(Player.first_lane, self.players, self._workspace().states))
 
     def compile(self) -> None:
         """Play one trial, so that the slow first call is on this thread, where Ctrl-C works."""
@@ -130,7 +122,7 @@ class Arena:
         rngs = [
             stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self.players
         ]
-        block, worlds, states, rings, draws, intents, row_keys, arms = self._workspace()
+        block, units, states, waiting, draws, arms = self._workspace()
         horizon, span = trials or self._horizon, self._program.capacity
         for start in range(0, len(repetitions), self._lanes):
             lanes = slice(start, start + self._lanes)
@@ -141,22 +133,21 @@ class Arena:
             for first in range(0, horizon, span):
                 count = min(span, horizon - first)
                 block.run(keys[lanes], first, count)
-                self._bandit._outcome.check_declared_bounds(block)
-                if self._bandit.intents:
-                    compiled(fill_keys)(intents, row_keys[: count * len(keys[lanes])])
+                self._bandit.outcome.check_declared_bounds(block)
+                if self._bandit.actors:
+                    compiled(fill_keys)(units[0].intents, units[0].keys[: count * len(keys[lanes])])
                 for i, player in enumerate(self.players):
                     if stop and stop.is_set():
                         return tally
-                    if first == 0:
-                        player.reset(states[i], len(keys[lanes]))
-                    shared = (worlds[i], priors[player], first, count, self.checkpoints)
                     memos[i] = player.play(
-                        shared,
-                        rngs[i][lanes],
-                        tally.totals[i, lanes],
-                        tally.curves[i, lanes],
-                        (rings[i], memos[i]),
+                        self._driver,
                         states[i],
+                        rngs[i][lanes],
+                        *(units[i], first, count, self.checkpoints),
+                        *(tally.totals[i, lanes], tally.curves[i, lanes], arms),
+                        *((*self._lag, waiting[i], memos[i]) if waiting else ()),
+                        prior=priors[player],
+                        starting=first == 0,
                     )
                 if played is not None:
                     played[first : first + count] = arms[:count]
@@ -164,41 +155,29 @@ class Arena:
         return tally
 
     def _workspace(self) -> _Workspace:
-        local = self._local
-        if not hasattr(local, "workspace"):
-            bandit, block = self._bandit, Block(self._program)
-            scores = bandit._scores
-            if scores.table is None:
-                rows, table = (
-                    np.arange(self._program.capacity, dtype=np.int32),
-                    block.whole(scores.node),
-                )
-            else:
-                rows, table = block.whole(scores.node), scores.table
-            intents = block.matrix(bandit._intents, np.int32)
-            features = block.matrix(self._features, np.float64)
-            outcomes = block.matrix(bandit._outcome.rewards, np.float64)
-            row_keys = np.zeros(self._program.capacity, np.uint64)
-            played = np.empty(self._program.capacity, np.int32)
-            worlds = [
-                (block.whole(p.context), intents, features, outcomes, rows, table, row_keys, played)
-                for p in self.players
-            ]
-            local.workspace = _Workspace(
+        if not hasattr(self._local, "workspace"):
+            block = Block(self._program)
+            units = self._units(block)
+            self._local.workspace = _Workspace(
                 block,
-                worlds,
-                [player.allocate(self._lanes) for player in self.players],
-                [self._rings(len(intents), len(features)) for _ in self.players],
+                units,
+                [player.new_state(self._lanes) for player in self.players],
+                [ring_buffer(own, self._most_waiting) for own in units if self._most_waiting],
                 [questionnaire.sampler() for questionnaire in self._questionnaires],
-                intents,
-                row_keys,
-                played,
+                np.empty(self._program.capacity, np.int32),
             )
-        return local.workspace  # type: ignore[no-any-return]
+        return self._local.workspace  # type: ignore[no-any-return]
 
-    def _rings(self, actors: int, features: int) -> tuple[Any, ...] | None:
-        """For units whose outcomes are awaited: their context and intents, outcome and features."""
-        if not self._lag:
-            return None
-        size = self._ring_size
-        return *self._lag, np.empty((1 + actors, size), np.int32), np.empty((1 + features, size))
+    def _units(self, block: Block) -> list[Units]:
+        """Each agent's view of the block. They differ only in their contexts."""
+        bandit, size, table = self._bandit, self._program.capacity, self._bandit.scores.table
+        scores = block.whole(bandit.scores.node)
+        shared = {
+            "intents": block.matrix(bandit.intents, np.int32),
+            "features": block.matrix(bandit.features, np.float64),
+            "keys": np.zeros(size, np.uint64),
+            "rewards": block.matrix(bandit.outcome.rewards, np.float64),
+            "score_rows": np.arange(size, dtype=np.int32) if table is None else scores,
+            "scores": scores if table is None else table,
+        }
+        return [Units(block.whole(player.context), **shared) for player in self.players]

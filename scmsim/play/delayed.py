@@ -6,84 +6,79 @@ from typing import Any
 import numpy as np
 from numba.typed import List
 
-from scmsim.bandit.agent import Seen
 from scmsim.compiler.intrinsics import borrowed
-from scmsim.intents.keys import in_context, row_key
 from scmsim.model.domain import Array
-from scmsim.play.loop import OPTIMAL, REALIZED, REGRET, TIE, kernel_source
+from scmsim.play.units import OPTIMAL, REALIZED, REGRET, Units, is_arm, on_units, score
 
 
-def delayed_recipe(
-    start: Any, choose: Any, learn: Any, is_array: tuple[bool, ...]
-) -> tuple[str, dict[str, Any]]:
-    return kernel_source(is_array, True), {"start": start, "play": _make_loop(choose, learn)}
+def ring_buffer(units: Units, size: int) -> Units:
+    """A ring buffer for units whose outcomes are awaited. Its one reward is the played arm's."""
+    kept = units.contexts, units.intents, units.features, units.keys, units.rewards[:1]
+    arrays: Any = (np.empty((*array.shape[:-1], size), array.dtype) for array in kept)
+    return Units._make([*arrays, units.score_rows, units.scores])
 
 
-def _make_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
-    def play(
+def delayed_loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
+    choose, learn = on_units(choose), on_units(learn)
+
+    def drive(
         state: Any,
         rng: Array,
-        world: tuple[Array, ...],
-        offset: int,
+        lane: int,
+        units: Units,
         first: int,
         count: int,
         checkpoints: Array,
         totals: Array,
         curves: Array,
-        waiting: tuple[Any, ...],
-        carried: Any,
-    ) -> tuple[int, Any]:
-        """As the ordinary loop. Also returns the memos in waiting, for the next block to carry.
+        played: Array,
+        delay: int,
+        batch: int,
+        waiting: Units,
+        earlier_memos: Any,
+    ) -> tuple[bool, Any, Any]:
+        """As the ordinary loop. It returns the waiting units' memos, for the next block.
 
-        Units wait in rings. Only compiled code knows a memo's type, so their ring starts here.
+        Only compiled code knows a memo's type, so their list is made here.
         """
-        contexts, intents, features = borrowed(world[0]), borrowed(world[1]), borrowed(world[2])
-        outcomes, rows, scores = borrowed(world[3]), borrowed(world[4]), borrowed(world[5])
-        keys, played, arms = borrowed(world[6]), borrowed(world[7]), len(outcomes)
-        delay, batch, codes, numbers = (
-            waiting[0],
-            waiting[1],
-            borrowed(waiting[2]),
-            borrowed(waiting[3]),
-        )
+        units, waiting, total = borrowed(units), borrowed(waiting), borrowed(totals[lane])
         fresh = List()
-        memos = fresh if carried is None else carried
-        size, mark = codes.shape[1], 0
+        memos = fresh if earlier_memos is None else earlier_memos
+        size, mark = len(waiting.keys), 0
         for trial in range(first, first + count):
-            unit, slot = offset + trial - first, trial % size
-            context: Any = np.int64(contexts[unit])
-            key = in_context(keys[unit], context)
-            seen = Seen(context, intents[:, unit], features[:, unit], key)
-            arm, memo = choose(state, seen, rng)
+            unit, slot = lane * count + trial - first, trial % size
+            arm, memo = choose(state, units, unit, rng)
             if trial < 0:  # Never, but it gives the list its type.
                 fresh.append((arm, memo))
             elif trial < size:
                 memos.append((arm, memo))
             else:
                 memos[slot] = (arm, memo)
-            if not 0 <= arm < arms:
-                totals[REGRET] = arm
-                return 1, memos
-            codes[0, slot], numbers[0, slot], played[unit] = seen.context, outcomes[arm, unit], arm
-            for actor in range(len(intents)):
-                codes[1 + actor, slot] = intents[actor, unit]
-            for feature in range(len(features)):
-                numbers[1 + feature, slot] = features[feature, unit]
-            best = scores[rows[unit], arms]
-            gap = best - scores[rows[unit], arm]
-            totals[REGRET] += gap
-            totals[REALIZED] += best - outcomes[arm, unit]
-            totals[OPTIMAL] += gap <= TIE * abs(best)
+            if not is_arm(units, arm):
+                return False, arm, memos
+            played[unit] = arm
+            _copy_unit(units, unit, arm, waiting, slot)
+            gap, shortfall, best = score(units, unit, arm)
+            total[REGRET] += gap
+            total[REALIZED] += shortfall
+            total[OPTIMAL] += best
             while checkpoints[mark] <= trial:
                 mark += 1
-            curves[0, mark], curves[1, mark] = totals[REGRET], totals[OPTIMAL]
+            curves[lane, 0, mark], curves[lane, 1, mark] = total[REGRET], total[OPTIMAL]
             if (trial + 1) % batch == 0:
                 for known in range(max(0, trial + 1 - batch - delay), trial + 1 - delay):
                     slot = known % size
-                    context, said = np.int64(codes[0, slot]), codes[1:, slot]
-                    then = Seen(context, said, numbers[1:, slot], row_key(context, said))
                     its_arm, its_memo = memos[slot]
-                    learn(state, then, its_arm, its_memo, numbers[0, slot])
-        return 0, memos
+                    learn(state, waiting, slot, its_arm, its_memo, waiting.rewards[0, slot])
+        return True, 0, memos
 
-    return play
+    return drive
+
+
+def _copy_unit(units: Units, unit: int, arm: int, waiting: Units, slot: int) -> None:
+    waiting.contexts[slot], waiting.keys[slot] = units.contexts[unit], units.keys[unit]
+    waiting.rewards[0, slot] = units.rewards[arm, unit]
+    for actor in range(len(units.intents)):
+        waiting.intents[actor, slot] = units.intents[actor, unit]
+    for feature in range(len(units.features)):
+        waiting.features[feature, slot] = units.features[feature, unit]

@@ -1,179 +1,153 @@
-"""An agent that has been checked against one problem, and the kernels that are made of it."""
+"""An agent made ready for one problem. Every driver starts and steps it through this class.
 
-import keyword
+A driver is a function of the agent's `choose` and `learn` that returns the function to compile,
+`drive(state, rng, lane, ...)`. That returns whether every arm was valid, the arm if one was not,
+and its own result. A lane is one repetition: each array of state has a first axis of lanes.
+"""
+
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache
-from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from scmsim.bandit.agent import Agent, Prior, Problem, Seen
-from scmsim.bandit.participants import Source
+from scmsim.bandit.agent import Agent, Prior, Problem
+from scmsim.bandit.checks import checked_state, is_built_in
 from scmsim.compiler.intrinsics import borrowed
 from scmsim.compiler.kernel import COMPILE_ERRORS, Kernel, compile_failure
 from scmsim.compiler.snapshot import Snapshot
 from scmsim.engine.noise import address
-from scmsim.errors import ScmsimError, name_list, require_known
+from scmsim.errors import ScmsimError
+from scmsim.model.domain import Array
 from scmsim.play.remedies import remedy_for
+from scmsim.play.units import Units
 
-MOST_STATE_BYTES = 4 * 2**30
-
-#: From start, choose, learn and which fields are arrays: a kernel's source, and its functions.
-Recipe = Callable[[Any, Any, Any, tuple[bool, ...]], tuple[str, dict[str, Any]]]
+Driver = Callable[[Any, Any], Callable[..., Any]]
+_SOURCE = """\
+def kernel(prior, starting, rngs, {arguments}{fields}):
+    lane = 0
+    while True:
+        state, rng = State({state}), borrowed(rngs[lane])
+        if prior is not None:
+            if starting:
+                start(state, Prior({prior}), rng)
+        valid, arm, result = drive(state, rng, lane, {arguments})
+        if not valid or lane == len(rngs) - 1:
+            return valid, arm, result
+        lane += 1
+"""
 
 
 class Prepared:
-    def __init__(self, name: str, agent: Agent, problem: Problem) -> None:
+    def __init__(
+        self, name: str, agent: Agent, problem: Problem, drivers: Sequence[Driver]
+    ) -> None:
         self.name, self.problem = name, problem
-        self.fields = _checked_state(agent, problem)
-        self._functions = (agent.start, agent.choose, agent.learn)
-        self._check_bounds = agent.check_bounds
-        self._built_in = is_built_in(agent)
+        self.fields = {key: _quick_to_copy(f) for key, f in checked_state(agent, problem).items()}
+        self.state_bytes = sum(np.asarray(field).nbytes for field in self.fields.values())
+        layout = tuple((key, isinstance(field, np.ndarray)) for key, field in self.fields.items())
+        # Built-in code cannot change, so a sweep need not copy and digest it for every cell.
+        make = _cached_kernel if is_built_in(agent) else _kernel
+        functions = agent.start, agent.choose, agent.learn
+        self._kernels = {d: make(d, functions, layout, agent.check_bounds) for d in drivers}
+        self._compiled: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        # A worker needs only the kernels, which hold their own snapshots of the functions.
-        return vars(self) | {"_functions": None}
+        return vars(self) | {"_compiled": {}}
 
-    def fresh_state(self) -> list[Any]:
-        return [f.copy() if isinstance(f, np.ndarray) else f for f in self.fields.values()]
+    def new_state(self, lanes: int) -> list[Any]:
+        """Room for it. `play` fills it in when it starts the agent."""
+        return [
+            np.empty((lanes, *field.shape), field.dtype) if isinstance(field, np.ndarray) else field
+            for field in self.fields.values()
+        ]
 
-    def kernel(self, recipe: Recipe) -> Kernel:
-        arrays = tuple(isinstance(field, np.ndarray) for field in self.fields.values())
-        make = _lasting_kernel if self._built_in else _kernel
-        return make(recipe, self._functions, tuple(self.fields), arrays, self._check_bounds)
+    def first_lane(self, state: list[Any]) -> dict[str, Any]:
+        views = (field[0] if isinstance(field, np.ndarray) else field for field in state)
+        return dict(zip(self.fields, views, strict=True))
 
-    def compiled(self, kernel: Kernel, arguments: Sequence[Any]) -> Any:
+    def play(
+        self,
+        driver: Driver,
+        state: list[Any],
+        rngs: Array,
+        *arguments: Any,
+        prior: Prior | None = None,
+        starting: bool = True,
+    ) -> Any:
+        """Drive a lane for each of `rngs`, and return the last one's result.
+
+        Given a `prior`, which has an axis of lanes too, each lane first starts afresh from it. A
+        driver that goes on from an earlier call passes `starting=False`, to use the same kernel.
+        """
+        for lanes, field in zip(state, self.fields.values(), strict=True):
+            if prior is not None and starting and isinstance(field, np.ndarray):
+                lanes[: len(rngs)] = field
+        key, arguments = (
+            (driver, *map(type, arguments)),
+            (prior, starting, rngs, *arguments, *state),
+        )
+        if key not in self._compiled:
+            self._compiled[key] = self._compile(driver, arguments)
         try:
-            return kernel.specialised(*arguments)
-        except COMPILE_ERRORS as error:
-            raise ScmsimError(
-                f"numba cannot compile agent {self.name!r}"
-                f"{compile_failure(error)}\n{remedy_for(error)}"
-            ) from None
-
-    def call(self, function: Any, arguments: Sequence[Any]) -> Any:
-        try:
-            return function(*arguments)
+            valid, arm, result = self._compiled[key](*arguments)
         except Exception as error:
             hint = " Check its indices against the shapes in its state()."
             raise ScmsimError(
                 f"Agent {self.name!r} raised {type(error).__name__}: {error}."
                 + hint * isinstance(error, IndexError)
             ) from None
-
-    def no_such_arm(self, arm: float) -> ScmsimError:
-        return ScmsimError(
-            f"Agent {self.name!r} chose arm {arm:g}. Arms are numbered from 0 to "
-            f"{self.problem.arms - 1}, whatever the treatment's values."
-        )
-
-
-def named_agents(agents: Mapping[str, Agent]) -> dict[str, Agent]:
-    if not isinstance(agents, Mapping) or not agents or not all(isinstance(n, str) for n in agents):
-        raise ScmsimError("This needs named agents, such as {'ts': Thompson()}.")
-    return dict(agents)
-
-
-@contextmanager
-def checking(name: str, agent: Agent) -> Iterator[None]:
-    """Checks the agent's interface, and puts its name on any complaint from within the block."""
-    try:
-        _check_interface(agent)
-        yield
-    except ScmsimError as problem:
-        raise ScmsimError(f"Agent {name!r}: {problem}") from None
-
-
-def own_context(agent: Agent, context: Sequence[str]) -> tuple[str, ...]:
-    names = tuple(context) if agent.context is None else name_list(agent.context, "context")
-    for name in names:
-        require_known(name, context, "context variable")
-    return names
-
-
-def state_source(is_array: Sequence[bool], array: str = "{}") -> tuple[str, str]:
-    """A kernel's parameters for the state, and an expression that makes the state of them."""
-    names = [f"field{i}" for i in range(len(is_array))]
-    parts = [array.format(n) if whole else n for n, whole in zip(names, is_array, strict=True)]
-    return ", ".join(names), f"State({', '.join(parts)})"
-
-
-def _check_interface(agent: Agent) -> None:
-    if not isinstance(agent, Agent):
-        hint = f" Call it: {agent.__name__}()." if isinstance(agent, type) else ""
-        raise ScmsimError(f"{agent!r} is not an instance of scmsim.Agent.{hint}")
-    if agent.choose is Agent.choose:
-        raise ScmsimError("it needs a static method choose(state, seen, rng).")
-    for function in ("start", "choose", "learn"):
-        if isinstance(getattr(agent, function), MethodType):
+        if not valid:
             raise ScmsimError(
-                f"{function} is compiled, so it must be a @staticmethod. Pass settings to it "
-                "through state()."
+                f"Agent {self.name!r} chose arm {arm:g}. Arms are numbered from 0 to "
+                f"{self.problem.arms - 1}, whatever the treatment's values."
             )
-    if agent.calibration is not None and not isinstance(agent.calibration, Source):
-        raise ScmsimError(
-            "calibration= takes a set drawn from a design, HIRCT(...).calibration(), or Records."
-        )
-    for name, value in vars(agent).items() if agent.calibration is None else ():
-        if isinstance(value, Source):
-            raise ScmsimError(f"its prior data must be in self.calibration, and not self.{name}.")
-    if agent.calibration is not None and agent.start is Agent.start:
-        raise ScmsimError("it is given calibration= but has no start(state, prior, rng) to use it.")
+        return result
+
+    def _compile(self, driver: Driver, arguments: Sequence[Any]) -> Any:
+        try:
+            return self._kernels[driver].specialised(*arguments)
+        except COMPILE_ERRORS as error:
+            raise ScmsimError(
+                f"numba cannot compile agent {self.name!r}"
+                f"{compile_failure(error)}\n{remedy_for(error)}"
+            ) from None
 
 
-def _checked_state(agent: Agent, problem: Problem) -> dict[str, Any]:
-    too_large = (
-        f"its state would take more than {MOST_STATE_BYTES // 2**30} GB. "
-        "Use fewer contexts, actors or trials."
+def _quick_to_copy(field: Any) -> Any:
+    """A broadcast array is copied a row at a time, but a large one is worth the memory saved."""
+    small = isinstance(field, np.ndarray) and field.nbytes <= 2**20
+    return np.ascontiguousarray(field) if small else field
+
+
+def _kernel(
+    driver: Driver,
+    functions: tuple[Any, Any, Any],
+    layout: tuple[tuple[str, bool], ...],
+    check_bounds: bool,
+) -> Kernel:
+    """`layout` has each entry of the state, and whether it is an array."""
+    start, choose, learn = functions
+    drive, (names, are_arrays) = driver(choose, learn), zip(*layout, strict=True)
+    fields = [f"field{i}" for i in range(len(layout))]
+    entries = zip(fields, are_arrays, strict=True)
+    source = _SOURCE.format(
+        arguments="".join(f"argument{i}, " for i in range(drive.__code__.co_argcount - 3)),
+        fields=", ".join(fields),
+        state=", ".join(f"borrowed({f}[lane])" if is_array else f for f, is_array in entries),
+        prior=", ".join(f"prior.{name}[lane]" for name in Prior._fields),
     )
-    try:
-        fields = agent.state(problem)
-    except MemoryError:
-        raise ScmsimError(too_large) from None
-    if not isinstance(fields, Mapping):
-        raise ScmsimError(f"state() must return a dictionary, not {fields!r}.")
-    for name, field in fields.items():
-        if not str(name).isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
-            raise ScmsimError(f"{name!r} cannot be read as state.{name}. Rename it.")
-        numeric = isinstance(field, np.ndarray | np.generic) and field.dtype.kind in "biuf"
-        if not (numeric or isinstance(field, int | float)):
-            raise ScmsimError(
-                f"state.{name} must be a number or a NumPy array of them, not {field!r}."
-            )
-        if isinstance(field, np.ndarray) and not field.ndim:
-            raise ScmsimError(f"state.{name} has no axis. For one changing number, use shape (1,).")
-    if sum(np.asarray(field).nbytes for field in fields.values()) > MOST_STATE_BYTES:
-        raise ScmsimError(too_large)
-    # numba has no empty named tuple.
-    return dict(fields) or {"nothing": 0}
+    called = Snapshot().of({"start": start, "drive": drive})
+    # Units is here so that its fields are part of the kernel's digest.
+    types = {"State": _state_type(names), "Prior": Prior, "Units": Units, "borrowed": borrowed}
+    return Kernel(source, called | types, tuple(called) if check_bounds else ())
+
+
+_cached_kernel = cache(_kernel)
 
 
 @cache
 def _state_type(fields: tuple[str, ...]) -> type:
     # numba's symbols hold a tuple's name and types but not its fields, so the name must.
     return namedtuple(f"State_{address(*fields):x}", fields)
-
-
-def is_built_in(agent: Agent) -> bool:
-    """Whether it is one of ours, with none of its functions replaced."""
-    modules = (str(getattr(f, "__module__", "")) for f in (agent.start, agent.choose, agent.learn))
-    return "_stored_as" in vars(type(agent)) and all(m.startswith("scmsim.") for m in modules)
-
-
-def _kernel(
-    recipe: Recipe,
-    functions: tuple[Any, Any, Any],
-    fields: tuple[str, ...],
-    is_array: tuple[bool, ...],
-    check_bounds: bool,
-) -> Kernel:
-    source, called = recipe(*functions, is_array)
-    types = {"State": _state_type(fields), "Prior": Prior, "Seen": Seen, "borrowed": borrowed}
-    return Kernel(source, Snapshot().of(called) | types, tuple(called) if check_bounds else ())
-
-
-# Built-in code cannot change, so a sweep need not copy and digest it for every cell.
-_lasting_kernel = cache(_kernel)

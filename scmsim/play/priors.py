@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit.bandit import Bandit
+from scmsim.bandit.agent import Prior
+from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.participants import Participants, Sampler, Source, shared_variables
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
@@ -18,25 +20,18 @@ from scmsim.play.player import Player
 class Questionnaire:
     """One source of participants, put to the bandit's actors for the agents that use it."""
 
-    def __init__(
-        self,
-        source: Source,
-        bandit: Bandit,
-        features: Sequence[Node],
-        players: Sequence[Player],
-        lanes: int,
-    ):
+    def __init__(self, source: Source, bandit: BanditNodes, players: Sequence[Player], lanes: int):
         self._source, self._players = source, players
         self._whole = [player for player in players if player.sees_trial]
-        self._actors, self._features = bandit.intents, features
-        self._intents = [] if source._followed else bandit._intents
-        names = [*([] if source._followed else bandit.intents), *(node.name for node in features)]
+        self._actors, self._features = tuple(bandit.actors), bandit.features
+        self._intents = [] if source._followed else bandit.intents
+        names = [node.name for node in (*self._intents, *self._features)]
         names += [name for player in players for name in player.variables]
-        self._shared = shared_variables(bandit, source.bandit, names)
+        self._shared = shared_variables(bandit, nodes_of(source.bandit), names)
         if source._followed and source._followed[1]:
-            require_known(source._followed[0], bandit.intents, "actor of the records")
-        self._arm_codes = np.array([bandit.arms.index(arm) for arm in source.bandit.arms])
-        outputs = [*self._intents, *features, *(player.context for player in players)]
+            require_known(source._followed[0], self._actors, "actor of the records")
+        self._arm_codes = np.array([bandit.arms.codes[arm] for arm in source.bandit.arms])
+        outputs = [*self._intents, *self._features, *(player.context for player in players)]
         self._program = Program(outputs, self._shared.keys(), capacity=lanes * source.size)
         if self._whole:
             contexts, size = [p.context for p in self._whole], self._whole[0].problem.trial_size
@@ -45,7 +40,7 @@ class Questionnaire:
     def sampler(self) -> Sampler:
         return self._source._sampler(list(self._shared.values()), bool(self._whole))
 
-    def priors(self, draw: Sampler, seed: int, repetitions: range) -> dict[Player, tuple[Any, ...]]:
+    def priors(self, draw: Sampler, seed: int, repetitions: range) -> dict[Player, Prior]:
         drawn = draw(seed, repetitions)
         keys = stream_keys(seed, "questionnaire", repetitions)
         *columns, arm, outcome = (
@@ -67,7 +62,7 @@ class Questionnaire:
         rest = (intents, by_participant(self._features, np.float64), arm, outcome)
         trials = self._trials(drawn, keys)
         return {
-            player: (
+            player: Prior(
                 block[player.context].reshape(arm.shape).astype(np.int64),
                 *rest,
                 *trials.get(player, _no_trial(len(keys))),
@@ -91,10 +86,10 @@ class Questionnaire:
         return Block(program).run(keys, 0, size, supplied)
 
 
-def no_prior(lanes: int, actors: int, features: int) -> tuple[Array, ...]:
+def no_prior(lanes: int, actors: int, features: int) -> Prior:
     codes, numbers = np.empty((lanes, 0), np.int64), np.empty((lanes, 0))
     seen = np.empty((lanes, 0, actors), np.int32), np.empty((lanes, 0, features))
-    return codes, *seen, codes, numbers, *_no_trial(lanes)
+    return Prior(codes, *seen, codes, numbers, *_no_trial(lanes))
 
 
 def _no_trial(lanes: int) -> tuple[Array, ...]:

@@ -1,55 +1,54 @@
-"""An agent's three functions, compiled one by one, so that Python can call them in any order."""
+"""Play an agent one call at a time, so that Python can choose and learn in any order."""
 
-from types import SimpleNamespace
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from scmsim.bandit import Prior, Seen
+from scmsim.bandit import Agent, Prior, Problem
 from scmsim.model.domain import Array
-from scmsim.play.prepared import Prepared, Recipe, state_source
+from scmsim.play.prepared import Prepared
+from scmsim.play.units import Units, is_arm, on_units
 
 
-def _recipe(function: int, parameters: str, arguments: str) -> Recipe:
-    def recipe(*parts: Any) -> tuple[str, dict[str, Any]]:
-        fields, state = state_source(parts[-1])
-        source = f"def kernel({parameters}, {fields}):\n    return step({state}, {arguments})\n"
-        return source, {"step": parts[function]}
-
-    return recipe
+def _starting(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda state, rng, lane: (True, 0, None)
 
 
-_SEEN = ", ".join(Seen._fields)
-_START = _recipe(0, "prior, rng", "Prior(*prior), rng")
-_CHOOSE = _recipe(1, f"{_SEEN}, rng", f"Seen({_SEEN}), rng")
-_LEARN = _recipe(2, f"{_SEEN}, arm, memo, outcome", f"Seen({_SEEN}), arm, memo, outcome")
+def _choosing(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
+    choose = on_units(choose, by_rows=True)
+
+    def drive(state: Any, rng: Array, lane: int, patient: Units) -> tuple[bool, int, Any]:
+        arm, memo = choose(state, patient, 0, rng)
+        return is_arm(patient, arm), arm, (arm, memo)
+
+    return drive
 
 
-class Stepper:
-    def __init__(self, agent: Prepared, prior: Prior, rng: Array) -> None:
-        self._agent, self._rng, self._state = agent, rng, agent.fresh_state()
-        self._compiled: dict[Recipe, Any] = {}
-        self._call(_START, tuple(prior), rng)
+def _learning(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
+    learn = on_units(learn, by_rows=True)
 
-    def choose(self, seen: Seen) -> tuple[int, Any]:
-        arm, memo = self._call(_CHOOSE, *seen, self._rng)
-        if not 0 <= arm < self._agent.problem.arms:
-            raise self._agent.no_such_arm(arm)
+    def drive(
+        state: Any, rng: Array, lane: int, patient: Units, arm: int, memo: Any, reward: float
+    ) -> tuple[bool, int, None]:
+        learn(state, patient, 0, arm, memo, reward)
+        return True, arm, None
+
+    return drive
+
+
+class Stepper(Prepared):
+    """Each `patient` is a block of one unit."""
+
+    def __init__(self, name: str, agent: Agent, problem: Problem) -> None:
+        super().__init__(name, agent, problem, [_starting, _choosing, _learning])
+        self.state = self.new_state(1)
+
+    def start(self, prior: Prior, rng: Array) -> None:
+        self._rngs = rng.reshape(1, 1)
+        self.play(_starting, self.state, self._rngs, prior=prior)
+
+    def choose(self, patient: Units) -> tuple[int, Any]:
+        arm, memo = self.play(_choosing, self.state, self._rngs, patient)
         return int(arm), memo
 
-    def learn(self, seen: Seen, arm: int, memo: Any, outcome: float) -> None:
-        self._call(_LEARN, *seen, arm, memo, outcome)
-
-    def state(self) -> SimpleNamespace:
-        """Read-only, so that no look at it can change what the agent does."""
-        views = [f.view() if isinstance(f, np.ndarray) else f for f in self._state]
-        for view in views:
-            if isinstance(view, np.ndarray):
-                view.flags.writeable = False
-        return SimpleNamespace(**dict(zip(self._agent.fields, views, strict=True)))
-
-    def _call(self, recipe: Recipe, *arguments: Any) -> Any:
-        agent, arguments = self._agent, (*arguments, *self._state)
-        if recipe not in self._compiled:
-            self._compiled[recipe] = agent.compiled(agent.kernel(recipe), arguments)
-        return agent.call(self._compiled[recipe], arguments)
+    def learn(self, patient: Units, arm: int, memo: Any, reward: float) -> None:
+        self.play(_learning, self.state, self._rngs, patient, arm, memo, reward)

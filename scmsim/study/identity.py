@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from scmsim.bandit import Agent, Bandit
+from scmsim.bandit.bandit import nodes_of
 from scmsim.compiler.fingerprint import content_digest
 from scmsim.errors import listing
 from scmsim.play.player import Player
@@ -85,7 +86,7 @@ def may_be_the_same(stored: Record, new: Record, tied_to_release: set[str]) -> b
 
 
 def _of_bandit(bandit: Bandit) -> dict[str, tuple[str, set[str]]]:
-    outcome = bandit._outcome
+    outcome = nodes_of(bandit).outcome
     roles = {
         "treatment": bandit.treatment,
         "outcome": (bandit.outcome, outcome.meaning),
@@ -97,7 +98,7 @@ def _of_bandit(bandit: Bandit) -> dict[str, tuple[str, set[str]]]:
     }
     if outcome.declared:
         roles["bounds"] = outcome.declared
-    mechanisms = bandit.world._world.mechanisms
+    mechanisms = nodes_of(bandit).world.mechanisms
     return {f"the bandit's {role}": content_digest(value) for role, value in roles.items()} | {
         f"the variable {name!r}": content_digest(stored_forms.of_variable(mechanism))
         for name, mechanism in sorted(mechanisms.items())

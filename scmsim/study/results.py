@@ -11,7 +11,7 @@ import scipy
 
 from scmsim.errors import ScmsimError, require_known
 from scmsim.model.domain import Array
-from scmsim.play.loop import OPTIMAL, REALIZED, REGRET
+from scmsim.play.units import OPTIMAL, REALIZED, REGRET
 from scmsim.study.part import Part
 from scmsim.study.record import Record
 

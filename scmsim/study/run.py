@@ -12,7 +12,7 @@ from pathlib import Path
 from scmsim.engine.threads import thread_count
 from scmsim.errors import ScmsimError, warn, whole_number
 from scmsim.io.progress import progress_bar
-from scmsim.play.loop import REGRET
+from scmsim.play.units import REGRET
 from scmsim.study.job import Job
 from scmsim.study.resuming import admit
 from scmsim.study.runners import on_executor, on_threads

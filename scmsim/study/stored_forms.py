@@ -9,10 +9,10 @@ from functools import cache
 from typing import Any
 
 from scmsim.bandit import Agent
+from scmsim.bandit.checks import is_built_in
 from scmsim.compiler.snapshot import Snapshot
 from scmsim.equations import mechanism
 from scmsim.model import domain
-from scmsim.play.prepared import is_built_in
 
 
 @dataclass

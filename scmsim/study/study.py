@@ -6,10 +6,11 @@ from concurrent.futures import Executor
 from typing import Any
 
 from scmsim.bandit import Agent, Bandit
+from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit.checks import named_agents
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, require_known, whole_number
 from scmsim.play.arena import Arena
-from scmsim.play.prepared import named_agents
 from scmsim.study.identity import identity_of, versions
 from scmsim.study.job import Job
 from scmsim.study.record import Record, plain
@@ -99,7 +100,7 @@ class Study:
             plain(self._settings),
             **{name: getattr(self, name) for name in SIZES},
             agents=list(self.agents),
-            notes=self.bandit._notes,
+            notes=nodes_of(self.bandit).notes,
             parents={name: list(graph.pred[name]) for name in graph},
             latent=[name for name, latent in graph.nodes(data="latent") if latent],
         )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Agent, Bandit
+from scmsim.bandit.bandit import nodes_of
 from scmsim.bandit.cells import context_table
 from scmsim.bandit.posteriors import named_posteriors
 from scmsim.engine.noise import stream_keys
@@ -70,20 +71,20 @@ def _units(bandit: Bandit, keys: Array, played: Array) -> pd.DataFrame:
     before = dict.fromkeys([*bandit.state, *bandit.context, *bandit.intents])
     columns = {
         f"{name} intended" if name == bandit.treatment else name: node
-        for name, node in zip(before, bandit._nodes(before), strict=True)
+        for name, node in zip(before, nodes_of(bandit).named(before), strict=True)
     }
     table = sample_frame(columns, keys, 0, len(played), 1) if columns else pd.DataFrame()
-    worlds, outcomes = Worlds(bandit.world._world), []
+    worlds, outcomes = Worlds(nodes_of(bandit).world), []
     for code in np.unique(played):
         node = worlds.node(bandit.outcome, bandit.interventions[code])
         outcomes.append(sample_frame({"y": node}, keys, 0, len(played), 1)["y"][played == code])
-    table[bandit.treatment if isinstance(bandit.treatment, str) else "arm"] = bandit._arms.array[
-        played
-    ]
+    treatment = bandit.treatment if isinstance(bandit.treatment, str) else "arm"
+    table[treatment] = nodes_of(bandit).arms.array[played]
     table[bandit.outcome] = pd.concat(outcomes).sort_index()
     return table
 
 
 def _in_the_worlds_terms(posteriors: Any, bandit: Bandit, player: Player) -> pd.DataFrame:
-    contexts, outcome = context_table(bandit._nodes(player.variables), player.bins), bandit._outcome
+    nodes = nodes_of(bandit)
+    contexts, outcome = context_table(nodes.named(player.variables), player.bins), nodes.outcome
     return named_posteriors(posteriors, contexts, bandit.arms, outcome.sign, outcome.offset)

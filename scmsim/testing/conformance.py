@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Agent, Bandit
+from scmsim.bandit.bandit import nodes_of
 from scmsim.errors import ScmsimError, whole_number
 from scmsim.loader import Scenario
 from scmsim.model.distributions import Bernoulli, Beta, Categorical, Normal
 from scmsim.model.domain import Array
 from scmsim.model.equations import Equation
 from scmsim.play.arena import Arena
-from scmsim.play.loop import OPTIMAL
+from scmsim.play.units import OPTIMAL
 from scmsim.scm import SCM
 from scmsim.study.study import Study
 from scmsim.testing.statistics import FALSE_ALARM, assert_mean, checked_rate
@@ -178,8 +179,9 @@ def _easy(bandit: Bandit, best: Any) -> Bandit:
         added[treatment] = Categorical(even, bandit.arms)
     mean = Equation([treatment], lambda arm: 0.9 if arm == best else 0.1)
     rest = Equation([treatment], lambda arm: 0.1 if arm == best else 0.9)
-    amount = Beta(mean, rest) if bandit._outcome.bounds else Normal(mean, 0.3)
-    outcome = Bernoulli(mean) if bandit._outcome.binary else amount
+    original = nodes_of(bandit).outcome
+    amount = Beta(mean, rest) if original.bounds else Normal(mean, 0.3)
+    outcome = Bernoulli(mean) if original.binary else amount
     return Bandit(
         bandit.world.extend({**added, "the easy outcome": outcome}),
         treatment=treatment,

@@ -9,7 +9,8 @@ from scmsim.engine.nodes import Lookup, Node, Quantile, ancestors
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, name_list
 from scmsim.inference.exact import joint
-from scmsim.scm import SCM
+from scmsim.model.graph import observed
+from scmsim.scm import SCM, world_of
 from scmsim.testing.choices import Choices, st
 
 _NUMBERS = (0.0, 1.0, -1.0, 2.0, 0.5, -3.0, 10.0)
@@ -51,7 +52,7 @@ def evidence(
     True
     """
     names = _candidates(world, variables, exclude)
-    nodes = dict(zip(names, Worlds(world._world).nodes(names, do), strict=True))
+    nodes = dict(zip(names, Worlds(world_of(world)).nodes(names, do), strict=True))
     known = {name: node for name, node in nodes.items() if _is_finite(node) or _is_normal(node)}
     for name in nodes.keys() - known.keys() if variables is not None else ():
         raise ScmsimError(
@@ -65,7 +66,7 @@ def _candidates(world: SCM, variables: Any, exclude: Any) -> list[str]:
     if not isinstance(world, SCM):
         raise ScmsimError(f"This takes a drawn SCM, such as a bandit's .world, not {world!r}.")
     if variables is None:
-        variables = sorted(world._world.nodes.keys() - world._latent)
+        variables = sorted(observed(world.graph))
     left_out = name_list(exclude, "exclude")
     return [name for name in world._names(variables, "variables") if name not in left_out]
 
@@ -89,7 +90,7 @@ def _is_normal(node: Node) -> bool:
 def _interventions(draw: st.DrawFn, world: SCM, names: list[str], optional: bool) -> dict[str, Any]:
     choices, found = Choices(draw), {}
     for name in names:
-        domain = world._world.declared[name]
+        domain = world_of(world).declared[name]
         wanted = not optional or choices.pick((False, True))
         value = choices.pick(domain.values or (range(11) if domain.kind == "integer" else _NUMBERS))
         if wanted:

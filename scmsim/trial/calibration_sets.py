@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Bandit
+from scmsim.bandit.bandit import nodes_of
 from scmsim.bandit.participants import Participants, Sampler, Source
 from scmsim.compiler.kernel import compiled
 from scmsim.engine.nodes import Draw, Node, ancestors
@@ -36,12 +37,12 @@ class CalibrationSet(Source):
         return {"prior_size": self.size} | (whole if whole_trial else {})
 
     def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
-        bandit, rule, arm = self.bandit, self._rule, self._arm
-        rewards, actors = bandit._outcome.rewards, len(bandit.intents)
+        bandit, rule, arm = nodes_of(self.bandit), self._rule, self._arm
+        rewards, actors = bandit.outcome.rewards, len(bandit.intents)
         # Participants are independent, so the first few are a random few.
         n = self._n if rule or whole_trial else self.size
         at_once = max(1, min(256, 2**16 // n))
-        block = Block(Program([*bandit._intents, *rewards, arm, *nodes], capacity=at_once * n))
+        block = Block(Program([*bandit.intents, *rewards, arm, *nodes], capacity=at_once * n))
         tolerance, diverse_arms = rule or (checked_tolerance(None), False)
         examine = compiled(_by_tolerance if tolerance >= 0 else _by_learned_classes)
 
@@ -54,7 +55,7 @@ class CalibrationSet(Source):
                 asked = np.tile(np.arange(self.size), (lanes, 1))
                 votes = np.full((lanes, n * whole_trial, actors), -1, np.int32)
                 if actors and (rule or whole_trial):
-                    trials = block.matrix(bandit._intents, np.int32), arms, outcomes, n
+                    trials = block.matrix(bandit.intents, np.int32), arms, outcomes, n
                     chosen = asked if rule else np.empty((lanes, 0), np.int64)
                     examine(*trials, tolerance, diverse_arms, chosen, votes)
                 units = n * np.arange(lanes)[:, None] + (np.arange(n) if whole_trial else asked)

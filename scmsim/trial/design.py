@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Bandit
+from scmsim.bandit.bandit import nodes_of
 from scmsim.bandit.participants import Source
 from scmsim.engine.nodes import recoded
 from scmsim.engine.noise import checked_seed, stream_keys
@@ -37,7 +38,8 @@ class HIRCT:
         if not isinstance(bandit, Bandit):
             raise ScmsimError(f"A trial design needs a Bandit, not a {type(bandit).__name__}.")
         self.bandit, self.n = bandit, whole_number(n, "n", most=MOST_PARTICIPANTS)
-        self._treatment = treatment = bandit._one_treatment("A trial")
+        if not isinstance(treatment := bandit.treatment, str):
+            raise ScmsimError("A trial needs a bandit with one treatment, and not a list of them.")
         allocation = dict.fromkeys(bandit.arms, 1.0) if allocation is None else allocation
         valid = isinstance(allocation, Mapping) and set(allocation) == set(bandit.arms)
         if not valid or not all(0 < share < np.inf for share in allocation.values()):
@@ -48,20 +50,16 @@ class HIRCT:
         assigned = {treatment: Categorical(shares / shares.sum(), bandit.arms)}
         names = [name for name, latent in bandit.world.graph.nodes(data="latent") if not latent]
         names = list(dict.fromkeys([*names, treatment, bandit.outcome]))
-        self._nodes = dict(
-            zip(names, Worlds(bandit.world._world).nodes(names, assigned), strict=True)
-        )
-        self._arm = recoded(self._nodes[treatment], bandit._arms, str)
+        nodes = nodes_of(bandit)
+        self._columns = dict(zip(names, Worlds(nodes.world).nodes(names, assigned), strict=True))
+        self._arm = recoded(self._columns[treatment], nodes.arms, str)
+        if treatment in bandit.intents:
+            self._columns[f"{treatment} intended"] = nodes.world.nodes[treatment]
 
     def sample(self, seed: int | None = None) -> pd.DataFrame:
         """One trial, with the world's observed variables as columns."""
-        columns = dict(self._nodes)
-        treatment = self._treatment
-        if treatment in self.bandit.intents:
-            columns[f"{treatment} intended"] = self.bandit.world._world.nodes[treatment]
-        return sample_frame(
-            columns, stream_keys(checked_seed(seed), "trial"), 0, self.n, thread_count(None)
-        )
+        keys = stream_keys(checked_seed(seed), "trial")
+        return sample_frame(self._columns, keys, 0, self.n, thread_count(None))
 
     def calibration(
         self,

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Bandit
+from scmsim.bandit.bandit import nodes_of
 from scmsim.compiler.kernel import compiled
 from scmsim.data.reading import Covariate, Outcomes
 from scmsim.data.trial import Trial
@@ -106,20 +107,22 @@ def _counts(given: int | Iterable[int], what: str, least: int, most: int) -> lis
 
 
 def _simulated(design: HIRCT, trials: int, seed: int) -> Iterator[Trial]:
-    bandit, n = design.bandit, design.n
-    rewards, context = bandit._outcome.rewards, bandit._nodes(bandit.context)
-    block = Block(Program([*rewards, *bandit._intents, design._arm, *context], capacity=n))
+    bandit, n = nodes_of(design.bandit), design.n
+    rewards, context = bandit.outcome.rewards, bandit.context
+    block = Block(Program([*rewards, *bandit.intents, design._arm, *context], capacity=n))
     for key in stream_keys(seed, "trial", range(trials)).reshape(-1, 1):
         block.run(key, 0, n)
         arm = block[design._arm]
         values = block.matrix(rewards, np.float64)[arm, np.arange(n)]
-        outcomes = Outcomes(values, bandit._outcome.binary, 1.0, "")
-        intents = np.array([block[node] for node in bandit._intents], np.int16).T
+        outcomes = Outcomes(values, bandit.outcome.binary, 1.0, "")
+        intents = np.array([block[node] for node in bandit.intents], np.int16).T
         covariates = {
             node.name: Covariate(block[node].astype(float), node.domain.kind == "label")
             for node in context
         }
-        yield Trial(list(bandit.arms), arm, outcomes, bandit.intents, intents, covariates)
+        yield Trial(
+            list(bandit.arms.values), arm, outcomes, tuple(bandit.actors), intents, covariates
+        )
 
 
 def _part(trial: Trial, size: int, panel: Array) -> Trial:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Bandit
+from scmsim.bandit.bandit import nodes_of
 from scmsim.bandit.participants import Participants, Sampler, Source
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
@@ -55,9 +56,9 @@ class Records(Source):
         return {"prior_size": self.size, "missing_intents": True}
 
     def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
-        bandit, size, observed = self.bandit, self.size, self.observational
-        rewards = bandit._outcome.rewards
-        intent = [bandit._intents[bandit.intents.index(str(self.actor))]] if observed else []
+        bandit, size, observed = nodes_of(self.bandit), self.size, self.observational
+        rewards = bandit.outcome.rewards
+        intent = [bandit.actors[str(self.actor)]] if observed else []
         program = Program([*rewards, *intent, *nodes], most=size)
         block, in_turn = Block(program), np.arange(size) % len(rewards)
 

@@ -10,6 +10,7 @@ from scipy import stats
 
 import scmsim as s
 from scmsim import SCM, Bandit, Bernoulli, Linear, Normal, ScmsimError
+from scmsim.bandit.bandit import nodes_of
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import evaluate
 from scmsim.scenarios import confounded_physicians
@@ -147,11 +148,13 @@ def expit(x):
 )
 def test_arm_means(equations, state, expected, estimated):
     bandit = Bandit(SCM({"X": COIN, **equations}), treatment="X", outcome="Y", state=state)
-    means, units = evaluate([bandit._means.node, *bandit._nodes(["U"])], stream_keys(0, ""), 50)
+    means, units = evaluate(
+        [nodes_of(bandit).means.node, *nodes_of(bandit).named(["U"])], stream_keys(0, ""), 50
+    )
     truth = [[expected(x, u) for x in (0, 1)] for u in units.tolist()]
     # Half a step of the 256-point rule, which is also over five standard errors of the sample.
     np.testing.assert_allclose(means, truth, atol=1 / 512 if estimated else 1e-12)
-    assert bool(bandit._notes) == estimated
+    assert bool(nodes_of(bandit).notes) == estimated
 
 
 @pytest.mark.parametrize(

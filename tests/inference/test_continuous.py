@@ -11,6 +11,7 @@ from scipy import integrate, stats
 
 import scmsim as s
 from scmsim import SCM, Bernoulli, Between, Linear, Normal, ScmsimError
+from scmsim.scm import world_of
 from scmsim.testing import evidence, linear_models
 
 GAUSS = Normal(0, 1)
@@ -170,7 +171,7 @@ def test_linear_gaussian_means_against_the_covariance_matrix(world, data):
     seen = data.draw(evidence(world, exclude="Y"))
     names, weights = list(world.graph), np.zeros((len(world.graph),) * 2)
     intercepts, spreads = np.zeros((2, len(names)))
-    for i, mechanism in enumerate(world._world.mechanisms.values()):
+    for i, mechanism in enumerate(world_of(world).mechanisms.values()):
         mean, spreads[i] = mechanism.terms[0], mechanism.terms[1].value
         intercepts[i] = mean.intercept if mean.parents else mean.value
         weights[i, list(map(names.index, mean.parents))] = getattr(mean, "weights", ())

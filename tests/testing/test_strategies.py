@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import scmsim
 from scmsim import SCM, ScmsimError, Uniform
+from scmsim.scm import world_of
 from scmsim.testing import (
     causal_graph,
     evidence,
@@ -33,7 +34,7 @@ def rebuilt(drawn):
 def rows(world):
     return [
         row
-        for mechanism in world._world.mechanisms.values()
+        for mechanism in world_of(world).mechanisms.values()
         for row in mechanism.terms[0].masses.reshape(-1, mechanism.terms[0].masses.shape[-1])
     ]
 

@@ -1,0 +1,60 @@
+"""A bandit's roles as the engine's nodes, for the code that plays it or draws trials from it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from scmsim.bandit import regret
+from scmsim.bandit.means import Means, arm_means
+from scmsim.bandit.outcome import Outcome
+from scmsim.engine.nodes import Node, ancestors, as_reals
+from scmsim.equations.world import World
+from scmsim.model.domain import Domain
+
+
+@dataclass(frozen=True, eq=False)
+class BanditNodes:
+    """`actors` holds each actor's intent as the number of an arm."""
+
+    world: World
+    arms: Domain
+    outcome: Outcome
+    actors: dict[str, Node]
+    context: list[Node]
+    state: list[Node]
+    yardstick: str
+
+    def named(self, names: Iterable[str]) -> list[Node]:
+        return [self.world.nodes[name] for name in names]
+
+    @property
+    def intents(self) -> list[Node]:
+        return list(self.actors.values())
+
+    @cached_property
+    def features(self) -> list[Node]:
+        """The continuous context."""
+        return [as_reals(node) for node in self.context if not node.domain.finite]
+
+    @cached_property
+    def means(self) -> Means:
+        return arm_means(self.outcome.rewards, self.state)
+
+    @cached_property
+    def scores(self) -> regret.Scores:
+        if self.yardstick == "state":
+            return regret.against_best_arm(self.means.node)
+        seen = dict.fromkeys([*self.context, *self.intents] if self.yardstick == "seen" else [])
+        return regret.against_best_policy(self.means.node, self.outcome.rewards, list(seen))
+
+    @cached_property
+    def notes(self) -> list[str]:
+        notes = [note for note in (self.means.note, self.scores.note) if note]
+        unexplained = set(ancestors(self.outcome.rewards, stop=self.state)) - set(self.state)
+        seen = ancestors([*self.named(self.actors), *self.context], stop=self.state)
+        if any(not node.parents and not node.tabulated and node in unexplained for node in seen):
+            notes.append(
+                "The intents or context tell agents more about the outcome than state= does. "
+                "`regret` ignores that advantage, and `realized_regret` includes it."
+            )
+        return notes

@@ -3,14 +3,13 @@
 from typing import Any
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem, Seen
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Problem, Seen, StoredAs
 
-from ._shared.observed import Weighing, rate
-from .rdc import cell_of
+from ._shared.observed import WeighedByRecords, rate
+from .rdc import group_of
 
 
-class CausalThompson(Weighing):
+class CausalThompson(WeighedByRecords):
     """`RDCPlus` for two arms, which also shrinks the draw of the arm that looks worse.
 
     >>> from scmsim import Study
@@ -32,10 +31,8 @@ class CausalThompson(Weighing):
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:
-        row, z = (
-            state.beliefs[cell_of(state, seen.context, seen.intents)],
-            seen.intents[state.actor],
-        )
+        row = state.beliefs[group_of(state, seen.context, seen.intents)]
+        z = seen.intents[state.actor]
         for arm in range(2):
             state.scores[arm] = draw.beta(rng, row[2 * arm], row[2 * arm + 1])
         if z >= 0:

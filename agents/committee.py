@@ -5,18 +5,17 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, seldom
 from scmsim.trial import toolkit
 
-from ._shared import sums as _sums
+from ._shared import moments
 from ._shared.actors import named_classes
 from ._shared.beliefs import absorb, new_beliefs, observe, pick, reset
 from ._shared.history import new_history, prior_unit, row_of
 
 VOTING_TEAMS = 7
-MOST_CELLS = 2**16
-_CLASSES, _TEAMS, _CELLS = range(3)
+MOST_GROUPS = 2**16
+_CLASSES, _TEAMS, _GROUPS = range(3)
 
 
 class Committee(Agent):
@@ -28,8 +27,7 @@ class Committee(Agent):
     >>> from scmsim import Study
     >>> from scmsim.scenarios import greedy_casino
     >>> bandit = greedy_casino.study().bandit
-    >>> agent = Committee()
-    >>> regret = Study(bandit, {"a": agent}, 1000, 50).run().regret["a"].mean()
+    >>> regret = Study(bandit, {"a": Committee()}, 1000, 50).run().regret["a"].mean()
     >>> bool(regret < 30)
     True
     """
@@ -43,14 +41,14 @@ class Committee(Agent):
 
     def state(self, problem: Problem) -> dict[str, Any]:
         actors = len(problem.intents)
-        # Teams × their cells is largest when every actor is a class.
-        cells = problem.contexts * problem.arms**actors
-        if not actors or cells > MOST_CELLS or not problem.binary or problem.missing_intents:
+        # Teams × their groups is largest when every actor is a class.
+        groups = problem.contexts * problem.arms**actors
+        if not actors or groups > MOST_GROUPS or not problem.binary or problem.missing_intents:
             raise ScmsimError(
                 "Committee needs binary outcomes, actors who always answer, and at most "
-                f"{MOST_CELLS:,} for contexts × arms^actors. Use HIRDC."
+                f"{MOST_GROUPS:,} for contexts × arms^actors. Use HIRDC."
             )
-        return {
+        own = {
             "contexts": problem.contexts,
             "weights": np.ones(actors),
             "class_intents": np.zeros(actors, np.int64),
@@ -61,10 +59,9 @@ class Committee(Agent):
             "teams": np.zeros(int(3 ** (actors / 3)) + 1, np.int64),
             "reliability": np.zeros(2**actors),
             "ballots": np.zeros(problem.arms),
-            **new_history(problem, _sums.WIDTH),
-            **toolkit.new_tracker(actors, problem.arms, self.tolerance),
-            **new_beliefs(problem, cells),
         }
+        tracker = toolkit.new_tracker(actors, problem.arms, self.tolerance)
+        return new_beliefs(problem, groups) | new_history(problem, moments.WIDTH) | tracker | own
 
     @staticmethod
     @seldom
@@ -82,7 +79,7 @@ class Committee(Agent):
             place = place * state.arms + votes[label]
         proposals, rank = np.empty_like(teams), np.empty(len(teams))
         for team in range(len(teams)):
-            proposals[team] = pick(state, team * state.sizes[_CELLS] + place, None, rng)[0]
+            proposals[team] = pick(state, team * state.sizes[_GROUPS] + place, None, rng)[0]
             # As released, equally reliable teams rank by the number of the arm that they propose.
             standing = state.reliability[teams[team]] * state.arms + proposals[team]
             rank[team] = standing * len(teams) + team
@@ -100,8 +97,8 @@ class Committee(Agent):
         for team in range(len(teams)):
             state.reliability[teams[team]] += (proposals[team] == arm) == (outcome == 1)
         for team in range(state.sizes[_TEAMS]):
-            cell = _own_cell(state, team, seen.context, seen.intents)
-            observe(state, cell, None, arm, outcome, None)
+            group = _own_group(state, team, seen.context, seen.intents)
+            observe(state, group, None, arm, outcome, None)
         if _remember(state, seen, arm, outcome):
             _form_teams(state)
 
@@ -111,16 +108,16 @@ class Committee(Agent):
 
 def _remember(state: Any, seen: Seen, arm: int, outcome: float) -> bool:
     row = row_of(state, seen)[0]
-    _sums.add(state, state.row_sums[row, arm], outcome)
+    moments.add(state, state.row_sums[row, arm], outcome)
     return toolkit.classes_changed(state, seen.intents)
 
 
-def _own_cell(state: Any, team: int, context: int, intents: Any) -> int:
+def _own_group(state: Any, team: int, context: int, intents: Any) -> int:
     place = context
     for actor in range(len(intents)):
         if state.teams[team] >> actor & 1:
             place = place * state.arms + intents[actor]
-    return int(team * state.sizes[_CELLS] + place)
+    return int(team * state.sizes[_GROUPS] + place)
 
 
 @seldom
@@ -129,8 +126,8 @@ def _form_teams(state: Any) -> None:
     members = np.zeros(len(state.classes), np.int64)
     for label in state.classes:
         members[label] += 1
-    # The released code looks a cell up with lone actors' classes last, yet counts by actor order.
-    # So it reads the wrong cell while an actor is still alone. The published figures include that.
+    # The released code looks a group up with lone actors' classes last, yet counts by actor order.
+    # So it reads the wrong group while an actor is still alone. The published figures include that.
     count = 0
     for alone in (False, True):
         for label in range(len(members)):
@@ -145,11 +142,11 @@ def _form_teams(state: Any) -> None:
                 state.teams[teams] = team | 1 << actor
                 teams += 1
     state.sizes[_CLASSES], state.sizes[_TEAMS] = count, teams
-    state.sizes[_CELLS] = state.contexts * state.arms**count
-    for cell in range(teams * state.sizes[_CELLS]):
-        reset(state, cell, 0, None)
+    state.sizes[_GROUPS] = state.contexts * state.arms**count
+    for group in range(teams * state.sizes[_GROUPS]):
+        reset(state, group, 0, None)
     for team in range(teams):
         for row in range(state.rows[0]):
-            cell = _own_cell(state, team, state.row_context[row], state.row_intents[row])
+            group = _own_group(state, team, state.row_context[row], state.row_intents[row])
             for arm in range(state.arms):
-                absorb(state, cell, arm, state.row_sums[row, arm])
+                absorb(state, group, arm, state.row_sums[row, arm])

@@ -4,19 +4,18 @@ import math
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Problem
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Problem, StoredAs
 
-from ._shared.rule import Rule, on_sums, sums_state
+from ._shared.moments import COUNT, SUM
+from ._shared.rule import Rule, steps_on_sums, sums_state
 from ._shared.settings import number
-from ._shared.sums import COUNT, SUM
 
 
-def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
+def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     if draw.uniform(rng) < state.epsilon:
         return draw.integer(rng, state.arms), None
     for arm in range(state.arms):
-        sums = state.beliefs[cell, arm]
+        sums = state.beliefs[group, arm]
         state.scores[arm] = sums[SUM] / sums[COUNT] if sums[COUNT] else math.inf
     return draw.argmax(rng, state.scores), None
 
@@ -33,11 +32,11 @@ class EpsilonGreedy(Rule):
     """
 
     _stored_as = StoredAs("EpsilonGreedy", version=1, settings=("epsilon",))
-    _steps = on_sums(_pick)
+    _steps = steps_on_sums(_pick)
 
     def __init__(self, epsilon: float = 0.1, **settings: Any) -> None:
         super().__init__(**settings)
         self.epsilon = number(epsilon, "epsilon", 1)
 
-    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         return sums_state(problem, count) | {"epsilon": self.epsilon}

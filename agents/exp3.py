@@ -4,19 +4,20 @@ import math
 from typing import Any
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Problem, StoredAs
 
-from ._shared import sums as _sums
-from ._shared.rule import Rule, on_sums, outcome_range, sums_state
+from ._shared import moments
+from ._shared.rule import Rule, outcome_range, steps_on_sums, sums_state
 from ._shared.settings import number
 
-_LOSS = _sums.WIDTH
+_LOSS = moments.WIDTH
 
 
-def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, tuple[int, float]]:
-    row, weights, least, total = state.beliefs[cell], state.scores, math.inf, 0.0
-    rate = state.rate or math.sqrt(math.log(state.arms) / (state.arms * (_sums.units_in(row) + 1)))
+def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, tuple[int, float]]:
+    row, weights, least, total = state.beliefs[group], state.scores, math.inf, 0.0
+    rate = state.rate or math.sqrt(
+        math.log(state.arms) / (state.arms * (moments.units_in(row) + 1))
+    )
     for arm in range(state.arms):
         least = min(least, row[arm, _LOSS])
     for arm in range(state.arms):
@@ -30,12 +31,12 @@ def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, tuple[in
     return chosen, (chosen, weights[chosen] / total)
 
 
-def _tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, note: Any) -> None:
+def _tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, memo: Any) -> None:
     """An arm that someone else chose has no known chance, so it adds no loss."""
-    _sums.add(state, sums, outcome)
-    chosen, chance = note
+    moments.add(state, sums, outcome)
+    chosen, chance = memo
     if chosen == arm:
-        sums[_LOSS] += (1 - (outcome - state.overall[_sums.ORIGIN]) / state.reach) / chance
+        sums[_LOSS] += (1 - (outcome - state.overall[moments.ORIGIN]) / state.reach) / chance
 
 
 class EXP3(Rule):
@@ -50,13 +51,13 @@ class EXP3(Rule):
     """
 
     _stored_as = StoredAs("EXP3", version=1, settings=("rate",))
-    _steps = on_sums(_pick, _tally, no_note=(-1, 1.0))
+    _steps = steps_on_sums(_pick, _tally, no_memo=(-1, 1.0))
 
     def __init__(self, rate: float | None = None, **settings: Any) -> None:
         super().__init__(**settings)
         self.rate = None if rate is None else number(rate, "rate", zero=False)
 
-    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         if problem.prior_size:
             raise ScmsimError(
                 "EXP3 learns only from arms whose chances it set, so it cannot start from prior "

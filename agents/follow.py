@@ -3,10 +3,10 @@
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Agent, Problem, Seen
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Agent, Problem, Seen, StoredAs
 
 from ._shared.actors import position
+from ._shared.state import State
 
 
 class Follow(Agent):
@@ -15,8 +15,7 @@ class Follow(Agent):
     >>> from scmsim import Study
     >>> from scmsim.scenarios import greedy_casino
     >>> bandit = greedy_casino.study().bandit
-    >>> agent = Follow("intent")
-    >>> regret = Study(bandit, {"a": agent}, 1000, 50).run().regret["a"].mean()
+    >>> regret = Study(bandit, {"a": Follow("intent")}, 1000, 50).run().regret["a"].mean()
     >>> bool(290 < regret < 310)
     True
     """
@@ -28,7 +27,7 @@ class Follow(Agent):
         self.actor = actor
 
     def state(self, problem: Problem) -> dict[str, Any]:
-        return {"arms": problem.arms, "actor": position(self.actor, problem)}
+        return State(arms=problem.arms, actor=position(self.actor, problem))
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:

@@ -4,18 +4,17 @@ import math
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Problem
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Problem, StoredAs
 
-from ._shared.rule import Rule, on_sums, sums_state
+from ._shared.moments import COUNT, SUM, variance
+from ._shared.rule import Rule, steps_on_sums, sums_state
 from ._shared.settings import number
-from ._shared.sums import COUNT, SUM, variance
 
 
-def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
+def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     sd = state.sd or math.sqrt(variance(state.overall))
     for arm in range(state.arms):
-        n, total = state.beliefs[cell, arm, COUNT], state.beliefs[cell, arm, SUM]
+        n, total = state.beliefs[group, arm, COUNT], state.beliefs[group, arm, SUM]
         state.scores[arm] = total / n + sd * draw.normal(rng) / math.sqrt(n) if n else math.inf
     return draw.argmax(rng, state.scores), None
 
@@ -32,11 +31,11 @@ class GaussianThompson(Rule):
     """
 
     _stored_as = StoredAs("GaussianThompson", version=1, settings=("sd",))
-    _steps = on_sums(_pick)
+    _steps = steps_on_sums(_pick)
 
     def __init__(self, sd: float | None = None, **settings: Any) -> None:
         super().__init__(**settings)
         self.sd = None if sd is None else number(sd, "sd", zero=False)
 
-    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         return sums_state(problem, count) | {"sd": self.sd or 0.0}

@@ -7,14 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from scmsim import ScmsimError
-from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, seldom
 from scmsim.trial import toolkit
 
-from ._shared import grouping as _grouping
+from ._shared import grouping
 from ._shared.actors import position
 from ._shared.history import prior_unit
-from ._shared.rule import Rule, Steps, checked_rule, serving
+from ._shared.rule import Rule, Steps, checked_rule, in_context_of
 from .thompson import Thompson
 
 
@@ -56,7 +55,7 @@ class HIRDC(Agent):
         self.tolerance, self.classes = tolerance, classes
         # Learning classes takes long to compile, so the other two rules have a kernel without it.
         learns = tolerance is None and classes is None
-        reclassify = _grouping.refit_if_due if learns else _fixed_or_within_tolerance
+        reclassify = grouping.refit_if_due if learns else _fixed_or_within_tolerance
         functions = _algorithm_1(reclassify, self.explore._steps)
         self.start, self.choose, self.learn = functions  # type: ignore[method-assign]
 
@@ -65,29 +64,30 @@ class HIRDC(Agent):
         if not actors:
             raise ScmsimError("HIRDC needs actors. Give the bandit intents=, or use Thompson.")
         classes = _given_classes(self.classes, problem)
-        state = _grouping.new_grouping(problem, classes, serving(self.explore, self))
+        state = grouping.new_grouping(problem, classes, in_context_of(self.explore, self))
         if self.tolerance is None and self.classes is None:
-            return state | _grouping.new_schedule(actors)
+            return state | grouping.new_schedule(actors)
         tracks = self.tolerance is not None
         tracker = toolkit.new_tracker(actors * tracks, problem.arms, self.tolerance or 0.0)
-        return tracker | state | {"tracks": tracks}
+        del tracker["classes"]  # It updates those of the grouping.
+        return state | tracker | {"tracks": tracks}
 
     def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
-        return _grouping.grouped_beliefs(state, problem, self.explore)
+        return grouping.grouped_beliefs(state, problem, self.explore)
 
     def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:
-        row = _grouping.beliefs_at(state, seen.context, _grouping.votes_of(state, seen.intents))
+        row = grouping.beliefs_at(state, seen.context, grouping.votes_of(state, seen.intents))
         return self.explore._estimates(state, problem, row, seen.features)
 
 
 @cache
 def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[Any, Any, Any]:
-    pick, observe, tally, absorb, reset, no_note = steps
-    placed_row, regroup = _grouping.placer(reset, absorb)
+    pick, observe, tally, absorb, reset, no_memo = steps
+    placed_row, regroup = grouping.row_placement(reset, absorb)
 
-    def update(state: Any, row: Any, features: Any, arm: int, outcome: float, note: Any) -> None:
-        observe(state, state.row_cell[row], features, arm, outcome, note)
-        tally(state, state.row_sums[row, np.uint64(arm)], features, arm, outcome, note)
+    def update(state: Any, row: Any, features: Any, arm: int, outcome: float, memo: Any) -> None:
+        observe(state, state.row_group[row], features, arm, outcome, memo)
+        tally(state, state.row_sums[row, np.uint64(arm)], features, arm, outcome, memo)
         state.row_units[row] += 1
 
     @seldom
@@ -95,15 +95,15 @@ def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[
         changed = False
         for unit in range(len(prior.arm)):
             row = placed_row(state, prior_unit(prior, unit))
-            update(state, row, prior.features[unit], prior.arm[unit], prior.outcome[unit], no_note)
+            update(state, row, prior.features[unit], prior.arm[unit], prior.outcome[unit], no_memo)
             changed |= reclassify(state, prior.intents[unit])
         if changed:
             regroup(state)
 
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, Any]:
         row = placed_row(state, seen)
-        arm, note = pick(state, state.row_cell[np.uint64(row)], seen.features, rng)
-        return arm, (row, note)
+        arm, memo = pick(state, state.row_group[np.uint64(row)], seen.features, rng)
+        return arm, (row, memo)
 
     def learn(state: Any, seen: Seen, arm: int, memo: Any, outcome: float) -> None:
         update(state, np.uint64(memo[0]), seen.features, arm, outcome, memo[1])

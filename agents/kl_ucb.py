@@ -4,21 +4,20 @@ import math
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Problem
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Problem, StoredAs
 
-from ._shared.rule import Rule, on_sums, outcome_range, sums_state
+from ._shared.moments import COUNT, SUM, WIDTH, units_in
+from ._shared.rule import Rule, outcome_range, steps_on_sums, sums_state
 from ._shared.settings import number
-from ._shared.sums import COUNT, SUM, WIDTH, units_in
 
 _NEARLY_ONE = 1 - 1e-15
 # Kept beside an arm's sums: the entropy of its mean, and the count at which that was worked out.
 _ENTROPY, _AS_OF = WIDTH, WIDTH + 1
 
 
-def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
+def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     """An arm's bound is worked out only if it reaches the best so far, which needs no logarithm."""
-    row = state.beliefs[cell]
+    row = state.beliefs[group]
     log_t = math.log(max(units_in(row), 1))
     level, top, log_top, log_rest = log_t + state.c * math.log(max(log_t, 1)), 0.0, 0.0, 0.0
     for arm in range(state.arms):
@@ -71,12 +70,12 @@ class KLUCB(Rule):
     """
 
     _stored_as = StoredAs("KLUCB", version=1, settings=("c",))
-    _steps = on_sums(_pick)
+    _steps = steps_on_sums(_pick)
 
     def __init__(self, c: float = 0.0, **settings: Any) -> None:
         super().__init__(**settings)
         self.c = number(c, "c")
 
-    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
-        settings = {"width": WIDTH, "reach": outcome_range(self, problem), "c": self.c}
-        return sums_state(problem, count, _AS_OF + 1) | settings
+    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+        settings = {"reach": outcome_range(self, problem), "c": self.c}
+        return sums_state(problem, count, _AS_OF + 1, WIDTH) | settings

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Problem, StoredAs
 
-from ._shared import sums as _sums
+from ._shared import moments
+from ._shared.moments import COUNT, ORIGIN, WIDTH
 from ._shared.regression import predict, rotate_in
-from ._shared.rule import Rule, on_sums, sums_state
-from ._shared.sums import COUNT, ORIGIN, WIDTH
+from ._shared.rule import Rule, steps_on_sums, sums_state
 
 MOST_FEATURES = 200
 
@@ -23,28 +22,28 @@ def _fill(row: Any, columns: Any, features: Any, outcome: float) -> None:
         row[1 + place] = features[columns[place]]
 
 
-def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
+def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     """Only the draw's value at these features matters, and that is one Student's t."""
-    spread = _sums.variance(state.overall)
+    spread = moments.variance(state.overall)
     for arm in range(state.arms):
-        sums = state.beliefs[cell, arm]
+        sums = state.beliefs[group, arm]
         _fill(state.row, state.columns, features, 0.0)
         fitted, leverage, squares, rank = predict(sums[WIDTH:], state.row)
         state.scores[arm] = math.inf
         if leverage < math.inf:
-            noise = _sums.student_draw(rng, leverage * (squares + spread), sums[COUNT] - rank)
+            noise = moments.student_draw(rng, leverage * (squares + spread), sums[COUNT] - rank)
             state.scores[arm] = fitted + noise
     return draw.argmax(rng, state.scores), None
 
 
-def _tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, note: None) -> None:
-    _sums.add(state, sums, outcome)
+def _tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, memo: None) -> None:
+    moments.add(state, sums, outcome)
     _fill(state.row, state.columns, features, outcome - state.overall[ORIGIN])
     rotate_in(sums[WIDTH:], state.row)
 
 
 def _merge(state: Any, sums: Any, more: Any) -> None:
-    _sums.merge(state, sums, more[:WIDTH])
+    moments.merge(state, sums, more[:WIDTH])
     size = len(state.row)
     for j in range(size):
         for k in range(size):
@@ -61,19 +60,18 @@ class LinearThompson(Rule):
     >>> from scmsim import SCM, Bandit, Bernoulli, Normal
     >>> world = SCM({"C": Normal(0, 1), "X": Bernoulli(0.5), "Y": Normal(lambda X, C: X * C, 1)})
     >>> bandit = Bandit(world, treatment="X", outcome="Y", context=["C"])
-    >>> agent = LinearThompson()
-    >>> regret = Study(bandit, {"a": agent}, 1000, 50).run().regret["a"].mean()
+    >>> regret = Study(bandit, {"a": LinearThompson()}, 1000, 50).run().regret["a"].mean()
     >>> bool(regret < 50)
     True
     """
 
     _stored_as = StoredAs("LinearThompson", version=1)
-    _steps = on_sums(_pick, _tally, _merge)
+    _steps = steps_on_sums(_pick, _tally, _merge)
 
     def __init__(self, *, bins: int = 1, **settings: Any) -> None:
         super().__init__(bins=bins, **settings)
 
-    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         wanted = problem.features if self.context is None else self.context
         columns = np.flatnonzero([name in wanted for name in problem.features])
         if not 0 < len(columns) <= MOST_FEATURES:
@@ -93,4 +91,4 @@ class LinearThompson(Rule):
         freedom = row[:, COUNT] - rank
         sd = np.sqrt((leverage + unknown) * squares / np.maximum(freedom, 1))
         mean = state.overall[ORIGIN] + fitted + unknown
-        return _sums.student_summary(row[:, COUNT], mean, sd, freedom)
+        return moments.student_summary(row[:, COUNT], mean, sd, freedom)

@@ -1,6 +1,6 @@
 """The yardstick that no real agent can be."""
 
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import StoredAs
 
 from .thompson import Thompson
 

@@ -3,8 +3,9 @@
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Agent, Problem, Seen
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Agent, Problem, Seen, StoredAs
+
+from ._shared.state import State
 
 
 class Random(Agent):
@@ -13,8 +14,7 @@ class Random(Agent):
     >>> from scmsim import Study
     >>> from scmsim.scenarios import greedy_casino
     >>> bandit = greedy_casino.study().bandit
-    >>> agent = Random()
-    >>> regret = Study(bandit, {"a": agent}, 1000, 50).run().regret["a"].mean()
+    >>> regret = Study(bandit, {"a": Random()}, 1000, 50).run().regret["a"].mean()
     >>> bool(140 < regret < 160)
     True
     """
@@ -25,7 +25,7 @@ class Random(Agent):
         super().__init__(context=())
 
     def state(self, problem: Problem) -> dict[str, Any]:
-        return {"arms": problem.arms}
+        return State(arms=problem.arms)
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:

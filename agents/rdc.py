@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Agent, Problem, Seen
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Agent, Problem, Seen, StoredAs
 
 from ._shared.actors import position
-from ._shared.rule import Rule, checked_rule, in_cells, serving
+from ._shared.rule import Rule, checked_rule, in_context_of, in_groups
 from .thompson import Thompson
 
 
-def cell_of(state: Any, context: int, intents: Any) -> int:
-    """A missing intent has a cell of its own, the first of each context's."""
+def group_of(state: Any, context: int, intents: Any) -> int:
+    """A missing intent has a group of its own, the first of each context's."""
     return int(context * (state.arms + 1) + intents[state.actor] + 1)
 
 
@@ -34,28 +33,30 @@ class RDC(Agent):
     _stored_as = StoredAs("RDC", version=1, settings=("actor",))
     check_bounds = False
     explore: Rule = Thompson()
-    start, choose, learn = map(staticmethod, in_cells(Thompson._steps, cell_of))
+    start, choose, learn = map(staticmethod, in_groups(Thompson._steps, group_of))
 
     def __init__(
         self, actor: str | None = None, *, explore: Rule | None = None, **settings: Any
     ) -> None:
         if explore is not None:
             self.explore = checked_rule(explore, settings)
-            self.start, self.choose, self.learn = in_cells(explore._steps, cell_of)
+            self.start, self.choose, self.learn = in_groups(explore._steps, group_of)
         super().__init__(**settings)
         self.actor = actor
 
     def state(self, problem: Problem) -> dict[str, Any]:
-        cells = serving(self.explore, self)._cells(problem, problem.contexts * (problem.arms + 1))
-        return {"actor": position(self.actor, problem), **cells}
+        groups = in_context_of(self.explore, self)._state_for(
+            problem, problem.contexts * (problem.arms + 1)
+        )
+        return groups | {"actor": position(self.actor, problem)}
 
     def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
         contexts, places = np.divmod(np.arange(len(state.beliefs)), problem.arms + 1)
-        cells = np.flatnonzero(places + problem.missing_intents)
-        intents = {problem.intents[state.actor]: places[cells] - 1}
-        found = self.explore._posteriors(state, problem, cells, contexts[cells], intents)
+        groups = np.flatnonzero(places + problem.missing_intents)
+        intents = {problem.intents[state.actor]: places[groups] - 1}
+        found = self.explore._posteriors(state, problem, groups, contexts[groups], intents)
         return {"posteriors": found}
 
     def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:
-        row = state.beliefs[cell_of(state, seen.context, seen.intents)]
+        row = state.beliefs[group_of(state, seen.context, seen.intents)]
         return self.explore._estimates(state, problem, row, seen.features)

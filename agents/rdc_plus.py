@@ -3,7 +3,7 @@
 from typing import Any
 
 from scmsim import ScmsimError
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import StoredAs
 from scmsim.trial import Records
 
 from .rdc import RDC

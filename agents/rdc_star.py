@@ -5,17 +5,16 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem, Seen
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Problem, Seen, StoredAs
 from scmsim.trial import Records
 
-from ._shared.observed import Weighing, rate
-from .rdc import cell_of
+from ._shared.observed import WeighedByRecords, rate
+from .rdc import group_of
 
 _MEAN, _VARIANCE, _REST, _REST_VARIANCE = range(4)
 
 
-class RDCStar(Weighing):
+class RDCStar(WeighedByRecords):
     """Multiplies each draw by a pool of three estimates: direct, cross-intent and cross-arm.
 
     `observed_start=False` is the published agent, whose draws do not start from the records.
@@ -42,10 +41,8 @@ class RDCStar(Weighing):
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:
-        row, i = (
-            state.beliefs[cell_of(state, seen.context, seen.intents)],
-            seen.intents[state.actor],
-        )
+        row = state.beliefs[group_of(state, seen.context, seen.intents)]
+        i = seen.intents[state.actor]
         share = _decompose(state, seen.context, i) if i >= 0 else 0.0
         for a in range(state.arms):
             weight = _pooled(state.parts, a, i, share) if i >= 0 else 1.0
@@ -75,7 +72,7 @@ def _decompose(state: Any, context: int, i: int) -> float:
 
 
 def _pooled(parts: Any, a: int, i: int, share: float) -> float:
-    """An estimate that is missing or outside [0, 1] gives way to the cell's own."""
+    """An estimate that is missing or outside [0, 1] gives way to the group's own."""
     own = parts[a, _MEAN], parts[a, _VARIANCE]
     by_intent = parts[a, _REST] / share, parts[a, _REST_VARIANCE] / (len(parts) - 1)
     total = weight = 0.0

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from scmsim.bandit import Problem
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Problem, StoredAs
 
-from ._shared import beliefs as _beliefs
-from ._shared import sums as _sums
+from ._shared import beliefs, moments
 from ._shared.rule import Rule, Steps
 
 
@@ -22,10 +20,10 @@ class Thompson(Rule):
     """
 
     _stored_as = StoredAs("Thompson", version=1)
-    _steps = Steps(_beliefs.pick, _beliefs.observe, _sums.tally, _beliefs.absorb, _beliefs.reset)
+    _steps = Steps(beliefs.pick, beliefs.observe, moments.tally, beliefs.absorb, beliefs.reset)
 
-    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
-        return _beliefs.new_beliefs(problem, count)
+    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+        return beliefs.new_beliefs(problem, count)
 
     def _summary(self, state: Any, problem: Problem, rows: Any) -> dict[str, Any]:
-        return super()._summary(state, problem, _beliefs.sums_of(state, rows))
+        return super()._summary(state, problem, beliefs.sums_of(state, rows))

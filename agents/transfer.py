@@ -7,44 +7,40 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError
-from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, seldom
 from scmsim.trial import HIRCT
 
-from ._shared import grouping as _grouping
-from ._shared import sums as _sums
-from ._shared import trial as _trial
-from ._shared import trust as _trust
+from ._shared import grouping, moments, trial, trust
 from ._shared.actors import named_classes
-from ._shared.grouping import placer
+from ._shared.grouping import row_placement
 from ._shared.history import prior_unit, row_of
 from ._shared.settings import number
 
 QUESTIONS = 20
 PRIOR_TRUST = 0.9
-# A new class splits the trial's cells, and each part probably differs from the whole.
+# A new class splits the trial's groups, and each part probably differs from the whole.
 DOUBT_WITH_A_NEW_CLASS = 0.8
-# Allowing for drift is insurance too, so it fades out with the rest.
+# The insurance at which a small drift is as likely as an outright change. With none, no drift is.
 _HALF_INSURED = 0.005
 
 
 def _fill(state: Any, row: Any, context: int, votes: Any) -> None:
-    _trust.empty(state, row)
-    _trial.add_alike(state, context, votes, row[:, _trust.TRIAL :])
+    trust.empty(state, row)
+    trial.add_alike(state, context, votes, row[:, trust.TRIAL :])
 
 
-def _open_cell(state: Any, cell: int, context: int, votes: Any) -> None:
-    _fill(state, state.beliefs[cell], context, votes)
+def _open_group(state: Any, group: int, context: int, votes: Any) -> None:
+    _fill(state, state.beliefs[group], context, votes)
 
 
-_placed_row, _regroup = placer(_open_cell, _trust.absorb)
+_placed_row, _regroup = row_placement(_open_group, trust.absorb)
 
 
 @seldom
 def _weigh_anew(state: Any) -> None:
-    finer = _trial.match_classes(state)
-    state.standing[_trust.DOUBT] = max(state.insurance, finer * DOUBT_WITH_A_NEW_CLASS)
-    state.standing[_trust.LOG_ODDS] = math.log(PRIOR_TRUST / (1 - PRIOR_TRUST))
+    finer = trial.match_classes(state)
+    state.credence[trust.DOUBT] = max(state.insurance, finer * DOUBT_WITH_A_NEW_CLASS)
+    state.credence[trust.LOG_ODDS] = math.log(PRIOR_TRUST / (1 - PRIOR_TRUST))
     _regroup(state)
 
 
@@ -53,7 +49,7 @@ class Transfer(Agent):
 
     `design` is an `HIRCT` or a calibration set of one; a `Recommender` brings a real trial.
     It lets go of the trial where outcomes contradict it. `insurance` is the prior chance that any
-    one arm of any one cell has changed, which makes it look at arms that the trial ruled out.
+    one arm of any one group has changed, which makes it look at arms that the trial ruled out.
 
     >>> from scmsim import Study
     >>> from scmsim.scenarios import greedy_casino
@@ -90,51 +86,50 @@ class Transfer(Agent):
                 "real data Recommender.from_trial(Transfer(), analysis)."
             )
         actors = len(problem.intents)
-        return {
-            "insurance": self.insurance,
-            "drifting": self.insurance / (self.insurance + _HALF_INSURED),
-            **_grouping.new_grouping(problem, np.arange(actors), _trust.Trust()),
-            **_grouping.new_schedule(actors),
-            **_trial.new_trial(problem),
-        }
+        drifting = self.insurance / (self.insurance + _HALF_INSURED)
+        state = grouping.new_grouping(problem, np.arange(actors), trust.Trust())
+        state |= grouping.new_schedule(actors)
+        return (
+            state | trial.new_trial(problem) | {"insurance": self.insurance, "drifting": drifting}
+        )
 
     @staticmethod
     @seldom
     def start(state: Any, prior: Prior, rng: Any) -> None:
         """The questionnaire's outcomes are in the trial already, so only its intents count here."""
-        _trial.take_in(state, prior)
+        trial.take_in(state, prior)
         for unit in range(len(prior.arm)):
             state.row_units[row_of(state, prior_unit(prior, unit))[0]] += 1
-        _grouping.refit(state, min(len(prior.arm), QUESTIONS))
+        grouping.refit(state, min(len(prior.arm), QUESTIONS))
         _weigh_anew(state)
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, int]:
         row = _placed_row(state, seen)
-        return _trust.pick(state, state.row_cell[row], rng), row
+        return trust.pick(state, state.row_group[row], rng), row
 
     @staticmethod
     def learn(state: Any, seen: Seen, arm: int, row: int, outcome: float) -> None:
-        _trust.observe(state, state.row_cell[row], arm, outcome)
-        _sums.add(state, state.row_sums[row, arm], outcome)
+        trust.observe(state, state.row_group[row], arm, outcome)
+        moments.add(state, state.row_sums[row, arm], outcome)
         state.row_units[row] += 1
-        if _grouping.refit_if_due(state, seen.intents):
+        if grouping.refit_if_due(state, seen.intents):
             _weigh_anew(state)
 
     def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
         """Also the chance that the trial applies, and which of its classes each actor matches."""
         matches = {
-            actor: None if state.matches[label] == _trial.NONE else int(state.matches[label]) + 1
+            actor: None if state.matches[label] == trial.NONE else int(state.matches[label]) + 1
             for label, members in named_classes(state.classes, problem).items()
             for actor in members
         }
-        found = _grouping.grouped_beliefs(state, problem, _trust.Trust())
-        return found | {"trust": _trust.trust(state), "matches": matches}
+        found = grouping.grouped_beliefs(state, problem, trust.Trust())
+        return found | {"trust": trust.trust(state), "matches": matches}
 
     def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:
-        votes = _grouping.votes_of(state, seen.intents)
-        row = _grouping.beliefs_at(state, seen.context, votes)
+        votes = grouping.votes_of(state, seen.intents)
+        row = grouping.beliefs_at(state, seen.context, votes)
         if row is state.blank:
             row = row.copy()
             _fill(state, row, seen.context, votes)
-        return _trust.Trust()._estimates(state, problem, row, seen.features)
+        return trust.Trust()._estimates(state, problem, row, seen.features)

@@ -4,17 +4,16 @@ import math
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Problem
-from scmsim.bandit.agent import StoredAs
+from scmsim.bandit import Problem, StoredAs
 
-from ._shared.rule import Rule, on_sums, outcome_range, sums_state
-from ._shared.sums import COUNT, SUM, units_in
+from ._shared.moments import COUNT, SUM, units_in
+from ._shared.rule import Rule, outcome_range, steps_on_sums, sums_state
 
 
-def _pick(state: Any, cell: int, features: Any, rng: Any) -> tuple[int, None]:
-    level = 2 * math.log(max(units_in(state.beliefs[cell]), 1))
+def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
+    level = 2 * math.log(max(units_in(state.beliefs[group]), 1))
     for arm in range(state.arms):
-        n, total = state.beliefs[cell, arm, COUNT], state.beliefs[cell, arm, SUM]
+        n, total = state.beliefs[group, arm, COUNT], state.beliefs[group, arm, SUM]
         state.scores[arm] = total / n + state.reach * math.sqrt(level / n) if n else math.inf
     return draw.argmax(rng, state.scores), None
 
@@ -31,7 +30,7 @@ class UCB1(Rule):
     """
 
     _stored_as = StoredAs("UCB1", version=1)
-    _steps = on_sums(_pick)
+    _steps = steps_on_sums(_pick)
 
-    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
+    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         return sums_state(problem, count) | {"reach": outcome_range(self, problem)}

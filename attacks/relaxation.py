@@ -80,10 +80,8 @@ def _lines(kinds: np.ndarray, low: np.ndarray, high: np.ndarray) -> Lines:
     for kind, relax in ((RELU, _relu), (SIGMOID, _sigmoid), (SQUARE, _square)):
         if (own := kinds == kind).any():
             slope, offset, upper_slope, upper_offset = relax(low[:, own], high[:, own])
-            lines.slope[:, own], lines.tilt[:, own] = (
-                (upper_slope + slope) / 2,
-                (upper_slope - slope) / 2,
-            )
+            lines.slope[:, own] = (upper_slope + slope) / 2
+            lines.tilt[:, own] = (upper_slope - slope) / 2
             lines.offset[:, own] = (upper_offset + offset) / 2
             lines.slack[:, own] = (upper_offset - offset) / 2 + _ROUNDING * abs(upper_offset)
     return lines

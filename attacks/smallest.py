@@ -85,10 +85,8 @@ def search(
             candidate = ball.rounded(point)
             met, length = (margins(probe(candidate)) > _CLEARLY).all(dim=-1), whole.size(candidate)
             better = met & (length < size)
-            best, size = (
-                torch.where(better[..., None], candidate, best),
-                torch.where(better, length, size),
-            )
+            best = torch.where(better[..., None], candidate, best)
+            size = torch.where(better, length, size)
         failed = torch.where(size > scale * (1 + 1e-9), scale, torch.minimum(failed, size))
         if not (size.isfinite() & (size > 0)).any():
             break

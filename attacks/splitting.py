@@ -10,10 +10,8 @@ from .relaxation import lower_bounds
 
 def box_around(x: np.ndarray, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
     """The smallest that holds each patient's region. A value may always stay as it is."""
-    low, high = (
-        np.maximum(x - limits.budget, limits.low),
-        np.minimum(x + limits.budget, limits.high),
-    )
+    low = np.maximum(x - limits.budget, limits.low)
+    high = np.minimum(x + limits.budget, limits.high)
     step = np.where(limits.step > 0, limits.step, 1)
     low = np.where(limits.step > 0, np.ceil(low / step - 1e-6) * step, low)
     high = np.where(limits.step > 0, np.floor(high / step + 1e-6) * step, high)
@@ -70,10 +68,8 @@ def _halves(
 
 def _keep_one_hot(low: np.ndarray, high: np.ndarray, group: list[int]) -> np.ndarray:
     """Narrows the boxes to what one 1 in the group allows. Returns those where it can be."""
-    ones, could = (
-        low[:, group].sum(axis=1, keepdims=True),
-        high[:, group].sum(axis=1, keepdims=True),
-    )
+    ones = low[:, group].sum(axis=1, keepdims=True)
+    could = high[:, group].sum(axis=1, keepdims=True)
     high[:, group] = np.where(ones == 1, low[:, group], high[:, group])
     low[:, group] = np.where(could == 1, high[:, group], low[:, group])
     return np.asarray((ones <= 1) & (could >= 1))[:, 0]

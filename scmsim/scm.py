@@ -344,10 +344,8 @@ class SCM:
         [{'X'}]
         """
         others = [name for name in graphs.observed(self.graph) if name != outcome]
-        names, target = (
-            self._names(others if among is None else among, "among"),
-            self._world.node(outcome).name,
-        )
+        names = self._names(others if among is None else among, "among")
+        target = self._world.node(outcome).name
         found = intervention_sets(self.graph, target, names, kind, whole_number(most, "most"))
         return list(map(set, found))
 

@@ -1,4 +1,4 @@
-"""A cell for each context and set of class intents, regrouped whenever the classes change."""
+"""A group for each context and set of class intents, regrouped whenever the classes change."""
 
 from collections.abc import Callable
 from functools import cache
@@ -17,20 +17,19 @@ _UNITS, _DUE = range(2)
 
 
 def new_grouping(problem: Problem, classes: Any, rule: Rule) -> dict[str, Any]:
-    """`classes` are the first, and there will never be more."""
+    """`classes` gives each actor's first class. Their number never grows."""
     actors, count = len(classes), int(classes.max(initial=-1)) + 1
-    cells = most_rows(problem, count)
-    beliefs = rule._cells(problem, cells)
-    return {
+    groups = most_rows(problem, count)
+    beliefs = rule._state_for(problem, groups)
+    own = {
         "classes": classes,
         "weights": np.ones(actors),
         "tally": np.zeros((actors, problem.arms)),
         "class_intents": np.zeros(count, np.int64),
-        "cell_index": toolkit.new_index(cells),
-        "row_cell": np.zeros(most_rows(problem, actors), np.int32),
-        **new_history(problem, beliefs["width"]),
-        **beliefs,
+        "group_index": toolkit.new_index(groups),
+        "row_group": np.zeros(most_rows(problem, actors), np.int32),
     }
+    return beliefs | new_history(problem, beliefs["width"]) | own
 
 
 def new_schedule(actors: int) -> dict[str, Any]:
@@ -56,16 +55,16 @@ def refit(state: Any, units: int) -> None:
 
 
 @cache
-def placer(open_cell: Callable[..., None], absorb: Callable[..., None]) -> tuple[Any, Any]:
+def row_placement(open_group: Callable[..., None], absorb: Callable[..., None]) -> tuple[Any, Any]:
     """Two functions: one finds a unit's row of the history, and one regroups all the rows.
 
-    `open_cell(state, cell, context, class intents)` gives a new cell its prior.
+    `open_group(state, group, context, class intents)` gives a new group its prior.
     """
 
     @seldom
     def place_rows(state: Any, first: Any) -> None:
         if first == 0:
-            state.cell_index[:-1], state.cell_index[-1, 0] = 0, 0
+            state.group_index[:-1], state.group_index[-1, 0] = 0, 0
         intents, count = state.class_intents, 0
         for label in state.classes:
             count = max(count, label + 1)
@@ -74,13 +73,13 @@ def placer(open_cell: Callable[..., None], absorb: Callable[..., None]) -> tuple
             context = state.row_context[row]
             said = state.row_intents[row]
             toolkit.class_intents(said, state.classes, state.weights, state.tally, votes)
-            cell, new = toolkit.find_row(state.cell_index, toolkit.row_key(context, votes))
-            state.row_cell[row] = cell
+            group, new = toolkit.find_row(state.group_index, toolkit.row_key(context, votes))
+            state.row_group[row] = group
             if new:
-                open_cell(state, cell, context, intents)
+                open_group(state, group, context, intents)
             for arm in range(state.arms):
                 if state.row_sums[row, arm, 0]:
-                    absorb(state, cell, arm, state.row_sums[row, arm])
+                    absorb(state, group, arm, state.row_sums[row, arm])
 
     def placed_row(state: Any, seen: Seen) -> int:
         row, new = row_of(state, seen)
@@ -102,20 +101,20 @@ def votes_of(state: Any, intents: Any) -> Any:
 
 
 def beliefs_at(state: Any, context: int, votes: Any) -> Any:
-    """In plain Python, that cell's row of beliefs, or a blank one if no unit has been in it."""
+    """In plain Python, that group's row of beliefs, or a blank one if no unit has been in it."""
     with np.errstate(over="ignore"):
-        cell = toolkit.known_row(state.cell_index, toolkit.row_key(context, votes))
-    return state.beliefs[cell] if cell >= 0 else state.blank
+        group = toolkit.known_row(state.group_index, toolkit.row_key(context, votes))
+    return state.beliefs[group] if group >= 0 else state.blank
 
 
 def grouped_beliefs(state: Any, problem: Problem, rule: Rule) -> dict[str, Any]:
     """A class goes by its first actor."""
     classes = named_classes(state.classes, problem)
-    cells, rows = np.unique(state.row_cell[: state.rows[0]], return_index=True)
+    groups, rows = np.unique(state.row_group[: state.rows[0]], return_index=True)
     votes = np.zeros((len(rows), len(state.class_intents)), np.int64)
     for row, out in zip(rows, votes, strict=True):
         out[:] = votes_of(state, state.row_intents[row])
     order = np.lexsort([*votes.T[list(classes)[::-1]], state.row_context[rows]])
     intents = {members[0]: votes[order, label] for label, members in classes.items()}
-    found = rule._posteriors(state, problem, cells[order], state.row_context[rows[order]], intents)
+    found = rule._posteriors(state, problem, groups[order], state.row_context[rows[order]], intents)
     return {"classes": list(classes.values()), "posteriors": found}

@@ -9,12 +9,12 @@ from scmsim import ScmsimError
 from scmsim.bandit import Prior, Problem
 from scmsim.trial import Records
 
-from ..rdc import cell_of
+from ..rdc import group_of
 from ..rdc_plus import RDCPlus
 from .beliefs import observe
 
 
-class Weighing(RDCPlus):
+class WeighedByRecords(RDCPlus):
     """`state.observed[context, intent]` is the successes + 1 and failures + 1 of following it."""
 
     observed_start = True
@@ -38,7 +38,7 @@ class Weighing(RDCPlus):
             state.observed[context, arm, int(outcome == 0)] += followed
             if state.seeded or not followed:
                 observe(
-                    state, cell_of(state, context, prior.intents[unit]), None, arm, outcome, None
+                    state, group_of(state, context, prior.intents[unit]), None, arm, outcome, None
                 )
 
 

@@ -1,7 +1,7 @@
-"""How to explore, apart from what to condition on.
+"""An exploration rule, such as UCB1, keeps statistics for each group of patients.
 
-A rule keeps beliefs in numbered cells. Alone it has a cell for each context. `RDC` and `HIRDC` give
-it a cell for each intent, or each set of class intents, as well.
+On its own, it has a group for each context. `RDC` and `HIRDC` only choose the group: they also
+split patients by an intent, or by the classes' intents.
 """
 
 import copy
@@ -14,70 +14,76 @@ import numpy as np
 from scmsim import ScmsimError
 from scmsim.bandit import Agent, Prior, Problem, Seen
 
-from . import sums as _sums
+from . import moments
 
 
 class Steps(NamedTuple):
-    """A rule's compiled parts. `pick` leaves a note for the unit's outcome.
+    """A rule's compiled parts. `pick` returns a memo, which comes back with the unit's outcome.
 
-    `tally` and `absorb` let a history be summed now and regrouped into other cells later.
+    `tally` and `absorb` let a history be summed now and regrouped into other groups later.
     """
 
-    pick: Callable[..., tuple[int, Any]]  # (state, cell, features, rng) -> arm, note
-    observe: Callable[..., None]  # (state, cell, features, arm, outcome, note)
-    tally: Callable[..., None]  # (state, sums, features, arm, outcome, note)
-    absorb: Callable[..., None]  # (state, cell, arm, sums)
-    reset: Callable[..., None]  # (state, cell, context, class intents)
-    no_note: Any = None
+    pick: Callable[..., tuple[int, Any]]  # (state, group, features, rng) -> arm, memo
+    observe: Callable[..., None]  # (state, group, features, arm, outcome, memo)
+    tally: Callable[..., None]  # (state, sums, features, arm, outcome, memo)
+    absorb: Callable[..., None]  # (state, group, arm, sums)
+    reset: Callable[..., None]  # (state, group, context, class intents)
+    no_memo: Any = None
 
 
-def on_sums(
+def steps_on_sums(
     pick: Callable[..., tuple[int, Any]],
-    tally: Callable[..., None] = _sums.tally,
-    merge: Callable[..., None] = _sums.merge,
-    no_note: Any = None,
+    tally: Callable[..., None] = moments.tally,
+    merge: Callable[..., None] = moments.merge,
+    no_memo: Any = None,
 ) -> Steps:
-    """The steps of a rule whose `state.beliefs[cell, arm]` are the sums themselves."""
+    """The steps of a rule whose `state.beliefs[group, arm]` are the sums themselves."""
 
-    def observe(state: Any, cell: int, features: Any, arm: int, outcome: float, note: Any) -> None:
-        _sums.note_overall(state, outcome)
-        tally(state, state.beliefs[cell, arm], features, arm, outcome, note)
+    def observe(state: Any, group: int, features: Any, arm: int, outcome: float, memo: Any) -> None:
+        moments.note_overall(state, outcome)
+        tally(state, state.beliefs[group, arm], features, arm, outcome, memo)
 
-    def absorb(state: Any, cell: int, arm: int, sums: Any) -> None:
-        merge(state, state.beliefs[cell, arm], sums)
+    def absorb(state: Any, group: int, arm: int, sums: Any) -> None:
+        merge(state, state.beliefs[group, arm], sums)
 
-    return Steps(pick, observe, tally, absorb, _empty, no_note)
-
-
-def _empty(state: Any, cell: int, context: int, intents: Any) -> None:
-    state.beliefs[cell] = 0
+    return Steps(pick, observe, tally, absorb, _empty, no_memo)
 
 
-def sums_state(problem: Problem, cells: int, width: int = _sums.WIDTH) -> dict[str, Any]:
-    """The state that `on_sums` needs. `width` is the number of sums that `tally` keeps."""
+def _empty(state: Any, group: int, context: int, intents: Any) -> None:
+    state.beliefs[group] = 0
+
+
+def sums_state(
+    problem: Problem, groups: int, width: int = moments.WIDTH, tallied: int | None = None
+) -> dict[str, Any]:
+    """The state that `steps_on_sums` needs: `width` numbers an arm, of which `tallied` are sums."""
     blank = np.zeros((problem.arms, width))
-    beliefs = np.broadcast_to(blank, (cells, *blank.shape))
-    return {**_sums.new_overall(problem), "width": width, "blank": blank, "beliefs": beliefs}
+    beliefs = np.broadcast_to(blank, (groups, *blank.shape))
+    return moments.new_overall(problem) | {
+        "width": tallied or width,
+        "blank": blank,
+        "beliefs": beliefs,
+    }
 
 
 @cache
-def in_cells(steps: Steps, cell_of: Callable[..., int]) -> tuple[Any, Any, Any]:
-    """An agent's start, choose and learn. `cell_of(state, context, intents)` never changes."""
-    pick, observe, no_note = steps.pick, steps.observe, steps.no_note
+def in_groups(steps: Steps, group_of: Callable[..., int]) -> tuple[Any, Any, Any]:
+    """An agent's start, choose and learn. `group_of(state, context, intents)` never changes."""
+    pick, observe, no_memo = steps.pick, steps.observe, steps.no_memo
 
     def start(state: Any, prior: Prior, rng: Any) -> None:
         for unit in range(len(prior.arm)):
-            cell = cell_of(state, prior.context[unit], prior.intents[unit])
+            group = group_of(state, prior.context[unit], prior.intents[unit])
             observe(
-                state, cell, prior.features[unit], prior.arm[unit], prior.outcome[unit], no_note
+                state, group, prior.features[unit], prior.arm[unit], prior.outcome[unit], no_memo
             )
 
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, Any]:
-        return pick(state, cell_of(state, seen.context, seen.intents), seen.features, rng)
+        return pick(state, group_of(state, seen.context, seen.intents), seen.features, rng)
 
-    def learn(state: Any, seen: Seen, arm: int, note: Any, outcome: float) -> None:
+    def learn(state: Any, seen: Seen, arm: int, memo: Any, outcome: float) -> None:
         observe(
-            state, cell_of(state, seen.context, seen.intents), seen.features, arm, outcome, note
+            state, group_of(state, seen.context, seen.intents), seen.features, arm, outcome, memo
         )
 
     return start, choose, learn
@@ -93,37 +99,37 @@ class Rule(Agent):
 
     def __init_subclass__(cls) -> None:
         if "_steps" in vars(cls):
-            functions = map(staticmethod, in_cells(cls._steps, _context))
+            functions = map(staticmethod, in_groups(cls._steps, _context))
             cls.start, cls.choose, cls.learn = functions  # type: ignore[method-assign]
 
     def state(self, problem: Problem) -> dict[str, Any]:
-        return self._cells(problem, problem.contexts)
+        return self._state_for(problem, problem.contexts)
 
     def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
-        cells = np.arange(problem.contexts)
-        return {"posteriors": self._posteriors(state, problem, cells, cells, {})}
+        groups = np.arange(problem.contexts)
+        return {"posteriors": self._posteriors(state, problem, groups, groups, {})}
 
     def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:
         return self._estimates(state, problem, state.beliefs[seen.context], seen.features)
 
-    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
-        """The state for so many cells."""
+    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+        """The state for `count` groups."""
         raise NotImplementedError
 
     def _summary(self, state: Any, problem: Problem, rows: Any) -> dict[str, Any]:
         """Arrays of [row, arm], from these rows of `state.beliefs`."""
-        return _sums.summary(rows, state.overall[_sums.ORIGIN], problem.binary)
+        return moments.summary(rows, state.overall[moments.ORIGIN], problem.binary)
 
     def _estimates(self, state: Any, problem: Problem, row: Any, features: Any) -> dict[str, Any]:
         return {name: part[0] for name, part in self._summary(state, problem, row[None]).items()}
 
     def _posteriors(
-        self, state: Any, problem: Problem, cells: Any, contexts: Any, intents: Mapping[str, Any]
+        self, state: Any, problem: Problem, groups: Any, contexts: Any, intents: Mapping[str, Any]
     ) -> dict[str, Any]:
-        found = self._summary(state, problem, state.beliefs[cells])
+        found = self._summary(state, problem, state.beliefs[groups])
         keys = {"context": contexts} | {f"intent of {name}": arm for name, arm in intents.items()}
         columns = {name: np.repeat(values, problem.arms) for name, values in keys.items()}
-        columns["arm"] = np.tile(np.arange(problem.arms), len(cells))
+        columns["arm"] = np.tile(np.arange(problem.arms), len(groups))
         return columns | {name: found[name].ravel() for name in ("n", "mean", "sd")}
 
 
@@ -137,7 +143,7 @@ def checked_rule(explore: Any, settings: dict[str, Any]) -> Rule:
     return explore
 
 
-def serving(rule: Rule, agent: Agent) -> Rule:
+def in_context_of(rule: Rule, agent: Agent) -> Rule:
     served = copy.copy(rule)
     served.context = agent.context
     return served

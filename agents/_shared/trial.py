@@ -7,7 +7,7 @@ import numpy as np
 from scmsim.bandit import Prior, Problem, seldom
 from scmsim.trial import toolkit
 
-from . import sums as _sums
+from . import moments
 
 NONE = -1
 
@@ -17,8 +17,8 @@ def new_trial(problem: Problem) -> dict[str, Any]:
     rows = min(problem.trial_size, problem.contexts * (problem.arms + 1) ** classes)
     return {
         "trial_intents": np.zeros((rows, classes), np.int16),
-        "trial_sums": np.zeros((rows, problem.arms, _sums.WIDTH)),
-        # Each context's rows form a chain.
+        "trial_sums": np.zeros((rows, problem.arms, moments.WIDTH)),
+        # Each context's rows form a linked list.
         "trial_first": np.full(problem.contexts, NONE),
         "trial_next": np.zeros(rows, np.int64),
         # The questionnaire: what the online actors said, and what the trial's classes had.
@@ -34,15 +34,15 @@ def new_trial(problem: Problem) -> dict[str, Any]:
 def take_in(state: Any, prior: Prior) -> None:
     index = toolkit.new_index(len(state.trial_next))
     if not state.binary:
-        state.overall[_sums.ORIGIN] = prior.trial_outcome[0]
+        state.overall[moments.ORIGIN] = prior.trial_outcome[0]
     for unit in range(len(prior.trial_arm)):
         context, intents = prior.trial_context[unit], prior.trial_intents[unit]
         row, new = toolkit.find_row(index, toolkit.row_key(context, intents))
         if new:
             _copy(intents, state.trial_intents[row])
             state.trial_next[row], state.trial_first[context] = state.trial_first[context], row
-        _sums.add(state, state.trial_sums[row, prior.trial_arm[unit]], prior.trial_outcome[unit])
-        _sums.add(state, state.trial_overall, prior.trial_outcome[unit])
+        moments.add(state, state.trial_sums[row, prior.trial_arm[unit]], prior.trial_outcome[unit])
+        moments.add(state, state.trial_overall, prior.trial_outcome[unit])
     for unit in range(len(prior.arm)):
         _copy(prior.intents[unit], state.asked_actors[unit])
         _copy(prior.trial_intents[prior.trial_row[unit]], state.asked_classes[unit])
@@ -102,7 +102,7 @@ def add_alike(state: Any, context: int, votes: Any, out: Any) -> None:
                 break
         else:
             for arm in range(state.arms):
-                _sums.merge(state, out[arm], state.trial_sums[row, arm])
+                moments.merge(state, out[arm], state.trial_sums[row, arm])
         row = state.trial_next[row]
 
 

@@ -1,11 +1,11 @@
-"""Beliefs that lean on a trial for as long as the outcomes agree with it.
+"""Posteriors that pool a trial's outcomes for as long as new ones agree with them.
 
-Either the trial applies or it does not. If it does, each arm of each cell has still changed with
+Either the trial applies or it does not. If it does, each arm of each group has still changed with
 the chance `doubt`. An arm that has not changed pools the trial's outcomes with its own, and any
 other has only its own. Thompson sampling draws all three levels.
 
 If the trial does not apply, an arm has either changed outright or, with the chance `drifting`,
-moved a little. Without that, arms that moved too little to notice would vouch for the trial.
+moved a little. Without that, arms that moved too little to notice would count as evidence for it.
 """
 
 import math
@@ -17,9 +17,9 @@ import scipy
 from scmsim import draw
 from scmsim.bandit import Problem
 
-from . import sums as _sums
+from . import moments
+from .moments import COUNT, ORIGIN, SUM, WIDTH
 from .rule import Rule, sums_state
-from .sums import COUNT, ORIGIN, SUM, WIDTH
 
 # After an arm's own sums come the trial's. Then the log odds that its outcomes give to "unchanged",
 # the log odds that they give to "the trial applies", and its chance of being unchanged if so.
@@ -30,31 +30,31 @@ LOG_ODDS, DOUBT = range(2)
 _DRIFT = 4.0
 
 
-def pick(state: Any, cell: int, rng: Any) -> int:
+def pick(state: Any, group: int, rng: Any) -> int:
     applies = draw.uniform(rng) < trust(state)
     for arm in range(state.arms):
-        own = state.beliefs[cell, arm]
+        own = state.beliefs[group, arm]
         pooled = applies and draw.uniform(rng) < own[_UNCHANGED]
         n, total = own[COUNT] + pooled * own[TRIAL + COUNT], own[SUM] + pooled * own[TRIAL + SUM]
         if state.binary:
             state.scores[arm] = draw.beta(rng, 1 + total, 1 + n - total)
         else:
-            state.scores[arm] = _sums.draw_mean(rng, n, total, _squares(state, own, pooled))
+            state.scores[arm] = moments.draw_mean(rng, n, total, _squares(state, own, pooled))
     return draw.argmax(rng, state.scores)
 
 
 def trust(state: Any) -> float:
     """The chance that the trial applies."""
-    return 1 / (1 + math.exp(min(-state.standing[LOG_ODDS], 700.0)))
+    return 1 / (1 + math.exp(min(-state.credence[LOG_ODDS], 700.0)))
 
 
-def observe(state: Any, cell: int, arm: int, outcome: float) -> None:
-    own = state.beliefs[cell, arm]
+def observe(state: Any, group: int, arm: int, outcome: float) -> None:
+    own = state.beliefs[group, arm]
     # For a rate, the evidence grows by the ratio of the two predictions of this outcome.
     alike = own[SUM] if outcome else own[COUNT] - own[SUM]
     more = own[TRIAL + SUM] if outcome else own[TRIAL + COUNT] - own[TRIAL + SUM]
-    _sums.note_overall(state, outcome)
-    _sums.add(state, own, outcome)
+    moments.note_overall(state, outcome)
+    moments.add(state, own, outcome)
     if state.binary:
         ratio = (1 + more / (alike + 1)) / (1 + own[TRIAL + COUNT] / (own[COUNT] + 1))
         _revise(state, own, own[_EVIDENCE] + math.log(ratio))
@@ -62,21 +62,21 @@ def observe(state: Any, cell: int, arm: int, outcome: float) -> None:
         _revise(state, own, _evidence(state, own))
 
 
-def absorb(state: Any, cell: int, arm: int, sums: Any) -> None:
-    own = state.beliefs[cell, arm]
-    _sums.merge(state, own, sums)
+def absorb(state: Any, group: int, arm: int, sums: Any) -> None:
+    own = state.beliefs[group, arm]
+    moments.merge(state, own, sums)
     _revise(state, own, _evidence(state, own))
 
 
 def empty(state: Any, row: Any) -> None:
     for arm in range(state.arms):
         row[arm] = 0
-        row[arm, _UNCHANGED] = 1 - state.standing[DOUBT]
+        row[arm, _UNCHANGED] = 1 - state.credence[DOUBT]
 
 
 def _revise(state: Any, own: Any, evidence: float) -> None:
     """Likelihoods are relative to that of no change, and scaled so that none overflows."""
-    doubt, (squared_gap, error) = state.standing[DOUBT], _gap(state, own)
+    doubt, (squared_gap, error) = state.credence[DOUBT], _gap(state, own)
     drift = _DRIFT**2 * _trial_error(state, own) * (state.drifting > 0)
     surprise = 0.5 * squared_gap * (1 / error - 1 / (error + drift))
     top = max(0.0, -evidence, surprise)
@@ -84,7 +84,7 @@ def _revise(state: Any, own: Any, evidence: float) -> None:
     drifted = math.exp(surprise - top) * math.sqrt(error / (error + drift))
     applies = unchanged + doubt * changed
     support = math.log(applies / (changed + state.drifting * (drifted - changed) + 1e-300))
-    state.standing[LOG_ODDS] += support - own[_SUPPORT]
+    state.credence[LOG_ODDS] += support - own[_SUPPORT]
     own[_EVIDENCE], own[_SUPPORT], own[_UNCHANGED] = evidence, support, unchanged / applies
 
 
@@ -92,7 +92,7 @@ def _trial_error(state: Any, own: Any) -> float:
     """The variance of the trial's mean, if it has one. It starts as that of all its outcomes."""
     m = own[TRIAL + COUNT]
     return float(
-        (_sums.scatter(own[TRIAL:]) + _sums.variance(state.trial_overall)) / m**2 if m else 0
+        (moments.scatter(own[TRIAL:]) + moments.variance(state.trial_overall)) / m**2 if m else 0
     )
 
 
@@ -102,7 +102,7 @@ def _gap(state: Any, own: Any) -> tuple[float, float]:
     if n == 0 or theirs == 0:
         return 0.0, 1.0
     # The arm's own variance starts as the trial's, so that noisier outcomes are no sign of change.
-    variance = (_sums.scatter(own) + 4 * m * theirs) / (n + 3)
+    variance = (moments.scatter(own) + 4 * m * theirs) / (n + 3)
     if state.binary:
         variance = max(variance, (own[SUM] + 1) * (n - own[SUM] + 1) / (n + 2) ** 2)
     return (own[SUM] / n - own[TRIAL + SUM] / m) ** 2, theirs + variance / n
@@ -116,7 +116,7 @@ def _evidence(state: Any, own: Any) -> float:
     if n == 0 or _trial_error(state, own) == 0:
         return 0.0
     squared_gap, error = _gap(state, own)
-    scale = _sums.variance(state.trial_overall) + error
+    scale = moments.variance(state.trial_overall) + error
     as_unchanged = -0.5 * (squared_gap / error + math.log(2 * math.pi * error))
     return as_unchanged + math.log(math.pi * math.sqrt(scale) * (1 + squared_gap / scale))
 
@@ -128,19 +128,19 @@ def _log_beta(n: float, successes: float) -> float:
 def _squares(state: Any, own: Any, pooled: bool) -> float:
     """As in `Thompson`, a variance starts as that of all outcomes: the trial's, or the own."""
     if pooled or state.overall[COUNT] < 2:
-        spread = _sums.variance(state.trial_overall)
+        spread = moments.variance(state.trial_overall)
     else:
-        spread = _sums.variance(state.overall)
-    return _sums.scatter(own) + pooled * _sums.scatter(own[TRIAL:]) + spread
+        spread = moments.variance(state.overall)
+    return moments.scatter(own) + pooled * moments.scatter(own[TRIAL:]) + spread
 
 
 class Trust(Rule):
-    def _cells(self, problem: Problem, count: int) -> dict[str, Any]:
-        return sums_state(problem, count, _UNCHANGED + 1) | {
-            "width": WIDTH,
-            "anchored": True,
+    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+        state = sums_state(problem, count, _UNCHANGED + 1, WIDTH)
+        state["anchored"] = True  # The origin comes from the trial.
+        return state | {
             "binary": problem.binary,
-            "standing": np.zeros(2),
+            "credence": np.zeros(2),
             "trial_overall": np.zeros(WIDTH),
         }
 
@@ -152,7 +152,7 @@ class Trust(Rule):
         if problem.binary:
             found = _of_rates(weights, sums)
         else:
-            found = _of_means(weights, sums, _sums.variance(state.trial_overall))
+            found = _of_means(weights, sums, moments.variance(state.trial_overall))
             found |= {key: found[key] + state.overall[ORIGIN] for key in ("mean", "low", "high")}
         count = theirs[..., COUNT]
         mean = state.overall[ORIGIN] + theirs[..., SUM] / np.where(count > 0, count, np.nan)
@@ -170,7 +170,7 @@ def _of_means(weights: Any, sums: Any, spread: float) -> dict[str, Any]:
     """A changed arm with no outcome of its own lies about the trial's, by the trial's spread."""
     n = sums[..., COUNT]
     mean = sums[..., SUM] / np.where(n > 0, n, np.nan)
-    squares = (sums[..., _sums.SQUARES] - sums[..., SUM] * mean).clip(0)
+    squares = (sums[..., moments.SQUARES] - sums[..., SUM] * mean).clip(0)
     variance = np.maximum((squares + spread) / np.where(n > 0, n * n, np.nan), 1e-300)
     mean, variance = np.where(n > 0, mean, mean[0]), np.where(n > 0, variance, spread + variance[0])
     sd, freedom = np.sqrt(variance), np.maximum(n, 1)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from scmsim import ScmsimError
-from scmsim.data.features import AuditTable, audit_table
-from scmsim.data.folds import dealt
-from scmsim.data.intervals import Interval
-from scmsim.data.reading import TrialTable
+from scmsim.data.features import two_arms, with_features
+from scmsim.data.folds import stratified_folds
+from scmsim.data.reading import read_trial
+from scmsim.data.trial import Trial
 from scmsim.effects.cross_fitting import average_effect, importances
 from scmsim.effects.encoding import encoded, features_of, spans
 from scmsim.effects.network import Network, outputs
@@ -29,7 +28,8 @@ from scmsim.nets.estimator import MODELS, fit_network
 
 from ..certificates import checked_threshold, verdicts
 from ..measurement import Errors, error_table, limits_of, starting_errors
-from . import report as audit_report
+from . import report
+from .findings import Findings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,20 +37,8 @@ if TYPE_CHECKING:
 FOLDS = 5
 
 
-@dataclass(frozen=True, repr=False)
-class Audit:
+class Audit(Findings):
     """What `audit` found. An effect is positive where the treated arm does better."""
-
-    average_effect: Interval
-    variation_p_value: float
-    features: pd.DataFrame
-    subgroup: Subgroup
-    patients: pd.DataFrame
-    threshold: float
-    errors: pd.DataFrame
-    left_out: dict[str, str]
-    notes: list[str]
-    _table: AuditTable
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """The patients' effects, by whether their decisions are certified."""
@@ -62,23 +50,21 @@ class Audit:
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML file."""
-        sections = audit_report.sections(self, most_rows=200, pictures=True)
-        write_html(
-            path, "Audit of a trial's treatment decisions", audit_report.lead(self), sections
-        )
+        sections = report.sections(self, most_rows=200, pictures=True)
+        write_html(path, "Audit of a trial's treatment decisions", report.lead(self), sections)
 
     def write_patients(self, path: str | os.PathLike[str]) -> None:
         """Write `patients` as a .csv or .xlsx file, with each change in words."""
-        table = self.patients.assign(change=self.patients["change"].map(audit_report.change_text))
+        table = self.patients.assign(change=self.patients["change"].map(report.change_text))
         write_table(table.reset_index(allow_duplicates=True), path)
 
     def write_starting_errors(self, path: str | os.PathLike[str]) -> None:
         """Write a guess at the measurement errors, to be corrected and passed as `errors`."""
-        write_table(starting_errors(self._table.features), path)
+        write_table(starting_errors(self._trial.frame), path)
 
     def __repr__(self) -> str:
-        sections = audit_report.sections(self, most_rows=8, pictures=False)
-        return as_text(audit_report.lead(self), sections)
+        sections = report.sections(self, most_rows=8, pictures=False)
+        return as_text(report.lead(self), sections)
 
 
 def audit(
@@ -114,29 +100,25 @@ def audit(
     >>> found.write_starting_errors("errors.csv")
     """
     require_known(model, MODELS, "model")
-    delta, seed = (
-        _threshold(threshold, cost_of_treating, cost_of_not_treating),
-        whole_number(seed, "seed", 0),
-    )
-    named, excluded = (
-        None if features is None else name_list(features, "features"),
-        name_list(exclude, "exclude"),
-    )
+    delta = _threshold(threshold, cost_of_treating, cost_of_not_treating)
+    seed = whole_number(seed, "seed", 0)
+    named = None if features is None else name_list(features, "features")
+    excluded = name_list(exclude, "exclude")
     sheet = read_table(data, [treatment, outcome, *(named or ()), *excluded], decimal)
-    trial = TrialTable(sheet, treatment, outcome, good)
-    table = audit_table(trial, arms, named, excluded)
-    frame, treated, outcomes = table.features, table.treated, table.outcomes
+    trial = two_arms(read_trial(sheet, treatment, outcome, good), arms)
+    trial, screening = with_features(trial, named, excluded)
+    treated, outcomes = trial.arm.astype(float), trial.outcomes
     if outcomes.binary and abs(delta) >= 1:
         raise ScmsimError(
             f"The threshold is {delta:g}, but an effect on a rate lies between -1 and 1. Give 5 "
             "percentage points as 0.05, and let treating cost less than not treating."
         )
-    described = features_of(frame)
-    given = starting_errors(frame) if errors is None else errors
-    error_rows = error_table(given, described, table.columns_left_out)
-    x, reward = encoded(described, frame), outcomes.sign * outcomes.values
+    described = features_of(trial.covariates)
+    given = starting_errors(trial.frame) if errors is None else errors
+    error_rows = error_table(given, described, screening.left_out)
+    x, reward = encoded(described, trial.covariates), outcomes.rewards
     generator = np.random.default_rng(seed)
-    folds, networks, parts = dealt(treated, FOLDS, generator), [], []
+    folds, networks, parts = stratified_folds(treated, FOLDS, generator), [], []
 
     def fit(rows: NDArray[Any]) -> Network:
         return fit_network(model, x[rows], treated[rows], reward[rows], outcomes.binary, seed)
@@ -150,7 +132,7 @@ def audit(
             parts.append(found.set_axis(np.flatnonzero(folds == fold)))
             advance(1)
         p_value, by_column = variation_test(x, treated, reward)
-        subgroup = _subgroup(table, x, fit, delta, generator)
+        subgroup = _subgroup(trial, x, fit, delta, generator)
         advance(1)
     patients, columns = pd.concat(parts).sort_index(), [span for _, span in spans(described)]
     average = average_effect(patients[["control", "treated"]].to_numpy(), treated, reward)
@@ -166,12 +148,13 @@ def audit(
         p_value,
         ranking.sort_values("predictive", ascending=False, kind="stable"),
         subgroup,
-        _named(patients, table),
+        _named(patients, trial, screening.identifiers),
         delta,
         error_rows,
-        table.columns_left_out,
-        trial.notes + audit_report.cautions(table, good is None, errors is None),
-        table,
+        screening.left_out,
+        [*trial.notes, *report.cautions(screening, good is None, errors is None)],
+        trial,
+        screening,
     )
 
 
@@ -188,25 +171,20 @@ def _threshold(given: float | None, treating: float | None, not_treating: float 
 
 
 def _subgroup(
-    table: AuditTable,
+    trial: Trial,
     x: NDArray[Any],
     fit: Callable[[NDArray[Any]], Network],
     threshold: float,
     generator: np.random.Generator,
 ) -> Subgroup:
     """The folds' models have seen one another's patients, so the rule needs a model of its own."""
-    finding = dealt(table.treated, 2, generator) == 0
+    finding = stratified_folds(trial.arm, 2, generator) == 0
     effects = np.diff(outputs(fit(finding), x[finding]))[:, 0]
-    rule = find_rule(table.features[finding], effects - max(threshold, effects.mean()))
-    return on_held_out(rule, table.features, table.treated, table.outcomes, ~finding)
+    rule = find_rule(trial.frame[finding], effects - max(threshold, effects.mean()))
+    return on_held_out(rule, trial.frame, trial.arm, trial.outcomes, ~finding)
 
 
-def _named(patients: pd.DataFrame, table: AuditTable) -> pd.DataFrame:
-    arm = np.array(table.arms, object)[(1 - table.treated).astype(int)]
-    patients.insert(0, "arm", arm)
-    names = table.identifiers.rename(
-        columns=lambda name: f"their {name}" if name in patients else name
-    )
-    return pd.concat([names.reset_index(drop=True), patients], axis=1).set_axis(
-        table.features.index
-    )
+def _named(patients: pd.DataFrame, trial: Trial, identifiers: pd.DataFrame) -> pd.DataFrame:
+    patients.insert(0, "arm", np.array(trial.arms, object)[trial.arm])
+    names = identifiers.rename(columns=lambda name: f"their {name}" if name in patients else name)
+    return pd.concat([names, patients], axis=1).set_axis(trial.frame.index)

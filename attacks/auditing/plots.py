@@ -1,27 +1,22 @@
 """An audit's pictures."""
 
-from __future__ import annotations
-
 import textwrap
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scmsim.io.figures import COLOURS, Picture, literal, plain_axes
 
 from ..certificates import STATUSES
-
-if TYPE_CHECKING:
-    from .audit import Audit
+from .findings import Findings
 
 _MOST_FEATURES = 12
 
 
-def _scale(audit: Audit) -> tuple[int, str]:
-    return (100, ", in percentage points") if audit._table.outcomes.binary else (1, "")
+def _scale(audit: Findings) -> tuple[int, str]:
+    return (100, ", in percentage points") if audit._trial.outcomes.binary else (1, "")
 
 
-def features_picture(audit: Audit) -> Picture:
+def features_picture(audit: Findings) -> Picture:
     (factor, unit), count = _scale(audit), min(len(audit.features), _MOST_FEATURES)
     figure = Picture(figsize=(8.5, 1.2 + 0.25 * count), layout="constrained")
     panels = figure.subplots(1, 2, sharex=True)
@@ -36,7 +31,7 @@ def features_picture(audit: Audit) -> Picture:
     return figure
 
 
-def effects_picture(audit: Audit) -> Picture:
+def effects_picture(audit: Findings) -> Picture:
     (factor, unit), patients = _scale(audit), audit.patients
     figure = Picture(figsize=(8.5, 3.4), layout="constrained")
     axes, effects = figure.subplots(), factor * patients["effect"]

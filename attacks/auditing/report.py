@@ -1,12 +1,10 @@
 """An audit in words and tables, for the terminal and the report alike."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from scmsim.data.features import AuditTable
+from scmsim.data.features import Screening
 from scmsim.errors import listing
 from scmsim.io.amounts import Scale, left_out_text, p_value_text
 from scmsim.io.sections import Section
@@ -14,22 +12,20 @@ from scmsim.nets.metrics import SCENARIOS
 
 from ..certificates import FLAGGED, STATUSES
 from ..measurement import GUESS
-
-if TYPE_CHECKING:
-    from .audit import Audit
+from .findings import Findings
 
 ALPHA = 0.05
 
 
-def cautions(table: AuditTable, good_assumed: bool, errors_guessed: bool) -> list[str]:
+def cautions(screening: Screening, good_assumed: bool, errors_guessed: bool) -> list[str]:
     notes = [
         "Columns measured after treatment must be excluded (--exclude), or nothing here holds. "
         "Only the plainest can be detected, so check the list of those used."
     ]
-    if table.uneven:
+    if screening.uneven:
         notes.append(
-            f"These differ between the arms by more than chance would: {listing(table.uneven)}. "
-            "Were they measured after treatment?"
+            "These differ between the arms by more than chance would: "
+            f"{listing(screening.uneven)}. Were they measured after treatment?"
         )
     if good_assumed:
         notes.append("Which outcome is good was not stated. If it is the other way, pass --good.")
@@ -41,12 +37,9 @@ def cautions(table: AuditTable, good_assumed: bool, errors_guessed: bool) -> lis
     return notes
 
 
-def lead(audit: Audit) -> list[str]:
-    table, scale, p = (
-        audit._table,
-        Scale.of(audit._table.outcomes),
-        p_value_text(audit.variation_p_value),
-    )
+def lead(audit: Findings) -> list[str]:
+    trial, p = audit._trial, p_value_text(audit.variation_p_value)
+    scale = trial.outcomes.scale
     if audit.variation_p_value <= ALPHA:
         opening = [f"The effect varies between patients ({p})."]
     else:
@@ -59,16 +52,16 @@ def lead(audit: Audit) -> list[str]:
     shares = ", ".join(f"{counts.get(status, 0):,} {status}" for status in STATUSES)
     return [
         *opening,
-        f"On average, the arm {table.arms[0]!r} in place of {table.arms[1]!r} gains "
-        f"{scale.gain(*audit.average_effect)}, where {table.outcomes.meaning}.",
+        f"On average, the arm {trial.arms[1]!r} in place of {trial.arms[0]!r} gains "
+        f"{scale.gain(*audit.average_effect)}, where {trial.outcomes.meaning}.",
         f"Of {len(audit.patients):,} patients' decisions: {shares}. Certificates concern the "
         "model, and not the patient: a certified decision can still be wrong.",
         *audit.notes,
     ]
 
 
-def sections(audit: Audit, most_rows: int, pictures: bool) -> list[Section]:
-    scale, drawn = Scale.of(audit._table.outcomes), [None, None]
+def sections(audit: Findings, most_rows: int, pictures: bool) -> list[Section]:
+    scale, drawn = audit._trial.outcomes.scale, [None, None]
     if pictures:
         from .plots import effects_picture, features_picture
 
@@ -100,7 +93,7 @@ def _unit(scale: Scale) -> str:
     return ", in points" * scale.percent
 
 
-def _on_features(audit: Audit, most_rows: int) -> list[str]:
+def _on_features(audit: Findings, most_rows: int) -> list[str]:
     leading = audit.features["prognostic"].nlargest(5)
     return [
         "A predictive feature changes the effect, and a prognostic one the outcome under control. "
@@ -111,7 +104,7 @@ def _on_features(audit: Audit, most_rows: int) -> list[str]:
     ]
 
 
-def _features(audit: Audit, scale: Scale, most_rows: int) -> pd.DataFrame:
+def _features(audit: Findings, scale: Scale, most_rows: int) -> pd.DataFrame:
     rows = audit.features.head(most_rows)
     columns = {
         kind + _unit(scale): [scale.number(value).rstrip("%") for value in rows[kind]]
@@ -121,7 +114,7 @@ def _features(audit: Audit, scale: Scale, most_rows: int) -> pd.DataFrame:
     return pd.DataFrame({"feature": rows.index, **columns, "as predictive": tests})
 
 
-def _subgroup(audit: Audit, scale: Scale) -> Section:
+def _subgroup(audit: Findings, scale: Scale) -> Section:
     subgroup, title = audit.subgroup, "Who benefits most"
     if not subgroup.rule:
         return Section(
@@ -142,14 +135,14 @@ def _subgroup(audit: Audit, scale: Scale) -> Section:
     return Section(title, [text], pd.DataFrame(columns))
 
 
-def _on_decisions(audit: Audit, scale: Scale) -> list[str]:
+def _on_decisions(audit: Findings, scale: Scale) -> list[str]:
     threshold = (
         f"{100 * audit.threshold:.4g} percentage points"
         if scale.percent
         else f"{audit.threshold:.4g}"
     )
     return [
-        f"The decision is to treat, with the arm {audit._table.arms[0]!r}, if the effect is above "
+        f"The decision is to treat, with the arm {audit._trial.arms[1]!r}, if the effect is above "
         f"{threshold}. Each patient's effect comes from a model that did not train on them.",
         "Certified: no change within the measurement errors can flip that model's decision. "
         "Flagged: such a change was found. Undecided: neither was shown."
@@ -158,13 +151,13 @@ def _on_decisions(audit: Audit, scale: Scale) -> list[str]:
     ]
 
 
-def _decisions(audit: Audit) -> pd.DataFrame:
+def _decisions(audit: Findings) -> pd.DataFrame:
     counts = pd.crosstab(audit.patients["decision"], audit.patients["status"])
     counts = counts.reindex(index=["treat", "do not treat"], columns=list(STATUSES), fill_value=0)
     return counts.rename_axis(index="decision", columns=None).reset_index()
 
 
-def _flags(audit: Audit, scale: Scale, most_rows: int) -> Section:
+def _flags(audit: Findings, scale: Scale, most_rows: int) -> Section:
     flagged = audit.patients[audit.patients["status"] == FLAGGED]
     rows, title = flagged.nsmallest(most_rows, "size"), "Flagged patients"
     if flagged.empty:
@@ -173,7 +166,7 @@ def _flags(audit: Audit, scale: Scale, most_rows: int) -> Section:
         f"The {len(rows):,} of {len(flagged):,} who need the smallest change. A smaller may exist."
     ]
     columns = {"row": rows.index} | {
-        name: rows[name].array for name in rows if name in audit._table.identifiers
+        name: rows[name].array for name in rows if name in audit._screening.identifiers
     }
     for heading, suffix in (("before", ""), ("after", "_after")):
         columns[heading] = [
@@ -194,14 +187,14 @@ def _flags(audit: Audit, scale: Scale, most_rows: int) -> Section:
     )
 
 
-def _columns(audit: Audit) -> Section:
-    table, errors = audit._table, audit.errors["error"]
-    numeric = set(table.features.select_dtypes("number"))
+def _columns(audit: Findings) -> Section:
+    trial, errors = audit._trial, audit.errors["error"]
+    numeric = set(trial.frame.select_dtypes("number"))
     moving = [
         f"{name} ± {error:g}" if name in numeric else f"{name} (any label)"
         for name, error in errors[errors > 0].items()
     ]
-    gaps = [f"{name} ({count:,})" for name, count in table.features.isna().sum().items() if count]
+    gaps = [f"{name} ({count:,})" for name, count in trial.frame.isna().sum().items() if count]
     lists = {
         "Used, with their measurement errors": moving,
         "Used, and taken to be right": list(errors.index[errors == 0]),
@@ -209,4 +202,4 @@ def _columns(audit: Audit) -> Section:
         "Left out": [f"{name} ({reason})" for name, reason in audit.left_out.items()],
     }
     text = [f"{heading}: {', '.join(names)}." for heading, names in lists.items() if names]
-    return Section("The table", [*text, left_out_text(table.rows_left_out)])
+    return Section("The table", [*text, left_out_text(trial.left_out)])

@@ -8,7 +8,7 @@ from scmsim.attacks import ITE, Attack, ControlModel, Joint, Region, TreatmentMo
 from scmsim.io.figures import COLOURS, Picture
 from scmsim.nets import Patients, fit_net
 
-from ..adversarial_patients import patients
+from .simulated import patients
 
 _REACH = 3.0
 # With the paper's 1,000 training rows, the control head seldom reaches 0.5 in this plane.

@@ -10,8 +10,9 @@ import pandas as pd
 from scmsim.attacks import ITE, Attack, Factual, NearestITE, RandomNoise, Region, smallest_change
 from scmsim.nets import CounterfactualNet, Patients, evaluate, fit_net, predictive_strength
 
-from ..adversarial_patients import PREDICTIVE, ihdp
+from .infants import ihdp
 from .results import ATTACK_THETA, ATTACKS, IHDP_THETAS, PLAIN, TRAINING_THETA, Predictions
+from .simulated import PREDICTIVE
 
 _UNITS = {"bw": "birth weight, g", "b.head": "head, cm", "momage": "mother's age, years"}
 

@@ -12,9 +12,10 @@ import pandas as pd
 from scmsim.errors import whole_number
 from scmsim.io.progress import progress_bar
 
-from ..adversarial_patients import PREDICTIVE, ihdp, patients
 from . import claims, figures
+from .infants import ihdp
 from .results import ATTACK_THETA, ATTACKS, PLAIN, TRAINING_THETA, Simulated
+from .simulated import PREDICTIVE, patients
 
 # A larger stack no longer fits the processor's cache.
 _STACK = 50

@@ -2,7 +2,9 @@
 
 from scmsim.bandit.agent import Agent as Agent
 from scmsim.bandit.agent import Prior, Problem, Seen
+from scmsim.bandit.agent import StoredAs as StoredAs
 from scmsim.bandit.bandit import Bandit as Bandit
+from scmsim.bandit.bandit import nodes_of as nodes_of
 from scmsim.compiler.jit import seldom
 
 __all__ = ["Prior", "Problem", "Seen", "seldom"]

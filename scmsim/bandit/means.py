@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scmsim.bandit import unit_means
-from scmsim.bandit.cells import MOST_CELLS
+from scmsim.bandit.contexts import MOST_CELLS
 from scmsim.engine.nodes import Apply, Draw, Lookup, Node, Noise, ancestors, substituted
 from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing

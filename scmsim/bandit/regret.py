@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scmsim.bandit.cells import MOST_CELLS, cell_node
+from scmsim.bandit.contexts import MOST_CELLS, cell_node
 from scmsim.engine.nodes import Apply, Lookup, Node
 from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing

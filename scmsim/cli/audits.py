@@ -86,8 +86,8 @@ def _document(found: Any) -> dict[str, Any]:
     }
     return {
         "rows": len(found.patients),
-        "arms": dict(zip(("treated", "control"), found._table.arms, strict=True)),
-        "good": found._table.outcomes.meaning,
+        "arms": dict(zip(("treated", "control"), found._trial.arms[::-1], strict=True)),
+        "good": found._trial.outcomes.meaning,
         "average_effect": found.average_effect._asdict(),
         "variation": {"p_value": found.variation_p_value},
         "features": found.features,
@@ -95,6 +95,6 @@ def _document(found: Any) -> dict[str, Any]:
         "threshold": found.threshold,
         "patients": {name: counts.get(name, 0) for name in ("certified", "flagged", "undecided")},
         "errors": found.errors,
-        "left_out": {"rows": found._table.rows_left_out, "columns": found.left_out},
+        "left_out": {"rows": found._trial.left_out, "columns": found.left_out},
         "notes": found.notes,
     }

@@ -108,8 +108,8 @@ _NAMED = (ModuleType, FunctionType, BuiltinFunctionType, type, np.ufunc, type(np
 def _parts(item: Any) -> Any:
     if isinstance(item, FunctionType):
         scope = {name: item.__globals__.get(name) for name in names_read(item.__code__)[0]}
-        cells = [cell.cell_contents for cell in item.__closure__ or ()]
-        return item.__code__, item.__defaults__, item.__kwdefaults__, vars(item), scope, cells
+        slots = [slot.cell_contents for slot in item.__closure__ or ()]
+        return item.__code__, item.__defaults__, item.__kwdefaults__, vars(item), scope, slots
     if is_namespace(item):
         return fields_of(item)
     raise _UncacheableError

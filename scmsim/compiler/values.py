@@ -48,7 +48,7 @@ def from_library(value: Any) -> bool:
 
 
 def is_namespace(value: Any) -> bool:
-    """Whether compiled code can treat the value as a bag of constant attributes."""
+    """Whether compiled code can treat the value as a module of constants."""
     if isinstance(value, ModuleType):
         return not from_library(value)
     return isinstance(value, SimpleNamespace) or (
@@ -68,9 +68,7 @@ def module_name(value: Any) -> str:
 
 
 def rebuilt(
-    function: FunctionType,
-    convert: Callable[[Any], Any],
-    announce: Callable[[FunctionType], None],
+    function: FunctionType, convert: Callable[[Any], Any], announce: Callable[[FunctionType], None]
 ) -> FunctionType:
     """Clone a function, passing all that it reads through `convert`.
 

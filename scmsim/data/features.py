@@ -1,18 +1,18 @@
-"""The two arms and the features of a trial's table, and why any other column is left out."""
+"""Choose two arms and the features of a trial, and say why any other column is left out."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from scmsim.data.reading import Outcomes, TrialTable, covariate_of, require_distinct
+from scmsim.data.leaks import leak, refuse_leaks, unevenness
+from scmsim.data.reading import covariate_of
+from scmsim.data.trial import Arms, Trial
 from scmsim.errors import ScmsimError, listing
 from scmsim.io.columns import Column, key_of
-from scmsim.trial.blinding import leak, refuse_leaks, unevenness
 
 FEWEST_IN_AN_ARM = 40
 _MOST_LABELS = 50
@@ -23,41 +23,32 @@ _NAMES_A_PATIENT = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class AuditTable:
-    """`features` has the patients of the two arms, under their rows' numbers in the file."""
+class Screening(NamedTuple):
+    """What became of the other columns, and which features differ between the arms."""
 
-    features: pd.DataFrame
     identifiers: pd.DataFrame
-    treated: NDArray[Any]
-    outcomes: Outcomes
-    arms: tuple[Any, Any]
-    rows_left_out: dict[str, int]
-    columns_left_out: dict[str, str]
+    left_out: dict[str, str]
     uneven: list[str]
 
 
-def audit_table(
-    table: TrialTable,
-    arms: Sequence[Any] | None,
-    named: Sequence[str] | None,
-    exclude: Sequence[str],
-) -> AuditTable:
-    sheet, (treated, control) = table.sheet, _two_arms(table, arms)
-    kept = np.isin(table.arm, (treated, control))
-    require_distinct(sheet, [table.treatment, table.outcome, *(named or ()), *exclude])
-    refuse_leaks(sheet, table.treatment, table.outcome, named or (), "features")
-    roles = set(map(sheet.position, (table.treatment, table.outcome)))
+def with_features(
+    trial: Trial, named: Sequence[str] | None, exclude: Sequence[str]
+) -> tuple[Trial, Screening]:
+    """Its covariates become the `named` columns, or else all that can serve."""
+    origin, sheet = trial.origin, trial.origin.sheet
+    sheet.require_distinct([origin.treatment, origin.outcome, *(named or ()), *exclude])
+    refuse_leaks(sheet, origin.treatment, origin.outcome, named or (), "features")
+    roles = set(map(sheet.position, (origin.treatment, origin.outcome)))
     excluded, wanted = (set(map(sheet.position, names)) for names in (exclude, named or ()))
-    assigned, observed = sheet.column(table.treatment), sheet.column(table.outcome)
+    assigned, observed = sheet.column(origin.treatment), sheet.column(origin.outcome)
     features, identifiers, left_out, uneven = {}, {}, {}, []
     for place, name in enumerate(sheet.names):
         if place in roles:
             continue
-        whole = Column.of(sheet, name or f"column {place + 1}", sheet.frame.iloc[:, place])
-        column, reason = whole.only(table.kept).only(kept), None
+        whole = sheet.column(name or f"column {place + 1}", place)
+        column, reason = whole.only(origin.kept), None
         if place not in wanted and (not name or _is_identifier(whole)) and not whole.missing.all():
-            identifiers[whole.name] = sheet.frame.iloc[:, place].to_numpy()[table.kept][kept]
+            identifiers[whole.name] = sheet.frame.iloc[:, place].to_numpy()[origin.kept]
             reason = "it identifies patients" if name else "it has no name"
         elif place in excluded or (named is not None and place not in wanted):
             reason = "as asked"
@@ -67,43 +58,27 @@ def audit_table(
             left_out[whole.name] = reason
             continue
         sheet.position(name)  # Two columns of one name are an error.
-        features[name] = _values(column)
-        if unevenness(column, table.arm[kept]) < 0.05 / len(sheet.names):
+        features[name] = covariate_of(column)
+        if unevenness(column, trial.arm) < 0.05 / len(sheet.names):
             uneven.append(name)
     if not features:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in left_out.items())
         raise ScmsimError(
             f"No column of {sheet.name} can serve as a feature ({reasons or 'none'})."
         )
-    rows = (
-        sheet.frame.index[table.kept][kept].set_names("row")
-        if sheet.frame.index.nlevels == 1
-        else None
-    )
-    others = {"in another arm": int((~kept).sum())} if not kept.all() else {}
-    outcomes = replace(table.outcomes, values=table.outcomes.values[kept])
-    if not np.ptp(outcomes.values):
-        raise ScmsimError(f"{table.outcome!r} is the same for every patient of these two arms.")
-    return AuditTable(
-        pd.DataFrame(features, rows),
-        pd.DataFrame(identifiers, rows),
-        1.0 * (table.arm[kept] == treated),
-        outcomes,
-        (table.arms.values[treated], table.arms.values[control]),
-        table.left_out | others,
-        left_out,
-        uneven,
-    )
+    identified = pd.DataFrame(identifiers, range(len(trial)))
+    return replace(trial, covariates=features), Screening(identified, left_out, uneven)
 
 
-def _two_arms(table: TrialTable, arms: Sequence[Any] | None) -> list[int]:
-    known, counts = table.arms, np.bincount(table.arm)
+def two_arms(trial: Trial, arms: Sequence[Any] | None) -> Trial:
+    """The patients of `arms=(treated, control)`. In the result the control is arm 0."""
+    origin, known, counts = trial.origin, Arms.of(trial.arms), np.bincount(trial.arm)
     codes: list[Any] = [1, 0] * (len(counts) == 2)
     if arms is not None:
         codes = [] if isinstance(arms, str) else [known.find(key_of(arm)) for arm in arms]
     if len(codes) != 2 or None in codes or codes[0] == codes[1]:
         raise ScmsimError(
-            f"{table.treatment!r} has the arms {listing(known.values)}. Name two of them with "
+            f"{origin.treatment!r} has the arms {listing(known.values)}. Name two of them with "
             "arms=(treated, control), or --arms TREATED,CONTROL."
         )
     for code in codes:
@@ -112,7 +87,18 @@ def _two_arms(table: TrialTable, arms: Sequence[Any] | None) -> list[int]:
                 f"An audit needs {FEWEST_IN_AN_ARM} patients in each arm, and "
                 f"{known.values[code]!r} has {counts[code]}."
             )
-    return codes
+    ours, kept = np.isin(trial.arm, codes), origin.kept.copy()
+    kept[origin.kept] = ours
+    if not np.ptp(trial.outcomes.values[ours]):
+        raise ScmsimError(f"{origin.outcome!r} is the same for every patient of these two arms.")
+    return replace(
+        trial,
+        arms=[trial.arms[code] for code in reversed(codes)],
+        arm=(trial.arm[ours] == codes[0]).astype(np.int64),
+        outcomes=replace(trial.outcomes, values=trial.outcomes.values[ours]),
+        left_out=trial.left_out | ({} if ours.all() else {"in another arm": int((~ours).sum())}),
+        _origin=replace(origin, kept=kept),
+    )
 
 
 def _is_identifier(column: Column) -> bool:
@@ -137,10 +123,3 @@ def _unfit(column: Column) -> str | None:
     if len(column.distinct) + column.missing.any() < 2:
         return "it is the same for all"
     return None
-
-
-def _values(column: Column) -> Any:
-    covariate = covariate_of(column)
-    if not covariate.labelled:
-        return covariate.values
-    return pd.Categorical.from_codes(covariate.values, list(map(str, covariate.labels)))

@@ -1,11 +1,11 @@
-"""Split a trial's patients into groups that each keep its allocation."""
+"""Split a trial's patients into folds, for cross-fitting and for the jackknife."""
 
 import numpy as np
 
 from scmsim.model.domain import Array
 
 
-def dealt(arm: Array, hands: int, generator: np.random.Generator) -> Array:
-    """Each patient's hand, at random, with the arms in proportion."""
+def stratified_folds(arm: Array, folds: int, generator: np.random.Generator) -> Array:
+    """A fold number for each patient. Every fold has the trial's mix of arms."""
     order = generator.permutation(len(arm))
-    return np.argsort(order[np.argsort(arm[order], kind="stable")]) % hands
+    return np.argsort(order[np.argsort(arm[order], kind="stable")]) % folds

@@ -1,14 +1,15 @@
-"""The arm, outcome and covariates of a randomised trial, from its table."""
+"""Parse the arm, outcome and covariates of a randomised trial from its table."""
 
 import difflib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from scmsim.data.trial import Covariate, Origin, Outcomes, Trial
 from scmsim.errors import ScmsimError, listing
 from scmsim.io.columns import Column, key_of, truths
 from scmsim.io.tables import Sheet
@@ -20,66 +21,43 @@ _CONTROLS = r"(.*[^a-z])?(placebo|control|none|sham|usual care|standard care)([^
 _DIRECTIONS = {"higher": 1.0, "high": 1.0, "lower": -1.0, "low": -1.0}
 
 
-@dataclass(frozen=True)
-class Arms:
-    """In order, with a control first. `keys` finds an arm by any of its spellings."""
-
-    values: list[Any]
-    keys: dict[str, int]
-
-    def find(self, key: str) -> int | None:
-        both = truths([key, *self.keys])
-        if key not in self.keys and both and both[0] in both[1:]:
-            return list(self.keys.values())[both[1:].index(both[0])]
-        return self.keys.get(key)
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """On the user's scale. If they are binary, 1 stands for the good value."""
-
-    values: Array
-    binary: bool
-    sign: float
-    meaning: str
-    #: A binary outcome's values, the good one first.
-    labels: Sequence[Any] = ()
+def read_trial(
+    sheet: Sheet, treatment: str, outcome: str, good: Any, patient: str | None = None
+) -> Trial:
+    sheet.require_distinct([treatment, outcome, *([] if patient is None else [patient])])
+    assigned, observed = sheet.column(treatment), sheet.column(outcome)
+    kept = ~(assigned.missing | observed.missing)
+    if not kept.any():
+        raise ScmsimError(f"No row of {sheet.name} has both {treatment!r} and {outcome!r}.")
+    lacking = {treatment: assigned.missing, outcome: observed.missing & ~assigned.missing}
+    left_out = {f"no value for {n!r}": int(rows.sum()) for n, rows in lacking.items() if rows.any()}
+    arms, arm = _arms_of(assigned.only(kept))
+    outcomes = _outcomes_of(observed.only(kept), good)
+    if patient is not None:
+        patient_keys(sheet.column(patient))
+    return Trial(
+        arms,
+        arm,
+        outcomes,
+        left_out=sheet.left_out | left_out,
+        notes=tuple(_rare_arms(arms, np.bincount(arm))),
+        _origin=Origin(sheet, treatment, outcome, patient, kept),
+    )
 
 
-@dataclass(frozen=True)
-class Covariate:
-    """Numbers with NaN where one is missing, or the codes of labels with -1."""
-
-    values: Array
-    labelled: bool
-    labels: Sequence[Any] = ()
+def with_covariates(trial: Trial, names: Sequence[str]) -> Trial:
+    return replace(trial, covariates={n: covariate_of(trial.origin.column(n)) for n in names})
 
 
-class TrialTable:
-    """The rows that have both an arm and an outcome. `left_out` counts the rest, by reason."""
-
-    def __init__(self, sheet: Sheet, treatment: str, outcome: str, good: Any) -> None:
-        self.sheet, self.treatment, self.outcome = sheet, treatment, outcome
-        require_distinct(sheet, [treatment, outcome])
-        assigned, observed = sheet.column(treatment), sheet.column(outcome)
-        self.kept: Array = ~(assigned.missing | observed.missing)
-        lacking = {treatment: assigned.missing, outcome: observed.missing & ~assigned.missing}
-        self.left_out = sheet.left_out | {
-            f"no value for {name!r}": int(rows.sum())
-            for name, rows in lacking.items()
-            if rows.any()
-        }
-        if not self.kept.any():
-            raise ScmsimError(f"No row of {sheet.name} has both {treatment!r} and {outcome!r}.")
-        self.arms, self.arm = arms_of(assigned.only(self.kept))
-        self.outcomes = outcomes_of(observed.only(self.kept), good)
-        self.notes = _rare_arms(self.arms.values, np.bincount(self.arm))
-
-    def column(self, name: str) -> Column:
-        return self.sheet.column(name).only(self.kept)
-
-    def covariate(self, name: str) -> Covariate:
-        return covariate_of(self.column(name))
+def patient_keys(column: Column) -> pd.Index:
+    """The key of each row of a table that has a row a patient."""
+    if column.missing.any():
+        raise column.complaint(column.missing, "is missing, and each patient needs one. Fill it in")
+    labels = column.labels
+    if len(labels.keys) < len(labels.codes):
+        repeated = pd.Series(labels.codes).duplicated().to_numpy()
+        raise column.complaint(repeated, "is there already. Keep one row for each patient")
+    return pd.Index(labels.keys, dtype=object)[labels.codes]
 
 
 def covariate_of(column: Column) -> Covariate:
@@ -94,26 +72,13 @@ def covariate_of(column: Column) -> Covariate:
     return Covariate(codes, True, labels)
 
 
-def require_distinct(sheet: Sheet, names: Sequence[str]) -> None:
-    places = [sheet.position(name) for name in names]
-    for name, place in zip(names, places, strict=True):
-        if places.count(place) > 1:
-            raise ScmsimError(f"The column {name!r} is named twice. Give each column one role.")
-
-
-def ordered_arms(keys: Sequence[str], values: Sequence[Any]) -> tuple[Arms, Array]:
-    """The arms, and the place that each given one has among them."""
+def _arms_of(column: Column) -> tuple[list[Any], Array]:
+    """The arms in order, with a control first, and each row's place among them."""
 
     def rank(key: str) -> tuple[bool, float, str]:
         number = re.match(r"-?\d+(\.\d+)?", key)
         return not re.fullmatch(_CONTROLS, key), float(number[0] if number else "inf"), key
 
-    order = sorted(range(len(keys)), key=lambda place: rank(keys[place]))
-    places = {keys[old]: new for new, old in enumerate(order)}
-    return Arms([values[old] for old in order], places), np.argsort(order)
-
-
-def arms_of(column: Column) -> tuple[Arms, Array]:
     if not 2 <= len(column.labels.keys) <= MOST_ARMS:
         raise ScmsimError(
             f"A trial has 2 to {MOST_ARMS} arms, but the treatment {column.name!r} holds "
@@ -121,11 +86,11 @@ def arms_of(column: Column) -> tuple[Arms, Array]:
             "assigned arms."
         )
     codes, keys, values = _merged_truths(column)
-    arms, places = ordered_arms(keys, values)
-    return arms, places[codes]
+    order = sorted(range(len(keys)), key=lambda place: rank(keys[place]))
+    return [values[place] for place in order], np.argsort(order)[codes]
 
 
-def outcomes_of(column: Column, good: Any) -> Outcomes:
+def _outcomes_of(column: Column, good: Any) -> Outcomes:
     wanted = None if good is None else key_of(good)
     numeric = column.is_numeric
     if numeric and len(column.distinct) > 50:

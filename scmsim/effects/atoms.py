@@ -1,4 +1,4 @@
-"""The functions of one feature that the default effect model is built from, all from 0 to 1.
+"""Atoms: the default effect model's basis functions. Each maps one feature to [0, 1].
 
 A feature with two values is its own atom. Any other has a nearly straight line, five gentle steps,
 and sharp steps that lie closer together where the patients do.
@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 2**13
 
 
 class Atoms:
-    """`values` is [patient, atom], less `means`. Atoms lie in the order of their `feature`.
+    """`values` is [patient, atom], centred by `means`. Atoms lie in the order of their `feature`.
 
     `lines` has each feature's straightest atom. `curves` has, for each feature of several values,
     its atoms and a matrix whose columns weigh them into smooth shapes, the smoothest first.
@@ -51,7 +51,7 @@ class Atoms:
         self.values -= self.means.astype(np.float32)
 
     def layer(self) -> Layer:
-        """Its outputs are not less their means."""
+        """The atoms as a layer of a network, not centred."""
         weight = np.zeros((self._features, len(self.feature)))
         weight[self.feature, np.arange(len(self.feature))] = 1 / self._widths
         return Layer(weight, -self._centres / self._widths, self._kinds)

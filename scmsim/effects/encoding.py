@@ -1,6 +1,6 @@
 """A table of features as a matrix of numbers, in raw units."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.data.reading import MOST_LEVELS
+from scmsim.data.trial import Covariate
 from scmsim.errors import ScmsimError, listing, name_list
 from scmsim.model.domain import Array
 
@@ -32,7 +33,7 @@ class Feature:
         return (1 if self.labels is None else len(self.labels)) + self.has_gaps
 
 
-def as_frame(x: Any) -> pd.DataFrame:
+def _as_frame(x: Any) -> pd.DataFrame:
     """An array's columns are called X1, X2 and so on."""
     if not isinstance(x, pd.DataFrame):
         if np.ndim(x) != 2:
@@ -41,26 +42,41 @@ def as_frame(x: Any) -> pd.DataFrame:
     return x.set_axis(list(name_list(map(str, x.columns), "X")), axis=1).infer_objects()
 
 
-def features_of(frame: pd.DataFrame) -> list[Feature]:
-    features = []
-    for name, column in frame.items():
-        known, gaps = column.dropna(), bool(column.isna().any())
-        if pd.api.types.is_numeric_dtype(column):
-            middle = float(known.astype(float).median()) if len(known) else 0.0
-            features.append(Feature(name, None, middle, gaps))
+def covariates_of(x: Any, fitted: Sequence[Feature] | None = None) -> dict[str, Covariate]:
+    """Parse an array or a DataFrame. For `fitted` features, by name or else by position."""
+    frame = _as_frame(x)
+    if fitted is None:
+        return {name: _parsed(column, None) for name, column in frame.items()}
+    names = [feature.name for feature in fitted]
+    if not isinstance(x, pd.DataFrame) and frame.shape[1] == len(names):
+        frame = frame.set_axis(names, axis=1)
+    if lacking := [name for name in names if name not in frame]:
+        raise ScmsimError(
+            f"X lacks {listing(lacking)}, of the {len(names)} features it was fitted on."
+        )
+    return {feature.name: _parsed(frame[feature.name], feature) for feature in fitted}
+
+
+def features_of(covariates: Mapping[str, Covariate]) -> list[Feature]:
+    features, rows = [], 0
+    for name, covariate in covariates.items():
+        rows, known = len(covariate.values), covariate.values[~covariate.missing]
+        if not covariate.labelled:
+            middle = float(np.median(known)) if len(known) else 0.0
+            features.append(Feature(name, None, middle, len(known) < rows))
             continue
-        labels = sorted(set(map(_label, known.unique())))
+        labels = sorted(set(map(str, covariate.labels)))
         if len(labels) > MOST_LEVELS:
             raise ScmsimError(
                 f"{name!r} has {len(labels):,} labels, such as {labels[0]!r}, and {MOST_LEVELS} is "
                 "the limit. Make it a number, group its labels, or leave it out."
             )
-        features.append(Feature(name, labels, 0.0, gaps))
+        features.append(Feature(name, labels, 0.0, len(known) < rows))
     width = sum(feature.width for feature in features)
-    if not 0 < width <= MOST_COLUMNS or width * len(frame) > MOST_VALUES:
+    if not 0 < width <= MOST_COLUMNS or width * rows > MOST_VALUES:
         raise ScmsimError(
             f"An effect model takes 1 to {MOST_COLUMNS} columns, counting one for each label, and "
-            f"{MOST_VALUES:,} values. These are {width:,} columns of {len(frame):,} rows. "
+            f"{MOST_VALUES:,} values. These are {width:,} columns of {rows:,} rows. "
             "Choose fewer features, or group their labels."
         )
     return features
@@ -73,35 +89,37 @@ def spans(features: Sequence[Feature]) -> Iterator[tuple[Feature, slice]]:
         start += feature.width
 
 
-def encoded(features: Sequence[Feature], x: Any) -> Array:
-    """A DataFrame's columns are found by name, and an array's by position."""
-    frame, names = as_frame(x), [feature.name for feature in features]
-    if not isinstance(x, pd.DataFrame) and frame.shape[1] == len(names):
-        frame = frame.set_axis(names, axis=1)
-    if lacking := [name for name in names if name not in frame]:
-        raise ScmsimError(
-            f"X lacks {listing(lacking)}, of the {len(names)} features it was fitted on."
-        )
-    matrix = np.zeros((len(frame), sum(feature.width for feature in features)))
+def encoded(features: Sequence[Feature], covariates: Mapping[str, Covariate]) -> Array:
+    rows = len(covariates[features[0].name].values)
+    matrix = np.zeros((rows, sum(feature.width for feature in features)))
     for feature, span in spans(features):
-        column = frame[feature.name]
-        gaps = column.isna().to_numpy()
-        if gaps.any() and not feature.has_gaps:
-            raise _fault(column, gaps, "is missing, which it never was in training. Fill it in")
+        covariate = covariates[feature.name]
+        gaps = covariate.missing
         matrix[gaps, span.stop - 1] = 1
         if feature.labels is None:
-            numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-            if (faulty := ~np.isfinite(numbers) & ~gaps).any():
-                raise _fault(column, faulty, "is not a finite number")
-            matrix[:, span.start] = np.where(gaps, feature.middle, numbers)
+            matrix[:, span.start] = np.where(gaps, feature.middle, covariate.values)
         else:
-            places, distinct = pd.factorize(column[~gaps])
-            codes = np.zeros(len(column), int)
-            codes[~gaps] = pd.Index(feature.labels).get_indexer(list(map(_label, distinct)))[places]
-            if (codes < 0).any():
-                raise _fault(column, codes < 0, f"is none of its labels {listing(feature.labels)}")
-            matrix[~gaps, span.start + codes[~gaps]] = 1
+            places = pd.Index(feature.labels).get_indexer(list(map(str, covariate.labels)))
+            matrix[~gaps, span.start + places[covariate.values[~gaps]]] = 1
     return matrix
+
+
+def _parsed(column: pd.Series, fitted: Feature | None) -> Covariate:
+    gaps = column.isna().to_numpy()
+    if fitted and gaps.any() and not fitted.has_gaps:
+        raise _fault(column, gaps, "is missing, which it never was in training. Fill it in")
+    if fitted.labels is None if fitted else pd.api.types.is_numeric_dtype(column):
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+        if (faulty := ~np.isfinite(numbers) & ~gaps).any():
+            raise _fault(column, faulty, "is not a finite number")
+        return Covariate(numbers, False)
+    codes, distinct = pd.factorize(column)
+    labels, known = list(map(_label, distinct)), fitted.labels or [] if fitted else None
+    if known is not None and (new := ~pd.Index(labels).isin(known)).any():
+        raise _fault(
+            column, np.append(new, False)[codes], f"is none of its labels {listing(known)}"
+        )
+    return Covariate(codes, True, labels)
 
 
 def _label(value: Any) -> str:

@@ -27,7 +27,7 @@ def gram(values: Array, weights: Array, squares: bool = False) -> Array:
 
 
 class Products:
-    """`spread` is each one's weighted sum of squares about its mean, and `prior` its share.
+    """`spread` is each product's weighted sum of squares about its mean, and `prior` its share.
 
     `variance` is that of its sum against the noise: `spread`, or more where `noise` is large.
     """
@@ -44,7 +44,7 @@ class Products:
         scatter *= weights.sum() / (scatter.sum() or 1)
         sums, squares = self._moments(scatter)
         variance = np.maximum(spread, squares - 2 * mean * sums + mean**2 * scatter.sum())
-        # A product that is all but constant has no patients to speak for it.
+        # A product that is all but constant cannot be estimated.
         sizes = np.sqrt(np.einsum("i,ij,ij->j", weights, self.values, self.values) / weights.sum())
         least = _FEWEST_PATIENTS * weights.mean() * np.minimum(4 * np.outer(sizes, sizes), 1) ** 2
         usable = (spread > least[:, None] + 1e-6 * weights.sum()) & np.tri(len(means), dtype=bool)[
@@ -89,7 +89,7 @@ class Products:
 
 
 def _most_promising(atoms: Atoms, weights: Array, noise: Array) -> Array:
-    """Of many features, those that show the most on their own."""
+    """Of many features, those with the strongest marginal associations."""
     if len(atoms.feature) <= MOST_ATOMS:
         return np.arange(len(atoms.feature))
     scores = (atoms.values.T @ (weights * noise).astype(np.float32)) ** 2

@@ -61,7 +61,7 @@ def _fit_rates(atoms: Atoms, arm: Array, outcome: Array, effect: Array) -> tuple
         if last_rounds:
             mean = scipy.special.expit(baseline.fitted)
             slope = np.maximum(mean * (1 - mean), 1e-6)
-            # A floor on the variance keeps a few surprises among the safest patients from ruling.
+            # A floor on the variance keeps a few events among low-risk patients from dominating.
             variance = slope + least
             variance *= max(np.mean((outcome - mean - arm * effect) ** 2 / variance), 0.01)
             odds, risks = (

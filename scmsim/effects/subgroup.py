@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.data.intervals import Interval, Sums, difference_interval, sums_by
-from scmsim.data.reading import Outcomes
+from scmsim.data.trial import Outcomes
 
 MOST_FEATURES = 3
 _SMALLEST_SHARE = 0.05
@@ -57,7 +57,7 @@ def on_held_out(
 ) -> Subgroup:
     members = np.all([np.full(len(table), bool(rule)), *(c.holds(table) for c in rule)], axis=0)
     groups = (2 * ~members + treated).astype(int)[rows]
-    sums = sums_by(groups, outcomes.sign * outcomes.values[rows], 4)
+    sums = sums_by(groups, outcomes.rewards[rows], 4)
     control, treatment = (Sums(*(part[arm::2] for part in sums)) for arm in (0, 1))
     ends = difference_interval(treatment, control, outcomes.binary)
     inside, outside = (

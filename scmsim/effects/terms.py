@@ -1,9 +1,9 @@
-"""Weighted regression on a sum of terms, each a posterior average over many simple heads.
+"""Weighted regression on a sum of terms, each a posterior average over many simple candidates.
 
-A head is nothing, a line in all features, a curve in one or in all, one atom, or a product of two.
-Each term is refitted to what the others leave, as in Wang, Sarkar, Carbonetto and Stephens's sum
-of single effects (2020). A head pays for its many rivals, so noise draws almost no weight.
-It pays less on features that other terms already use.
+A candidate is zero, a line in all features, a curve in one or in all, one atom, or a product of
+two. Each term is fitted to the others' residuals, as in Wang, Sarkar, Carbonetto and Stephens's sum
+of single effects (2020). Candidates share one prior weight, so a large family needs stronger
+evidence, and noise gets almost none. Features that other terms use get more of the prior.
 """
 
 from collections.abc import Sequence
@@ -20,15 +20,15 @@ from scmsim.model.domain import Array
 MOST_TERMS = 20
 # The prior: nothing; a line in all; curves in all; a curve in one; an atom; a product.
 _NOTHING, _LINEAR, _CURVES, _CURVE, _ATOM, _PRODUCT = 0.5, 0.07, 0.03, 0.1, 0.15, 0.15
-# How much a head of many coefficients may explain, in units of the noise's variance.
+# How much a candidate of many coefficients may explain, in units of the noise's variance.
 _STRENGTHS = 3.0 ** np.arange(1.5, 16)
-# A new feature is as likely as those of so many terms.
+# The prior weight of an unused feature, counted in terms that use one.
 _OPENNESS = 2.0
 _WIDEST_HEAD = 1200
 
 
 class Term(NamedTuple):
-    """`quadratic` is on the atoms `paired`. `cost` is its price in log likelihood.
+    """`quadratic` is on the atoms `paired`. `cost` is its penalty on the log likelihood.
 
     `usage` is the chance that it involves each feature in particular.
     """
@@ -59,16 +59,17 @@ def regress(atoms: Atoms, response: Array, weights: Array, start: Fit, known_noi
 
     terms = list(start.terms)
     residual = centred(response - sum(term.fitted for term in terms))
-    heads, floor = _Heads(atoms, weights, residual), 1e-8 * np.mean(weights * (1 + response**2))
+    candidates = _Candidates(atoms, weights, residual)
+    floor = 1e-8 * np.mean(weights * (1 + response**2))
     for _ in range(1 if terms else 2):
         place = 0
         while place < len(terms) or (place < MOST_TERMS and (not terms or terms[-1].chance > 0.8)):
             noise = 1.0 if known_noise else max(np.mean(weights * residual**2), floor)
             partial = centred(residual + terms[place].fitted) if place < len(terms) else residual
             usage = sum(term.usage for term in terms[:place] + terms[place + 1 :])
-            terms[place : place + 1] = [heads.term(partial, noise, usage)]
+            terms[place : place + 1] = [candidates.term(partial, noise, usage)]
             residual, place = centred(partial - terms[place].fitted), place + 1
-        # Several terms that each found nothing would add up to noise.
+        # Terms that explain nothing are dropped, since together they would fit noise.
         terms.sort(key=lambda term: -round(term.chance, 2))
         del terms[sum(term.chance > 0.8 for term in terms) + 1 :]
         residual = centred(response - sum(term.fitted for term in terms))
@@ -76,7 +77,7 @@ def regress(atoms: Atoms, response: Array, weights: Array, start: Fit, known_noi
     return Fit(response - residual, terms, evidence)
 
 
-class _Heads:
+class _Candidates:
     def __init__(self, atoms: Atoms, weights: Array, residual: Array) -> None:
         self._atoms, self._weights = atoms, weights
         self._products, values = Products(atoms, weights, residual), atoms.values
@@ -107,7 +108,7 @@ class _Heads:
         paired_sums = products.sums(weighted)
         squares = sums**2 / (noise * self._variance)
         paired_squares = paired_sums**2 / (np.float32(noise) * products.variance)
-        # A head on one feature has its first and last atoms there.
+        # A candidate on one feature has its first and last atoms there.
         places = [feature[own[[0, -1]]] for _, own, _, _ in self._groups]
         groups = [
             self._group(sums, noise, prior * (favour[first] if first == last else 1), *rest)
@@ -122,10 +123,8 @@ class _Heads:
         pairs = products.prior * np.exp((0.5 * shrink * paired_squares + (toll - top)).clip(-60))
         favours = favour[feature[products.chosen]].astype(np.float32)
         pairs *= np.outer(favours, favours)[:, None]
-        wholes, in_pairs = (
-            np.exp([score - top for score, _ in groups]),
-            _PRODUCT * float(pairs.sum()),
-        )
+        wholes = np.exp([score - top for score, _ in groups])
+        in_pairs = _PRODUCT * float(pairs.sum())
         nothing = _NOTHING * np.exp(-top)
         total = float(nothing + singles.sum() + in_pairs + wholes.sum())
         linear = singles / total * shrink * sums / self._spread
@@ -165,7 +164,7 @@ class _Heads:
         return np.asarray(spread.clip(1e-9 * weights.sum() + 1e-300))
 
     def _diagonalised(self, own: Array, mix: Array) -> tuple[Array, Array]:
-        """Directions in which a head's coefficients are independent, and each one's weight."""
+        """Directions in which a candidate's coefficients are independent, and each one's weight."""
         whole = gram(self._atoms.values[:, own], self._weights)
         covariance = whole[1:, 1:] - np.outer(whole[0, 1:], whole[0, 1:]) / whole[0, 0]
         sizes, directions = np.linalg.eigh(mix.T @ covariance @ mix)

@@ -1,4 +1,4 @@
-"""Whether the effect varies at all. The test uses no effect model, so no overfitting can fool it.
+"""Whether the effect varies at all. The test uses no effect model, so overfitting cannot bias it.
 
 Randomisation gives each patient a score whose mean, given the features, is their effect less the
 average. It is tested against each atom, each product of two, all lines together, and the baseline.
@@ -29,7 +29,7 @@ def variation_test(
     noise = np.sqrt((scores**2 + residual**2 / np.mean(residual**2)) / 2)
     singles = _each(atoms.values, scores, noise)
     by_column = np.array([_combined(singles[atoms.feature == j]) for j in range(x.shape[1])])
-    # Products are chosen by the outcomes alone, since choosing by the scores would be a peek.
+    # Products are chosen by the outcomes alone, since choosing by the scores would bias the test.
     products = Products(atoms, even, noise * np.sign(residual + baseline))
     usable = products.prior > 0
     pairs = _p_values(products.sums(scores)[usable] ** 2 / products.variance[usable])

@@ -138,8 +138,8 @@ def _positional(name: str, equation: Equation, function: Any) -> Callable[..., A
 
 def _reads_numpy(value: Any, depth: int = 3) -> bool:
     if isinstance(value, FunctionType) and depth:
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return any(_reads_numpy(item, depth - 1) for item in (*value.__globals__.values(), *cells))
+        slots = [slot.cell_contents for slot in value.__closure__ or ()]
+        return any(_reads_numpy(item, depth - 1) for item in (*value.__globals__.values(), *slots))
     return value is np or isinstance(value, np.ndarray | np.generic | np.ufunc)
 
 

@@ -32,9 +32,9 @@ def warn_of_shared_loop_variables(functions: Iterable[tuple[str, object]]) -> No
 def _shared_loop_variables(functions: list[FunctionType]) -> list[str]:
     first, second = functions[:2]
     code = first.__code__
-    cells = zip(code.co_freevars, first.__closure__ or (), second.__closure__ or (), strict=True)
-    shared = [name for name, one, other in cells if one is other]
-    own_cells = len(shared) < len(code.co_freevars)
+    slots = zip(code.co_freevars, first.__closure__ or (), second.__closure__ or (), strict=True)
+    shared = [name for name, one, other in slots if one is other]
+    own_slots = len(shared) < len(code.co_freevars)
     shared += [
         name
         for name in names_read(code)[0]
@@ -46,7 +46,7 @@ def _shared_loop_variables(functions: list[FunctionType]) -> list[str]:
             assigned = _assigned_in_loops_around(source, code.co_firstlineno)
             return [name for name in shared if name in assigned]
     # With no source to read, suspect functions that nothing tells apart.
-    told_apart = own_cells or first.__defaults__ or first.__kwdefaults__
+    told_apart = own_slots or first.__defaults__ or first.__kwdefaults__
     return [] if told_apart else shared
 
 

@@ -140,7 +140,7 @@ def _masses(family: Family, domain: Domain, tables: Sequence[Array]) -> Array:
 
 
 def _noisy(name: str, mechanism: Mechanism, policy: Node, error: Node, usual: Domain) -> Node:
-    """The policy is the node just below the noise, which is how `policy_of` finds it."""
+    """The policy is the parent that follows the noise, which is how `policy_of` finds it."""
     assert mechanism.noise is not None
     policy = policy if mechanism.labels else as_finite(policy, "An actor's policy")
     named = set(policy.domain.values)

@@ -47,7 +47,7 @@ class Mechanism:
     """A family and a term for each of its parameters, or no family and one term.
 
     `generation` counts the random mechanisms that interventions have replaced. It is part of the
-    noise's address, so an intervention's coin is independent of the variable's own.
+    noise's address, so an intervention's noise is independent of the variable's own.
     """
 
     family: str | None

@@ -88,10 +88,8 @@ class Abduction:
                 return _within(low, high, noise), np.log(high - low)
             assert family.noise_of
             assert family.log_density
-            setting, log_density = (
-                family.noise_of(wanted, *inputs),
-                family.log_density(wanted, *inputs),
-            )
+            setting = family.noise_of(wanted, *inputs)
+            log_density = family.log_density(wanted, *inputs)
             if not (log_density < np.inf).all():
                 raise ScmsimError(
                     f"{node.name!r} has no density at the value given, as when its spread is zero. "

@@ -7,15 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.engine.nodes import (
-    Apply,
-    Lookup,
-    Node,
-    Quantile,
-    WeightedSum,
-    ancestors,
-    cell_count,
-)
+from scmsim.engine.nodes import Apply, Lookup, Node, Quantile, WeightedSum, ancestors, cell_count
 from scmsim.equations.tabulate import can_tabulate, joined
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.exact import NotFiniteError, joint

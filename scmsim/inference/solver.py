@@ -6,12 +6,7 @@ from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from scmsim.engine.nodes import (
-    Apply,
-    Lookup,
-    Node,
-    as_reals,
-)
+from scmsim.engine.nodes import Apply, Lookup, Node, as_reals
 from scmsim.engine.noise import checked_seed
 from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing, require_known, whole_number

@@ -75,8 +75,8 @@ class Grouping:
         return found
 
     @cached_property
-    def cells(self) -> tuple[Array, Array]:
-        """Each patient's cell, and each cell's class intents. The cells are in order."""
+    def groups(self) -> tuple[Array, Array]:
+        """Each patient's group, and each group's class intents. The groups are in order."""
         numbers, configurations = numbered_rows(self.class_intents, self.arms)
         order = np.lexsort(configurations.T[::-1] % (self.arms + 1))
         return np.argsort(order)[numbers], configurations[order]

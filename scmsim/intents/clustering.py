@@ -24,7 +24,7 @@ _LEAST_CORRELATION = 0.15
 
 
 def class_learner(pairs_of: Any, own_rows: Any, fit_errors: Any) -> Callable[..., None]:
-    """The method, given its three passes over the data, which exist for numba and for NumPy."""
+    """The learner, built from three passes over the data. Each has a numba and a NumPy version."""
     differ = _split_test(own_rows, fit_errors)
 
     @seldom
@@ -85,7 +85,7 @@ def _split_test(own_rows: Any, fit_errors: Any) -> Callable[..., bool]:
         one_class = fit_errors(own, totals, arms, np.zeros(size, np.int64), rates, math.inf)
         apart = int(side.sum())
         more_parameters = max(1, arms * (arms - 1) - (apart == 1) - (apart == size - 1))
-        # BIC, and a charge for having searched among these actors for the best cut.
+        # BIC, and a penalty for having searched among these actors for the best split.
         needed = one_class + 0.5 * more_parameters * math.log(max(units, 2.0)) + 2 * math.log(size)
         if fit_errors(own, totals, arms, side, rates.copy(), needed) >= needed:
             return True

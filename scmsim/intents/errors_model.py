@@ -88,7 +88,7 @@ def fit_errors(
             for b in range(others):
                 joint[a, b] = expected[a, b] / units
         for actor in range(actors):
-            # A tenth of an error keeps an actor with a clean record from counting infinitely.
+            # A prior count of 0.1 errors keeps the weight of an actor who never errs finite.
             errors[actor] = min((wrong[actor] + 0.1) / (answered[actor] + 1), 1 - 1 / arms)
         if likelihood >= enough or likelihood - previous < SETTLED:
             break

@@ -1,4 +1,4 @@
-"""Number the distinct rows of intents as they occur, so that 50 actors need no 2^50 cells."""
+"""Number the distinct rows of intents as they occur, so that 50 actors need no 2^50 groups."""
 
 from typing import Any
 

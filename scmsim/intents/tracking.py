@@ -1,8 +1,8 @@
 """Keep Theorem 4.2's classes up to date after every unit, while seldom computing them.
 
-Units wait as bits, 64 to a word. A pair is looked at only once it could have crossed the
-threshold, so the classes are exactly those that clustering after every unit would give.
-Until then it waits on a timing wheel, which has a place for each unit of the word.
+Intents are buffered as bits, 64 units to a word. A pair's correlation is computed only once it
+could have crossed the threshold, so the classes equal those of clustering after every unit. Until
+then the pair is queued on a timing wheel, which has a list for each unit of the word.
 """
 
 from typing import Any

@@ -1,4 +1,4 @@
-"""The class learner's passes over the data in NumPy, so that one analysis waits for no compiler."""
+"""The class learner's passes over the data in NumPy, so that an analysis compiles nothing."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from scmsim.intents.clustering import class_learner
 from scmsim.intents.errors_model import MOST_ROUNDS, NO_ERRORS, SETTLED
 from scmsim.model.domain import Array
 
-_CELLS_A_CHUNK = 2**22
+_VALUES_A_CHUNK = 2**22
 
 
 def numbered_rows(rows: Array, values: int) -> tuple[Array, Array]:
@@ -30,7 +30,7 @@ def votes_of(rows: Array, arms: int) -> Array:
 
 def pairs_of(rows: Array, counts: Array, arms: int) -> Array:
     actors = rows.shape[1]
-    pairs, size = np.zeros((actors, actors, arms + 1)), max(1, _CELLS_A_CHUNK // actors)
+    pairs, size = np.zeros((actors, actors, arms + 1)), max(1, _VALUES_A_CHUNK // actors)
     for start in range(0, len(rows), size):
         chunk, weights = rows[start : start + size], counts[start : start + size, None]
         answered = (chunk >= 0) * weights

@@ -8,7 +8,7 @@ from scmsim.model.domain import Array
 def class_intents(intents: Array, classes: Array, weights: Array, tally: Array, out: Array) -> None:
     """Fill `out[class]` with the arm of greatest weight, or -1 if none of the class answered.
 
-    A tie goes to the earliest actor's arm, which favours no arm and gives a unit the same cell
+    A tie goes to the earliest actor's arm, which favours no arm and gives a unit the same group
     whenever the history is regrouped. `tally` is [class, arm] scratch that starts and ends as 0.
     """
     if tally.shape[1] == 2:

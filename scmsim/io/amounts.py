@@ -4,10 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
-
-from scmsim.data.reading import Outcomes
 
 # Smaller p-values are shown as a bound, since they may have underflowed to 0.
 SMALLEST_P = 1e-15
@@ -19,12 +16,6 @@ class Scale:
 
     percent: bool = True
     digits: int = 1
-
-    @classmethod
-    def of(cls, outcomes: Outcomes) -> "Scale":
-        if outcomes.binary:
-            return cls()
-        return cls(False, max(0, 2 - math.floor(math.log10(np.std(outcomes.values) or 1))))
 
     def number(self, value: float, signed: bool = False) -> str:
         if math.isnan(value):

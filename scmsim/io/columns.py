@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,6 @@ import pandas as pd
 from scmsim.errors import ScmsimError
 from scmsim.io.numerals import Numerals
 from scmsim.model.domain import Array
-
-if TYPE_CHECKING:
-    from scmsim.io.tables import Sheet
 
 # "None" is not among these: it is a common name for an arm.
 MISSING = {"", "na", "n/a", "n.a.", "nan", "nat", "<na>", "#n/a", "null", ".", "?", "-", "–", "—"}
@@ -39,18 +36,34 @@ class Labels(NamedTuple):
         return list(map(int, self.keys)) if whole else self.spellings
 
 
+@dataclass(eq=False)
+class Grid:
+    """A table's raw cells, and what is known of how its numbers are written."""
+
+    frame: pd.DataFrame
+    name: str
+    decimal: str | None
+    separator: str | None
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The decimal marks that the first rows show anywhere."""
+        texts = self.frame.head(1000).select_dtypes(exclude="number").to_numpy(object).ravel()
+        return Numerals(list(map(tidy, texts))).marks
+
+
 @dataclass(frozen=True)
 class Column:
     """`codes` index the `distinct` values, and are -1 where the cell is missing."""
 
-    sheet: "Sheet"
+    sheet: Grid
     name: str
     rows: pd.Index
     codes: Array
     distinct: Array
 
     @classmethod
-    def of(cls, sheet: "Sheet", name: str, cells: pd.Series) -> "Column":
+    def of(cls, sheet: Grid, name: str, cells: pd.Series) -> "Column":
         codes, found = pd.factorize(cells)
         distinct = np.asarray(found)
         if distinct.dtype == object:

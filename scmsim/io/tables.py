@@ -3,8 +3,7 @@
 import os
 import re
 import zipfile
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from scmsim.errors import ScmsimError, listing, suggestion
-from scmsim.io.columns import Column, tidy
+from scmsim.io.columns import Column, Grid, tidy
 from scmsim.io.delimited import read_delimited
 from scmsim.io.headers import ROWS_SEARCHED, best_header, folded
-from scmsim.io.numerals import Numerals
 
 Data: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
@@ -24,15 +22,15 @@ WORKBOOKS = (".xlsx", ".xlsm")
 _SUMMARIES = r"(grand )?(totals?|sum|mean|average):?"
 
 
-class Sheet:
+class Sheet(Grid):
     """A table's rows, without the empty ones. The frame's index says what each row is called."""
 
     def __init__(
         self, frame: pd.DataFrame, name: str, decimal: str | None, separator: str | None = None
     ) -> None:
-        self.name, self.decimal, self.separator = name, decimal, separator
+        super().__init__(frame[~_is_filler(frame)], name, decimal, separator)
         self.names = list(map(tidy, frame.columns))
-        self.frame = frame[~_is_filler(frame)]
+        self._parsed: dict[tuple[int, str], Column] = {}
         #: The number of rows that were left out, by reason.
         self.left_out: dict[str, int] = {}
         if len(self.frame) and _ends_in_a_total(self.frame):
@@ -63,14 +61,18 @@ class Sheet:
             )
         return found[0]
 
-    def column(self, name: str) -> Column:
-        return Column.of(self, name, self.frame.iloc[:, self.position(name)])
+    def column(self, name: str, place: int | None = None) -> Column:
+        """`place` picks a column that has no name of its own. Each is parsed once."""
+        key = self.position(name) if place is None else place, name
+        if key not in self._parsed:
+            self._parsed[key] = Column.of(self, name, self.frame.iloc[:, key[0]])
+        return self._parsed[key]
 
-    @cached_property
-    def decimal_marks(self) -> set[str]:
-        """The decimal marks that the first rows show anywhere."""
-        texts = self.frame.head(1000).select_dtypes(exclude="number").to_numpy(object).ravel()
-        return Numerals(list(map(tidy, texts))).marks
+    def require_distinct(self, names: Sequence[str]) -> None:
+        places = list(map(self.position, names))
+        for name, place in zip(names, places, strict=True):
+            if places.count(place) > 1:
+                raise ScmsimError(f"The column {name!r} is named twice. Give each column one role.")
 
 
 def read_table(data: Data, wanted: Collection[str] = (), decimal: str | None = None) -> Sheet:

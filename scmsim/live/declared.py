@@ -17,10 +17,8 @@ from scmsim.model.domain import declared_domain
 def declared_setting(
     arms: Any, actors: Iterable[str], context: Any, outcomes: Any, good: Any, bounds: Any
 ) -> Setting:
-    values, names = (
-        Labels(declared_domain(arms, "arms").values, "arm").values,
-        name_list(actors, "actors"),
-    )
+    values = Labels(declared_domain(arms, "arms").values, "arm").values
+    names = name_list(actors, "actors")
     if not 2 <= len(values) <= MOST_ARMS or len(names) > MOST_ACTORS:
         raise ScmsimError(f"There must be 2 to {MOST_ARMS} arms and at most {MOST_ACTORS} actors.")
     if context is not None and not isinstance(context, Mapping | pd.DataFrame):

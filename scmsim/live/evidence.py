@@ -8,14 +8,14 @@ import numpy as np
 
 from scmsim.bandit import Prior
 from scmsim.bandit.outcome import checked_bounds
-from scmsim.data.reading import TrialTable
+from scmsim.data.leaks import refuse_leaks
+from scmsim.data.trial import Trial
 from scmsim.errors import ScmsimError, require_known
 from scmsim.live.setting import Setting, Variable, View
 from scmsim.model.domain import Array
 from scmsim.trial.analysis.analyze import Analysis
 from scmsim.trial.analysis.answers import Answers
-from scmsim.trial.analysis.joining import Layout
-from scmsim.trial.blinding import refuse_leaks
+from scmsim.trial.analysis.joining import Layout, new_intents
 
 
 @dataclass(frozen=True)
@@ -51,25 +51,20 @@ class Evidence:
 
 
 def setting_of(
-    table: TrialTable, actors: Sequence[str], context: Sequence[str], bounds: Any
-) -> tuple[Setting, Array, Array]:
-    """Also the table's [patient, context variable], and its outcomes as agents get them."""
-    refuse_leaks(table.sheet, table.treatment, table.outcome, context, "context")
-    variables = [Variable.of(table.column(name)) for name in context]
-    outcomes, limits = table.outcomes, None if table.outcomes.binary else checked_bounds(bounds)
+    trial: Trial, actors: Sequence[str], context: Sequence[str], bounds: Any
+) -> tuple[Setting, Array]:
+    """Also the trial's [patient, context variable]."""
+    origin = trial.origin
+    refuse_leaks(origin.sheet, origin.treatment, origin.outcome, context, "context")
+    variables = [Variable.of(origin.column(name)) for name in context]
+    outcomes, limits = trial.outcomes, None if trial.outcomes.binary else checked_bounds(bounds)
     if limits and not limits[0] <= outcomes.values.min() <= outcomes.values.max() <= limits[1]:
-        raise ScmsimError(f"{table.outcome!r} has values outside bounds={limits}. Widen them.")
+        raise ScmsimError(f"{origin.outcome!r} has values outside bounds={limits}. Widen them.")
     labels = list(outcomes.labels) if outcomes.binary else None
-    setting = Setting(
-        table.arms.values,
-        list(actors),
-        [v for v, _ in variables],
-        labels,
-        outcomes.sign < 0,
-        limits,
-    )
-    numbers = np.reshape([column for _, column in variables], (len(context), len(table.arm))).T
-    return setting, numbers, outcomes.sign * outcomes.values
+    described = [variable for variable, _ in variables]
+    setting = Setting(trial.arms, list(actors), described, labels, outcomes.sign < 0, limits)
+    numbers = np.reshape([column for _, column in variables], (len(context), len(trial))).T
+    return setting, numbers
 
 
 def evidence_of(
@@ -80,17 +75,17 @@ def evidence_of(
     context: Sequence[str],
     bounds: Any,
 ) -> tuple[Setting, Evidence]:
-    trial, source = analysis._trial, analysis._source
+    trial = analysis._trial
     said = dict(zip(trial.actors, trial.intents.T, strict=True))
     names = trial.actors
     if answers is not None:
-        names, intents = source.new_intents(answers, layout)
+        names, intents = new_intents(trial, answers, layout)
         said |= dict(zip(names, intents.T, strict=True))
     names = names if actors is None else tuple(actors)
     for name in names:
         require_known(name, said, "actor")
     intents = np.reshape([said[name] for name in names], (len(names), len(trial))).T
     asked = np.flatnonzero((intents >= 0).any(axis=1) | (not names))
-    setting, numbers, rewards = setting_of(source.table, names, context, bounds)
-    classes = analysis._grouping.class_intents
+    setting, numbers = setting_of(trial, names, context, bounds)
+    classes, rewards = analysis._grouping.class_intents, trial.outcomes.rewards
     return setting, Evidence(numbers, classes, trial.arm, rewards, asked, intents[asked])

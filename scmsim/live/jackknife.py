@@ -9,7 +9,8 @@ import scipy
 
 from scmsim.bandit import Agent
 from scmsim.bandit.checks import checking
-from scmsim.data.folds import dealt
+from scmsim.data.folds import stratified_folds
+from scmsim.data.trial import Trial
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.threads import in_order
 from scmsim.live.evidence import Evidence
@@ -22,14 +23,13 @@ GROUPS = 20
 
 
 class Log:
-    def __init__(
-        self, setting: Setting, numbers: Array, said: Array, arm: Array, rewards: Array, seed: int
-    ) -> None:
-        self._setting, self._numbers, self._seed = setting, numbers, seed
-        counts = np.bincount(arm)
-        self._intents, self._rewards = said, rewards
-        self._logged = arm.astype(np.int64), counts.min() / counts
-        self._group = dealt(arm, GROUPS, np.random.default_rng(seed))
+    def __init__(self, trial: Trial, setting: Setting, numbers: Array, seed: int) -> None:
+        self._setting, self._seed, counts = setting, seed, np.bincount(trial.arm)
+        intents = trial.intents.reshape(len(trial), len(trial.actors))
+        rewards = trial.outcomes.rewards
+        self._patients = numbers, intents, rewards
+        self._logged = trial.arm.astype(np.int64), counts.min() / counts
+        self._group = stratified_folds(trial.arm, GROUPS, np.random.default_rng(seed))
         self.trial_means = np.array([rewards[self._group != g].mean() for g in range(GROUPS)])
 
     def player(self, name: str, agent: Agent, horizon: int) -> tuple[Prepared, View, int]:
@@ -42,7 +42,7 @@ class Log:
         self, agent: Prepared, view: View, horizon: int, each: int, threads: int
     ) -> tuple[Array, Array]:
         """Its mean outcome without each group in `each` orders, and its pulls of each arm."""
-        log = view.units(self._numbers, self._intents, self._rewards), *self._logged
+        log = view.units(*self._patients), *self._logged
         prior = Evidence.none(self._setting).prior(view)
         keys = [
             stream_keys(self._seed, stream, range(GROUPS * each)).reshape(GROUPS, each, 1)
@@ -71,7 +71,7 @@ class Log:
 def interval(runs: Array) -> tuple[float, float, float]:
     """From [group left out, order]. The spread between groups includes noise from the orders.
 
-    That is taken off, at Satterthwaite's price in degrees of freedom, unless the price is higher.
+    That noise is subtracted, with Satterthwaite's degrees of freedom, if it narrows the interval.
     """
     means, orders = np.nanmean(runs, axis=1), runs.shape[1]
     spread = (GROUPS - 1) * means.var()

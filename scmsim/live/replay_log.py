@@ -10,7 +10,8 @@ import pandas as pd
 
 from scmsim.bandit import Agent
 from scmsim.bandit.checks import named_agents
-from scmsim.data.reading import TrialTable
+from scmsim.data.reading import read_trial
+from scmsim.data.trial import Trial
 from scmsim.engine.noise import checked_seed
 from scmsim.engine.threads import thread_count
 from scmsim.errors import ScmsimError, name_list, whole_number
@@ -19,8 +20,7 @@ from scmsim.io.sections import Section, as_text
 from scmsim.io.tables import Data, read_table
 from scmsim.live.evidence import setting_of
 from scmsim.live.jackknife import GROUPS, Log, interval
-from scmsim.model.domain import Array
-from scmsim.trial.analysis.joining import Layout, TrialSource
+from scmsim.trial.analysis.joining import Layout, with_intents
 
 _STEPS_BY_DEFAULT = 4 * 10**7
 
@@ -90,21 +90,17 @@ def replay_log(
     actors, columns = name_list(intents, "intents"), name_list(context, "context")
     agents, seed = named_agents(agents), checked_seed(seed)
     sheet = read_table(data, [treatment, outcome, *actors, *columns], decimal)
-    table = TrialTable(sheet, treatment, outcome, good)
-    counts, said, notes = np.bincount(table.arm), np.empty((len(table.arm), 0)), list(table.notes)
-    horizon = _checked_horizon(horizon, counts, table)
+    trial = read_trial(sheet, treatment, outcome, good)
+    horizon = _checked_horizon(horizon, trial)
     if actors:
-        said = (
-            TrialSource(table, None).trial(actors, None, Layout((), arm_names), (), notes).intents
-        )
+        trial = with_intents(trial, actors, None, Layout((), arm_names))
     if repetitions is None:
-        repetitions = min(max(_STEPS_BY_DEFAULT // (horizon * len(counts)), 400), 20_000)
+        repetitions = min(max(_STEPS_BY_DEFAULT // (horizon * len(trial.arms)), 400), 20_000)
     each = math.ceil(whole_number(repetitions, "repetitions", 10 * GROUPS, 10**7) / GROUPS)
-    limits = (
-        (table.outcomes.values.min(), table.outcomes.values.max()) if bounds is None else bounds
-    )
-    setting, numbers, rewards = setting_of(table, actors, columns, limits)
-    log = Log(setting, numbers, said, table.arm, rewards, seed)
+    values = trial.outcomes.values
+    limits = (values.min(), values.max()) if bounds is None else bounds
+    setting, numbers = setting_of(trial, actors, columns, limits)
+    log = Log(trial, setting, numbers, seed)
     players = {name: log.player(name, agent, horizon) for name, agent in agents.items()}
     rows, shares = {}, {}
     for name, player in players.items():
@@ -114,25 +110,26 @@ def replay_log(
         shares[name] = pulls / pulls.sum()
     figures = ["mean", "low", "high", "gain", "gain_low", "gain_high"]
     found = pd.DataFrame.from_dict(rows, "index", columns=figures).rename_axis("agent")
-    if table.outcomes.binary:
+    if trial.outcomes.binary:
         found[figures[:3]] = found[figures[:3]].clip(0, 1)
-    read = f"{len(rewards):,} patients; {table.outcomes.meaning}. {left_out_text(table.left_out)}"
+    read = f"{len(trial):,} patients; {trial.outcomes.meaning}. {left_out_text(trial.left_out)}"
     return LogReplay(
         found,
         pd.DataFrame.from_dict(shares, "index", columns=setting.arms).rename_axis("agent"),
         horizon,
-        len(rewards),
-        float(table.outcomes.values.mean()),
-        [read, *notes],
-        Scale.of(table.outcomes),
+        len(trial),
+        float(values.mean()),
+        [read, *trial.notes],
+        trial.outcomes.scale,
     )
 
 
-def _checked_horizon(horizon: int | None, counts: Array, table: TrialTable) -> int:
+def _checked_horizon(horizon: int | None, trial: Trial) -> int:
+    counts = np.bincount(trial.arm)
     if counts.min() < GROUPS:
         raise ScmsimError(
             f"A replay needs {GROUPS} patients in each arm, and "
-            f"{table.arms.values[counts.argmin()]!r} has {counts.min()}. Correct it if it is a "
+            f"{trial.arms[counts.argmin()]!r} has {counts.min()}. Correct it if it is a "
             "slip, or leave those rows out."
         )
     # Three standard deviations short of the patients that an agent can expect to be matched with.

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Agent, Problem
-from scmsim.bandit.cells import bin_ends, combinations_table, require_few_contexts
 from scmsim.bandit.checks import own_context
+from scmsim.bandit.contexts import bin_ends, combinations_table, require_few_contexts
 from scmsim.bandit.outcome import signed
-from scmsim.data.reading import Arms, covariate_of
+from scmsim.data.reading import covariate_of
+from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, require_known
 from scmsim.intents.keys import keys_of
 from scmsim.io.columns import MISSING, Column, key_of
@@ -29,7 +30,7 @@ class Labels:
 
     def __init__(self, values: Sequence[Any], what: str) -> None:
         self.values, self._what = list(values), what
-        self._known = Arms(self.values, {key_of(v): code for code, v in enumerate(values)})
+        self._known = Arms.of(values)
         if len(self._known.keys) < len(self.values):
             raise ScmsimError(f"{listing(values)} must differ by more than case or spaces.")
 

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from scmsim.effects import estimator_file
-from scmsim.effects.encoding import Feature, as_frame, encoded, features_of
+from scmsim.effects.encoding import Feature, covariates_of, encoded, features_of
 from scmsim.effects.network import Layer, Network, outputs
 from scmsim.effects.sparse_model import fit_sparse
 from scmsim.errors import ScmsimError, listing, require_known
@@ -65,13 +65,14 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, treatment: Any = None) -> Self:
         """`X` is an array or a DataFrame. Its text and categorical columns are labels."""
         require_known(self.model, MODELS, "model")
-        frame = as_frame(X)
+        covariates = covariates_of(X)
         treated, outcome = self._roles(X, y, treatment)
         if min(treated.sum(), (1 - treated).sum()) < FEWEST_IN_AN_ARM:
             raise ScmsimError(f"Each arm needs at least {FEWEST_IN_AN_ARM} patients.")
-        features, binary = features_of(frame), bool(np.isin(outcome, (0, 1)).all())
+        features, binary = features_of(covariates), bool(np.isin(outcome, (0, 1)).all())
         seed = int(check_random_state(self.random_state).randint(2**31))
-        network = fit_network(self.model, encoded(features, frame), treated, outcome, binary, seed)
+        x = encoded(features, covariates)
+        network = fit_network(self.model, x, treated, outcome, binary, seed)
         return self._fitted(features, network, binary, isinstance(X, pd.DataFrame))
 
     def effect(self, X: Any) -> Array:
@@ -98,7 +99,7 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
     def encode(self, X: Any) -> Array:
         """The matrix that `module` takes: raw numbers, a 0/1 column a label, and one for gaps."""
         self._layers()
-        return encoded(self._features, X)
+        return encoded(self._features, covariates_of(X, self._features))
 
     def module(self) -> "torch.nn.Module":
         """The fitted model in torch, from `encode(X)` to (control, treated). Attacks take it.

@@ -69,10 +69,8 @@ class CounterfactualNet(LightningModule):
         head = [trunk[-1], *(whole_number(width, "A layer's width") for width in heads), 1]
         generators = self._generators("weights")
         self.shared = StackedLayers(trunk, generators)
-        self.control, self.treated = (
-            StackedLayers(head, generators),
-            StackedLayers(head, generators),
-        )
+        self.control = StackedLayers(head, generators)
+        self.treated = StackedLayers(head, generators)
         count = len(self._numbers)
         for name, width, value in zip(
             _SCALES, (trunk[0], trunk[0], 1, 1), (0.0, 1.0) * 2, strict=True
@@ -146,10 +144,8 @@ class CounterfactualNet(LightningModule):
                 self.get_buffer(spread).copy_(
                     torch.tensor(np.where(varies, values.std(axis=1, keepdims=True), 1))
                 )
-        size, neighbours = (
-            whole_number(batch_size, "batch_size"),
-            getattr(self._attack, "needs_neighbours", False),
-        )
+        size = whole_number(batch_size, "batch_size")
+        neighbours = getattr(self._attack, "needs_neighbours", False)
         loaders = [Batches(replace(train, neighbours=train), size, self._seed, neighbours)]
         if validation is not None:
             loaders.append(Batches(validation, max(size, _ROWS_AT_ONCE // len(x)), None))

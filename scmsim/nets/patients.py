@@ -215,10 +215,8 @@ def _nearest(x: Array, arm: Array, pool: Array, pool_arm: Array, pool_outcome: A
         if not others.any():
             raise ScmsimError(f"No training row has the treatment {1 - own:g}, to be a neighbour.")
         candidates = (pool[others] - centre) / spread
-        lengths, size = (
-            (candidates**2).sum(axis=1) / 2,
-            max(1, _DISTANCES_AT_ONCE // len(candidates)),
-        )
+        lengths = (candidates**2).sum(axis=1) / 2
+        size = max(1, _DISTANCES_AT_ONCE // len(candidates))
         for start in range(0, len(rows), size):
             part = rows[start : start + size]
             closeness = (x[part] - centre) / spread @ candidates.T - lengths

@@ -7,8 +7,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Bandit
-from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit import Bandit, nodes_of
 from scmsim.bandit.means import arm_means
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.engine.nodes import Node, as_reals, recoded

@@ -15,7 +15,7 @@ from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
 from scmsim.intents.keys import fill_keys
 from scmsim.model.domain import Array
-from scmsim.play.delayed import delayed_loop, ring_buffer
+from scmsim.play.delayed import Lag, new_lag
 from scmsim.play.loop import loop
 from scmsim.play.player import Player
 from scmsim.play.priors import Questionnaire, no_prior
@@ -36,13 +36,13 @@ class _Workspace(NamedTuple):
     block: Block
     units: list[Units]
     states: list[list[Any]]
-    waiting: list[Units]
+    lags: list[Lag | None]
     samplers: list[Sampler]
     played: Array
 
 
 class Arena:
-    """Short repetitions run several to a block, as lanes, so that Python is seldom needed."""
+    """Several short repetitions share a block of units, a lane each, to save calls from Python."""
 
     def __init__(
         self,
@@ -57,11 +57,9 @@ class Arena:
         self.checkpoints, self._lag = checkpoints, (delay, batch)
         self._horizon = horizon = int(checkpoints[-1])
         self._most_waiting = min(delay + batch, horizon) if delay or batch > 1 else 0
-        self._driver = delayed_loop if self._most_waiting else loop
         contexts: dict[Any, Node] = {}
         self.players = [
-            Player(name, agent, bandit, horizon, contexts, self._driver)
-            for name, agent in agents.items()
+            Player(name, agent, bandit, horizon, contexts) for name, agent in agents.items()
         ]
         outputs = [*nodes.intents, *nodes.features, *nodes.outcome.rewards, nodes.scores.node]
         most = min(2**17, horizon * most_lanes)
@@ -122,7 +120,7 @@ class Arena:
         rngs = [
             stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self.players
         ]
-        block, units, states, waiting, draws, arms = self._workspace()
+        block, units, states, lags, draws, arms = self._workspace()
         horizon, span = trials or self._horizon, self._program.capacity
         for start in range(0, len(repetitions), self._lanes):
             lanes = slice(start, start + self._lanes)
@@ -140,12 +138,11 @@ class Arena:
                     if stop and stop.is_set():
                         return tally
                     memos[i] = player.play(
-                        self._driver,
+                        loop,
                         states[i],
                         rngs[i][lanes],
                         *(units[i], first, count, self.checkpoints),
-                        *(tally.totals[i, lanes], tally.curves[i, lanes], arms),
-                        *((*self._lag, waiting[i], memos[i]) if waiting else ()),
+                        *(tally.totals[i, lanes], tally.curves[i, lanes], arms, lags[i], memos[i]),
                         prior=priors[player],
                         starting=first == 0,
                     )
@@ -157,12 +154,12 @@ class Arena:
     def _workspace(self) -> _Workspace:
         if not hasattr(self._local, "workspace"):
             block = Block(self._program)
-            units = self._units(block)
+            units, size = self._units(block), self._most_waiting
             self._local.workspace = _Workspace(
                 block,
                 units,
                 [player.new_state(self._lanes) for player in self.players],
-                [ring_buffer(own, self._most_waiting) for own in units if self._most_waiting],
+                [new_lag(*self._lag, own, size) if size else None for own in units],
                 [questionnaire.sampler() for questionnaire in self._questionnaires],
                 np.empty(self._program.capacity, np.int32),
             )

@@ -4,21 +4,16 @@ from typing import Any
 
 from scmsim.bandit.agent import Agent, Problem
 from scmsim.bandit.bandit import Bandit, nodes_of
-from scmsim.bandit.cells import context_node
 from scmsim.bandit.checks import checking, own_context
+from scmsim.bandit.contexts import context_node
 from scmsim.engine.nodes import Node
-from scmsim.play.prepared import Driver, Prepared
+from scmsim.play.loop import loop
+from scmsim.play.prepared import Prepared
 
 
 class Player(Prepared):
     def __init__(
-        self,
-        name: str,
-        agent: Agent,
-        bandit: Bandit,
-        horizon: int,
-        contexts: dict[Any, Node],
-        driver: Driver,
+        self, name: str, agent: Agent, bandit: Bandit, horizon: int, contexts: dict[Any, Node]
     ):
         """Through `contexts`, agents that condition on the same things share one context node."""
         nodes = nodes_of(bandit)
@@ -39,4 +34,4 @@ class Player(Prepared):
                 bounds=nodes.outcome.bounds,
                 **(self.source._sizes(agent.sees_trial) if self.source else {}),
             )
-            super().__init__(name, agent, problem, [driver])
+            super().__init__(name, agent, problem, [loop])

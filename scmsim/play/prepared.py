@@ -84,10 +84,8 @@ class Prepared:
         for lanes, field in zip(state, self.fields.values(), strict=True):
             if prior is not None and starting and isinstance(field, np.ndarray):
                 lanes[: len(rngs)] = field
-        key, arguments = (
-            (driver, *map(type, arguments)),
-            (prior, starting, rngs, *arguments, *state),
-        )
+        key = (driver, *map(type, arguments))
+        arguments = (prior, starting, rngs, *arguments, *state)
         if key not in self._compiled:
             self._compiled[key] = self._compile(driver, arguments)
         try:

@@ -18,7 +18,7 @@ from scmsim.play.player import Player
 
 
 class Questionnaire:
-    """One source of participants, put to the bandit's actors for the agents that use it."""
+    """Asks the bandit's actors for their intents on one source's participants."""
 
     def __init__(self, source: Source, bandit: BanditNodes, players: Sequence[Player], lanes: int):
         self._source, self._players = source, players

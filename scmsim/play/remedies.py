@@ -1,4 +1,4 @@
-"""What to do about an agent that numba cannot compile, by the words of its complaint."""
+"""What to do about an agent that numba cannot compile, chosen by the words of numba's error."""
 
 import re
 

@@ -8,8 +8,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
 
-from scmsim.bandit import Agent, Bandit
-from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit import Agent, Bandit, nodes_of
 from scmsim.compiler.fingerprint import content_digest
 from scmsim.errors import listing
 from scmsim.play.player import Player

@@ -46,7 +46,8 @@ def curves_picture(curves: pd.DataFrame, repetitions: int) -> Picture:
     return figure
 
 
-def sweep_picture(summary: pd.DataFrame, against: str, others: list[str]) -> Picture:
+def sweep_picture(summary: pd.DataFrame, against: str, parameters: list[str]) -> Picture:
+    others = [name for name in parameters if name != against]
     settings = list(summary.groupby(others, sort=False)) if others else [((), summary)]
     panels, across = settings[:_MOST_PANELS], min(len(settings), _ACROSS) - (len(settings) == 4)
     down = -(-len(panels) // across)

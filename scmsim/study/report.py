@@ -12,10 +12,12 @@ import pandas as pd
 from scmsim.io.amounts import SMALLEST_P
 from scmsim.io.graph_picture import graph_picture
 from scmsim.io.sections import Section, write_html
+from scmsim.study.comparison import t_test
+from scmsim.study.plots import curves_picture, sweep_picture
 from scmsim.study.record import Record, label
-from scmsim.study.results import Results
-from scmsim.study.sweep_results import SweepResults
 
+#: A study's record, each repetition's final regret, and its curves.
+Cell = tuple[Record, pd.DataFrame, pd.DataFrame]
 _MOST_DRAWN, _MOST_FOR_ALL_PAIRS, _MOST_CURVES = 100, 8, 6
 _REGRET = (
     "u-regret adds up, over the trials, how much better the yardstick's arm is on average than the "
@@ -27,58 +29,63 @@ _PAIRED = (
 )
 
 
-def write_study_report(results: Results, path: str | os.PathLike[str]) -> None:
-    record = results._record
+def write_study_report(
+    path: str | os.PathLike[str], cell: Cell, summary: pd.DataFrame, notes: list[str]
+) -> None:
+    record, regret, curves = cell
+    picture = curves_picture(curves, len(regret))
     sections = [
-        Section("Regret", [_REGRET], _shown(results.summary().reset_index()), results.plot()),  # type: ignore[arg-type]
-        *_comparisons([results], every_pair=len(record.agents) <= _MOST_FOR_ALL_PAIRS),
+        Section("Regret", [_REGRET], _shown(summary.reset_index()), picture),
+        *_comparisons([cell], every_pair=len(record.agents) <= _MOST_FOR_ALL_PAIRS),
         *_background([record]),
     ]
-    heading = f"A regret study of {len(results.regret):,} repetitions of {record.horizon:,} trials"
-    write_html(path, "A regret study", [heading, *results.notes], sections)
+    heading = f"A regret study of {len(regret):,} repetitions of {record.horizon:,} trials"
+    write_html(path, "A regret study", [heading, *notes], sections)
 
 
-def write_sweep_report(results: SweepResults, path: str | os.PathLike[str]) -> None:
-    cells, names = results._cells, results.parameters
-    pictures: list[tuple[str, Any]] = [
-        (f"Regret against {name}", results.plot(against=name)) for name in names
-    ]
+def write_sweep_report(
+    path: str | os.PathLike[str],
+    cells: Sequence[Cell],
+    summary: pd.DataFrame,
+    failures: pd.DataFrame,
+    notes: list[str],
+) -> None:
+    names = list(cells[0][0].parameters)
     # From first to last, since a fixed step could keep one parameter at one value.
     shown = np.linspace(0, len(cells) - 1, min(len(cells), _MOST_CURVES)).round().astype(int)
-    curves: list[tuple[str, Any]] = [
-        (f"Curves at {c._record.label}", c.plot()) for c in (cells[i] for i in shown)
-    ]
-    failures = [Section("Cells without results", table=results.failures)]
     sections = [
-        *failures * (not results.failures.empty),
-        *(Section(title, picture=picture) for title, picture in pictures),
-        Section("Regret", [_REGRET], _shown(results.summary(), names)),
+        *[Section("Cells without results", table=failures)] * (not failures.empty),
+        *(Section(f"Regret against {n}", picture=sweep_picture(summary, n, names)) for n in names),
+        Section("Regret", [_REGRET], _shown(summary, names)),
         *_comparisons(cells, every_pair=False),
-        *(Section(title, picture=picture) for title, picture in curves),
-        *_background([cell._record for cell in cells]),
+        *(
+            Section(f"Curves at {record.label}", picture=curves_picture(curves, len(regret)))
+            for record, regret, curves in map(cells.__getitem__, shown)
+        ),
+        *_background([record for record, _, _ in cells]),
     ]
     heading = f"A sweep of {len(cells):,} regret studies over {', '.join(names)}"
-    some = [f"Curves are shown for {len(curves)} of the cells."] * (len(curves) < len(cells))
-    write_html(path, "A sweep of regret studies", [heading, *some, *results.notes], sections)
+    some = [f"Curves are shown for {len(shown)} of the cells."] * (len(shown) < len(cells))
+    write_html(path, "A sweep of regret studies", [heading, *some, *notes], sections)
 
 
-def _comparisons(cells: Sequence[Results], every_pair: bool) -> list[Section]:
+def _comparisons(cells: Sequence[Cell], every_pair: bool) -> list[Section]:
     rows = []
-    for cell in (cell for cell in cells if len(cell.regret) > 1):
-        ranked = cell.regret.mean().sort_values(kind="stable").index
+    for record, regret, _ in (cell for cell in cells if len(cell[1]) > 1):
+        ranked = regret.mean().sort_values(kind="stable").index
         pairs = itertools.combinations(ranked, 2)
         for better, worse in itertools.islice(pairs, None if every_pair else len(ranked) - 1):
-            test = cell.compare(worse, better)
+            test = t_test(regret[worse], regret[better], paired=True)
             rows.append(
                 [
-                    *cell._record.parameters.values(),
+                    *record.parameters.values(),
                     worse,
                     better,
                     *test[["difference", "low", "high"]],
                     f"< {SMALLEST_P:g}" if test["p_value"] < SMALLEST_P else test["p_value"],
                 ]
             )
-    names = [*cells[0]._record.parameters, "agent", "against"]
+    names = [*cells[0][0].parameters, "agent", "against"]
     table = pd.DataFrame(rows, columns=[*names, "more regret", "95% from", "95% to", "p-value"])
     how = ["Each agent is set against the one with the least regret."] * (not every_pair)
     return [Section("Paired comparisons", [_PAIRED, *how], _shown(table, names))] * bool(rows)

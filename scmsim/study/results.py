@@ -1,17 +1,15 @@
 """What a study found."""
 
-from __future__ import annotations
-
 import os
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from scmsim.errors import ScmsimError, require_known
 from scmsim.model.domain import Array
 from scmsim.play.units import OPTIMAL, REALIZED, REGRET
+from scmsim.study.comparison import t_test
 from scmsim.study.part import Part
 from scmsim.study.record import Record
 
@@ -82,27 +80,9 @@ class Results:
             require_known(agent, list(table), "agent")
         if len(table) < 2:
             raise ScmsimError("A comparison needs at least 2 repetitions.")
-        one, other = table[first], table[second]
-        difference = (one - other).mean()
-        stderr = (one - other).sem() if paired else np.hypot(one.sem(), other.sem())
-        df = (len(table) - 1) * (1 if paired else 2)
-        with np.errstate(divide="ignore"):
-            t = np.divide(difference, stderr) if difference else 0.0
-        margin = scipy.special.stdtrit(df, 0.975) * stderr
-        return pd.Series(
-            {
-                "difference": difference,
-                "stderr": stderr,
-                "low": difference - margin,
-                "high": difference + margin,
-                "t": t,
-                "df": df,
-                "p_value": 2 * scipy.special.stdtr(df, -abs(t)),
-            },
-            name=f"{first} - {second}",
-        )
+        return t_test(table[first], table[second], paired)
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """Cumulative regret and the rate of optimal choices, with 95% confidence bands."""
         from scmsim.io.figures import saved
         from scmsim.study.plots import curves_picture
@@ -113,7 +93,9 @@ class Results:
         """Write one self-contained HTML file."""
         from scmsim.study.report import write_study_report
 
-        write_study_report(self, path)
+        write_study_report(
+            path, (self._record, self.regret, self.curves), self.summary(), self.notes
+        )
 
     def __repr__(self) -> str:
         return "\n".join([self.summary().to_string(float_format="{:.3f}".format), *self.notes])

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +24,7 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
         raise _refusal(store, f"it sweeps {listing(swept)}, and this run {listing(names)}")
     stored = {frozenset(old.parameters.items()): old for old in store.records}
     begun, recognised = cells_with_parts(store.folder), []
+    reproduces = partial(_reproduces, threads=threads, progress=progress)
     for job in jobs:
         new, job.folder = job.record, store.folder
         old = stored.get(frozenset(new.parameters.items()))
@@ -33,10 +35,15 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
             store.records[old.cell] = Record(old.parameters, cell=old.cell)
         elif old.fingerprint and new.fingerprint:
             if not (found := changes(old, new)):
-                _confirm_versions(store, job, old)
-            elif may_be_the_same(old, new, job.tied_to_release) and _gives_all_stored_results(
-                store, job, old, threads, progress
-            ):
+                # A fingerprint cannot see into libraries, so under others a repetition is rerun.
+                if old.versions != new.versions and not reproduces(job, old, most=1):
+                    used = ", ".join(f"{name} {number}" for name, number in old.versions.items())
+                    raise ScmsimError(
+                        f"{store.folder} was stored with {used}, and today's versions give other "
+                        "results. Install those to resume it, or choose another folder."
+                    )
+            # With all stored results alike, going on gives what an unbroken run would.
+            elif may_be_the_same(old, new, job.tied_to_release) and reproduces(job, old):
                 recognised.append((old, new))
             else:
                 more = f"; and {len(found) - 8} more" * (len(found) > 8)
@@ -50,41 +57,23 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
         store.note([new])
 
 
-def _confirm_versions(store: Store, job: Job, old: Record) -> None:
-    """A fingerprint cannot see into libraries, so under other versions a repetition is rerun."""
-    first = old.versions != job.record.versions and read_part(store.folder, old, 0)
-    if first and job.arena:
-        again = Part.played(job.arena, old.seed, range(1))
-        job.arena.release()
-        if not np.allclose(again.finals, first.finals[:, :1], rtol=1e-9, atol=0):
-            used = ", ".join(f"{name} {number}" for name, number in old.versions.items())
-            raise ScmsimError(
-                f"{store.folder} was stored with {used}, and today's versions give other "
-                "results. Install those to resume it, or choose another folder."
-            )
-
-
-def _gives_all_stored_results(
-    store: Store, job: Job, old: Record, threads: int, progress: bool
-) -> bool:
-    """If so, going on gives what an unbroken run would, whatever the fingerprints say."""
-    arena = job.arena
+def _reproduces(job: Job, old: Record, threads: int, progress: bool, most: int = 2**63) -> bool:
+    """Whether playing the stored repetitions again, or the first `most`, gives their results."""
+    arena, folder = job.arena, job.folder
+    wanted = pieces(range(old.repetitions)[:most], old.part_size)
     assert arena
-    parts = {i: part for i in range(len(old.parts)) if (part := read_part(store.folder, old, i))}
-    groups = (
-        group
-        for index, part in parts.items()
-        for group in pieces(old.parts[index][: len(part)], old.group_size)
-    )
+    assert folder
+    parts = {i: part for i in range(len(wanted)) if (part := read_part(folder, old, i))}
+    groups = [g for i in parts for g in pieces(wanted[i][: len(parts[i])], old.group_size)]
 
     def agrees(group: range, stop: threading.Event) -> bool:
         index, first = divmod(group.start, old.part_size)
         again = Part.played(arena, old.seed, group, stop, advance).finals
         return np.allclose(again, parts[index].finals[:, first : first + len(group)], 1e-9, 0)
 
-    with progress_bar(old.horizon * sum(map(len, parts.values())), progress) as advance:
+    with progress_bar(old.horizon * sum(map(len, groups)), progress) as advance:
         arena.compile()
-        same = all(in_order(agrees, groups, threads))
+        same = all(in_order(agrees, groups, threads if len(groups) > 1 else 1))
     arena.release()
     return same
 

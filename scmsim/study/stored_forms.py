@@ -1,6 +1,6 @@
 """The forms in which a study's parts are digested. They hold no private name of ours.
 
-Users' folders hold digests of these classes' names and of their fields in order, so neither may
+Users' folders hold digests of the names and the order of fields written here, so neither may
 change. A new kind of part gets a new form.
 """
 
@@ -11,36 +11,11 @@ from typing import Any
 from scmsim.bandit import Agent
 from scmsim.bandit.checks import is_built_in
 from scmsim.compiler.snapshot import Snapshot
-from scmsim.equations import mechanism
-from scmsim.model import domain
+from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Weights
+from scmsim.model.domain import Domain
 
 
-@dataclass
-class Constant:
-    value: Any
-    parents: tuple[()] = ()
-
-
-@dataclass
-class Weights:
-    parents: tuple[str, ...]
-    weights: tuple[float, ...]
-    intercept: float
-
-
-@dataclass
-class Rows:
-    parents: tuple[str, ...]
-    masses: Any
-
-
-@dataclass
-class Domain:
-    kind: str
-    values: tuple[Any, ...]
-
-
-def of_variable(variable: mechanism.Mechanism) -> Any:
+def of_variable(variable: Mechanism) -> Any:
     terms = list(map(_of_term, variable.terms))
     return variable.family, terms, _of_domain(variable.labels), variable.generation
 
@@ -55,18 +30,22 @@ def of_agent(agent: Agent, initial_state: dict[str, Any]) -> Any:
     return agent.bins, initial_state, start, steps
 
 
-def _of_term(term: mechanism.Term) -> Any:
-    if isinstance(term, mechanism.Constant):
-        return Constant(term.value)
-    if isinstance(term, mechanism.Weights):
-        return Weights(term.parents, term.weights, term.intercept)
-    if isinstance(term, mechanism.Rows):
-        return Rows(term.parents, term.masses)
+def _of_term(term: Term) -> Any:
+    if isinstance(term, Constant):
+        return _record("Constant", term.value, ())
+    if isinstance(term, Weights):
+        return _record("Weights", term.parents, term.weights, term.intercept)
+    if isinstance(term, Rows):
+        return _record("Rows", term.parents, term.masses)
     return term.parents, term.call, _of_domain(term.values)
 
 
-def _of_domain(values: domain.Domain | None) -> Domain | None:
-    return None if values is None else Domain(values.kind, values.values)
+def _of_domain(domain: Domain | None) -> Any:
+    return domain and _record("Domain", domain.kind, domain.values)
+
+
+def _record(name: str, *fields: Any) -> Any:
+    return _class_called(name, len(fields))(*fields)
 
 
 def _name(agent: Any) -> str:
@@ -87,5 +66,7 @@ def _settings(agent: Any) -> dict[str, Any]:
 
 
 @cache
-def _class_called(name: str) -> type:
-    return type(name, (), {})
+def _class_called(name: str, fields: int = 0) -> Any:
+    """A digest holds a class's name, but not those of a dataclass's fields."""
+    kind = type(name, (), {"__annotations__": {f"field{i}": Any for i in range(fields)}})
+    return dataclass(kind) if fields else kind

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import Any
 
-from scmsim.bandit import Agent, Bandit
-from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit import Agent, Bandit, nodes_of
 from scmsim.bandit.checks import named_agents
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, require_known, whole_number

@@ -1,7 +1,5 @@
 """What a sweep found, as long tables whose first columns are its parameters."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -66,7 +64,7 @@ class SweepResults:
         *,
         against: str | None = None,
         where: Mapping[str, Any] | None = None,
-    ) -> Figure:
+    ) -> "Figure":
         """Regret against a parameter, with a panel for each setting of the others."""
         from scmsim.io.figures import saved
         from scmsim.study.plots import sweep_picture
@@ -75,14 +73,14 @@ class SweepResults:
         against = against or (free or self.parameters)[0]
         require_known(against, self.parameters, "parameter")
         summary = self._long(_summary, self._where(where or {}))
-        others = [name for name in self.parameters if name != against]
-        return saved(sweep_picture(summary, against, others), path)
+        return saved(sweep_picture(summary, against, self.parameters), path)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML file."""
         from scmsim.study.report import write_sweep_report
 
-        write_sweep_report(self, path)
+        cells = [(cell._record, cell.regret, cell.curves) for cell in self._cells]
+        write_sweep_report(path, cells, self.summary(), self.failures, self.notes)
 
     def __repr__(self) -> str:
         parts = [self.summary().to_string(float_format="{:.4g}".format, max_rows=60), *self.notes]

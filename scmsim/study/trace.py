@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Agent, Bandit
-from scmsim.bandit.bandit import nodes_of
-from scmsim.bandit.cells import context_table
+from scmsim.bandit import Agent, Bandit, nodes_of
+from scmsim.bandit.contexts import context_table
 from scmsim.bandit.posteriors import named_posteriors
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.sampling import sample_frame

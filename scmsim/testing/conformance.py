@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Agent, Bandit
-from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit import Agent, Bandit, nodes_of
 from scmsim.errors import ScmsimError, whole_number
 from scmsim.loader import Scenario
 from scmsim.model.distributions import Bernoulli, Beta, Categorical, Normal

@@ -112,10 +112,8 @@ def _linear_models(draw: st.DrawFn, shapes: st.SearchStrategy[nx.DiGraph], posit
     choices = Choices(draw)
     slopes = {frozenset(pair): choices.pick(_WEIGHTS) for pair in pairs}
     for name in slots:
-        intercept, spread = (
-            choices.pick(_INTERCEPTS),
-            choices.pick(_SPREADS + (0,) * (not positive)),
-        )
+        intercept = choices.pick(_INTERCEPTS)
+        spread = choices.pick(_SPREADS + (0,) * (not positive))
         if name:
             weights = {parent: slopes[frozenset((parent, name))] for parent in graph.pred[name]}
             mean = Call(Linear, weights, *[intercept] * bool(intercept)) if weights else intercept

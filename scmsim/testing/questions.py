@@ -72,11 +72,8 @@ def _candidates(world: SCM, variables: Any, exclude: Any) -> list[str]:
 
 
 def _is_finite(node: Node) -> bool:
-    return all(
-        part.tabulated and part.domain.finite
-        for part in ancestors([node])
-        if part.parents or part.tabulated
-    )
+    parts = (part for part in ancestors([node]) if part.parents or part.tabulated)
+    return all(part.tabulated and part.domain.finite for part in parts)
 
 
 def _is_normal(node: Node) -> bool:
@@ -108,10 +105,8 @@ def _evidence(draw: st.DrawFn, nodes: dict[str, Node], optional: bool) -> dict[s
             choices.byte()
         elif node.domain.finite:
             code = choices.pick(np.flatnonzero(joint([node], allowed)[0]).tolist())
-            found[name], allowed[node] = (
-                node.domain.values[code],
-                np.arange(node.domain.size) == code,
-            )
+            found[name] = node.domain.values[code]
+            allowed[node] = np.arange(node.domain.size) == code
         else:
             found[name] = choices.pick(_NUMBERS)
     return found

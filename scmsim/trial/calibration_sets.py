@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Bandit
-from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit import Bandit, nodes_of
 from scmsim.bandit.participants import Participants, Sampler, Source
 from scmsim.compiler.kernel import compiled
 from scmsim.engine.nodes import Draw, Node, ancestors
@@ -82,9 +81,10 @@ def _examiner(find_classes: Callable[..., None]) -> Callable[..., None]:
         chosen: Array,
         votes: Array,
     ) -> None:
-        """The block holds trials of `n`, one after another. Either output may have no room.
+        """The block holds trials of `n`, one after another.
 
-        Fills chosen[lane] with the calibration set, and votes[lane] with the classes' intents.
+        Fills chosen[lane] with the calibration set, and votes[lane] with the classes' intents. To
+        skip `chosen` or `votes`, pass it with zero columns.
         """
         actors, arms = len(intents), len(outcomes)
         classes, weights, outcome = np.zeros(actors, np.int64), np.ones(actors), np.empty(n)

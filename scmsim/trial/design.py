@@ -6,8 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Bandit
-from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit import Bandit, nodes_of
 from scmsim.bandit.participants import Source
 from scmsim.engine.nodes import recoded
 from scmsim.engine.noise import checked_seed, stream_keys

@@ -1,7 +1,5 @@
 """Power against the number of patients and of actors, by simulating whole trials."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,11 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Bandit
-from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit import Bandit, nodes_of
 from scmsim.compiler.kernel import compiled
-from scmsim.data.reading import Covariate, Outcomes
-from scmsim.data.trial import Trial
+from scmsim.data.trial import Covariate, Outcomes, Trial
 from scmsim.engine.noise import checked_seed, stream_keys
 from scmsim.engine.program import Block, Program
 from scmsim.errors import ScmsimError, whole_number
@@ -42,10 +38,10 @@ class Power:
     table: pd.DataFrame
     alpha: float
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """Each share against the number of patients."""
         from scmsim.io.figures import saved
-        from scmsim.trial.analysis.plots import power_picture
+        from scmsim.trial.power_picture import power_picture
 
         return saved(power_picture(self.table, self.alpha), path)
 
@@ -121,7 +117,7 @@ def _simulated(design: HIRCT, trials: int, seed: int) -> Iterator[Trial]:
             for node in context
         }
         yield Trial(
-            list(bandit.arms.values), arm, outcomes, tuple(bandit.actors), intents, covariates
+            list(bandit.arms.values), arm, outcomes, covariates, tuple(bandit.actors), intents
         )
 
 
@@ -130,15 +126,15 @@ def _part(trial: Trial, size: int, panel: Array) -> Trial:
         trial.arms,
         trial.arm[:size],
         replace(trial.outcomes, values=trial.outcomes.values[:size]),
+        {name: replace(c, values=c.values[:size]) for name, c in trial.covariates.items()},
         tuple(trial.actors[actor] for actor in panel),
         trial.intents[:size, panel],
-        {name: replace(c, values=c.values[:size]) for name, c in trial.covariates.items()},
     )
 
 
 def _findings(trial: Trial, truth: Mapping[str, int], alpha: float, seed: int) -> list[bool]:
     grouping = Grouping(trial.intents, len(trial.arms), learn=compiled(learn_classes))
     test = confounding_test(trial, grouping, seed, permutations=round(20 / alpha) - 1)
-    gain, _ = HeldOut(trial, grouping.cells[0], seed).gain()
+    gain, _ = HeldOut(trial, grouping.groups[0], seed).gain()
     true_labels = pd.factorize(np.array([truth[actor] for actor in trial.actors]))[0]
     return [test.p_value <= alpha, gain.low > 0, bool((true_labels == grouping.labels).all())]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.data.reading import MOST_ARMS, Arms, require_distinct
+from scmsim.data.reading import MOST_ARMS
+from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, name_list
 from scmsim.intents.classes import Grouping
 from scmsim.io.amounts import left_out_text
@@ -15,7 +16,7 @@ from scmsim.io.columns import key_of
 from scmsim.io.sections import as_text
 from scmsim.io.tables import Data, read_table
 from scmsim.trial.analysis.answers import Statement, intents_matrix, long_columns, statements
-from scmsim.trial.analysis.findings import classes_section
+from scmsim.trial.analysis.report import classes_section
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,7 +58,7 @@ def find_classes(
         raise ScmsimError("A long table needs patient= (--patient), the column of who was rated.")
     wanted = [*keys, *(columns or actors or ())]
     sheet = read_table(data, wanted)
-    require_distinct(sheet, wanted)
+    sheet.require_distinct(wanted)
     patients = np.arange(len(sheet))
     if patient:
         rated = sheet.column(patient)

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Bandit
-from scmsim.bandit.bandit import nodes_of
+from scmsim.bandit import Bandit, nodes_of
 from scmsim.bandit.participants import Participants, Sampler, Source
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
@@ -40,10 +39,8 @@ class Records(Source):
         self.observational = whole_number(observational, "observational", 0)
         self.experimental = whole_number(experimental, "experimental", 0)
         count = self.observational + self.experimental
-        self.bandit, self.size = (
-            bandit,
-            whole_number(count, "The number of records", 1, MOST_PARTICIPANTS),
-        )
+        self.bandit = bandit
+        self.size = whole_number(count, "The number of records", 1, MOST_PARTICIPANTS)
         self.actor = bandit.intents[0] if actor is None and len(bandit.intents) == 1 else actor
         if self.observational:
             require_known(self.actor, bandit.intents, "actor")

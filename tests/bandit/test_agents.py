@@ -1,4 +1,5 @@
 import math
+import operator
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from checks import assert_mean, assert_same_mean
 from pytest import approx
 from scipy import integrate, stats
-from scmsim.agents._shared import duel as _duel
+from scmsim.agents._shared import two_betas
 
 from scmsim import (
     SCM,
@@ -20,7 +21,7 @@ from scmsim import (
     draw,
     roster,
 )
-from scmsim.agents import HIRDC, RDC, Committee, Oracle, Thompson
+from scmsim.agents import HIRDC, RDC, Committee, Oracle, Random, Thompson
 from scmsim.bandit import Problem, Seen
 from scmsim.compiler.kernel import compiled
 from scmsim.scenarios import confounded_physicians as physicians
@@ -67,31 +68,31 @@ def first_is_larger(a, b, c, d):
 
 
 def test_the_duel_tracks_the_beta_inequality():
-    generator, row = np.random.default_rng(0), np.array(_duel.BLANK)
+    generator, row = np.random.default_rng(0), np.array(two_betas.BLANK)
     for step in range(3000):
-        _duel.count_outcome(row, generator.integers(2), float(generator.random() < 0.7))
+        two_betas.count_outcome(row, generator.integers(2), float(generator.random() < 0.7))
         if step in (0, 1, 5, 50, 2999):
-            assert row[_duel.G] == approx(first_is_larger(*row[:4]), abs=1e-9)
+            assert row[two_betas.G] == approx(first_is_larger(*row[:4]), abs=1e-9)
 
 
 @pytest.mark.parametrize("counts", [(1, 1, 1, 1), (9, 4, 2, 3), (1, 5, 30, 8), (4, 1, 1, 4)])
 def test_the_duel_starts_from_any_counts(counts):
-    row = np.array([*counts, *_duel.BLANK[4:]])
-    _duel.forget(row)
-    _duel.count_outcome(row, 0, 1.0)
-    assert _duel.first_wins(row) == approx(first_is_larger(*row[:4]), abs=1e-9)
-    _duel.count_outcome(row, 1, 0.0)
-    assert _duel.first_wins(row) == approx(first_is_larger(*row[:4]), abs=1e-9)
+    row = np.array([*counts, *two_betas.BLANK[4:]])
+    two_betas.forget(row)
+    two_betas.count_outcome(row, 0, 1.0)
+    assert two_betas.first_wins(row) == approx(first_is_larger(*row[:4]), abs=1e-9)
+    two_betas.count_outcome(row, 1, 0.0)
+    assert two_betas.first_wins(row) == approx(first_is_larger(*row[:4]), abs=1e-9)
 
 
 def test_the_duel_recovers_from_a_lopsided_start():
-    row = np.array([5001, 1, 1, 5001, *_duel.BLANK[4:]])
-    _duel.forget(row)
-    assert _duel.first_wins(row) == approx(1)
+    row = np.array([5001, 1, 1, 5001, *two_betas.BLANK[4:]])
+    two_betas.forget(row)
+    assert two_betas.first_wins(row) == approx(1)
     for arm, outcome, times in ((0, 0.0, 4950), (1, 1.0, 5000)):
         for _ in range(times):
-            _duel.count_outcome(row, arm, outcome)
-    assert _duel.first_wins(row) == approx(first_is_larger(5001, 4951, 5001, 5001), abs=1e-9)
+            two_betas.count_outcome(row, arm, outcome)
+    assert two_betas.first_wins(row) == approx(first_is_larger(5001, 4951, 5001, 5001), abs=1e-9)
 
 
 def numpy_thompson(means, horizon, repetitions):
@@ -177,7 +178,7 @@ def test_algorithm_1_equals_a_plain_implementation_step_by_step():
         alike = np.array([vote == votes[t] for vote in votes])
         cells = (2 * arms + 1 - outcomes)[: t + 1][alike]
         assert (
-            state.beliefs[state.row_cell[memo[0]], :4] == 1 + np.bincount(cells, minlength=4)
+            state.beliefs[state.row_group[memo[0]], :4] == 1 + np.bincount(cells, minlength=4)
         ).all()
     assert len(seen_classes) > 5
 
@@ -232,3 +233,18 @@ def test_the_published_figures_with_fewer_repetitions():
 def test_mistakes(make, message):
     with pytest.raises(ScmsimError, match=message):
         Study(physicians.bandit([0] * 10, [0] * 10), {"a": make()}, 10, 1).run()
+
+
+@pytest.mark.parametrize(
+    "merge",
+    [operator.or_, operator.ior, lambda state, mine: mine | state],
+    ids=["|", "|=", "swapped"],
+)
+@pytest.mark.parametrize("base", [Thompson, HIRDC, Random])
+def test_two_parts_of_a_state_with_one_name_are_refused(base, merge):
+    class Mine(base):
+        def state(self, problem):
+            return merge(super().state(problem), {"mine": 0, "arms": 7})
+
+    with pytest.raises(ScmsimError, match=r"Agent 'mine': two parts .* both called 'arms'"):
+        Study(physicians.bandit([0], [0]), {"mine": Mine()}, 10, 1).run()

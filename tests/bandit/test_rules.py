@@ -5,6 +5,7 @@ import pytest
 from checks import assert_same_mean
 from pytest import approx
 from scipy import optimize, special
+from scmsim.agents._shared import regression
 
 from scmsim import SCM, Bandit, Bernoulli, Beta, Categorical, Normal, ScmsimError, Study, Uniform
 from scmsim.agents import (
@@ -18,7 +19,6 @@ from scmsim.agents import (
     LinearThompson,
     Oracle,
     Thompson,
-    _regression,
     kl_ucb,
 )
 from scmsim.scenarios import confounded_physicians
@@ -109,13 +109,13 @@ def test_rotations_give_least_squares_even_with_a_redundant_column():
     x = generator.normal([2026, 0], [1, 1e-6], (40, 2))
     rows = np.column_stack([np.ones(40), x, 3 * x[:, 0] + 1, generator.normal(size=40)])
     for row in rows:
-        _regression.rotate_in(factor, row.copy())
+        regression.rotate_in(factor, row.copy())
     scaled = np.column_stack([np.ones(40), (x - x.mean(axis=0)) / x.std(axis=0)])
     hat = scaled @ np.linalg.pinv(scaled)
     fitted = hat @ rows[:, -1]
     expected = fitted[7], hat[7, 7], ((rows[:, -1] - fitted) ** 2).sum(), 3
-    assert _regression.predict(factor, rows[7].copy()) == approx(expected)
-    assert _regression.predict(factor, rows[7] + [0, 0, 0, 1, 0])[1] == np.inf
+    assert regression.predict(factor, rows[7].copy()) == approx(expected)
+    assert regression.predict(factor, rows[7] + [0, 0, 0, 1, 0])[1] == np.inf
 
 
 def linear_world(scale=1.0, shift=0.0):

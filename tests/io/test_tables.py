@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from scmsim import ScmsimError
-from scmsim.data.reading import TrialTable
+from scmsim.data.reading import read_trial
 from scmsim.io.files import write_table
 from scmsim.io.tables import read_table
 
@@ -61,14 +61,14 @@ def saved(tmp_path, content):
 
 
 def read(data, good=None, decimal=None):
-    return TrialTable(read_table(data, NAMES, decimal), "drug", "well", good)
+    return read_trial(read_table(data, NAMES, decimal), "drug", "well", good)
 
 
 def assert_clean(table):
-    assert table.arms.values == ["None", "Héparine"]
+    assert table.arms == ["None", "Héparine"]
     assert table.arm.tolist() == [0, 1, 0, 1]
     assert table.outcomes.values.tolist() == [1, 0, 0, 1]
-    assert table.covariate("dose").values.tolist() == [1.5, 1234.25, 20, 3]
+    assert table.origin.column("dose").numbers().tolist() == [1.5, 1234.25, 20, 3]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -127,15 +127,15 @@ def test_a_workbook_with_a_cover_sheet_a_title_and_a_copy(tmp_path):
 )
 def test_faults_are_named(content, message, tmp_path):
     with pytest.raises(ScmsimError, match=message):
-        read(saved(tmp_path, content)).covariate("dose")
+        read(saved(tmp_path, content)).origin.column("dose").numbers()
 
 
 def test_the_decimal_mark_comes_from_the_option_or_from_other_columns(tmp_path):
     path = saved(tmp_path, "drug;well;dose\na;1;1,500\nb;0;20\n")
-    assert read(path, decimal=",").covariate("dose").values[0] == 1.5
-    assert read(path, decimal=".").covariate("dose").values[0] == 1500
+    assert read(path, decimal=",").origin.column("dose").numbers()[0] == 1.5
+    assert read(path, decimal=".").origin.column("dose").numbers()[0] == 1500
     path = saved(tmp_path, "drug;well;dose;age\na;1;1.500;60,5\nb;0;20;70\n")
-    assert read(path).covariate("dose").values[0] == 1500
+    assert read(path).origin.column("dose").numbers()[0] == 1500
 
 
 @pytest.mark.parametrize(

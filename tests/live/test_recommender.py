@@ -212,3 +212,15 @@ def test_a_mistake_changes_nothing():
         for _ in range(30):
             each.recommend({}, man)
     pd.testing.assert_frame_equal(clinic.patients, untouched.patients)
+
+
+def test_an_agent_gets_contiguous_rows_of_real_patients():
+    class Reshaping(Agent):
+        @staticmethod
+        def choose(state, seen, rng):
+            return int(seen.features.reshape(1, -1)[0, 1] > seen.intents.reshape(-1).sum()), None
+
+    context = {"a": range(10), "b": range(10)}
+    clinic = Recommender(Reshaping(), arms=[0, 1], actors=["p", "q"], context=context)
+    arms = [clinic.recommend({"p": 1, "q": 1}, {"a": 9, "b": b}).arm for b in (2, 3)]
+    assert arms == [0, 1]

@@ -7,10 +7,12 @@ import pytest
 from checks import SIGMAS
 from effect_worlds import world
 from pytest import approx
+from released import programs
 
 from scmsim import ScmsimError
 from scmsim.attacks import audit
 from scmsim.effects.variation import variation_test
+from scmsim.io.columns import Column
 
 ROLES = {"treatment": "rx", "outcome": "days", "good": "lower", "arms": ("new", "placebo")}
 
@@ -131,3 +133,13 @@ def test_a_public_trial(public_data):
 def test_mistakes(table, change, message):
     with pytest.raises(ScmsimError, match=message):
         audit(table, **ROLES | change)
+
+
+def test_each_column_is_parsed_once(monkeypatch):
+    parsed, parse = [], Column.of
+    monkeypatch.setattr(Column, "of", lambda *given: (parsed.append(given[1]), parse(*given))[1])
+    monkeypatch.setattr("scmsim.effects.encoding._parsed", None)
+    features, outcome, rx = programs.trial()
+    table = features.assign(rx=rx, y=outcome)
+    audit(table, treatment="rx", outcome="y", features=["age", "sex"], errors={"age": 1})
+    assert sorted(parsed) == sorted(table)

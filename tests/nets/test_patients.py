@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from checks import assert_mean
 from scipy.special import expit, ndtr
+from scmsim.scenarios._patients.simulated import PREDICTIVE
 from sklearn import metrics
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
@@ -38,7 +39,7 @@ def test_the_simulation_models(model, first, coupling):
     both = means.prod(axis=1) if coupling == "independent" else means[:, 0]
     assert_mean(y.prod(axis=1) - both, 0)
     strongest = predictive_strength(patients).iloc[0].nlargest(2).index
-    assert sorted(strongest) == adversarial_patients.PREDICTIVE[model]
+    assert sorted(strongest) == PREDICTIVE[model]
 
 
 def test_a_users_world_with_labels():

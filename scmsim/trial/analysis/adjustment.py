@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from scmsim.data.reading import Covariate
+from scmsim.data.trial import Covariate
 from scmsim.intents.vectorised import numbered_rows
 from scmsim.model.domain import Array
 
@@ -70,8 +70,7 @@ def _flags(covariate: Covariate) -> list[Array]:
     if covariate.labelled:
         levels = np.unique(covariate.values)
         return [covariate.values == level for level in levels[len(levels) == 2 :]]
-    missing = np.isnan(covariate.values)
-    return [missing] if missing.any() else []
+    return [covariate.missing] if covariate.missing.any() else []
 
 
 def _ranks(values: Array) -> Array:

@@ -1,7 +1,5 @@
 """Analyse an HI-RCT (Definition 4.5) from the user's own table."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,21 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from scmsim.data.reading import TrialTable
-from scmsim.data.trial import Trial
+from scmsim.data.reading import read_trial, with_covariates
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list
-from scmsim.intents.classes import Grouping
 from scmsim.io.amounts import left_out_text
 from scmsim.io.files import write_table
 from scmsim.io.sections import as_text, write_html
 from scmsim.io.tables import Data, read_table
-from scmsim.trial.analysis import findings
+from scmsim.trial.analysis import report
 from scmsim.trial.analysis.answers import ANONYMOUS, Answers, long_columns
-from scmsim.trial.analysis.confounding import confounding_test
-from scmsim.trial.analysis.effects import MOST_CELLS_LISTED, effects_table
-from scmsim.trial.analysis.joining import Layout, TrialSource
-from scmsim.trial.analysis.policy import learn_policy
+from scmsim.trial.analysis.findings import Findings
+from scmsim.trial.analysis.joining import Layout, new_intents, patient_column, with_intents
 from scmsim.trial.blinding import blinded, refuse_to_replace
 
 if TYPE_CHECKING:
@@ -48,7 +42,7 @@ def analyze(
     tolerance: float | None = None,
     decimal: str | None = None,
     seed: int | None = 0,
-) -> Analysis:
+) -> "Analysis":
     """What actors' intents reveal about a randomised trial, given as a DataFrame or a file.
 
     `good` is the good outcome's value, or "higher" or "lower". `intents` names the actors' columns.
@@ -66,18 +60,17 @@ def analyze(
     actors = None if intents is None else name_list(intents, "intents")
     adjusted, layout = name_list(covariates, "covariates"), Layout(long_columns(long), arm_names)
     sheet = read_table(data, [treatment, outcome, *(actors or ()), *adjusted], decimal)
-    table = TrialTable(sheet, treatment, outcome, good)
-    if len(table.arm) < FEWEST_PATIENTS:
+    trial = read_trial(sheet, treatment, outcome, good, patient)
+    if len(trial) < FEWEST_PATIENTS:
         raise ScmsimError(
             f"An analysis needs {FEWEST_PATIENTS} patients with an arm and an outcome, and "
-            f"{sheet.name} has {len(table.arm)}."
+            f"{sheet.name} has {len(trial)}."
         )
-    source, notes = TrialSource(table, patient), list(table.notes)
-    trial = source.trial(actors, answers, layout, adjusted, notes)
-    return Analysis(trial, source, tolerance, checked_seed(seed), notes)
+    trial = with_intents(with_covariates(trial, adjusted), actors, answers, layout)
+    return Analysis(trial, tolerance, checked_seed(seed))
 
 
-class Analysis:
+class Analysis(Findings):
     """What `analyze` found. Printing it gives a summary in words and tables.
 
     >>> from scmsim.trial import HIRCT
@@ -90,43 +83,19 @@ class Analysis:
     [1]
     """
 
-    def __init__(
-        self,
-        trial: Trial,
-        source: TrialSource,
-        tolerance: float | None,
-        seed: int,
-        notes: list[str],
-    ) -> None:
-        self._trial, self._source, self._seed = trial, source, seed
-        self._grouping = grouping = Grouping(trial.intents, len(trial.arms), tolerance)
-        self.rows, self.left_out = len(trial), source.table.left_out
-        self.arms, self.good = trial.arms, trial.outcomes.meaning
-        self.classes = grouping.names(trial.actors)
-        self.actors = grouping.actors_table(trial.actors)
-        self.effects = effects_table(trial, grouping)
-        self.confounding = confounding_test(trial, grouping, seed)
-        self.policy = learn_policy(trial, grouping, seed)
-        self.notes = notes
-        if (cells := len(grouping.cells[1])) > MOST_CELLS_LISTED:
-            notes.append(
-                f"Of {cells:,} sets of class intents, the tables list the {MOST_CELLS_LISTED:,} "
-                "most common. The policy and its value use them all."
-            )
-
     def questionnaire(
         self, path: str | os.PathLike[str] | None = None, *, show: Iterable[str], size: int = 20
     ) -> pd.DataFrame:
         """Blinded charts of the patients that Definition 4.7 picks, for a new actor to fill in."""
         from scmsim.trial.analysis.questionnaire import chosen_patients
 
-        table, patient = self._source.table, self._source.patient
+        origin, patient = self._trial.origin, patient_column(self._trial)
         refuse_to_replace([Path(path)] if path else [])
         shown = blinded(
-            table.sheet, table.treatment, table.outcome, patient, name_list(show, "show")
+            origin.sheet, origin.treatment, origin.outcome, patient, name_list(show, "show")
         )
         chosen = chosen_patients(self._trial, self._grouping, size, self._seed)
-        form = shown[table.kept].iloc[chosen].assign(**{ANONYMOUS: None}).reset_index(drop=True)
+        form = shown[origin.kept].iloc[chosen].assign(**{ANONYMOUS: None}).reset_index(drop=True)
         if path:
             write_table(form, path)
         return form
@@ -141,10 +110,10 @@ class Analysis:
         """Each new actor's `class`: its number, "matches none" or "undecided"."""
         from scmsim.trial.analysis.questionnaire import matches
 
-        actors, said = self._source.new_intents(answers, Layout(long_columns(long), arm_names))
+        actors, said = new_intents(self._trial, answers, Layout(long_columns(long), arm_names))
         return matches(actors, said, self._grouping)
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """Each arm's mean outcome, for everyone and for each common set of class intents."""
         from scmsim.io.figures import saved
         from scmsim.trial.analysis.plots import effects_picture
@@ -155,15 +124,15 @@ class Analysis:
         """Write one self-contained HTML file."""
         from scmsim.trial.analysis.plots import effects_picture, gains_picture
 
-        parts = findings.sections(self, most_rows=2000)
+        parts = report.sections(self, most_rows=2000)
         parts["class"] = replace(parts["class"], picture=effects_picture(self))
         parts["policy"] = replace(parts["policy"], picture=gains_picture(self))
-        lead = [*findings.headline(self), *self._data_notes()]
+        lead = [*report.headline(self), *self._data_notes()]
         write_html(path, "Analysis of an HI-RCT", lead, list(parts.values()))
 
     def _data_notes(self) -> list[str]:
         return [f"{self.rows:,} patients; {self.good}. {left_out_text(self.left_out)}", *self.notes]
 
     def __repr__(self) -> str:
-        opening = [*findings.headline(self), *self._data_notes()]
-        return as_text(opening, list(findings.sections(self, most_rows=40).values()))
+        opening = [*report.headline(self), *self._data_notes()]
+        return as_text(opening, list(report.sections(self, most_rows=40).values()))

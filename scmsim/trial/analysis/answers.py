@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from scmsim.data.reading import Arms
+from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, name_list, suggestion
 from scmsim.io.columns import Column, key_of
 from scmsim.io.headers import folded
@@ -54,17 +54,6 @@ def long_columns(long: Sequence[str] | None) -> tuple[str, ...]:
     if long is not None and len(names) != 2:
         raise ScmsimError(f"long= names two columns, the actor's and the intent's, not {long!r}.")
     return names
-
-
-def patient_keys(column: Column) -> pd.Index:
-    """The key of each row of a table that has a row a patient."""
-    if column.missing.any():
-        raise column.complaint(column.missing, "is missing, and each patient needs one. Fill it in")
-    labels = column.labels
-    if len(labels.keys) < len(labels.codes):
-        repeated = pd.Series(labels.codes).duplicated().to_numpy()
-        raise column.complaint(repeated, "is there already. Keep one row for each patient")
-    return pd.Index(labels.keys, dtype=object)[labels.codes]
 
 
 def patients_among(known: pd.Index, column: Column, notes: list[str]) -> Array:

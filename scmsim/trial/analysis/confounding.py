@@ -1,8 +1,8 @@
 """Theorem 4.3 as a test: within an arm, do the classes' intents still predict the outcome?
 
-It is a score test. Intents and outcomes are each cleared of the covariates, and the statistic is
-the squared length of their covariance, summed over arms. The p-value comes from χ² where the table
-is dense, and otherwise from permuting outcomes within arm and stratum.
+It is a score test. Intents and outcomes are each regressed on the covariates, and the statistic is
+the squared length of the residuals' covariance, summed over arms. The p-value comes from χ² where
+the table is dense, and otherwise from permuting outcomes within arm and stratum.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from scmsim.model.domain import Array
 from scmsim.trial.analysis.adjustment import Adjustment, adjustment_for
 
 PERMUTATIONS = 9999
-_MOST_CELLS = 32
+_MOST_GROUPS = 32
 _ENOUGH_AS_EXTREME = 200
 _VALUES_PERMUTED = 10**8
 #: The share of the statistic's variance that χ² may be wrong by.
@@ -56,7 +56,7 @@ def confounding_test(
     adjustment = adjustment_for(covariates, features, grouping.class_intents, count)
     patients = (np.flatnonzero(trial.arm == arm) for arm in range(count))
     arms = [
-        _cleared(rows, trial.outcomes.values, features, adjustment)
+        _residualised(rows, trial.outcomes.values, features, adjustment)
         for rows in patients
         if len(rows)
     ]
@@ -73,29 +73,29 @@ def confounding_test(
 
 
 def _features(grouping: Grouping) -> Array:
-    """Each class's shares of the vote, and their products for the common cells.
+    """Each class's shares of the vote, and their products for the common groups.
 
     Shares keep what a split vote says. Without them, a class that follows the covariates would
     leave nothing to test.
     """
-    cell, configurations = grouping.cells
-    counts = np.bincount(cell) * (configurations.min(axis=1) >= 0)
-    common = np.argsort(-counts, kind="stable")[: _MOST_CELLS * (len(grouping.members) > 1)]
-    common = common[counts[common] >= max(2 * grouping.arms, len(cell) / 200)]
+    group, configurations = grouping.groups
+    counts = np.bincount(group) * (configurations.min(axis=1) >= 0)
+    common = np.argsort(-counts, kind="stable")[: _MOST_GROUPS * (len(grouping.members) > 1)]
+    common = common[counts[common] >= max(2 * grouping.arms, len(group) / 200)]
     singles = len(grouping.members) * (grouping.arms - 1)
-    features = np.ones((singles + len(common), len(cell)))
+    features = np.ones((singles + len(common), len(group)))
     for label in range(len(grouping.members)):
         tally = grouping.tally(label)
         total = tally.sum(axis=0)
         shares = tally / np.where(total > 0, total, 1)
         shares[:, total == 0] = shares.sum(axis=1, keepdims=True) / max((total > 0).sum(), 1)
-        features[:singles].reshape(-1, grouping.arms - 1, len(cell))[label] = shares[1:]
+        features[:singles].reshape(-1, grouping.arms - 1, len(group))[label] = shares[1:]
         for row, arm in enumerate(configurations[common, label], singles):
             features[row] *= shares[arm]
     return features.T
 
 
-def _cleared(rows: Array, outcomes: Array, features: Array, adjustment: Adjustment) -> _Arm:
+def _residualised(rows: Array, outcomes: Array, features: Array, adjustment: Adjustment) -> _Arm:
     rows = rows[np.argsort(adjustment.strata[rows], kind="stable")]
     _, starts, sizes = np.unique(adjustment.strata[rows], return_index=True, return_counts=True)
 

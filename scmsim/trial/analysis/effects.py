@@ -11,7 +11,7 @@ from scmsim.data.trial import Trial
 from scmsim.intents.classes import Grouping
 from scmsim.model.domain import Array
 
-MOST_CELLS_LISTED = 4096
+MOST_GROUPS_LISTED = 4096
 KINDS = ("experimental", "observational", "counterfactual", "class")
 
 
@@ -23,8 +23,8 @@ def effects_table(trial: Trial, grouping: Grouping) -> pd.DataFrame:
     for actor, intents in zip(trial.actors, trial.intents.T, strict=True):
         kinds = np.where(followed, "observational", "counterfactual")
         parts.append(_by_arm(trial, intents, trial.arms, kinds, actor))
-    cell, configurations = listed_cells(grouping)
-    parts.append(_by_arm(trial, cell, named_cells(trial, configurations), "class", None))
+    group, configurations = listed_groups(grouping)
+    parts.append(_by_arm(trial, group, named_groups(trial, configurations), "class", None))
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     # Left to itself, pandas would turn None among names into NaN.
     table = pd.DataFrame(
@@ -39,18 +39,18 @@ def effects_table(trial: Trial, grouping: Grouping) -> pd.DataFrame:
     return table.iloc[order].reset_index(drop=True)
 
 
-def listed_cells(grouping: Grouping) -> tuple[Array, Array]:
-    """As `grouping.cells`, but only the most common. The other patients have the cell -1."""
-    cell, configurations = grouping.cells
-    if len(configurations) <= MOST_CELLS_LISTED:
-        return cell, configurations
-    common = np.sort(np.argsort(-np.bincount(cell), kind="stable")[:MOST_CELLS_LISTED])
+def listed_groups(grouping: Grouping) -> tuple[Array, Array]:
+    """As `grouping.groups`, but only the most common. The other patients have the group -1."""
+    group, configurations = grouping.groups
+    if len(configurations) <= MOST_GROUPS_LISTED:
+        return group, configurations
+    common = np.sort(np.argsort(-np.bincount(group), kind="stable")[:MOST_GROUPS_LISTED])
     place = np.full(len(configurations), -1)
     place[common] = np.arange(len(common))
-    return place[cell], configurations[common]
+    return place[group], configurations[common]
 
 
-def named_cells(trial: Trial, configurations: Array) -> list[tuple[Any, ...]]:
+def named_groups(trial: Trial, configurations: Array) -> list[tuple[Any, ...]]:
     names = [*trial.arms, None]
     return [tuple(names[arm] for arm in row) for row in configurations.tolist()]
 

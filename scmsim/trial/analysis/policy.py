@@ -2,7 +2,7 @@
 
 Each fold is scored by the policy of the earlier folds alone. The scores then form a martingale,
 so their interval holds even when the arms tie, which ordinary cross-validation's does not. The
-final policy knows more than those did, so the interval is stretched by what that seems to be worth.
+final policy has seen more patients, so the interval is extended by its estimated further gain.
 """
 
 from dataclasses import dataclass
@@ -16,11 +16,11 @@ from scmsim.data.intervals import Interval
 from scmsim.data.trial import Trial
 from scmsim.intents.classes import Grouping
 from scmsim.model.domain import Array
-from scmsim.trial.analysis.effects import listed_cells, named_cells
+from scmsim.trial.analysis.effects import listed_groups, named_groups
 
 BURN_IN = 0.25
 FOLDS = 15
-#: Each mean starts as this many patients at its arm's overall mean, which decides empty cells.
+#: Each mean starts as this many patients at its arm's overall mean, which decides empty groups.
 _PRIOR_PATIENTS = 2
 
 
@@ -46,20 +46,20 @@ class Policy:
 class HeldOut:
     """Doubly robust scores of the patients after the burn-in, in a random order."""
 
-    def __init__(self, trial: Trial, cell: Array, seed: int) -> None:
+    def __init__(self, trial: Trial, group: Array, seed: int) -> None:
         arms, values = len(trial.arms), trial.outcomes.values
         order = np.random.default_rng(seed).permutation(len(trial))
         self._sign, self._shares = trial.outcomes.sign, trial.allocation
-        cell, arm, reward = cell[order], trial.arm[order], self._sign * values[order]
+        group, arm, reward = group[order], trial.arm[order], self._sign * values[order]
         ends = np.unique(np.linspace(BURN_IN * len(trial), len(trial), FOLDS + 1).astype(int))
-        counts, totals = np.zeros((2, cell.max() + 1, arms))
+        counts, totals = np.zeros((2, group.max() + 1, arms))
         means, chosen, single = [], [], []
         for start, stop, later in zip([0, *ends], ends, [*ends[1:], None], strict=False):
-            where = cell[start:stop], arm[start:stop]
+            where = group[start:stop], arm[start:stop]
             np.add.at(counts, where, 1)
             np.add.at(totals, where, reward[start:stop])
             if later is not None:
-                shrunk, overall = _shrunk_means(counts, totals, cell[stop:later])
+                shrunk, overall = _shrunk_means(counts, totals, group[stop:later])
                 means.append(shrunk)
                 chosen.append(_best(shrunk, overall))
                 single.append(np.full(later - stop, overall.argmax()))
@@ -72,8 +72,8 @@ class HeldOut:
         self._correction = residual / self._shares[self._arm]
         self._one_surprise = float(np.mean(self._correction**2))
         self._policy = self._scores(self._chosen)
-        cells = cell[ends[0] :]
-        self._policy_lag = shrunk[cells, self.final_arms[cells]] - shrunk[cells, self._chosen]
+        groups = group[ends[0] :]
+        self._policy_lag = shrunk[groups, self.final_arms[groups]] - shrunk[groups, self._chosen]
         self._single_lag = float(np.mean(overall.max() - overall[self._single]))
 
     def value(self) -> Interval:
@@ -103,15 +103,15 @@ class HeldOut:
 
 
 def learn_policy(trial: Trial, grouping: Grouping, seed: int) -> Policy:
-    held_out = HeldOut(trial, grouping.cells[0], seed)
-    cell, configurations = listed_cells(grouping)
+    held_out = HeldOut(trial, grouping.groups[0], seed)
+    group, configurations = listed_groups(grouping)
     arms = np.zeros(len(configurations) + 1, np.int64)
-    arms[cell] = held_out.final_arms[grouping.cells[0]]
+    arms[group] = held_out.final_arms[grouping.groups[0]]
     table = pd.DataFrame(
         {
-            "intent": named_cells(trial, configurations),
+            "intent": named_groups(trial, configurations),
             "arm": [trial.arms[arm] for arm in arms[:-1]],
-            "n": np.bincount(cell + 1)[1:],
+            "n": np.bincount(group + 1)[1:],
         }
     )
     rows = [(count, *gain) for gain, count in map(held_out.gain, trial.intents.T)]
@@ -123,13 +123,15 @@ def learn_policy(trial: Trial, grouping: Grouping, seed: int) -> Policy:
     return Policy(table, trial.arms[held_out.best_arm], value, gain, gains, count)
 
 
-def _shrunk_means(counts: Array, totals: Array, cells: Array) -> tuple[Array, Array]:
-    """[cell, arm] for these cells, and each arm's overall mean."""
+def _shrunk_means(counts: Array, totals: Array, groups: Array) -> tuple[Array, Array]:
+    """[group, arm] for these groups, and each arm's overall mean."""
     pulls, sums = np.einsum("ca->a", counts), np.einsum("ca->a", totals)
     overall = (sums + _PRIOR_PATIENTS * sums.sum() / max(pulls.sum(), 1)) / (
         pulls + _PRIOR_PATIENTS
     )
-    return (totals[cells] + _PRIOR_PATIENTS * overall) / (counts[cells] + _PRIOR_PATIENTS), overall
+    return (totals[groups] + _PRIOR_PATIENTS * overall) / (
+        counts[groups] + _PRIOR_PATIENTS
+    ), overall
 
 
 def _best(means: Array, overall: Array) -> Array:

@@ -30,7 +30,7 @@ def chosen_patients(trial: Trial, grouping: Grouping, size: int, seed: int) -> A
         raise ScmsimError("No patient has an intent from every class, so none can tell them apart.")
     size = whole_number(size, "The questionnaire's size", most=min(MOST_QUESTIONS, len(eligible)))
     row_of, rows = numbered_rows(trial.intents[eligible], len(trial.arms))
-    rewards = trial.outcomes.sign * trial.outcomes.values[eligible]
+    rewards = trial.outcomes.rewards[eligible]
     units = (np.ascontiguousarray(rows), row_of, trial.arm[eligible].astype(np.int32), rewards)
     chosen = np.empty(size, np.int64)
     choose = compiled(choose_participants)
@@ -44,7 +44,7 @@ def matches(actors: Sequence[str], answers: Array, grouping: Grouping) -> pd.Dat
     for said in answers.T:
         asked = np.flatnonzero((said >= 0) & (grouping.class_intents.min(axis=1) >= 0))
         agreed = (grouping.class_intents[asked] == said[asked, None]).sum(axis=0)
-        chances = _posterior(said[asked], grouping.cells[0][asked], agreed, grouping.arms)
+        chances = _posterior(said[asked], grouping.groups[0][asked], agreed, grouping.arms)
         best, nearest = int(chances.argmax()), int(agreed.argmax())
         verdict = UNDECIDED if chances[best] < SURE else NONE if best == len(agreed) else best + 1
         rows.append((verdict, chances[best], len(asked), nearest + 1, agreed[nearest]))
@@ -53,11 +53,11 @@ def matches(actors: Sequence[str], answers: Array, grouping: Grouping) -> pd.Dat
     return table.astype({"class": object})
 
 
-def _posterior(said: Array, cells: Array, agreed: Array, arms: int) -> Array:
+def _posterior(said: Array, groups: Array, agreed: Array, arms: int) -> Array:
     """The chance of each class, and last of none.
 
     A member slips seldom. Someone who is none of them either slips too often to count as one, or
-    has a policy of their own, which shows as a habit within each cell.
+    has a policy of their own, which shows as a preferred arm within each group.
     """
     log_sum, log_gamma = scipy.special.logsumexp, scipy.special.gammaln
     wrong = len(said) - agreed
@@ -67,7 +67,7 @@ def _posterior(said: Array, cells: Array, agreed: Array, arms: int) -> Array:
     as_members = log_sum(fits, axis=1, b=member / member.sum())
     as_erratic = log_sum(fits, b=stranger / stranger.sum() / len(agreed))
     counts = np.zeros((len(said), arms))
-    np.add.at(counts, (pd.factorize(cells)[0], said), 1)
+    np.add.at(counts, (pd.factorize(groups)[0], said), 1)
     habit = 0.5 / arms
     with_habits = (log_gamma(counts + habit) - log_gamma(habit)).sum()
     with_habits -= (log_gamma(counts.sum(axis=1) + 0.5) - log_gamma(0.5)).sum()

@@ -1,22 +1,18 @@
 """An analysis in words and tables, for the terminal and the report alike."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from scmsim.io.amounts import Scale, p_value_text
 from scmsim.io.sections import Section
-
-if TYPE_CHECKING:
-    from scmsim.trial.analysis.analyze import Analysis
+from scmsim.trial.analysis.findings import Findings
 
 ALPHA = 0.05
 
 
-def headline(analysis: Analysis) -> list[str]:
-    policy, scale = analysis.policy, Scale.of(analysis._trial.outcomes)
+def headline(analysis: Findings) -> list[str]:
+    policy, scale = analysis.policy, analysis._trial.outcomes.scale
     others = policy.table.loc[policy.table["arm"] != policy.best_arm, "n"].sum() / analysis.rows
     best, gain = repr(policy.best_arm), scale.gain(*policy.gain)
     if not others:
@@ -33,8 +29,8 @@ def headline(analysis: Analysis) -> list[str]:
     return ["This trial does not show that the intents change the best treatment.", detail]
 
 
-def sections(analysis: Analysis, most_rows: int) -> dict[str, Section]:
-    effects, scale = analysis.effects, Scale.of(analysis._trial.outcomes)
+def sections(analysis: Findings, most_rows: int) -> dict[str, Section]:
+    effects, scale = analysis.effects, analysis._trial.outcomes.scale
 
     def effects_section(title: str, text: str, *kinds: str) -> Section:
         rows = effects[effects["kind"].isin(kinds)]
@@ -84,11 +80,11 @@ def classes_section(actors: pd.DataFrame) -> Section:
     return Section("Intent classes", [text], pd.DataFrame({**columns, "error rate": errors}))
 
 
-def cell_text(intents: tuple[Any, ...]) -> str:
+def group_text(intents: tuple[Any, ...]) -> str:
     return ", ".join("(no answer)" if arm is None else str(arm) for arm in intents)
 
 
-def cell_heading(classes: int) -> str:
+def group_heading(classes: int) -> str:
     return (
         "class 1 intends"
         if classes == 1
@@ -96,7 +92,7 @@ def cell_heading(classes: int) -> str:
     )
 
 
-def _confounding(analysis: Analysis) -> list[str]:
+def _confounding(analysis: Findings) -> list[str]:
     test, recorded = analysis.confounding, ", ".join(analysis.confounding.covariates)
     figures = f"({p_value_text(test.p_value)}; {test.df} df, {test.method})"
     beyond = f" beyond {recorded}" if recorded else ""
@@ -123,7 +119,7 @@ def _confounding(analysis: Analysis) -> list[str]:
     ]
 
 
-def _policy_section(analysis: Analysis, scale: Scale) -> Section:
+def _policy_section(analysis: Findings, scale: Scale) -> Section:
     policy = analysis.policy
     text = (
         "The policy gives the arm that did best for each set of class intents. Its value is "
@@ -140,11 +136,11 @@ def _policy_section(analysis: Analysis, scale: Scale) -> Section:
     return Section("The HI-RDC policy", [text], pd.DataFrame(columns))
 
 
-def _effects_table(analysis: Analysis, rows: pd.DataFrame, scale: Scale) -> pd.DataFrame:
+def _effects_table(analysis: Findings, rows: pd.DataFrame, scale: Scale) -> pd.DataFrame:
     kind = rows["kind"].iloc[0]
     columns: dict[str, Any] = {}
     if kind == "class":
-        columns[cell_heading(len(analysis.classes))] = rows["intent"].map(cell_text)
+        columns[group_heading(len(analysis.classes))] = rows["intent"].map(group_text)
     elif kind != "experimental":
         columns = {"actor": rows["actor"], "intends": rows["intent"], "kind": rows["kind"]}
     columns |= {"arm": rows["arm"], "patients": rows["n"]}

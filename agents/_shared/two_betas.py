@@ -18,7 +18,7 @@ BLANK = (1.0, 1.0, 1.0, 1.0, 0.5, 1 / 6, 0.0)
 
 # After a large, lopsided trial h would underflow, and could then never come back.
 _TINY = 2.0**-400
-# For each count: what its rise adds to the four, and which way it moves g.
+# A row for each count: what to add to the four counts when it rises, and the sign of g's step.
 _STEPS = np.column_stack([np.eye(4), [1, -1, -1, 1]])
 
 
@@ -28,7 +28,7 @@ def first_wins(row: Any) -> float:
 
 
 def forget(row: Any) -> None:
-    """After counts have changed in bulk. Many cells are regrouped again before g is next needed."""
+    """Mark g as unknown after a bulk change. Another regrouping often comes before g is needed."""
     row[G] = math.nan
 
 

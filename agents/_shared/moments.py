@@ -1,4 +1,4 @@
-"""An arm's outcomes as their count, sum and sum of squares, and what those say of its mean.
+"""The count, sum and sum of squares of an arm's outcomes, and the posterior of its mean.
 
 Outcomes are measured from an origin, so that a large offset costs no digits. It is the least
 outcome if there is one, and otherwise the first that is seen.
@@ -13,18 +13,20 @@ import scipy
 from scmsim import draw
 from scmsim.bandit import Problem
 
+from .state import State
+
 COUNT, SUM, SQUARES, ORIGIN = range(4)
 WIDTH = 3
 
 
-def new_overall(problem: Problem) -> dict[str, Any]:
+def new_overall(problem: Problem) -> State:
     bounds = (0.0, 1.0) if problem.binary else problem.bounds
-    return {
-        "arms": problem.arms,
-        "anchored": bounds is not None,
-        "overall": np.array([0, 0, 0, bounds[0] if bounds else 0], float),
-        "scores": np.zeros(problem.arms),
-    }
+    return State(
+        arms=problem.arms,
+        anchored=bounds is not None,
+        overall=np.array([0, 0, 0, bounds[0] if bounds else 0], float),
+        scores=np.zeros(problem.arms),
+    )
 
 
 def note_overall(state: Any, outcome: float) -> None:
@@ -40,7 +42,7 @@ def add(state: Any, sums: Any, outcome: float) -> None:
     sums[SQUARES] += outcome * outcome
 
 
-def tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, note: Any) -> None:
+def tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, memo: Any) -> None:
     add(state, sums, outcome)
 
 
@@ -50,7 +52,7 @@ def merge(state: Any, sums: Any, more: Any) -> None:
 
 
 def units_in(row: Any) -> float:
-    """Over the arms of one cell."""
+    """Over the arms of one group."""
     total = 0.0
     for arm in range(len(row)):
         total += row[arm, COUNT]

@@ -1,0 +1,26 @@
+"""The numbers of an analysis, which its report and its pictures read."""
+
+from scmsim.data.trial import Trial
+from scmsim.intents.classes import Grouping
+from scmsim.trial.analysis.confounding import confounding_test
+from scmsim.trial.analysis.effects import MOST_GROUPS_LISTED, effects_table
+from scmsim.trial.analysis.policy import learn_policy
+
+
+class Findings:
+    def __init__(self, trial: Trial, tolerance: float | None, seed: int) -> None:
+        self._trial, self._seed = trial, seed
+        self._grouping = grouping = Grouping(trial.intents, len(trial.arms), tolerance)
+        self.rows, self.left_out = len(trial), trial.left_out
+        self.arms, self.good = trial.arms, trial.outcomes.meaning
+        self.classes = grouping.names(trial.actors)
+        self.actors = grouping.actors_table(trial.actors)
+        self.effects = effects_table(trial, grouping)
+        self.confounding = confounding_test(trial, grouping, seed)
+        self.policy = learn_policy(trial, grouping, seed)
+        self.notes = list(trial.notes)
+        if (groups := len(grouping.groups[1])) > MOST_GROUPS_LISTED:
+            self.notes.append(
+                f"Of {groups:,} sets of class intents, the tables list the {MOST_GROUPS_LISTED:,} "
+                "most common. The policy and its value use them all."
+            )

@@ -11,14 +11,12 @@ from scmsim.engine.nodes import (
     Apply,
     Lookup,
     Node,
-    Noise,
-    Quantile,
     WeightedSum,
-    ancestors,
     as_reals,
 )
 from scmsim.engine.pilot import as_finite, pilot_columns
 from scmsim.engine.program import Block
+from scmsim.engine.ranges import value_range
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import REAL, Value
 
@@ -102,29 +100,9 @@ def outcome_of(nodes: Sequence[Node], good: Any, bounds: Any) -> Outcome:
         rewards = _indicators([as_finite(node, "The outcome") for node in nodes], good)
         return Outcome(rewards, good, sign, 1.0 - good)
     rewards = tuple(Node(name, REAL, WeightedSum((sign,), 0.0), (as_reals(n),)) for n in nodes)
-    reach = signed(declared, sign) or _common_range(rewards)
+    low, high = value_range(rewards)
+    reach = signed(declared, sign) or ((low, high) if -np.inf < low < high < np.inf else None)
     return Outcome(rewards, None, sign, 0.0, reach, declared)
-
-
-def _common_range(rewards: Sequence[Node]) -> tuple[float, float] | None:
-    """Where the equations show one: for tables, Beta and Uniform, and weighted sums of those."""
-    ranges: dict[Node, Any] = {}
-    for node in ancestors(rewards):
-        operation, of_parents = node.operation, [ranges[parent] for parent in node.parents]
-        family = operation.family.name if isinstance(operation, Quantile) else None
-        ranges[node] = np.array([-np.inf, np.inf])
-        if isinstance(operation, Lookup) and not node.domain.finite:
-            ranges[node] = np.array([operation.table.min(), operation.table.max()])
-        elif isinstance(operation, Noise) or family == "Beta":
-            ranges[node] = np.array([0.0, 1.0])
-        elif family == "Uniform":
-            ranges[node] = np.array([of_parents[1][0], of_parents[2][1]])
-        elif isinstance(operation, WeightedSum):
-            terms = zip(operation.weights, of_parents, strict=True)
-            ranges[node] = sum((np.sort(w * ends) for w, ends in terms if w), np.zeros(2))
-            ranges[node] += operation.intercept
-    low, high = min(ranges[n][0] for n in rewards), max(ranges[n][1] for n in rewards)
-    return (float(low), float(high)) if -np.inf < low < high < np.inf else None
 
 
 def _indicators(nodes: Sequence[Node], good: Any) -> tuple[Node, ...]:

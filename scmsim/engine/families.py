@@ -9,9 +9,12 @@ import numpy as np
 import scipy
 
 from scmsim.compiler.kernel import compiled
+from scmsim.errors import ScmsimError, warn
 from scmsim.model.domain import Array
 
 SUM_TOLERANCE = 1e-6
+# Arithmetic can leave a probability this far outside [0, 1], as 1 - 0.9 - 0.1 does.
+ROUNDING = 1e-12
 Formula = Callable[..., Any]
 
 
@@ -24,9 +27,12 @@ class Family:
     mean: Formula | None = None
     # Whether the noise arrives as a standard normal. A uniform cannot hold a far tail.
     gaussian: bool = False
-    # Continuous families: the noise that gives a value, and the value's log density.
-    noise_of: Formula | None = None
+    # The log of a value's density or, if the family is discrete, of its chance (or its code's).
     log_density: Formula | None = None
+    # The same distribution in SciPy, for its tails.
+    law: Formula | None = None
+    # Continuous families: the noise that gives a value.
+    noise_of: Formula | None = None
     # Discrete families: the interval of noise that gives a value (or a code, if finite).
     interval: Formula | None = None
 
@@ -34,10 +40,32 @@ class Family:
         shown = ", ".join(repr(np.asarray(parameter).tolist()) for parameter in parameters)
         return f"{self.name}({shown}) is not valid: {self.rule}"
 
+    def check(self, variable: str, *parameters: Array) -> None:
+        valid = self.valid(*parameters)
+        if not valid.all():
+            complaint = self.complaint(*(parameter[valid.argmin()] for parameter in parameters))
+            raise ScmsimError(f"{variable!r}: {complaint}.")
+        if self.name == "Categorical":
+            warn_if_rescaled(variable, parameters[0])
+
+    def require_finite(self, variable: str, values: Array, *parameters: Array) -> None:
+        if not (finite := np.isfinite(values)).all():
+            shown = ", ".join(str(parameter[finite.argmin()]) for parameter in parameters)
+            raise ScmsimError(f"{variable!r}: {self.name}({shown}) overflows. Rescale it.")
+
+
+def warn_if_rescaled(variable: str, masses: Array) -> None:
+    totals = masses.sum(axis=-1)
+    for total in totals[abs(totals - 1) > SUM_TOLERANCE][:1]:
+        warn(
+            f"The probabilities of {variable!r} sum to {total:.10g}. That is within their "
+            "rounding, so they were rescaled. Write them in full, as in 1 / 3, to avoid this."
+        )
+
 
 def thresholds_of(masses: Array) -> Array:
     """Where each state's interval of noise ends. Dividing makes trailing zeros exactly empty."""
-    totals = np.cumsum(masses, axis=-1)
+    totals = np.cumsum(masses.clip(0), axis=-1)
     scaled: Array = totals / totals[..., -1:]
     return scaled
 
@@ -48,12 +76,32 @@ def noisy_masses(policy: Array, error: Array, arms: int) -> Array:
     return np.where(follows, 1 - error, error / (arms - 1))
 
 
-def _is_probability(p: Array) -> Any:
-    return (p >= 0) & (p <= 1)
+def is_probability(p: Array) -> Any:
+    return (p >= -ROUNDING) & (p <= 1 + ROUNDING)
 
 
-def _sums_to_one(masses: Array) -> Any:
-    return (masses >= 0).all(axis=-1) & (abs(masses.sum(axis=-1) - 1) <= SUM_TOLERANCE)
+def sums_to_one(masses: Array) -> Any:
+    """To within the rounding of the last decimal that a row shows, and at least the second."""
+    miss, terms = abs(masses.sum(axis=-1) - 1), (masses > 0).sum(axis=-1)
+    near = miss <= SUM_TOLERANCE
+    for decimals in () if near.all() else range(2, 8):
+        typed = (abs(masses - masses.round(decimals)) <= ROUNDING).all(axis=-1)
+        near = near | (typed & (miss < terms * 0.5 * 10.0**-decimals - ROUNDING))
+    return near & (masses >= -ROUNDING).all(axis=-1)
+
+
+def _categorical_log_chance(code: Array, masses: Array) -> Any:
+    return np.log(masses[np.arange(len(code)), code].clip(0) / masses.sum(axis=1))
+
+
+def _binomial_log_chance(count: Array, n: Array, p: Array) -> Any:
+    """SciPy's pmf keeps its digits for a large n, and its logpmf in a far tail."""
+    law = _binomial_law(n, p)
+    return np.where((chance := law.pmf(count)) > 1e-300, np.log(chance), law.logpmf(count))
+
+
+def _normal_log_density(x: Array, mean: Array, sd: Array) -> Any:
+    return -0.5 * (((x - mean) / sd) ** 2 + np.log(2 * np.pi)) - np.log(sd)
 
 
 def _categorical_interval(code: Array, masses: Array) -> tuple[Array, Array]:
@@ -62,12 +110,16 @@ def _categorical_interval(code: Array, masses: Array) -> tuple[Array, Array]:
     return ends[units, code], ends[units, code + 1]
 
 
-def _count_interval(name: str) -> Formula:
-    def interval(count: Array, *parameters: Array) -> tuple[Array, Array]:
-        cdf = getattr(scipy.stats, name).cdf
-        return cdf(count - 1, *parameters), cdf(count, *parameters)
+def _count_interval(law: Formula) -> Formula:
+    return lambda count, *parameters: tuple(law(*parameters).cdf([count - 1, count]))
 
-    return interval
+
+def _binomial_law(n: Array, p: Array) -> Any:
+    return scipy.stats.binom(n, p.clip(0, 1))
+
+
+def _poisson_law(rate: Array) -> Any:
+    return scipy.stats.poisson(rate)
 
 
 def _poisson_by_search(noise: Array, rate: Array, out: Array) -> None:
@@ -94,26 +146,30 @@ def _poisson(noise: Array, rate: Array) -> Array:
 _ALL = (
     Family(
         "Bernoulli",
-        _is_probability,
+        is_probability,
         "the probability p must lie in [0, 1]",
         value=lambda v, p: v < p,
-        mean=lambda p: p,
+        mean=lambda p: p.clip(0, 1),
+        log_density=lambda code, p: np.log(np.where(code, p, 1 - p).clip(0, 1)),
         interval=lambda code, p: (np.where(code, 0, p), np.where(code, p, 1)),
     ),
     Family(
         "Categorical",
-        _sums_to_one,
+        sums_to_one,
         "the probabilities must lie in [0, 1] and sum to 1",
         value=lambda v, masses: (v[:, None] >= thresholds_of(masses)[:, :-1]).sum(axis=1),
+        log_density=_categorical_log_chance,
         interval=_categorical_interval,
     ),
     Family(
         "Binomial",
-        lambda n, p: (n >= 0) & (n <= 1e15) & (n % 1 == 0) & _is_probability(p),
+        lambda n, p: (n >= 0) & (n <= 1e15) & (n % 1 == 0) & is_probability(p),
         "n must be a whole number from 0, and the probability p must lie in [0, 1]",
-        value=lambda v, n, p: scipy.stats.binom.ppf(v, n, p),
+        value=lambda v, n, p: scipy.stats.binom.ppf(v, n, p.clip(0, 1)),
         mean=lambda n, p: n * p,
-        interval=_count_interval("binom"),
+        log_density=_binomial_log_chance,
+        law=_binomial_law,
+        interval=_count_interval(_binomial_law),
     ),
     Family(
         "Poisson",
@@ -121,7 +177,9 @@ _ALL = (
         "the rate must lie in [0, 1e9]",
         value=_poisson,
         mean=lambda rate: rate,
-        interval=_count_interval("poisson"),
+        log_density=lambda count, rate: scipy.stats.poisson.logpmf(count, rate),
+        law=_poisson_law,
+        interval=_count_interval(_poisson_law),
     ),
     Family(
         "Uniform",
@@ -131,6 +189,7 @@ _ALL = (
         mean=lambda low, high: (low + high) / 2,
         noise_of=lambda x, low, high: (x - low) / (high - low),
         log_density=lambda x, low, high: np.log(((x >= low) & (x <= high)) / (high - low)),
+        law=lambda low, high: scipy.stats.uniform(low, high - low),
     ),
     Family(
         "Normal",
@@ -140,7 +199,8 @@ _ALL = (
         mean=lambda mean, sd: mean,
         gaussian=True,
         noise_of=lambda x, mean, sd: (x - mean) / sd,
-        log_density=lambda x, mean, sd: -0.5 * (((x - mean) / sd) ** 2 + np.log(2 * np.pi * sd**2)),
+        log_density=_normal_log_density,
+        law=lambda mean, sd: scipy.stats.norm(mean, sd),
     ),
     Family(
         "LogNormal",
@@ -150,7 +210,10 @@ _ALL = (
         mean=lambda mu, sigma: np.exp(mu + sigma**2 / 2),
         gaussian=True,
         noise_of=lambda x, mu, sigma: (np.log(x) - mu) / sigma,
-        log_density=lambda x, mu, sigma: scipy.stats.lognorm.logpdf(x, sigma, 0, np.exp(mu)),
+        log_density=lambda x, mu, sigma: np.where(
+            x > 0, _normal_log_density(np.log(x), mu, sigma) - np.log(x), -np.inf
+        ),
+        law=lambda mu, sigma: scipy.stats.lognorm(sigma, 0, np.exp(mu)),
     ),
     Family(
         "Exponential",
@@ -160,6 +223,7 @@ _ALL = (
         mean=lambda rate: 1 / rate,
         noise_of=lambda x, rate: -np.expm1(-rate * x),
         log_density=lambda x, rate: np.where(x >= 0, np.log(rate) - rate * x, -np.inf),
+        law=lambda rate: scipy.stats.expon(0, 1 / rate),
     ),
     Family(
         "Gamma",
@@ -169,6 +233,7 @@ _ALL = (
         mean=lambda shape, rate: shape / rate,
         noise_of=lambda x, shape, rate: scipy.special.gammainc(shape, x * rate),
         log_density=lambda x, shape, rate: scipy.stats.gamma.logpdf(x, shape, 0, 1 / rate),
+        law=lambda shape, rate: scipy.stats.gamma(shape, 0, 1 / rate),
     ),
     Family(
         "Beta",
@@ -178,6 +243,7 @@ _ALL = (
         mean=lambda a, b: a / (a + b),
         noise_of=lambda x, a, b: scipy.special.betainc(a, b, x),
         log_density=lambda x, a, b: scipy.stats.beta.logpdf(x, a, b),
+        law=lambda a, b: scipy.stats.beta(a, b),
     ),
 )
 FAMILIES = {family.name: family for family in _ALL}

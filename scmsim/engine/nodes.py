@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -59,6 +59,11 @@ class Draw:
         order = slice(None, None, -1 if self.flipped else 1)
         return ends[:, :-1][:, order], ends[:, 1:][:, order]
 
+    @cached_property
+    def intervals_from_the_top(self) -> tuple[Array, Array]:
+        """The same for one minus the noise, in which a rare last state keeps its digits."""
+        return replace(self, flipped=not self.flipped).intervals
+
 
 @dataclass(frozen=True, eq=False)
 class WeightedSum:
@@ -75,9 +80,13 @@ class Quantile:
 
 @dataclass(frozen=True, eq=False)
 class Apply:
-    """`function(out, *parent_columns)`, called from Python."""
+    """`function(out, *parent_columns)`, called from Python.
+
+    If it runs a user's equation, `equation` is that function of one unit's parents.
+    """
 
     function: Callable[..., object]
+    equation: Callable[..., Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +120,11 @@ class Node:
         return np.int32 if self.domain.finite else self.domain.number_type
 
     @property
+    def noise(self) -> "Node | None":
+        """The noise that a random variable reads: a uniform, or a Gaussian made of one."""
+        return self.parents[0] if isinstance(self.operation, Draw | Quantile) else None
+
+    @property
     def axes(self) -> tuple["Node", ...]:
         """The parents that index this node's table."""
         return self.parents[1:] if isinstance(self.operation, Draw) else self.parents
@@ -118,6 +132,10 @@ class Node:
     @property
     def tabulated(self) -> bool:
         return isinstance(self.operation, Lookup | Draw)
+
+
+def uniform_of(noise: Node) -> Node:
+    return noise.parents[0] if isinstance(noise.operation, Gaussian) else noise
 
 
 def shape_of(nodes: Iterable[Node]) -> tuple[int, ...]:
@@ -178,23 +196,25 @@ def recoded(node: Node, domain: Domain, complaint: Callable[[Value], str]) -> No
     if node.domain == domain:
         return node
     if not node.domain.finite:
-        return Node(node.name, domain, Apply(_Encoder(domain, complaint)), (node,))
+        return Node(node.name, domain, Apply(Encoder(domain, complaint)), (node,))
     codes = [domain.find(value) for value in node.domain.values]
     faults = {i: complaint(node.domain.values[i]) for i, code in enumerate(codes) if code is None}
     table = np.array([code or 0 for code in codes])
     return Node(node.name, domain, Lookup(table, faults), (node,))
 
 
-class _Encoder:
+class Encoder:
+    """From numbers to codes. `numbers` ascend, and `codes` has the code of each."""
+
     def __init__(self, domain: Domain, complaint: Callable[[Value], str]) -> None:
         self._complaint = complaint
         numbers = domain.array if domain.kind != "label" else np.full(domain.size, np.nan)
-        self._codes = np.argsort(numbers)
-        self._numbers = numbers[self._codes]
+        self.codes = np.argsort(numbers)
+        self.numbers = numbers[self.codes]
 
     def __call__(self, out: Array, column: Array) -> None:
-        places = np.searchsorted(self._numbers[:-1], column)
-        outside = self._numbers[places] != column
+        places = np.searchsorted(self.numbers[:-1], column)
+        outside = self.numbers[places] != column
         if outside.any():
             raise ScmsimError(self._complaint(column[outside.argmax()].item()))
-        out[:] = self._codes[places]
+        out[:] = self.codes[places]

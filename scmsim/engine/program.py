@@ -179,15 +179,8 @@ def _look_up_rows(node: Node, out: Array, *codes: Array) -> None:
 def _quantiles(node: Node, out: Array, noise: Array, *parameters: Array) -> None:
     assert isinstance(node.operation, Quantile)
     family = node.operation.family
-    valid = family.valid(*parameters)
-    if valid.all():
-        with np.errstate(all="ignore"):
-            values = family.value(noise, *parameters)
-        valid = np.isfinite(values)
-        if valid.all():
-            out[:] = values
-            return
-        shown = ", ".join(str(parameter[valid.argmin()]) for parameter in parameters)
-        raise ScmsimError(f"{node.name!r}: {family.name}({shown}) overflows. Rescale it.")
-    complaint = family.complaint(*(parameter[valid.argmin()] for parameter in parameters))
-    raise ScmsimError(f"{node.name!r}: {complaint}.")
+    family.check(node.name, *parameters)
+    with np.errstate(all="ignore"):
+        values = family.value(noise, *parameters)
+    family.require_finite(node.name, values, *parameters)
+    out[:] = values

@@ -32,7 +32,7 @@ def columnwise_function(name: str, term: Function, parents: Sequence[Node], vect
     runner.domain = REAL if vector else _domain_seen(name, term, parents, results)
     if term.compiled:
         runner.compile(columns, results, width)
-    operation = Apply(runner.run_compiled if term.compiled else runner.run_uncompiled)
+    operation = Apply(runner.run_compiled if term.compiled else runner.run_uncompiled, term.call)
     node = Node(name, runner.domain, operation, tuple(parents), width)
     if term.values is None:
         return node

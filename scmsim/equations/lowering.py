@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import scipy
 
-from scmsim.engine.families import FAMILIES, Family, noisy_masses
+from scmsim.engine.families import FAMILIES, Family, is_probability, noisy_masses, warn_if_rescaled
 from scmsim.engine.nodes import (
     Apply,
     Draw,
@@ -58,6 +58,8 @@ def lower(
             sound = np.arange(len(tables[0]))
             sound[invalid] = np.setdiff1d(sound, invalid)[0]
             tables = [table[sound] for table in tables]
+        if family.name == "Categorical":
+            warn_if_rescaled(name, tables[0])
         draw = Draw(_masses(family, domain, tables), family.name == "Bernoulli", faults)
         return Node(name, domain, draw, (mechanism.noise, *axes))
     if invalid:
@@ -131,10 +133,12 @@ def _is_small(parameters: Sequence[Node], domain: Domain) -> bool:
 
 def _masses(family: Family, domain: Domain, tables: Sequence[Array]) -> Array:
     if family.name == "Bernoulli":
-        return np.stack([1 - tables[0], tables[0]], axis=1)
-    masses = tables[0]
+        return np.stack([1 - tables[0], tables[0]], axis=1).clip(0, 1)
+    masses = tables[0].clip(0)
     if family.name == "Binomial":
-        masses = scipy.stats.binom.pmf(domain.array, tables[0][:, None], tables[1][:, None])
+        masses = scipy.stats.binom.pmf(
+            domain.array, tables[0][:, None], tables[1][:, None].clip(0, 1)
+        )
     normalised: Array = masses / masses.sum(axis=1, keepdims=True)
     return normalised
 
@@ -154,7 +158,7 @@ def _noisy(name: str, mechanism: Mechanism, policy: Node, error: Node, usual: Do
     follows = Node(name, arms, Lookup(np.arange(arms.size)), (policy,))
     if _is_small([follows, error], arms):
         axes, (codes, errors), faults = tabulate.joined([follows, error])
-        invalid = np.flatnonzero((errors < 0) | (errors > 1)).tolist()
+        invalid = np.flatnonzero(~is_probability(errors)).tolist()
         faults = {cell: f"{name!r}: {rule}, not be {errors[cell]}." for cell in invalid} | faults
         if len(invalid) == len(errors):
             raise ScmsimError(faults[0])
@@ -162,9 +166,9 @@ def _noisy(name: str, mechanism: Mechanism, policy: Node, error: Node, usual: Do
         return Node(name, arms, Draw(masses, False, faults), (mechanism.noise, *axes))
 
     def fill(out: Array, codes: Array, errors: Array) -> None:
-        for bad in errors[(errors < 0) | (errors > 1)]:
+        for bad in errors[~is_probability(errors)]:
             raise ScmsimError(f"{name!r}: {rule}, not be {bad}.")
-        out[...] = noisy_masses(codes, errors, arms.size)
+        out[...] = noisy_masses(codes, errors.clip(0, 1), arms.size)
 
     chances = Node(name, REAL, Apply(fill), (policy, error), arms.size)
     return Node(name, arms, Quantile(FAMILIES["Categorical"]), (mechanism.noise, chances))

@@ -39,8 +39,11 @@ def tabulated_function(name: str, term: Function, parents: Sequence[Node], vecto
 
 def tabulated_sum(name: str, term: Weights, parents: Sequence[Node]) -> Node:
     total = np.array(term.intercept)
-    for weight, parent in zip(term.weights, parents, strict=True):
-        total = total[..., None] + weight * parent.domain.array
+    with np.errstate(over="ignore", invalid="ignore"):
+        for weight, parent in zip(term.weights, parents, strict=True):
+            total = total[..., None] + weight * parent.domain.array
+    if not np.isfinite(total).all():
+        raise ScmsimError(f"{name!r} overflows to infinity. Rescale its weights.")
     values, table = np.unique(total.ravel(), return_inverse=True)
     return Node(name, Domain("real", tuple(values.tolist())), Lookup(table), tuple(parents))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.engine.nodes import Apply, Lookup, Node, constant, recoded, substituted
+from scmsim.engine.nodes import Apply, Lookup, Node, constant, recoded, substituted, uniform_of
 from scmsim.equations.lowering import lower
 from scmsim.equations.mechanism import Constant, Mechanism, check_constants, mechanisms_of
 from scmsim.errors import ScmsimError, listing, require_known
@@ -73,6 +73,7 @@ class Worlds:
     def __init__(self, base: World) -> None:
         self.base = base
         self._merged: dict[Any, Node] = {}
+        self._noises: dict[Any, Node] = {}
         self._frozen: dict[Any, tuple[Any, Mechanism]] = {}
 
     def node(self, variable: str | Under, do: Mapping[str, Any] | None = None) -> Node:
@@ -101,7 +102,7 @@ class Worlds:
             if keys[name] not in self._frozen and not isinstance(value, Under | Node)
         }
         for name, mechanism in mechanisms_of(fresh, self.base.nodes, self.base.mechanisms).items():
-            self._frozen[keys[name]] = (fresh[name], mechanism)
+            self._frozen[keys[name]] = (fresh[name], self._with_shared_noise(mechanism))
         return {
             name: self.node(value)
             if isinstance(value, Under)
@@ -135,6 +136,15 @@ class Worlds:
                 )
             nodes[name] = self._merged[key]
         return nodes
+
+    def _with_shared_noise(self, mechanism: Mechanism) -> Mechanism:
+        """All soft interventions on one variable read the same noise, which must be one node."""
+        if (noise := mechanism.noise) is None:
+            return mechanism
+        uniform = self._noises.setdefault(noise.name, uniform_of(noise))
+        if noise.parents:
+            uniform = self._noises.setdefault(uniform, replace(noise, parents=(uniform,)))
+        return replace(mechanism, noise=uniform)
 
     def _set(self, name: str, change: Mechanism | Node, nodes: Mapping[str, Node]) -> Node:
         declared = self.base.declared[name]

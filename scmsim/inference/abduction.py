@@ -1,140 +1,165 @@
 """Set each unit's noise so that it gives the observed values, and weight it by their likelihood.
 
-A variable's noise can be set only while nothing evaluated so far depends on it. Failing that, a
-discrete value is matched by rejection, and a continuous one is refused.
+An exact value means the limit of a narrow range around it. So a unit for which it is an atom
+outweighs all for which it has a density, which its lower `rank` records.
 """
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from scmsim.engine.nodes import Draw, Gaussian, Node, Quantile, ancestors, shape_of
-from scmsim.engine.program import evaluate
+from scmsim.engine.nodes import Draw, Lookup, Node, Quantile, ancestors, shape_of
+from scmsim.engine.noise import address
 from scmsim.errors import ScmsimError
-from scmsim.inference.inversion import NotInvertibleError, solve
+from scmsim.inference.settled import Settled, is_lost
+from scmsim.inference.solving.candidates import DENSITY
+from scmsim.inference.solving.evidence import Likelihood, refusal, solved
 from scmsim.model.domain import REAL, Array
 
-_USE_A_RANGE = "Give a range in its place, with Between(low, high)."
+_VALUES_A_BLOCK = 2**24
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Noise can be set only once, so the order matters. The `promoted` nodes go first.
+
+    A `thorough` plan solves for computed whole numbers too, where others wait for a match.
+    """
+
+    promoted: tuple[Node, ...] = ()
+    thorough: bool = False
+
+    def promoting(self, node: Node) -> "Plan":
+        if self.promoted[:1] == (node,) or len(self.promoted) > 12:
+            reason = (
+                "varies with noise that other evidence, or a part that is not traced, needs too"
+            )
+            raise ScmsimError(refusal(node.name, reason))
+        return Plan((node, *self.promoted), self.thorough)
+
+
+def block_size(nodes: Sequence[Node], most: int) -> int:
+    """An abduction keeps a column for each ancestor of its evidence."""
+    return min(most, max(2048, _VALUES_A_BLOCK // max(len(ancestors(nodes)), 1)))
 
 
 class Abduction:
     """A block of units, made to agree with observed columns (codes, where a node is finite)."""
 
-    def __init__(self, observed: Mapping[Node, Array], keys: Array, first: int, count: int) -> None:
-        self.supplied = dict(observed)
-        self.log_weight = np.zeros(count)
-        # For each unit, the first observed node that it could not match.
-        self.mismatch = np.full(count, None, object)
-        # Whether the weights depend on noise that nothing observed has settled.
-        self.weights_vary = False
-        self._evaluate = partial(evaluate, keys=keys, count=count, first=first)
-        self._used: set[Node] = set()
-        # Equations that need solving go first, while most noise is still free.
+    def __init__(
+        self,
+        observed: Mapping[Node, Array],
+        keys: Array,
+        units: range,
+        plan: Plan,
+        noise: Mapping[Node, Array] | None = None,
+    ) -> None:
+        count = len(units)
+        self._settled = Settled(observed, noise or {}, keys, units.start, count)
+        self._generator = np.random.default_rng(address(int(keys[0]), units.start))
+        self.flaws, self.doubts = self._settled.flaws, self._settled.doubts
+        self.log_weight, self.rank = np.zeros(count), np.zeros(count)
+        #: A hash of which observed nodes have a density.
+        self.pattern = np.zeros(count, np.int64)
+        #: For each unit, the place in `order` of the first node that it could not match.
+        self.mismatch = np.full(count, -1)
+        #: The same for a node that it is stuck at, and the best rank that it might then have had.
+        self.stuck_at, self.stuck_rank = np.full(count, -1), np.full(count, np.inf)
+        self._chosen: Any = False
         in_order = [node for node in ancestors(observed) if node in observed]
-        for node in sorted(in_order, key=lambda n: n.domain != REAL or _noise_of(n) is not None):
-            self._observe(node, self.supplied.pop(node))
+        # Equations go first, while most noise is still free.
+        solving = [*plan.promoted, *filter(_may_have_atoms, in_order)]
+        if plan.thorough:
+            solving += [node for node in in_order if not node.noise and not node.domain.finite]
+        equations = len(set(solving))
+        self.order = list(dict.fromkeys([*solving, *in_order]))
+        with np.errstate(all="ignore"):
+            for place, node in enumerate(self.order):
+                self._observe(place, node, place < equations)
+
+    @property
+    def weights_vary(self) -> Any:
+        """For each unit, whether another draw for the same evidence could have another weight."""
+        return np.broadcast_to(self._settled.drew_noise | self._chosen, len(self.rank))
 
     def columns(self, nodes: Sequence[Node]) -> list[Array]:
-        return self._evaluate(nodes, supplied=self.supplied)
+        return self._settled.peek(nodes)
 
-    def _observe(self, node: Node, wanted: Array) -> None:
-        own = _noise_of(node)
-        inputs = self._unsettled(node.parents[1:] if own else node.parents)
-        (natural,) = self.columns([node])
-        noise = own if own and own not in self._used and own not in inputs else None
-        if noise:
-            setting, log_weight = self._invert(node, wanted)
-        elif node.domain == REAL and any(map(_is_continuous, self._unsettled([node]).values())):
-            noise, setting, log_weight = self._solve(node, wanted)
+    def _observe(self, place: int, node: Node, by_solving: bool) -> None:
+        settled = self._settled
+        wanted, found = settled.columns.pop(node), None
+        settled.inputs.remove(node)
+        if not by_solving and node.noise:
+            settled.settle(node.parents[1:])
+            found = self._inverted(node, wanted) if settled.is_free(node.noise) else None
+        if found is None and (by_solving or node.domain == REAL):
+            found = solved(node, wanted, settled, self._generator)
+        settled.settle(node.parents)
+        if found is None:
+            found = Likelihood(np.where(settled.peek([node])[0] == wanted, 0.0, -np.inf), 0.0)
+        alive, matches = self.log_weight > -np.inf, found.log_weight > -np.inf
+        # A unit that cannot match keeps its own value, so that it reaches no impossible cell.
+        own = wanted if matches.all() else np.where(matches, wanted, settled.peek([node])[0])
+        settled.fix(node, own.astype(node.dtype))
+        self.stuck_rank += found.rank if np.ndim(found.rank) == 0 else 0  # It is every unit's.
+        stuck = alive & found.stuck & (self.rank + DENSITY < self.stuck_rank)
+        self.stuck_at[stuck], self.stuck_rank[stuck] = place, self.rank[stuck] + DENSITY
+        self.mismatch[alive & ~matches] = place
+        self.log_weight += found.log_weight
+        self.rank = np.where(self.log_weight > -np.inf, self.rank + found.rank, np.inf)
+        self.pattern += (found.rank == DENSITY) * (address(place) >> 16)
+        self._chosen = self._chosen | found.chosen
+
+    def _inverted(self, node: Node, wanted: Array) -> Likelihood | None:
+        """For a random variable whose own noise is free. None if it may have no spread."""
+        settled, operation = self._settled, node.operation
+        noise, *inputs = settled.peek(node.parents)
+        if isinstance(operation, Draw):
+            if operation.faults:
+                settled.peek([node])  # It raises the error of any cell that a unit has reached.
+            cells = np.ravel_multi_index(inputs, shape_of(node.axes)) if inputs else 0
+            low, high = (ends[cells, wanted] for ends in operation.intervals)
+            log_weight, lost = np.log(operation.masses[cells, wanted]), low > 1 - 1e-11
+            setting = _within(low, high, noise)
         else:
-            # Observed reals have often been through a file, and lost digits there.
-            close = np.isclose(natural, wanted, rtol=1e-6, atol=1e-9)
-            log_weight = np.where(close if node.domain == REAL else natural == wanted, 0, -np.inf)
-        unsettled = self._unsettled([node]).keys() - {noise}
-        self.weights_vary |= bool(unsettled)
-        self._used |= {*unsettled, noise} - {None}  # type: ignore[arg-type]
-        # A unit that cannot match keeps its own values, so that it reaches no impossible cell.
-        matches = log_weight > -np.inf
-        if noise:
-            self.supplied[noise] = np.where(matches, setting, self.columns([noise])[0])
-        self.supplied[node] = np.where(matches, wanted, natural).astype(node.dtype)
-        self.mismatch[~matches & (self.log_weight > -np.inf)] = node
-        self.log_weight += log_weight
-
-    def _unsettled(self, nodes: Collection[Node]) -> dict[Node, Node]:
-        """The noise that these nodes still depend on, each with the variable that it drives."""
-        return {
-            noise: node
-            for node in ancestors(nodes, stop=self.supplied)
-            if node not in self.supplied
-            and (noise := _noise_of(node))
-            and (noise not in self.supplied or not _is_continuous(node))
-        }
-
-    def _invert(self, node: Node, wanted: Array) -> tuple[Array, Array]:
-        noise, *inputs = self.columns(node.parents)
-        operation = node.operation
-        with np.errstate(all="ignore"):
-            if isinstance(operation, Draw):
-                cells = np.ravel_multi_index(inputs, shape_of(node.axes)) if inputs else 0
-                low, high = (ends[cells, wanted] for ends in operation.intervals)
-                return _within(low, high, noise), np.log(operation.masses[cells, wanted])
             assert isinstance(operation, Quantile)
             family = operation.family
+            assert family.log_density
+            family.check(node.name, *inputs)
+            if _has_no_spread(family.name, inputs):
+                return None
+            log_weight = family.log_density(wanted, *inputs)
             if family.interval:
                 low, high = family.interval(wanted, *inputs)
-                return _within(low, high, noise), np.log(high - low)
-            assert family.noise_of
-            assert family.log_density
-            setting = family.noise_of(wanted, *inputs)
-            log_density = family.log_density(wanted, *inputs)
-            if not (log_density < np.inf).all():
-                raise ScmsimError(
-                    f"{node.name!r} has no density at the value given, as when its spread is zero. "
-                    + _USE_A_RANGE
-                )
-            again = family.value(setting, *inputs)
-            close = np.abs(again - wanted) <= 1e-6 * np.abs(wanted) + 1e-9 * np.abs(wanted).max()
-        lost = ~close & (log_density > -np.inf) & (not family.gaussian) & (wanted != 0)
-        if lost.any() and log_density[lost].max() > log_density.max() - 10:
-            raise ScmsimError(
-                f"{node.name}={wanted[lost][0]} lies too far in the tail of its distribution for "
-                "its noise to be recovered. Check its units and the model's parameters."
-            )
-        return setting, np.where(lost, -np.inf, log_density)
-
-    def _solve(self, node: Node, wanted: Array) -> tuple[Node, Array, Array]:
-        unsettled = self._unsettled([node])
-        free = [
-            n for n, source in unsettled.items() if _is_continuous(source) and n not in self._used
-        ]
-        readers = Counter(parent for other in ancestors([node]) for parent in other.parents)
-        # The variable's own error term is the likeliest to be invertible, and is read once.
-        free.sort(key=lambda n: (readers[unsettled[n]], unsettled[n] not in node.parents))
-        reason = "has no noise that other evidence has left free"
-        for noise in free:
-            try:
-                gaussian = isinstance(noise.operation, Gaussian)
-                return noise, *solve(self._as_function(node, noise), wanted, gaussian)
-            except NotInvertibleError as problem:
-                reason = str(problem)
-        raise ScmsimError(
-            f"An exact value of {node.name!r} cannot be conditioned on: its equation {reason}. "
-            + _USE_A_RANGE
+                setting = _within(low, high, noise)
+            else:
+                assert family.noise_of
+                setting = family.noise_of(wanted, *inputs)
+            lost = is_lost(family, setting)
+            if not (log_weight < np.inf).all():
+                raise ScmsimError(refusal(node.name, "has an infinite density there"))
+        matches = log_weight > -np.inf
+        varies = node.domain != REAL or settled.any_varies(node.parents[1:])
+        settled.fix_noise(
+            node.parents[0], np.where(matches, setting, noise), varies, lost & matches
         )
-
-    def _as_function(self, node: Node, noise: Node) -> Callable[[Array], Array]:
-        return lambda setting: self._evaluate([node], supplied={**self.supplied, noise: setting})[0]
+        return Likelihood(log_weight, DENSITY * (node.domain == REAL))
 
 
-def _noise_of(node: Node) -> Node | None:
-    return node.parents[0] if isinstance(node.operation, Draw | Quantile) else None
+def _may_have_atoms(node: Node) -> bool:
+    """Whether it is a real value that is computed, or is drawn with a spread that can be zero."""
+    if node.domain != REAL or not isinstance(node.operation, Quantile):
+        return node.domain == REAL
+    last = node.parents[-1].operation
+    return node.operation.family.gaussian and isinstance(last, Lookup) and not last.table.all()
 
 
-def _is_continuous(node: Node) -> bool:
-    return isinstance(node.operation, Quantile) and node.domain == REAL
+def _has_no_spread(family: str, parameters: Sequence[Array]) -> bool:
+    if family == "Uniform":
+        return bool((parameters[0] == parameters[1]).any())
+    return family in ("Normal", "LogNormal") and not parameters[1].all()
 
 
 def _within(low: Array, high: Array, noise: Array) -> Array:

@@ -13,6 +13,7 @@ from scmsim.equations.lowering import lower
 from scmsim.equations.mechanism import mechanisms_of
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing
+from scmsim.inference.rounding import EPSILON, matching_states, same_states
 from scmsim.model.domain import BINARY, Array
 from scmsim.model.equations import Equation
 from scmsim.model.under import Under
@@ -130,13 +131,15 @@ def _mask(worlds: Worlds, node: Node, wanted: Any) -> Array:
         if domain.kind == "label":
             raise ScmsimError(f"{node.name!r} has labels, which have no order. Give a set of them.")
         inside: Array = (domain.array >= wanted.low) & (domain.array <= wanted.high)
+        for end in (
+            filter(math.isfinite, (wanted.low, wanted.high)) if domain.kind == "real" else ()
+        ):
+            inside |= same_states(domain.array, end)
         return inside
     mask = np.zeros(domain.size, bool)
     for value in wanted if isinstance(wanted, set | frozenset) else [wanted]:
-        if domain.kind == "real" and isinstance(value, numbers.Real) and value not in domain.codes:
-            # 0.1 + 0.2 and 0.3 are one state to the person who asks.
-            near = np.isclose(domain.array, float(value), rtol=1e-12, atol=0)
-            mask |= near
+        if domain.kind == "real" and isinstance(value, numbers.Real) and math.isfinite(value):
+            mask |= (near := matching_states(domain.array, float(value)))
             if near.any():
                 continue
         # A state that only the intervention has removed is no misspelling. It has probability 0.
@@ -144,10 +147,7 @@ def _mask(worlds: Worlds, node: Node, wanted: Any) -> Array:
             declared.find(value) is not None if declared.finite else not isinstance(value, str)
         )
         if domain.find(value) is not None or not possible:
-            code = domain.code(value, node.name)
-            mask[code] = True
-            if domain.kind == "real":
-                mask |= np.isclose(domain.array, domain.array[code], rtol=1e-12, atol=0)
+            mask[domain.code(value, node.name)] = True
     return mask
 
 
@@ -156,19 +156,28 @@ def _number(node: Node, value: Any) -> float:
         raise ScmsimError(f"{node.name!r} is a number, so it cannot be {value!r}.")
     if node.domain.kind == "integer" and value % 1:
         raise ScmsimError(f"{node.name!r} is a whole number, so it cannot be {value!r}.")
-    return float(value)
+    number: Any = value
+    return int(number) if node.domain.kind == "integer" and abs(number) < 2**63 else float(number)
+
+
+class Within:
+    """Fills a column with whether another lies in any of some ranges, which do not overlap."""
+
+    def __init__(self, ranges: list[tuple[float, float]]) -> None:
+        self.ranges = ranges
+
+    def __call__(self, out: Array, column: Array) -> None:
+        out[:] = 0
+        for low, high in self.ranges:
+            if column.dtype == float:  # So that 3 × 0.1 is in a range that ends at 0.3.
+                low, high = low - 4 * EPSILON * abs(low), high + 4 * EPSILON * abs(high)
+            out |= (column >= low) & (column <= high)
 
 
 def _membership(node: Node, wanted: Any) -> Node:
     if isinstance(wanted, Between):
-
-        def test(out: Array, column: Array) -> None:
-            out[:] = (column >= wanted.low) & (column <= wanted.high)
+        ranges = [(wanted.low, wanted.high)]
     else:
         choice = wanted if isinstance(wanted, set | frozenset) else [wanted]
-        values = [_number(node, value) for value in choice]
-
-        def test(out: Array, column: Array) -> None:
-            out[:] = np.isin(column, values)
-
-    return Node(node.name, BINARY, Apply(test), (node,))
+        ranges = [(_number(node, value),) * 2 for value in choice]
+    return Node(node.name, BINARY, Apply(Within(ranges)), (node,))

@@ -120,6 +120,11 @@ def _factor(group: Sequence[Node], states: Mapping[Node, Array], ids: Mapping[No
     scope = tuple(sorted({variable for item in masses for variable in item.scope}))
 
     # All copies take their values at once where their intervals of the noise overlap.
-    low = reduce(np.maximum, (cut(node, draw.intervals[0]).over(scope) for node, draw in draws))
-    high = reduce(np.minimum, (cut(node, draw.intervals[1]).over(scope) for node, draw in draws))
-    return Factor(scope, np.where(high - low > _SLIVER * high, high - low, 0.0))
+    overlaps = []
+    for side in ("intervals", "intervals_from_the_top"):
+        ends = [[cut(node, end).over(scope) for end in getattr(draw, side)] for node, draw in draws]
+        lows, highs = zip(*ends, strict=True)
+        low, high = reduce(np.maximum, lows), reduce(np.minimum, highs)
+        overlaps.append(np.where(high - low > _SLIVER * high, high - low, 0.0))
+    # Near 1 the noise has few digits left, so an overlap there is measured from the top.
+    return Factor(scope, np.where(high < 1e-4, overlaps[1], overlaps[0]))

@@ -2,17 +2,27 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from scmsim.engine.nodes import Apply, Lookup, Node, Quantile, WeightedSum, ancestors, cell_count
+from scmsim.engine.nodes import (
+    Lookup,
+    Node,
+    Noise,
+    Quantile,
+    ancestors,
+    cell_count,
+    uniform_of,
+)
 from scmsim.equations.tabulate import can_tabulate, joined
+from scmsim.errors import ScmsimError
+from scmsim.inference.averaging import has_plain_normal_noise, linear_parts
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.exact import NotFiniteError, joint
 from scmsim.inference.gaussian import conditional_means
-from scmsim.inference.montecarlo import Grouped
+from scmsim.inference.tally import Grouped
 from scmsim.model.domain import REAL, Array
 
 
@@ -39,22 +49,34 @@ def exact_probability(event: Conditions, evidence: Conditions) -> float:
 def exact_means(values: Sequence[Node], groups: Sequence[Node], evidence: Conditions) -> Grouped:
     if evidence.points:
         return _gaussian_means(values, groups, evidence)
-    terms = [_mean_terms(value) for value in values]
-    mass = _possible_joint(groups, evidence)[0].ravel()
-    totals = np.zeros((len(values), len(mass)))
-    for total, parts in zip(totals, terms, strict=True):
-        for axes, table in parts.items():
-            if not axes:
-                total += table[0] * mass
-                continue
-            extra = [axis for axis in axes if axis not in groups]
-            weights = _possible_joint([*groups, *extra], evidence)[0]
-            spread = [Node("", REAL, Lookup(weights.ravel()), (*groups, *extra))]
-            _, (flat, entries), _ = joined([*spread, Node("", REAL, Lookup(table), axes)])
-            total += (flat * entries).reshape(cell_count(groups), -1).sum(axis=1)
-    with np.errstate(invalid="ignore"):
+    tied = set(ancestors([*groups, *evidence.allowed]))
+    with np.errstate(all="ignore"):
+        terms = [_mean_terms(value, tied) for value in values]
+        mass = _possible_joint(groups, evidence)[0].ravel()
+        totals = np.zeros((len(values), len(mass)))
+        for total, parts in zip(totals, terms, strict=True):
+            for axes, table in parts.items():
+                total += _totals(axes, table, groups, evidence) if axes else table[0] * mass
         mean = totals / mass
-    return Grouped(mass, 0 * mass, mean, 0 * totals, np.full(len(mass), np.inf))
+    _require_finite(values, np.where(mass > 0, mean, 0))
+    return Grouped(mass, 0 * mass, mean, np.zeros_like(mean), np.full(len(mass), np.inf))
+
+
+def _totals(
+    axes: tuple[Node, ...], table: Array, groups: Sequence[Node], evidence: Conditions
+) -> Any:
+    """For each cell of the groups, the sum of the table's entries times their probabilities."""
+    extra = [axis for axis in axes if axis not in groups]
+    weights = _possible_joint([*groups, *extra], evidence)[0]
+    spread = Node("", REAL, Lookup(weights.ravel()), (*groups, *extra))
+    _, (flat, entries), _ = joined([spread, Node("", REAL, Lookup(table), axes)])
+    # A cell that cannot be reached may hold anything.
+    return np.where(flat > 0, flat * entries, 0).reshape(cell_count(groups), -1).sum(axis=1)
+
+
+def _require_finite(values: Sequence[Node], means: Array) -> None:
+    for place in np.flatnonzero(~np.isfinite(means).all(axis=1)).tolist():
+        raise ScmsimError(f"The mean of {values[place].name!r} overflows to infinity. Rescale it.")
 
 
 def _gaussian_means(
@@ -62,40 +84,42 @@ def _gaussian_means(
 ) -> Grouped:
     if groups:
         raise NotFiniteError(next(iter(evidence.points)))
-    _possible_joint([], evidence)  # Evidence that is finite throughout says nothing of the rest.
+    _possible_joint([], evidence)  # Evidence that is finite throughout says nothing of the rest,
+    for node in set(ancestors(evidence.allowed)) & set(ancestors([*values, *evidence.points])):
+        if isinstance(node.operation, Noise):  # unless two soft interventions share their noise.
+            raise NotFiniteError(node)
     means = conditional_means(values, evidence.points)
     if means is None:
         raise evidence.impossible()
-    mean = means[:, None]
+    _require_finite(values, mean := means[:, None])
     return Grouped(np.ones(1), np.zeros(1), mean, 0 * np.abs(mean), np.full(1, np.inf))
 
 
-def _mean_terms(node: Node) -> dict[tuple[Node, ...], Any]:
-    """Tables over finite nodes whose sum has the node's mean, given any finite evidence."""
-    terms: dict[tuple[Node, ...], Any] = defaultdict(float)
-    weights: dict[Node, float] = defaultdict(float, {node: 1.0})
-    for part in reversed(ancestors([node])):
-        if part not in weights:
-            continue
-        weight, operation, inputs = weights[part], part.operation, part.parents[1:]
+def _mean_terms(node: Node, tied: Collection[Node]) -> dict[tuple[Node, ...], Any]:
+    """Tables over finite nodes whose sum has the node's mean, given finite evidence on `tied`."""
+
+    def passes_on_mean(part: Node) -> bool:
+        return has_plain_normal_noise(part) and uniform_of(part.parents[0]) not in tied
+
+    parts, intercept = linear_parts(node, passes_on_mean)
+    terms: dict[tuple[Node, ...], Any] = defaultdict(float, {(): np.array([intercept])})
+    for part, weight in parts.items():
+        operation, inputs = part.operation, part.parents[1:]
         if isinstance(operation, Lookup):
-            terms[part.parents] += weight * operation.table
-        elif isinstance(operation, WeightedSum):
-            terms[()] += np.array([weight * operation.intercept])
-            for parent, factor in zip(part.parents, operation.weights, strict=True):
-                weights[parent] += weight * factor
-        elif isinstance(operation, Apply) and operation.function is np.copyto:
-            weights[part.parents[0]] += weight
-        elif not isinstance(operation, Quantile) or not operation.family.mean:
-            raise NotFiniteError(part)
-        elif all(isinstance(parameter.operation, Lookup) for parameter in inputs):
-            if not can_tabulate(list({axis for parameter in inputs for axis in parameter.parents})):
-                raise NotFiniteError(part)
+            axes, table = part.parents, operation.table
+        elif (
+            isinstance(operation, Quantile)
+            and operation.family.mean
+            and uniform_of(part.parents[0]) not in tied
+            and all(isinstance(parameter.operation, Lookup) for parameter in inputs)
+            and can_tabulate(list({axis for parameter in inputs for axis in parameter.parents}))
+        ):
             axes, tables, _ = joined(inputs)
-            with np.errstate(all="ignore"):  # An invalid cell is one that cannot be reached.
-                terms[axes] += weight * np.nan_to_num(operation.family.mean(*tables), posinf=0)
-        elif operation.family.name == "Normal" and isinstance(inputs[1].operation, Lookup):
-            weights[inputs[0]] += weight
+            table = operation.family.mean(*tables)
         else:
             raise NotFiniteError(part)
+        # A function of a function needs no table over the one in between.
+        while len(axes) == 1 and isinstance(inner := axes[0].operation, Lookup):
+            axes, table = axes[0].parents, table[inner.table]
+        terms[axes] = terms[axes] + weight * table
     return terms

@@ -1,12 +1,15 @@
 """A DataFrame of observed rows, as the engine's columns."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from scmsim.engine.nodes import Node
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, suggestion
-from scmsim.model.domain import Array
+from scmsim.inference.rounding import matching_states
+from scmsim.model.domain import Array, Domain
 
 
 def observed_columns(world: World, data: pd.DataFrame) -> tuple[dict[Node, Array], Array]:
@@ -35,7 +38,7 @@ def _engine_values(node: Node, series: pd.Series) -> Array:
     domain = node.domain
     if domain.finite:
         positions, distinct = pd.factorize(series)
-        codes = [domain.find(value) for value in distinct.tolist()]
+        codes = [_code(domain, value) for value in distinct.tolist()]
         values: Array = np.array([np.nan if code is None else code for code in codes])[positions]
         expected = f"one of its states, {listing(domain.values)}"
     else:
@@ -46,3 +49,11 @@ def _engine_values(node: Node, series: pd.Series) -> Array:
     for row, value in series[wrong].head(1).to_dict().items():
         raise ScmsimError(f"In row {row!r}, {node.name!r} is {value!r}. It must be {expected}.")
     return values
+
+
+def _code(domain: Domain, value: Any) -> int | None:
+    code = domain.find(value)
+    if code is None and domain.kind == "real" and isinstance(value, float) and np.isfinite(value):
+        near = np.flatnonzero(matching_states(domain.array, value))
+        return int(near[abs(domain.array[near] - value).argmin()]) if len(near) else None
+    return code

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from scmsim.engine.nodes import Lookup, Node, WeightedSum, ancestors, as_reals, shape_of
+from scmsim.engine.nodes import Lookup, Node, WeightedSum, ancestors, as_reals, constant, shape_of
 from scmsim.engine.pilot import as_finite
+from scmsim.engine.ranges import value_range
 from scmsim.equations.world import Worlds
-from scmsim.errors import ScmsimError, listing, name_list
+from scmsim.errors import ScmsimError, listing, name_list, warn
 from scmsim.inference.conditions import (
     Conditions,
     Event,
@@ -18,8 +19,9 @@ from scmsim.inference.conditions import (
     add_conditions,
     function_node,
 )
+from scmsim.inference.rounding import merged_states
 from scmsim.inference.solver import Estimate, Solver, indicator
-from scmsim.model.domain import REAL
+from scmsim.model.domain import REAL, Domain
 from scmsim.model.under import Under, interventions
 
 Quantity: TypeAlias = str | Under | Callable[..., Any]
@@ -48,6 +50,12 @@ def quantity_node(worlds: Worlds, quantity: Quantity | Event, do: Any) -> Node:
 
 def mean(solver: Solver, node: Node, evidence: Conditions) -> Estimate:
     answer = solver.means([node], [], evidence)
+    unseen = answer.mean[0, 0] == 0 and answer.stderr[0, 0] == 1 / answer.effective[0] > 0
+    if unseen and not evidence.points and not np.isfinite(value_range([as_reals(node)])).all():
+        warn(
+            f"{node.name!r} came to 0 in all {solver.n:,} draws. It has no known bounds, so a "
+            "rarer event could move its mean by more than the standard error. If so, raise n."
+        )
     return Estimate(answer.mean[0, 0], answer.stderr[0, 0])
 
 
@@ -58,6 +66,8 @@ def difference(first: Node, second: Node) -> Node:
                 f"{node.name!r} has labels, so name the one that counts: "
                 f"{{{node.name!r}: {node.domain.values[0]!r}}}."
             )
+    if first is second:
+        return constant(first.name, REAL, 0.0)
     return Node(
         first.name, REAL, WeightedSum((1.0, -1.0), 0.0), (as_reals(first), as_reals(second))
     )
@@ -95,7 +105,7 @@ def table(
     for arms, world in _each_intervention(worlds, interventions(do), do_axes):
         conditions = [worlds.node(name, world) for name in given_axes]
         conditions += [worlds.node(name) for name in factual_axes]
-        groups = [_axis(node) for node in (*conditions, *(worlds.node(s, world) for s in states))]
+        groups = _axes([*conditions, *(worlds.node(state, world) for state in states)])
         values = [] if distribution else [quantity_node(worlds, target, world)]
         try:
             answer = solver.means(values, groups, evidence_of(worlds, world, given, factual))
@@ -155,10 +165,17 @@ def _split(axes: Axes) -> tuple[Any, list[Any]]:
     return None, list(name_list(axes, "A table's axes"))
 
 
-def _axis(node: Node) -> Node:
-    """A finite node of its own, because two worlds may have merged it with another axis."""
-    node = as_finite(node, "A table's axis")
-    return Node(node.name, node.domain, Lookup(np.arange(node.domain.size)), (node,))
+def _axes(nodes: Sequence[Node]) -> list[Node]:
+    """Distinct finite nodes, although two worlds may have merged. 0.1 + 0.2 shares 0.3's row."""
+    axes: list[Node] = []
+    for node in (as_finite(each, "A table's axis") for each in nodes):
+        domain, codes = node.domain, np.arange(node.domain.size)
+        if domain.kind == "real":
+            kept, codes = np.unique(merged_states(domain.array), return_inverse=True)
+            domain = Domain("real", tuple(domain.array[kept].tolist()))
+        is_new = node not in axes and domain.size == node.domain.size
+        axes.append(node if is_new else Node(node.name, domain, Lookup(codes), (node,)))
+    return axes
 
 
 def _each_intervention(

@@ -10,11 +10,13 @@ from scmsim.engine.nodes import Apply, Lookup, Node, as_reals
 from scmsim.engine.noise import checked_seed
 from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
+from scmsim.inference.averaging import with_last_step_averaged
 from scmsim.inference.conditions import Conditions, ImpossibleEvidenceError
 from scmsim.inference.exact import NotFiniteError, refuse_reachable_faults
 from scmsim.inference.exact_answers import exact_means, exact_probability
-from scmsim.inference.montecarlo import Grouped, sampled_means
+from scmsim.inference.montecarlo import sampled_means
 from scmsim.inference.ordering import MOST_CELLS, TooCostlyError
+from scmsim.inference.tally import Grouped
 from scmsim.model.domain import REAL, Array
 
 Method: TypeAlias = Literal["auto", "exact", "sample"]
@@ -68,8 +70,7 @@ class Solver:
         if exact is not None:
             return Estimate(exact)
         answer = self._sample([indicator(event)], [], evidence)
-        # An event that was never drawn is not known to be impossible.
-        return Estimate(answer.mean[0, 0], max(answer.stderr[0, 0], 1 / answer.effective[0]))
+        return Estimate(np.clip(answer.mean[0, 0], 0, 1), answer.stderr[0, 0])
 
     def _try_exact(self, compute: Callable[[], Answer]) -> Answer | None:
         if self.method == "sample":
@@ -92,6 +93,9 @@ class Solver:
     def _sample(
         self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
     ) -> Grouped:
+        if self.method == "auto":
+            conditions = [*groups, *evidence.allowed, *evidence.points]
+            values = [with_last_step_averaged(value, conditions) for value in values]
         answer = sampled_means(values, groups, evidence, self.n, self.seed or 0)
         if answer is None:
             raise ImpossibleEvidenceError(

@@ -2,25 +2,30 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from scmsim.engine.nodes import Node
+from scmsim.engine.nodes import Lookup, Node
 from scmsim.engine.noise import address, stream_keys
 from scmsim.engine.sampling import as_series_values
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, warn
-from scmsim.inference.abduction import Abduction
+from scmsim.inference.abduction import Abduction, Plan, block_size
 from scmsim.inference.exact import NotFiniteError
 from scmsim.inference.observed import observed_columns
 from scmsim.inference.ordering import TooCostlyError
 from scmsim.inference.posterior import draw_hidden
+from scmsim.inference.rounding import merged_states
+from scmsim.inference.stretching import Stretching
 from scmsim.model.domain import Array
 
 MOST_ROWS = 10**8
 _BLOCK = 2**17
 _FEWEST_EFFECTIVE = 10
+# A row with too few good candidates gets this many times more, while the total allows.
+_GROWTH, _MOST_RETRIED = 16, 2**24
 
 
 def unit_counterfactuals(
@@ -35,7 +40,8 @@ def unit_counterfactuals(
         raise ScmsimError(
             f"{len(data):,} rows × {draws:,} draws is over {MOST_ROWS:,}. Split the rows."
         )
-    observed, present = observed_columns(world, data)
+    columns_seen, present = observed_columns(world, data)
+    observed = dict(map(_as_merged, columns_seen, columns_seen.values()))
     columns: list[Array] = [np.empty(len(data) * draws, node.dtype) for node in outputs.values()]
     sampler = _Sampler(list(outputs.values()), candidates, seed, data.index)
     patterns = (
@@ -51,6 +57,8 @@ def unit_counterfactuals(
             )
             for column, values in zip(columns, found, strict=True):
                 column[part] = values
+    for doubt in sampler.doubts:
+        warn(doubt)
     if sampler.thin_rows:
         warn(
             f"The effective sample size is below {_FEWEST_EFFECTIVE} for the rows "
@@ -64,58 +72,110 @@ def unit_counterfactuals(
     return pd.DataFrame(shown, index=data.index.repeat(draws))
 
 
+def _as_merged(node: Node, column: Array) -> tuple[Node, Array]:
+    """A row's 0.3 could be the state 0.3 or the state 0.1 + 0.2."""
+    if node.domain.finite and node.domain.kind == "real":
+        codes = merged_states(node.domain.array)
+        if (codes != np.arange(len(codes))).any():
+            return Node(node.name, node.domain, Lookup(codes), (node,)), codes[column].astype(
+                np.int32
+            )
+    return node, column
+
+
 class _Sampler:
+    """Keeps one of several weighted candidates for each row, or its only one if that is exact."""
+
     def __init__(
         self, outputs: Sequence[Node], candidates: int, seed: int, index: pd.Index
     ) -> None:
         self._outputs, self._candidates, self._index = outputs, candidates, index
         self._keys = stream_keys(seed, "abduction")
         self._generator = np.random.default_rng(address(seed, "posterior"))
-        self._next_unit = 0
+        self._next_unit, self._spare = 0, _MOST_RETRIED
         self.thin_rows: set[int] = set()
+        self.doubts: dict[str, None] = {}
 
     def draw(self, observed: dict[Node, Array], rows: Array) -> list[Array]:
         hidden: dict[Node, Array] = {}
         with contextlib.suppress(NotFiniteError, TooCostlyError):
             hidden = draw_hidden(observed, self._generator) if observed else {}
-        units = self._abduct(observed | hidden, len(rows))
-        if units.weights_vary:
-            at_once = max(1, _BLOCK // self._candidates)
-            parts = [slice(start, start + at_once) for start in range(0, len(rows), at_once)]
-            found = [self._resample({n: c[p] for n, c in observed.items()}, rows[p]) for p in parts]
-            return [np.concatenate(pieces) for pieces in zip(*found, strict=True)]
-        for unit in np.flatnonzero(units.log_weight == -np.inf):
-            cause = "its values" if hidden else f"its value of {units.mismatch[unit].name!r}"
-            raise ScmsimError(
-                f"Row {self._label(rows[unit])} has probability zero: the model cannot give "
-                f"{cause} together with the rest of the row. Correct the row or the model."
-            )
-        return units.columns(self._outputs)
+        self._exactly_drawn = bool(hidden)
+        self._block = block_size([*observed], _BLOCK)
+        self._found: list[Array] = [np.empty(len(rows), node.dtype) for node in self._outputs]
+        self._observed, self._rows = observed | hidden, rows
+        waiting = [(np.arange(len(rows)), 1, Plan())]
+        while waiting:
+            places, each, plan = waiting.pop()
+            at_once = max(1, self._block // each)
+            for start in range(0, len(places), at_once):
+                waiting += self._resample(places[start : start + at_once], each, plan)
+        return self._found
 
-    def _resample(self, observed: Mapping[Node, Array], rows: Array) -> list[Array]:
-        """Keep one of many weighted candidates for each row."""
-        each = self._candidates
-        units = self._abduct(
-            {n: column.repeat(each) for n, column in observed.items()}, len(rows) * each
+    def _resample(self, places: Array, each: int, plan: Plan) -> list[tuple[Array, int, Plan]]:
+        """Fill in these rows. Returns those to try again, with more candidates or another plan."""
+        count, everyone = len(places), np.arange(len(places))
+        observed = {node: column[places].repeat(each) for node, column in self._observed.items()}
+        self._next_unit += count * each
+        numbers = range(self._next_unit - count * each, self._next_unit)
+        noise, log_share = dict[Node, Array](), np.zeros(count * each)
+        if each > self._candidates:
+            noise, log_share = Stretching(list(observed)).drawn(self._generator, count * each)
+        units = Abduction(observed, self._keys, numbers, plan, noise)
+        if each == 1 and units.weights_vary.all():
+            return [(places, max(2, self._candidates), plan)]
+        rank, stuck_rank = (ranks.reshape(count, each) for ranks in (units.rank, units.stuck_rank))
+        best = rank.min(axis=1)
+        logs = np.where(
+            rank == best[:, None], (units.log_weight + log_share).reshape(count, each), -np.inf
         )
-        logs = units.log_weight.reshape(len(rows), each)
-        for row in np.flatnonzero(logs.max(axis=1) == -np.inf):
-            names = dict.fromkeys(node.name for node in units.mismatch.reshape(logs.shape)[row])
-            raise ScmsimError(
-                f"None of {each:,} candidates matched row {self._label(rows[row])}, at "
+        weights = np.exp(logs - logs.max(axis=1, keepdims=True).clip(-1e300))
+        effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1).clip(1e-300)
+        exact = ~units.weights_vary[::each]
+        stuck = stuck_rank.min(axis=1) < best + 0.5
+        thin = (effective < _FEWEST_EFFECTIVE) & ~exact & ~stuck
+        more = self._candidates if each == 1 else each * _GROWTH
+        again = []
+        cost = more * int(thin.sum()) * (each > 1)
+        if each == 1 or (more <= 4 * self._block and cost <= self._spare):
+            self._spare -= cost
+            again.append((places[thin], max(2, more), replace(plan, thorough=each > 1)))
+            done = ~thin & ~stuck
+        else:
+            self.thin_rows.update(self._rows[places[thin]].tolist())
+            done = ~stuck
+        stuck_at = units.stuck_at[everyone * each + stuck_rank.argmin(axis=1)]
+        for place in np.unique(stuck_at[stuck]):
+            again.append(
+                (places[stuck & (stuck_at == place)], each, plan.promoting(units.order[place]))
+            )
+        for row in np.flatnonzero(done & (best == np.inf)):
+            mismatches = units.mismatch[row * each : (row + 1) * each]
+            names = [units.order[place].name for place in np.unique(mismatches)]
+            raise self._impossible(places[row], names, 0 if exact[row] else each)
+        scores = logs + self._generator.gumbel(size=logs.shape) if each > 1 else logs
+        picks = (everyone * each + scores.argmax(axis=1))[done]
+        for found, column in zip(self._found, units.columns(self._outputs), strict=True):
+            found[places[done]] = column[picks]
+        for flaw, where in units.flaws.items():
+            for pick in picks[np.broadcast_to(where, count * each)[picks]]:
+                raise ScmsimError(f"Row {self._label(places[pick // each])}: {flaw}")
+        for doubt, where in units.doubts.items():
+            if np.broadcast_to(where, count * each)[picks].any():
+                self.doubts[doubt] = None
+        return [task for task in again if len(task[0])]
+
+    def _impossible(self, place: int, names: list[str], candidates: int) -> ScmsimError:
+        if candidates:
+            return ScmsimError(
+                f"None of {candidates:,} candidates matched row {self._label(place)}, at "
                 f"{listing(names)}. It has probability zero, or needs a larger n."
             )
-        weights = np.exp(logs - logs.max(axis=1, keepdims=True))
-        effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1)
-        self.thin_rows.update(rows[effective < _FEWEST_EFFECTIVE].tolist())
-        picks = (logs + self._generator.gumbel(size=logs.shape)).argmax(axis=1)
-        return [
-            column[np.arange(len(rows)) * each + picks] for column in units.columns(self._outputs)
-        ]
+        cause = "its values" if self._exactly_drawn else f"its value of {names[0]!r}"
+        return ScmsimError(
+            f"Row {self._label(place)} has probability zero: the model cannot give "
+            f"{cause} together with the rest of the row. Correct the row or the model."
+        )
 
-    def _abduct(self, observed: Mapping[Node, Array], count: int) -> Abduction:
-        self._next_unit += count
-        return Abduction(observed, self._keys, self._next_unit - count, count)
-
-    def _label(self, row: int) -> str:
-        return repr(self._index[[row]].tolist()[0])
+    def _label(self, place: int) -> str:
+        return repr(self._index[[self._rows[place]]].tolist()[0])

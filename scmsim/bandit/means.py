@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scmsim.bandit import unit_means
+from scmsim.bandit import closed_form, quadrature
 from scmsim.bandit.contexts import MOST_CELLS
 from scmsim.engine.nodes import Apply, Draw, Lookup, Node, Noise, ancestors, substituted
 from scmsim.equations.tabulate import can_tabulate
@@ -23,16 +23,17 @@ _SAMPLED_UNITS = 4_000_000
 
 @dataclass(frozen=True)
 class Means:
-    """`node` is a [unit, arm] matrix. `note` says how it was estimated, if it is not exact."""
+    """`node` is a [unit, arm] matrix. If it is estimated, `note` says how, with what `error`."""
 
     node: Node
     note: str | None = None
+    error: float = 0.0
 
 
 def arm_means(rewards: Sequence[Node], state: Sequence[Node]) -> Means:
     small = can_tabulate(state, MOST_CELLS)
     # If the outcome shares no noise with the state, seeing the state is the same as setting it.
-    separable = set(unit_means.remaining_noise(rewards, state)).isdisjoint(ancestors(state))
+    separable = set(closed_form.remaining_noise(rewards, state)).isdisjoint(ancestors(state))
     if small:
         with contextlib.suppress(NotFiniteError, TooCostlyError):
             return Means(_table(exact_means(rewards, state, Conditions()).mean, state))
@@ -42,8 +43,8 @@ def arm_means(rewards: Sequence[Node], state: Sequence[Node]) -> Means:
             answer = exact_means(substituted(rewards, roots), list(roots.values()), Conditions())
             return Means(_table(answer.mean, state))
     if separable:
-        with contextlib.suppress(unit_means.NoClosedFormError):
-            columns = tuple(unit_means.exact_mean(reward, state) for reward in rewards)
+        with contextlib.suppress(closed_form.NoClosedFormError):
+            columns = tuple(closed_form.exact_mean(reward, state) for reward in rewards)
             return Means(Node(rewards[0].name, REAL, Apply(_stack), columns, len(columns)))
     if small and (not separable or can_tabulate(state, 256)):
         return _sampled(rewards, state)
@@ -53,22 +54,24 @@ def arm_means(rewards: Sequence[Node], state: Sequence[Node]) -> Means:
             "that state is not a small table, and it shares causes with the outcome. Add those "
             "causes to state=, or leave state= out."
         )
-    return Means(
-        unit_means.averaged_means(rewards, state),
-        f"The arms' means have no closed form. For each unit they were averaged over "
-        f"{unit_means.QUADRATURE_POINTS} evenly spread points of the remaining noise.",
-    )
+    node, error = quadrature.averaged_means(rewards, state)
+    how = f"averages over up to {quadrature.POINTS} points of each unit's remaining noise"
+    return _estimated(node, how, error)
 
 
 def _sampled(rewards: Sequence[Node], state: Sequence[Node]) -> Means:
     answer = Solver("sample", _SAMPLED_UNITS).means(rewards, state, Conditions())
-    error = np.nansum(answer.stderr * answer.mass, axis=1).max()
-    return Means(
-        _table(answer.mean, state),
-        f"The arms' means have no closed form. They were estimated from {_SAMPLED_UNITS:,} "
-        f"simulated units, with standard errors of about {error:.1g}. The standard errors of "
-        "regret leave that out.",
+    how = f"estimates from {_SAMPLED_UNITS:,} simulated units"
+    return _estimated(_table(answer.mean, state), how, answer.typical_error)
+
+
+def _estimated(node: Node, how: str, error: float) -> Means:
+    error = max(error, float(np.finfo(float).eps))  # An error of 0 would claim that they are exact.
+    note = (
+        f"The arms' means have no closed form. They are {how}, and are off by about {error:.2g} "
+        "a trial. The standard errors of regret leave that out."
     )
+    return Means(node, note, error)
 
 
 def _table(means: Array, state: Sequence[Node]) -> Node:

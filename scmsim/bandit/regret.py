@@ -24,6 +24,7 @@ class Scores:
     node: Node
     table: Array | None = None
     note: str | None = None
+    error: float = 0.0
 
     def column(self, index: int) -> Node:
         if self.table is not None:
@@ -65,4 +66,4 @@ def against_best_policy(means: Node, rewards: Sequence[Node], seen: Sequence[Nod
     exact = np.isinf(answer.effective).all()
     note = None if exact else f"The yardstick's arms were chosen on {solver.n:,} simulated units."
     node = Node("regret", REAL, Apply(fill), (means, cell_node(seen)), means.width + 1)
-    return Scores(node, None, note)
+    return Scores(node, None, note, answer.typical_error)

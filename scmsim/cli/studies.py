@@ -132,10 +132,12 @@ def _print(results: Results | SweepResults, heading: dict[str, Any], json: bool)
         document = {"cells": cells, "failures": results.failures.to_dict("records")}
         summary, title = summary.astype(dict.fromkeys(results.parameters, str)), "u-regret"
     if json:
-        print_json({**heading, **document, "notes": results.notes})
+        print_json(
+            {**heading, **document, "yardstick": summary.attrs["yardstick"], "notes": results.notes}
+        )
     else:
         print_table(title, summary, index=isinstance(results, Results))
-        print(*(f"{note}\n\n" for note in results.notes), sep="", end="")
+        print(*(f"{note}\n\n" for note in results._remarks), sep="", end="")
 
 
 def _describe(bandit: Bandit) -> None:

@@ -37,9 +37,21 @@ def linear_parts(
             weights[part.parents[0]] += weights[part]
         elif isinstance(operation, Quantile) and passes_on_mean(part):
             weights[part.parents[1]] += weights[part]
+        elif isinstance(operation, Lookup) and _is_line_through_count(part, stop):
+            intercept += weights[part] * operation.table[0]
+            weights[part.parents[0]] += weights[part] * (operation.table[1] - operation.table[0])
         else:
             parts[part] = weights[part]
     return parts, intercept
+
+
+def _is_line_through_count(node: Node, stop: Collection[Node]) -> bool:
+    """Bernoulli and Binomial codes are their values, so a straight table passes their mean on."""
+    assert isinstance(node.operation, Lookup)
+    if len(node.parents) != 1 or node.parents[0] in stop or node.operation.faults:
+        return False
+    below, steps = node.parents[0].operation, np.diff(node.operation.table)
+    return isinstance(below, Quantile) and bool(below.family.mean) and len(set(steps)) == 1
 
 
 def weighted_sum(name: str, parts: Sequence[tuple[Node, float]], intercept: float) -> Node:

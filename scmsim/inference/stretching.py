@@ -18,8 +18,8 @@ _RARE, _MOST_RARE_STATES = 1e-3, 16
 
 
 class Stretching:
-    def __init__(self, outputs: Sequence[Node]) -> None:
-        nodes, found = ancestors(outputs), defaultdict[Node, list[Array]](list)
+    def __init__(self, outputs: Sequence[Node], stop: Sequence[Node] = ()) -> None:
+        nodes, found = ancestors(outputs, set(stop)), defaultdict[Node, list[Array]](list)
         for node in nodes:
             if isinstance(node.operation, Draw):
                 low, high = (ends.ravel() for ends in node.operation.intervals)
@@ -31,27 +31,36 @@ class Stretching:
             rows = np.unique(np.vstack([np.empty((0, 2)), *found[noise]]), axis=0)
             self._rare[noise] = rows[rows[:, 1].argsort()[:_MOST_RARE_STATES]]
 
+    @property
+    def noise(self) -> list[Node]:
+        return list(self._rare)
+
     def drawn(self, generator: np.random.Generator, count: int) -> tuple[dict[Node, Array], Array]:
-        """Each noise's column, and the log of each unit's weight."""
-        share, columns, log_weight = 1 / (len(self._rare) + 2), {}, np.zeros(count)
-        for noise, intervals in self._rare.items():
-            column = generator.random(count).clip(2.0**-53)
-            moved = np.flatnonzero(generator.random(count) < share)
-            column[moved] = _rare_draws(column[moved], intervals, generator)
+        return self.stretched(generator.random((len(self._rare), count)))
+
+    def stretched(self, uniforms: Array) -> tuple[dict[Node, Array], Array]:
+        """From [noise, unit] uniforms: each noise's column, and the log of each unit's weight."""
+        share, columns, log_weight = 1 / (len(self._rare) + 2), {}, np.zeros(uniforms.shape[1])
+        for uniform, (noise, intervals) in zip(uniforms, self._rare.items(), strict=True):
+            column = ((uniform - share) / (1 - share)).clip(2.0**-53, 1 - 2.0**-53)
+            moved = np.flatnonzero(uniform < share)
+            column[moved] = _rare_draws(uniform[moved] / share, intervals)
             log_weight -= np.log(1 - share + share * _rare_density(column, intervals))
             columns[noise] = column
         return columns, log_weight
 
 
-def _rare_draws(uniform: Array, intervals: Array, generator: np.random.Generator) -> Array:
-    """In the tails, every order of magnitude is as likely."""
-    tail, count = 0.5 * np.exp(-_DEPTH * uniform), len(uniform)
-    draws = np.where(generator.random(count) < 0.5, tail, 1 - tail)
+def _rare_draws(uniform: Array, intervals: Array) -> Array:
+    """Half fall in the rare states, if any. In the tails, every order of magnitude is as likely."""
+    quarter, within = np.divmod(uniform * (4 if len(intervals) else 2), 1)
+    tail = 0.5 * np.exp(-_DEPTH * within)
+    draws = np.where(quarter == 0, tail, 1 - tail)
     if not len(intervals):
         return draws
-    start, width = intervals[generator.integers(len(intervals), size=count)].T
-    inside = np.minimum(start + width * uniform, np.nextafter(start + width, 0))
-    return np.where(generator.random(count) < 0.5, draws, inside)
+    place, within = np.divmod(2 * uniform % 1 * len(intervals), 1)
+    start, width = intervals[place.astype(int)].T
+    inside = np.minimum(start + width * within, np.nextafter(start + width, 0))
+    return np.where(quarter < 2, draws, inside.clip(2.0**-53))
 
 
 def _rare_density(column: Array, intervals: Array) -> Array:

@@ -17,6 +17,11 @@ class Grouped(NamedTuple):
     stderr: Array
     effective: Array  # The effective sample size, infinite when exact.
 
+    @property
+    def typical_error(self) -> float:
+        """The standard error in an average cell, of the value that has the largest."""
+        return float(np.nansum(self.stderr * self.mass, axis=1).max())
+
 
 class Tally:
     """Weights are kept relative to the largest so far, and values to their centre and reach."""

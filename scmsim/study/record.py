@@ -1,13 +1,18 @@
 """All that is known of one study besides its numbers. A manifest holds one for each cell."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 CHECKPOINTS = 200
+YARDSTICKS = {
+    "state": "the best arm given each unit's state (yardstick='state')",
+    "seen": "the best policy on the intents and context (yardstick='seen')",
+    "fixed": "the best single arm (yardstick='fixed')",
+}
 # Groups and parts depend on the horizon alone, so sums add up in one order however a study runs.
 _TRIALS_A_GROUP, _LARGEST_GROUP = 2**18, 256
 _TRIALS_A_PART, _GROUPS_A_PART = 2**22, 16
@@ -33,6 +38,9 @@ class Record:
     fingerprint: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     error: str | None = None
+    yardstick: str | None = None
+    #: A trial. It is 0 if the yardstick is exact, and None if format 1 did not store it.
+    yardstick_error: float | None = 0.0
 
     @property
     def checkpoints(self) -> Any:
@@ -62,6 +70,16 @@ class Record:
     def where(self) -> str:
         """For a message: nothing of a lone study, and " at ..." of a sweep's cell."""
         return f" at {self.label}" * bool(self.parameters)
+
+
+def yardsticks_in_words(records: Sequence[Record]) -> list[str]:
+    sentences = []
+    for name, meaning in YARDSTICKS.items():
+        if errors := [record.yardstick_error for record in records if record.yardstick == name]:
+            exact = all(error == 0 for error in errors)
+            quality = "exact" if exact else "estimated: see yardstick_error"
+            sentences.append(f"Regret is measured from {meaning}, whose mean is {quality}.")
+    return sentences
 
 
 def pieces(whole: range, size: int) -> list[range]:

@@ -11,7 +11,7 @@ from scmsim.model.domain import Array
 from scmsim.play.units import OPTIMAL, REALIZED, REGRET
 from scmsim.study.comparison import t_test
 from scmsim.study.part import Part
-from scmsim.study.record import Record
+from scmsim.study.record import Record, yardsticks_in_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,10 +55,15 @@ class Results:
             }
         )
         self.notes = list(record.notes)
+        self._remarks = [*yardsticks_in_words([record]), *self.notes]
 
     def summary(self) -> pd.DataFrame:
-        """Each agent's mean final regret of both kinds, and its share of optimal choices."""
-        return pd.DataFrame(
+        """Each agent's mean final regret of both kinds, and its share of optimal choices.
+
+        `attrs["yardstick"]` names what regret is measured from. If that is estimated, the column
+        `yardstick_error` says about how far regret may be off besides its `stderr`.
+        """
+        table = pd.DataFrame(
             {
                 "regret": self.regret.mean(),
                 "stderr": self.regret.sem(),
@@ -67,6 +72,10 @@ class Results:
                 "optimal_rate": self._optimal_rate.mean(),
             }
         )
+        table.attrs["yardstick"] = self._record.yardstick
+        if (error := self._record.yardstick_error) != 0:
+            table["yardstick_error"] = np.nan if error is None else error * self._record.horizon
+        return table
 
     def compare(
         self, first: str, second: str, *, paired: bool = True, realized: bool = False
@@ -94,8 +103,9 @@ class Results:
         from scmsim.study.report import write_study_report
 
         write_study_report(
-            path, (self._record, self.regret, self.curves), self.summary(), self.notes
+            path, (self._record, self.regret, self.curves), self.summary(), self._remarks
         )
 
     def __repr__(self) -> str:
-        return "\n".join([self.summary().to_string(float_format="{:.3f}".format), *self.notes])
+        table = self.summary().to_string(float_format="{:.3f}".format)
+        return "\n".join([table, *self._remarks])

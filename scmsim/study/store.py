@@ -4,17 +4,18 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import filelock
 
+from scmsim.compiler.fingerprint import content_digest
 from scmsim.errors import ScmsimError, listing
 from scmsim.io.files import writable_folder, writing
 from scmsim.study.part import TABLES
-from scmsim.study.record import Record
+from scmsim.study.record import YARDSTICKS, Record
 
-FORMAT, VERSION = "scmsim study", 1
+FORMAT, VERSION = "scmsim study", 2
 MANIFEST = "manifest.json"
 
 
@@ -32,7 +33,8 @@ class Store:
                 raise KeyError("format")
             if manifest["version"] > VERSION:
                 raise ScmsimError(f"{folder} was stored by a later scmsim. Upgrade to read it.")
-            return cls(folder, [Record(**cell) for cell in manifest["cells"]])
+            records = [Record(**cell) for cell in manifest["cells"]]
+            return cls(folder, records if manifest["version"] > 1 else [*map(_from_1, records)])
         except OSError as problem:
             raise ScmsimError(
                 f"{path} cannot be read: {problem.strerror}. A run stores its results only in the "
@@ -49,12 +51,22 @@ class Store:
             old = self.records[new.cell]
             kept = Record(**vars(old if old.fingerprint else new))
             kept.repetitions, kept.error = max(old.repetitions, new.repetitions), new.error
+            if kept.yardstick_error is None and new.fingerprint:
+                kept.yardstick_error, kept.notes = new.yardstick_error, new.notes
             self.records[new.cell] = kept
         cells = ",\n".join(json.dumps(vars(record)) for record in self.records)
         with writing(self.folder / MANIFEST) as draft:
             draft.write_text(
                 f'{{"format": "{FORMAT}", "version": {VERSION}, "cells": [\n{cells}\n]}}\n'
             )
+
+
+def _from_1(record: Record) -> Record:
+    """Format 1 has the yardstick's digest but not its name, and notes but no error."""
+    names = {content_digest(name)[0]: name for name in YARDSTICKS}
+    name = names[record.fingerprint["the bandit's yardstick"]] if record.fingerprint else None
+    estimated = any("closed form" in note or "simulated" in note for note in record.notes)
+    return replace(record, yardstick=name, yardstick_error=None if estimated else 0.0)
 
 
 @contextmanager

@@ -93,13 +93,15 @@ class Study:
         return traced(self.bandit, str(name), self.agents[str(name)], self._record({}), number)
 
     def _record(self, parameters: Mapping[str, Any]) -> Record:
-        graph = self.bandit.world.graph
+        graph, nodes = self.bandit.world.graph, nodes_of(self.bandit)
         return Record(
             plain(parameters),
             plain(self._settings),
             **{name: getattr(self, name) for name in SIZES},
             agents=list(self.agents),
-            notes=nodes_of(self.bandit).notes,
+            notes=nodes.notes,
+            yardstick=nodes.yardstick,
+            yardstick_error=nodes.means.error + nodes.scores.error,
             parents={name: list(graph.pred[name]) for name in graph},
             latent=[name for name, latent in graph.nodes(data="latent") if latent],
         )

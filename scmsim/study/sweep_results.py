@@ -9,7 +9,7 @@ import pandas as pd
 
 from scmsim.errors import ScmsimError, require_known
 from scmsim.study.part import Part
-from scmsim.study.record import Record, label, plain
+from scmsim.study.record import Record, label, plain, yardsticks_in_words
 from scmsim.study.results import Results
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class SweepResults:
         ]
         self.failures = pd.DataFrame(failed, columns=[*self.parameters, "failure"])
         self.notes = list(dict.fromkeys(note for cell in self._cells for note in cell.notes))
+        self._remarks = [*yardsticks_in_words([c._record for c in self._cells]), *self.notes]
 
     def cell(self, **parameters: Any) -> Results:
         """The results of the one cell that has these values."""
@@ -41,7 +42,13 @@ class SweepResults:
 
     def summary(self) -> pd.DataFrame:
         """A row for each cell and agent, with the columns of a study's summary."""
-        return self._long(_summary, self._cells)
+        table = self._long(_summary, self._cells)
+        if "yardstick_error" in table:
+            exact = [c._record.yardstick_error == 0 for c in self._cells for _ in c.regret]
+            table.loc[exact, "yardstick_error"] = 0.0
+        names = dict.fromkeys(str(cell._record.yardstick) for cell in self._cells)
+        table.attrs["yardstick"] = ", ".join(names)
+        return table
 
     @cached_property
     def regret(self) -> pd.DataFrame:
@@ -80,10 +87,13 @@ class SweepResults:
         from scmsim.study.report import write_sweep_report
 
         cells = [(cell._record, cell.regret, cell.curves) for cell in self._cells]
-        write_sweep_report(path, cells, self.summary(), self.failures, self.notes)
+        write_sweep_report(path, cells, self.summary(), self.failures, self._remarks)
 
     def __repr__(self) -> str:
-        parts = [self.summary().to_string(float_format="{:.4g}".format, max_rows=60), *self.notes]
+        parts = [
+            self.summary().to_string(float_format="{:.4g}".format, max_rows=60),
+            *self._remarks,
+        ]
         return "\n".join(parts + [f"Failed:\n{self.failures}"] * (not self.failures.empty))
 
     def _where(self, parameters: Mapping[str, Any]) -> list[Results]:

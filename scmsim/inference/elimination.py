@@ -86,9 +86,23 @@ def _sum_out(variable: int, bucket: Sequence[Factor], in_logs: bool) -> Factor:
         v: size for item in bucket for v, size in zip(item.scope, item.table.shape, strict=True)
     }
     rest = tuple(sorted(sizes.keys() - {variable}))
-    if not in_logs and 1 < len(bucket) < 30 and math.prod(sizes.values()) > _WORTH_PLANNING:
-        operands = [part for item in bucket for part in (item.table, item.scope)]
-        return Factor(rest, opt_einsum.contract(*operands, rest, optimize="greedy"))
+    if 1 < len(bucket) < 30 and math.prod(sizes.values()) > _WORTH_PLANNING:
+        if not in_logs:
+            return Factor(rest, _contracted(bucket, rest))
+        # The whole product may underflow where this part of it, rescaled, cannot.
+        tops = [item.table.max(initial=-1e300) for item in bucket]
+        lows = [item.table.min(where=item.table > -np.inf, initial=np.inf) for item in bucket]
+        if sum(lows) - sum(tops) > _LOG_SMALLEST_SAFE:
+            plain = [
+                Factor(f.scope, np.exp(f.table - t)) for f, t in zip(bucket, tops, strict=True)
+            ]
+            with np.errstate(divide="ignore"):
+                return Factor(rest, np.asarray(np.log(_contracted(plain, rest)) + sum(tops)))
     scope, table = product(bucket, in_logs)
     reduce = np.logaddexp.reduce if in_logs else np.add.reduce
     return Factor(rest, np.asarray(reduce(table, axis=scope.index(variable))))
+
+
+def _contracted(bucket: Sequence[Factor], rest: tuple[int, ...]) -> Array:
+    operands = [part for item in bucket for part in (item.table, item.scope)]
+    return np.asarray(opt_einsum.contract(*operands, rest, optimize="greedy"))

@@ -1,17 +1,34 @@
 """Choose the order in which to sum variables out, and learn its cost before any table is built."""
 
 import heapq
+import math
+import random
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 MOST_CELLS = 2**26
 _WORTH_A_SECOND_TRY = 2**17
+#: No other order will bring a table of this size within the limit.
+_HOPELESS = 32 * MOST_CELLS
+#: A step of the search places one variable, and is worth this many cells of the elimination.
+_MOST_STEPS, _CELLS_A_STEP = 50_000, 2**14
 
 Neighbours = dict[int, set[int]]
 
 
 class TooCostlyError(Exception):
     pass
+
+
+class _Plan(NamedTuple):
+    order: list[int]
+    total: int
+    largest: int
+
+    @property
+    def affordable(self) -> bool:
+        return self.largest <= MOST_CELLS and self.total <= 16 * MOST_CELLS
 
 
 def elimination_order(
@@ -26,25 +43,35 @@ def elimination_order(
 
     def weighted_fill(variable: int, neighbours: Neighbours) -> float:
         size = table_size(variable, neighbours)
-        if size > MOST_CELLS:
+        if size > _HOPELESS:
             return float("inf")
         pairs = combinations(neighbours[variable], 2)
         return sum(sizes[a] * sizes[b] for a, b in pairs if b not in neighbours[a]) + size * 1e-9
 
-    plans = [_greedy(scopes, sizes, keep, table_size)]
-    if plans[0] is None or plans[0][1] > _WORTH_A_SECOND_TRY:
+    def shaken(variable: int, neighbours: Neighbours) -> float:
+        score = weighted_fill if len(plans) % 2 else table_size
+        return score(variable, neighbours) * generator.uniform(1, 2)
+
+    def least_cost() -> float:
+        return min((plan.total for plan in plans if plan and plan.affordable), default=math.inf)
+
+    plans, generator = [_greedy(scopes, sizes, keep, table_size)], random.Random(0)
+    if least_cost() > _WORTH_A_SECOND_TRY:
         plans.append(_greedy(scopes, sizes, keep, weighted_fill))
-    affordable = [plan for plan in plans if plan and plan[1] <= 16 * MOST_CELLS]
-    if not affordable:
-        raise TooCostlyError
-    return min(affordable, key=lambda plan: plan[1])
+    # Near the limit, luck with close scores changes the cost severalfold. Search while it can pay.
+    while any(plans) and len(plans) * len(sizes) < min(_MOST_STEPS, least_cost() / _CELLS_A_STEP):
+        plans.append(_greedy(scopes, sizes, keep, shaken))
+    for plan in plans:
+        if plan and plan.affordable and plan.total == least_cost():
+            return plan.order, plan.total
+    raise TooCostlyError
 
 
 def _cells(variables: Iterable[int], sizes: Sequence[int]) -> int:
     cells = 1
     for variable in variables:
         cells *= sizes[variable]
-        if cells > MOST_CELLS:  # The rest cannot matter, and a hub has thousands.
+        if cells > _HOPELESS:  # The rest cannot matter, and a hub has thousands.
             break
     return cells
 
@@ -54,14 +81,14 @@ def _greedy(
     sizes: Sequence[int],
     keep: Collection[int],
     score: Callable[[int, Neighbours], float],
-) -> tuple[list[int], int] | None:
+) -> _Plan | None:
     neighbours: Neighbours = {}
     for scope in scopes:
         for variable in scope:
             neighbours.setdefault(variable, set()).update(v for v in scope if v != variable)
     scores = {v: score(v, neighbours) for v in neighbours if v not in keep}
     queue = sorted((value, variable) for variable, value in scores.items())
-    order, total = [], 0
+    order, total, largest = [], 0, 0
     while queue:
         value, variable = heapq.heappop(queue)
         if scores.get(variable) != value:
@@ -69,14 +96,14 @@ def _greedy(
         del scores[variable]
         around = neighbours.pop(variable)
         cells = _cells(around, sizes) * sizes[variable]
-        if cells > MOST_CELLS:
+        if cells > _HOPELESS:
             return None
         order.append(variable)
-        total += cells
+        total, largest = total + cells, max(largest, cells)
         for other in around:
             neighbours[other] |= around
             neighbours[other] -= {other, variable}
         for other in around & scores.keys():
             scores[other] = score(other, neighbours)
             heapq.heappush(queue, (scores[other], other))
-    return order, total
+    return _Plan(order, total, largest)

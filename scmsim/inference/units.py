@@ -14,6 +14,7 @@ from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, warn
 from scmsim.inference.abduction import Abduction, Plan, block_size
 from scmsim.inference.exact import NotFiniteError
+from scmsim.inference.gaussian import draw_noise
 from scmsim.inference.observed import observed_columns
 from scmsim.inference.ordering import TooCostlyError
 from scmsim.inference.posterior import draw_hidden
@@ -122,8 +123,13 @@ class _Sampler:
         if each > self._candidates:
             noise, log_share = Stretching(list(observed)).drawn(self._generator, count * each)
         units = Abduction(observed, self._keys, numbers, plan, noise)
-        if each == 1 and units.weights_vary.all():
-            return [(places, max(2, self._candidates), plan)]
+        exact = ~units.weights_vary[::each]
+        if each == 1 and not exact.any():
+            with contextlib.suppress(NotFiniteError):
+                noise = draw_noise(observed, self._generator)
+            if not noise:
+                return [(places, max(2, self._candidates), plan)]
+            units, exact = Abduction(observed, self._keys, numbers, plan, noise), ~exact
         rank, stuck_rank = (ranks.reshape(count, each) for ranks in (units.rank, units.stuck_rank))
         best = rank.min(axis=1)
         logs = np.where(
@@ -131,7 +137,6 @@ class _Sampler:
         )
         weights = np.exp(logs - logs.max(axis=1, keepdims=True).clip(-1e300))
         effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1).clip(1e-300)
-        exact = ~units.weights_vary[::each]
         stuck = stuck_rank.min(axis=1) < best + 0.5
         thin = (effective < _FEWEST_EFFECTIVE) & ~exact & ~stuck
         more = self._candidates if each == 1 else each * _GROWTH

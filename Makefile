@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NETWORKS ?= ../shared/data/networks
 
-.PHONY: demo test benchmarks
+.PHONY: demo test test-long benchmarks
 
 demo: .venv/installed
 	$(BIN)/scmsim run confounded-physicians
@@ -13,6 +13,9 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+test-long: .venv/installed-dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m long
 
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/bandits.py

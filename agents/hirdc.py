@@ -53,8 +53,21 @@ class HIRDC(Agent):
                 "Give tolerance= to find the classes, or classes= to fix them, not both."
             )
         self.tolerance, self.classes = tolerance, classes
+        self._choose_functions()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle cannot hold the functions, which are made for the settings."""
+        made = _algorithm_1.__name__
+        return {k: v for k, v in vars(self).items() if made not in getattr(v, "__qualname__", "")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._choose_functions()
+        vars(self).update(state)  # It may hold functions that a user has replaced.
+
+    def _choose_functions(self) -> None:
         # Learning classes takes long to compile, so the other two rules have a kernel without it.
-        learns = tolerance is None and classes is None
+        learns = self.tolerance is None and self.classes is None
         reclassify = grouping.refit_if_due if learns else _fixed_or_within_tolerance
         functions = _algorithm_1(reclassify, self.explore._steps)
         self.start, self.choose, self.learn = functions  # type: ignore[method-assign]

@@ -79,6 +79,10 @@ def swept(cells, **sizes):
 #: Each limit's call, and a part of its refusal.
 CASES = {
     "variables": (lambda: s.SCM(many(50_001)), "50,000"),
+    "a group of variables": (lambda: s.many("V", 10**9, COIN), "1,000,000"),
+    "listed values": (lambda: s.Equation([], int, values=range(10**10)), "10,000,000"),
+    "listed arms": (lambda: s.Bandit(bandit().world, **ROLES, arms=range(10**10)), "1000"),
+    "bins": (lambda: agents.Thompson(bins=10**10), "10,000,000"),
     "a sample": (lambda: physicians.world().sample(10**11), "start="),
     "an exact query": (dense_query, "method='sample'"),
     "a sampled query": (lambda: s.SCM(many(1)).expectation("V0", n=10**11), "10,000,000,000"),
@@ -146,6 +150,7 @@ CASES = {
         ),
         "100",
     ),
+    "drawn equations": (lambda: testing.hostile_models(21), "20"),
     "drawn states": (lambda: testing.finite_models(states=11), "10"),
     "a drawn table": (
         lambda: testing.falsify(

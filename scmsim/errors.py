@@ -26,6 +26,10 @@ class MissingExtraError(ScmsimError, ImportError):
     pass
 
 
+class UnknownSettingError(ScmsimError, TypeError):
+    pass
+
+
 class ScmsimWarning(UserWarning):
     """The input is legal, but the result may not be what its author meant.
 
@@ -72,7 +76,16 @@ def suggestion(name: object, known: Collection[str]) -> str:
     return f"{hint}Choose from {listing(known, 60)}."
 
 
+def require_one_name(name: object, what: str) -> None:
+    if isinstance(name, list | tuple | set) and name:
+        raise ScmsimError(
+            f"This takes one {what}, and not the {type(name).__name__} {name!r}. Give its name "
+            f"alone, as in {next(iter(name))!r}."
+        )
+
+
 def require_known(name: object, known: Collection[str], what: str) -> None:
+    require_one_name(name, what)
     if not isinstance(name, str) or name not in known:
         raise ScmsimError(f"Unknown {what} {name!r}. {suggestion(name, known)}")
 

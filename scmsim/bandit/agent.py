@@ -1,12 +1,15 @@
 """What an agent is, and what it is shown."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Never
 
 from scmsim.bandit.participants import Source
-from scmsim.errors import name_list, whole_number
+from scmsim.errors import UnknownSettingError, name_list, suggestion, whole_number
 from scmsim.model.domain import Array
+
+MOST_BINS = 10**7
 
 
 @dataclass(frozen=True)
@@ -117,9 +120,13 @@ class Agent:
         context: Sequence[str] | None = None,
         bins: int = 8,
         calibration: Source | None = None,
+        **unknown: Never,
     ) -> None:
+        for name in unknown:
+            known = suggestion(name, _settings_of(type(self)))
+            raise UnknownSettingError(f"{type(self).__name__} has no setting {name!r}. {known}")
         self.context = None if context is None else name_list(context, "context")
-        self.bins = whole_number(bins, "bins")
+        self.bins = whole_number(bins, "bins", most=MOST_BINS)
         self.calibration = calibration
 
     def state(self, problem: Problem) -> Mapping[str, Any]:
@@ -146,3 +153,10 @@ class Agent:
     def estimates(self, state: Any, problem: Problem, seen: Seen) -> Mapping[str, Any]:
         """In plain Python, each arm's "n", "mean", "low" and "high" for this unit, or nothing."""
         return {}
+
+
+def _settings_of(kind: type) -> list[str]:
+    constructors = [vars(base)["__init__"] for base in kind.__mro__ if "__init__" in vars(base)]
+    parameters = (p for f in constructors for p in inspect.signature(f).parameters.values())
+    named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    return [name for name in dict.fromkeys(named) if name != "self"]

@@ -1,7 +1,7 @@
 """A bandit's arms. Each is an intervention: on one treatment, or on a set of variables."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from itertools import product
 from typing import Any
 
@@ -20,6 +20,8 @@ Arms = tuple[Domain, tuple[dict[str, Value], ...]]
 
 def arms_on_one(world: SCM, treatment: str, arms: Any) -> Arms:
     """The arms, and what each of them sets."""
+    if isinstance(arms, Sized) and len(arms) > MOST_ARMS:
+        raise ScmsimError(f"A bandit has 2 to {MOST_ARMS} arms, not {len(arms):,}. List fewer.")
     domain = _values(world, treatment) if arms is None else declared_domain(arms, "arms")
     return _counted(domain), tuple({treatment: value} for value in domain.values)
 
@@ -45,7 +47,8 @@ def arms_on_sets(world: SCM, treatments: Sequence[str], outcome: str, arms: Any)
     else:
         raise ScmsimError(
             "With a list of treatments, arms= is 'possibly-optimal', 'minimal', 'all' or a list "
-            f"such as [{{}}, {{{treatments[0]!r}: 1}}], not {arms!r}."
+            f"such as [{{}}, {{{treatments[0]!r}: 1}}], not {arms!r}. For arms that are the "
+            f"values of one variable, write treatment={treatments[0]!r}."
         )
     labels = [", ".join(f"{name}={value}" for name, value in arm.items()) for arm in settings]
     domain = declared_domain([f"do({label})" for label in labels], "arms")

@@ -192,16 +192,19 @@ class Bandit:
     def _arms_of(self, arms: Any) -> Arms:
         if isinstance(self.treatment, str):
             return arms_on_one(self.world, self.treatment, arms)
+        why = (
+            "treatment= is a list, so each arm sets some of those variables. For arms that are "
+            f"the values of one, write treatment={self.treatment[0]!r}."
+        )
         if self.intents:
             raise ScmsimError(
-                "An intent names a value of one treatment. With a list of treatments, put the "
-                "actors in context= instead."
+                f"{why} An intent names such a value, so with a list put the actors in context=."
             )
         arms = "possibly-optimal" if arms is None else arms
         if isinstance(arms, str) and arms == "possibly-optimal" and self.context:
             raise ScmsimError(
-                "Given a context, the best arm need not be on a possibly-optimal set. "
-                "Use arms='minimal'."
+                f"{why} Given a context, the best arm need not be on a possibly-optimal set, so "
+                "with a list use arms='minimal'."
             )
         return arms_on_sets(self.world, self._treatments, self.outcome, arms)
 

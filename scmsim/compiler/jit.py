@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core.compiler import Compiler
+from numba.extending import register_jitable
 
 from scmsim.compiler.fingerprint import fingerprint
 from scmsim.compiler.values import (
@@ -21,7 +22,7 @@ from scmsim.compiler.values import (
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-#: helpers.py and uncounted.py use numba's internals, so only these tested releases get them.
+#: helpers.py, lines.py and uncounted.py use numba's internals, so only tested releases get them.
 FAST_RELEASES = ("0.68.",)
 # The project's own helpers serve many kernels, and need compile only once in a process.
 _shared: dict[str | None, Any] = {}
@@ -40,8 +41,13 @@ def seldom(function: F) -> F:
 
 def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
     made: dict[int, Any] = {}
+    plain: dict[int, Any] = {}
 
     def compile_function(function: FunctionType, signatures: tuple[Any, ...] = ()) -> Any:
+        if _enters_python(function):
+            clone = for_both_modes(function)
+            made[id(function)] = numba.njit(clone, boundscheck=check_bounds)
+            return made[id(function)]
         own_digest = None if check_bounds or signatures else fingerprint(function)
         if own_digest in _shared:
             return _shared[own_digest]
@@ -69,6 +75,19 @@ def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
             _shared[own_digest] = dispatcher
         return dispatcher
 
+    def for_both_modes(item: Any) -> Any:
+        """What a function with an `objmode` block reads may run in Python, or be compiled."""
+        if id(item) in plain:
+            return plain[id(item)]
+        if isinstance(item, FunctionType) and _is_users(item):
+
+            def announce(clone: Any) -> None:
+                clone.__module__ = None  # numba then looks in the clone's own globals.
+                plain[id(item)] = register_jitable(boundscheck=check_bounds)(clone)
+
+            return rebuilt(item, for_both_modes, announce)
+        return convert(item)
+
     def convert(item: Any) -> Any:
         if id(item) in made:
             return made[id(item)]
@@ -88,13 +107,32 @@ def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
     return convert(value)
 
 
+def _is_users(function: FunctionType) -> bool:
+    return not (from_library(function) or module_name(function).startswith("scmsim."))
+
+
+def _enters_python(function: FunctionType) -> bool:
+    has_own_name = any(value is numba.objmode for value in function.__globals__.values())
+    return has_own_name or "objmode" in function.__code__.co_names
+
+
 def _compiler_for(function: FunctionType) -> Any:
-    """Users' functions get numba's own compiler, since `print` and recursion need machine code."""
-    if module_name(function).startswith("scmsim.") and numba.__version__.startswith(FAST_RELEASES):
+    """Users' functions are compiled in full, since `print` and recursion need machine code."""
+    if not numba.__version__.startswith(FAST_RELEASES):
+        return Compiler
+    if not _is_users(function):
         from scmsim.compiler.helpers import HelperCompiler
 
         return HelperCompiler
-    return Compiler
+    from scmsim.compiler.lines import marked_compiler
+
+    return marked_compiler(function.__code__)
+
+
+def with_line(error: Exception) -> str:
+    """The message of an error from compiled code, with the user's line where that is known."""
+    lines = sys.modules.get("scmsim.compiler.lines")
+    return str(lines.with_line(error) if lines else error)
 
 
 def _sequence(items: Any, convert: Callable[[Any], Any]) -> Any:

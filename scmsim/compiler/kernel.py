@@ -4,6 +4,8 @@ numba's own cache checks only one function's file and bytecode. Here each kernel
 by the digest of all that it reads and of its argument types, so an edit anywhere is a new file.
 """
 
+import contextlib
+import hashlib
 import linecache
 import os
 import re
@@ -12,7 +14,7 @@ import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -26,6 +28,7 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from scmsim.compiler.fingerprint import fingerprint
 from scmsim.compiler.jit import jitted
+from scmsim.compiler.overloads import teach_numba
 from scmsim.compiler.snapshot import Snapshot
 
 COMPILE_ERRORS = (NumbaError, UnsupportedBytecodeError, TypeError, NotImplementedError)
@@ -82,6 +85,7 @@ class Kernel:
             return self._compile(digest, types, None)
 
     def _compile(self, digest: str, types: tuple[Any, ...], file: Path | None) -> Any:
+        teach_numba()
         module = ModuleType(f"scmsim_kernel_{digest}")
         for checked in (False, True):
             names = [name for name in self._bindings if (name in self._checked) == checked]
@@ -92,7 +96,11 @@ class Kernel:
         exec(compile(self._source, str(file or "<kernel>"), "exec"), vars(module))
         module.kernel.__qualname__ = f"kernel_{digest}"
         options = {"nogil": True, "no_cfunc_wrapper": True, "cache": file is not None}
-        return numba.njit([types], **options)(module.kernel)
+        dispatcher = numba.njit(**options)(module.kernel)
+        with _verified(Path(dispatcher.stats.cache_path)) if file else contextlib.nullcontext():
+            dispatcher.compile(types)
+        dispatcher.disable_compile()
+        return dispatcher
 
 
 @cache
@@ -140,6 +148,23 @@ def _platform() -> tuple[Any, ...]:
     versions = sys.version, numba.__version__, np.__version__
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
     return versions, llvmlite.binding.get_host_cpu_name(), compilers, settings
+
+
+@contextlib.contextmanager
+def _verified(folder: Path) -> Iterator[None]:
+    """numba would run whatever machine code it finds, so an entry that has changed is deleted."""
+
+    def checksum() -> bytes:
+        content = b"".join(path.read_bytes() for path in sorted(folder.glob("*.nb[ic]")))
+        return hashlib.sha256(content).hexdigest().encode()
+
+    stored = folder / "checksum"
+    is_sound = stored.exists() and stored.read_bytes() == checksum()
+    for path in () if is_sound else list(folder.glob("*.nb[ic]")):
+        path.unlink(missing_ok=True)
+    yield
+    if not is_sound:
+        stored.write_bytes(checksum())
 
 
 def _write_once(file: Path, source: str) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.compiler.bytecode import returned_labels
+from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Kernel, compile_failure
 from scmsim.engine.nodes import Apply, Node, recoded
 from scmsim.engine.pilot import pilot_columns
@@ -123,7 +124,7 @@ class _Runner:
             if out.dtype != np.float64 or np.isfinite(out).all():
                 return last
         except Exception as error:
-            problem = f"raised {type(error).__name__}: {error}"
+            problem = f"raised {type(error).__name__}: {with_line(error)}"
         # Python can say which unit it was, and at which line.
         self.run_uncompiled(out, *columns)
         raise ScmsimError(

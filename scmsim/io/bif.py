@@ -10,13 +10,14 @@ from typing import NoReturn
 
 import numpy as np
 
+from scmsim.engine.families import sums_to_one, warn_if_rescaled
 from scmsim.errors import ScmsimError, listing, suggestion
 from scmsim.model.distributions import Table
 from scmsim.model.domain import Array
 
 MOST_CHARACTERS = 2**28
 MOST_ENTRIES = 2**26
-# Files round their probabilities, so a row may miss 1 by this much. It is then rescaled.
+# Files round their probabilities, so a row may miss 1 by this much. It is then rescaled quietly.
 ROW_TOLERANCE = 1.5e-3
 
 _TOKEN = re.compile(
@@ -53,12 +54,18 @@ def read_bif(path: str | os.PathLike[str]) -> dict[str, Table]:
     return _Parser(str(path), text).tables()
 
 
+def _reading_with(count: str, readings: tuple[list[str], list[str]]) -> list[str]:
+    """Old files part names with spaces, and others have spaces in names. The count tells which."""
+    phrases, words = readings
+    return words if str(len(words)) == count or (len(phrases) == 1 and count != "1") else phrases
+
+
 class _Parser:
     def __init__(self, path: str, text: str) -> None:
         self._path, self._text = path, text
         self._tokens = (match for match in _TOKEN.finditer(text) if match.lastgroup != "skip")
-        self._position = 0
-        self._is_mark = False
+        self._position = self._end = 0
+        self._is_mark, self._continues = True, False
         self._states: dict[str, list[str]] = {}
         self._declared_at: dict[str, int] = {}
         self._blocks: dict[str, _Block] = {}
@@ -97,7 +104,8 @@ class _Parser:
             self._expect(expected)
         count = "".join(self._words_until("]"))
         self._expect("{")
-        states = self._states[name] = self._words_until("}")
+        readings = self._names_until("}")
+        states = self._states[name] = _reading_with(count, readings)
         if count != str(len(states)) or len(set(states)) != len(states):
             self._fail(f"{name!r} should have {count} different states, but has {listing(states)}")
         while self._expect("}", ";") == ";":
@@ -105,14 +113,17 @@ class _Parser:
 
     def _probability(self) -> None:
         self._expect("(")
-        name, *parents = self._words_until(")", ignoring="|") or [""]
+        phrases, words = self._names_until(")", ignoring="|")
+        known = set(phrases) & self._states.keys()
+        name, *parents = (phrases if any(" " in each for each in known) else words) or [""]
         if name in self._blocks or len({name, *parents}) <= len(parents):
             self._fail(f"{name!r} has two probability blocks, or names a variable twice")
         block = self._blocks[name] = _Block(self._position, parents)
         self._expect("{")
         while (keyword := self._expect("(", "table", "default", "}")) != "}":
             position = self._position
-            head = self._words_until(")") if keyword == "(" else keyword
+            is_row, count = keyword == "(", str(len(parents))
+            head = _reading_with(count, self._names_until(")")) if is_row else keyword
             words = self._words_until(";")
             try:
                 block.entries.append((position, head, [float(word) for word in words]))
@@ -138,7 +149,8 @@ class _Parser:
                 else np.array(numbers)
             )
             totals = rows.sum(axis=-1, keepdims=True)
-            if not ((rows >= 0).all() and (abs(totals - 1) <= ROW_TOLERANCE).all()):
+            close = abs(totals[..., 0] - 1) <= ROW_TOLERANCE
+            if not ((rows >= 0).all() and (close | sums_to_one(rows)).all()):
                 self._fail(
                     f"the probabilities of {name!r} must lie in [0, 1] and sum to 1", position
                 )
@@ -147,6 +159,7 @@ class _Parser:
             )
             if not np.isnan(table[cell]).all():
                 self._fail(f"this row of {name!r} is given twice", position)
+            warn_if_rescaled(name, rows[~close])
             table[cell] = rows / totals
         for codes in np.argwhere(np.isnan(table))[:1]:
             states = [self._states[p][code] for p, code in zip(block.parents, codes, strict=False)]
@@ -170,7 +183,9 @@ class _Parser:
             if required:
                 self._fail("the file ends in the middle of a block")
             return ""
-        self._position, self._is_mark = match.start(), match.lastgroup == "mark"
+        self._continues = not self._is_mark and "," not in self._text[self._end : match.start()]
+        self._position, self._end = match.span()
+        self._is_mark = match.lastgroup == "mark"
         return match[match.lastgroup or 0]
 
     def _expect(self, *choices: str) -> str:
@@ -179,14 +194,19 @@ class _Parser:
             self._fail(f"expected {' or '.join(map(repr, choices))}, but found {found!r}")
         return found.lower()
 
-    def _words_until(self, end: str, ignoring: str = "") -> list[str]:
-        words = []
+    def _words_until(self, end: str) -> list[str]:
+        return self._names_until(end)[1]
+
+    def _names_until(self, end: str, ignoring: str = "") -> tuple[list[str], list[str]]:
+        """Two readings of a list: one in which only commas part the names, and its bare words."""
+        phrases, words = list[str](), []
         while True:
             word = self._next()
             if not self._is_mark:
                 words.append(word)
+                phrases.append(f"{phrases.pop()} {word}" if phrases and self._continues else word)
             elif word == end:
-                return words
+                return phrases, words
             elif word != ignoring:
                 self._fail(f"expected {end!r}, but found {word!r}")
 

@@ -1,5 +1,6 @@
 """Write files whole or not at all, with users' text kept as text."""
 
+import csv
 import os
 import re
 import tempfile
@@ -55,7 +56,11 @@ def write_csv(table: pd.DataFrame, target: Any, header: bool = True) -> None:
         if not pd.api.types.is_numeric_dtype(column)
     }
     safe = pd.DataFrame({_inert(name): texts.get(name, column) for name, column in table.items()})
-    safe.to_csv(target, header=header, index=False, lineterminator="\n")
+    # Python quotes a carriage return only if it ends lines, and a spreadsheet starts a row there.
+    words = [*table, *(word for column in texts.values() for word in column.unique())]
+    has_return = any("\r" in word for word in words if isinstance(word, str))
+    quoting: Any = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
+    safe.to_csv(target, header=header, index=False, lineterminator="\n", quoting=quoting)
 
 
 def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from scmsim.errors import ScmsimError, listing, suggestion
+from scmsim.errors import ScmsimError, listing, require_one_name, suggestion
 from scmsim.io.columns import Column, Grid, tidy
 from scmsim.io.delimited import read_delimited
 from scmsim.io.headers import ROWS_SEARCHED, best_header, folded
@@ -50,6 +50,7 @@ class Sheet(Grid):
         return folded(name) in map(folded, self.names)
 
     def position(self, name: str) -> int:
+        require_one_name(name, "column")
         exact = [i for i, known in enumerate(self.names) if known == name]
         found = exact or [i for i, known in enumerate(self.names) if folded(known) == folded(name)]
         if not found:

@@ -1,6 +1,7 @@
 """An agent that advises on real patients, one at a time."""
 
 import copy
+import dataclasses
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +20,7 @@ from scmsim.live.casebook import Casebook
 from scmsim.live.declared import declared_setting
 from scmsim.live.evidence import Evidence, evidence_of
 from scmsim.live.journal import Journal
+from scmsim.live.setting import require_moderate
 from scmsim.trial.analysis.analyze import Analysis
 from scmsim.trial.analysis.answers import Answers, long_columns
 from scmsim.trial.analysis.joining import Layout
@@ -156,6 +158,8 @@ class Recommender:
         with self._lock:
             name = self._book.unused_number() if patient is None else _name(patient)
             given = _mapping(intents, "intents"), _mapping(context, "context")
+            for variable, value in given[1].items():
+                require_moderate(value, variable)
             estimates = self._book.estimates(*given)
             return Advice(name, self._book.admit(name, *given), estimates)
 
@@ -163,6 +167,7 @@ class Recommender:
         self, patient: int | str, outcome: Any, *, arm: Any = None, replace: bool = False
     ) -> None:
         """`arm` is the one given, if the advice was not followed. `replace` corrects a record."""
+        require_moderate(outcome, "The outcome")
         with self._lock:
             if replace:
                 self._book = self._book.corrected(_name(patient), outcome, arm)
@@ -197,6 +202,18 @@ class Recommender:
         """Write one JSON file, whole or not at all."""
         with self._lock:
             files.write(path, files.described(self._agent), self._book.journal)
+
+    def __getstate__(self) -> tuple[Agent, Journal]:
+        """A copy plays the journal again, as `load` does."""
+        agent = copy.copy(self._agent)
+        agent.calibration = None
+        with self._lock:
+            return agent, dataclasses.replace(
+                self._book.journal, events=[*self._book.journal.events]
+            )
+
+    def __setstate__(self, state: tuple[Agent, Journal]) -> None:
+        self._open(*state)
 
     def __repr__(self) -> str:
         counts = f"{self._book.count:,} patients, {len(self._book.waiting):,} pending"

@@ -23,6 +23,8 @@ from scmsim.model.domain import Array
 from scmsim.play.units import Units
 
 _TYPICAL_VALUES = 1000
+#: Agents add up squares and products of these numbers, which must not overflow.
+_LARGEST = 1e50
 
 
 class Labels:
@@ -225,3 +227,12 @@ def _finite(value: Any, what: str) -> float:
     if not isinstance(value, Real | np.bool_) or not math.isfinite(value):
         raise ScmsimError(f"{what} must be a number, not {value!r}.")
     return float(value)
+
+
+def require_moderate(value: Any, what: str) -> None:
+    """For what is newly entered. A saved file opens whatever it holds, so that it can be mended."""
+    if isinstance(value, Real) and abs(value) > _LARGEST:  # type: ignore[operator]
+        raise ScmsimError(
+            f"{what} must lie between -{_LARGEST:g} and {_LARGEST:g}, and {value!r} does not. "
+            "Correct it, or use larger units."
+        )

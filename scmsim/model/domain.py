@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -96,11 +97,16 @@ def domain_of(values: Iterable[Value], *, sort: bool = False) -> Domain:
     return Domain("real" if real else "integer", tuple(sorted(distinct) if sort else distinct))
 
 
+MOST_LISTED = 10**7
+
+
 def declared_domain(values: Iterable[Any], what: str) -> Domain:
     """The domain that a user lists, in the order given."""
     try:
         if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
             raise ValueError(f"{values!r}, where a list is needed")
+        if operator.length_hint(values) > MOST_LISTED:
+            raise ValueError(f"more than {MOST_LISTED:,} values, which is the limit")
         listed = [plain_value(value) for value in values]
         domain = domain_of(listed)
     except ValueError as problem:

@@ -7,6 +7,8 @@ from scmsim.errors import ScmsimError, whole_number
 from scmsim.model.distributions import Noisy
 from scmsim.model.equations import Equation
 
+_MOST_IN_A_GROUP = 10**6
+
 
 def many(prefix: str, count: int, declaration: Any) -> dict[str, Any]:
     """Variables numbered from 1 that share a declaration. Each has its own noise.
@@ -15,7 +17,8 @@ def many(prefix: str, count: int, declaration: Any) -> dict[str, Any]:
     >>> list(many("X", 3, Normal(0, 1)))
     ['X1', 'X2', 'X3']
     """
-    return {f"{prefix}{i + 1}": declaration for i in range(whole_number(count, "count", 0))}
+    numbers = range(1, whole_number(count, "count", 0, _MOST_IN_A_GROUP) + 1)
+    return {f"{prefix}{number}": declaration for number in numbers}
 
 
 def roster(

@@ -178,6 +178,11 @@ def fit_network(
 
 def _column(X: Any, values: Any, name: str) -> pd.Series:
     if np.shape(values) not in ((len(X),), (len(X), 1)):
+        if np.size(values) and all(name in getattr(X, "columns", ()) for name in np.ravel(values)):
+            raise ScmsimError(
+                f"{name} takes a value for each row, and not {values!r}. Pass the column itself, "
+                "and leave it out of X."
+            )
         raise ScmsimError(f"{name} has the shape {np.shape(values)}, but X has {len(X):,} rows.")
     indexed = isinstance(X, pd.DataFrame) and isinstance(values, pd.Series)
     if indexed and not values.index.equals(X.index) and set(values.index) == set(X.index):

@@ -15,6 +15,7 @@ import numpy as np
 from scmsim.bandit.agent import Agent, Prior, Problem
 from scmsim.bandit.checks import checked_state, is_built_in
 from scmsim.compiler.intrinsics import borrowed
+from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Kernel, compile_failure
 from scmsim.compiler.snapshot import Snapshot
 from scmsim.engine.noise import address
@@ -93,7 +94,7 @@ class Prepared:
         except Exception as error:
             hint = " Check its indices against the shapes in its state()."
             raise ScmsimError(
-                f"Agent {self.name!r} raised {type(error).__name__}: {error}."
+                f"Agent {self.name!r} raised {type(error).__name__}: {with_line(error)}."
                 + hint * isinstance(error, IndexError)
             ) from None
         if not valid:

@@ -1,6 +1,7 @@
 from .bandits import intent_bandits as intent_bandits
 from .conformance import check_agent as check_agent
 from .conformance import check_scenario as check_scenario
+from .hostile import hostile_models as hostile_models
 from .models import finite_models as finite_models
 from .models import linear_models as linear_models
 from .questions import evidence as evidence

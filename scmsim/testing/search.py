@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import scmsim
 from scmsim.errors import ScmsimError, needing_extra, require_known, whole_number
 from scmsim.inference.conditions import ImpossibleEvidenceError
 from scmsim.testing.source import Printing
@@ -20,7 +21,7 @@ EXAMPLES = 300
 _FRESH_STARTS = 100
 
 _IMPORTS = {
-    "scmsim": ("SCM", "Bandit", "Linear", "Noisy", "Normal", "Table"),
+    "scmsim": [name for name in dir(scmsim) if name[0].isupper()],
     "scmsim.testing": ("causal_graph",),
 }
 

@@ -40,6 +40,16 @@ class Call:
         return f"{self._function.__name__}({', '.join([*map(_text, self._arguments), *settings])})"
 
 
+class Lambda(Call):
+    """A function, from the project's own text."""
+
+    def __init__(self, parameters: list[str], body: str) -> None:
+        self._source = f"lambda {', '.join(parameters)}: {body}"
+
+    def _make(self) -> Any:
+        return eval(self._source, {})
+
+
 class Printing:
     _call: Call
 

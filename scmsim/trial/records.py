@@ -10,7 +10,7 @@ from scmsim.bandit.participants import Participants, Sampler, Source
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
-from scmsim.errors import ScmsimError, require_known, whole_number
+from scmsim.errors import ScmsimError, listing, require_known, whole_number
 from scmsim.trial.design import MOST_PARTICIPANTS
 
 
@@ -42,6 +42,16 @@ class Records(Source):
         self.bandit = bandit
         self.size = whole_number(count, "The number of records", 1, MOST_PARTICIPANTS)
         self.actor = bandit.intents[0] if actor is None and len(bandit.intents) == 1 else actor
+        if self.observational and not bandit.intents:
+            raise ScmsimError(
+                "In observational records an actor chose the arm, but this bandit has no intents. "
+                "Give it intents=, or ask for experimental records only."
+            )
+        if self.observational and self.actor is None:
+            raise ScmsimError(
+                "Say with actor= who chose the arms in the observational records: "
+                f"{listing(bandit.intents)}."
+            )
         if self.observational:
             require_known(self.actor, bandit.intents, "actor")
         self._followed = (self.actor, self.observational)

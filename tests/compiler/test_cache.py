@@ -104,6 +104,21 @@ def test_a_damaged_or_unusable_cache_is_only_slower(tmp_path):
     assert run(script, tmp_path, tmp_path / "script.py" / "under a file") == [2]
 
 
+@pytest.mark.parametrize("place", [0.1, 0.3, 0.6])
+def test_damage_within_machine_code_is_found_and_the_entry_rebuilt(tmp_path, place):
+    script, cache = KERNEL.format(factors=[2]), tmp_path / "cache"
+    run(script, tmp_path, cache)
+    (path,) = cached(cache)
+    content = bytearray(path.read_bytes())
+    start = int(place * len(content))
+    content[start : start + 64] = b"\1" * 64
+    path.write_bytes(content)
+    assert run(script, tmp_path, cache) == [2]
+    assert path.read_bytes() != content
+    rebuilt = cached(cache)
+    assert (run(script, tmp_path, cache), cached(cache)) == ([2], rebuilt)
+
+
 def test_an_edit_to_the_projects_own_kernels(tmp_path):
     shutil.copytree(Path(scmsim.__file__).parent, tmp_path / "scmsim")
     script = (

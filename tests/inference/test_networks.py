@@ -5,7 +5,7 @@ import pytest
 from checks import assert_mean
 from pytest import approx
 
-from scmsim import SCM, ScmsimError
+from scmsim import SCM, ScmsimError, ScmsimWarning
 
 PLAIN = """network wet { }
 variable rain { type discrete [ 2 ] { <1.5, 12+ }; }
@@ -81,3 +81,12 @@ def test_published_networks(public_data, network):
         if "do" in query:
             ((name, state),) = query["target"].items()
             assert_mean(world.do(query["do"]).sample(50_000, 0)[name] == state, query["p"])
+
+
+def test_names_with_spaces_and_rounded_rows(tmp_path):
+    text = PLAIN.replace("None", "not at all").replace("0.5, 0.3, 0.2", "0.33, 0.33, 0.33")
+    (tmp_path / "a.bif").write_text(text)
+    with pytest.warns(ScmsimWarning, match="'hose' sum to 0.99"):
+        world = SCM.from_bif(tmp_path / "a.bif")
+    assert world.probability({"hose": "not at all"}) == approx(1 / 3)
+    assert world.probability({"wet": "2"}, given={"hose": "not at all"}) == approx(0.18)

@@ -1,5 +1,7 @@
 """A table as people really save it reads as the clean one does, or says why it cannot."""
 
+import csv
+
 import openpyxl
 import pandas as pd
 import pytest
@@ -176,3 +178,11 @@ def test_formulas_stay_text_and_read_back(ending, tmp_path):
     else:
         assert {cell.data_type for cell in openpyxl.load_workbook(path).active["A"]} == {"s"}
     assert read_table(path).column("=name").labels.values == texts
+
+
+def test_a_carriage_return_in_a_label_stays_in_its_cell(tmp_path):
+    labels = ["a\r=1+1", "\r=2", "plain"]
+    write_table(pd.DataFrame({"label": pd.Categorical(labels), "n": 1}), tmp_path / "a.csv")
+    with open(tmp_path / "a.csv", newline="") as file:
+        cells = [row[0] for row in csv.reader(file)]
+    assert cells == ["label", "a\r=1+1", "'\r=2", "plain"]

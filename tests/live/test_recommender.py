@@ -1,4 +1,6 @@
+import copy
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -224,3 +226,25 @@ def test_an_agent_gets_contiguous_rows_of_real_patients():
     clinic = Recommender(Reshaping(), arms=[0, 1], actors=["p", "q"], context=context)
     arms = [clinic.recommend({"p": 1, "q": 1}, {"a": 9, "b": b}).arm for b in (2, 3)]
     assert arms == [0, 1]
+
+
+def test_a_copy_goes_on_alike_and_apart(trial):
+    clinic = Recommender.from_trial(Transfer(), *trial)
+    practise(clinic, range(100))
+    copies = [copy.deepcopy(clinic), pickle.loads(pickle.dumps(clinic))]
+    practise(clinic, range(100, 200))
+    for each in copies:
+        assert len(each.patients) == 100
+        practise(each, range(100, 200))
+        assert each.patients.equals(clinic.patients)
+
+
+@pytest.mark.parametrize("huge", [1e200, -1e200, 10**400])
+def test_a_huge_outcome_is_refused_with_nothing_lost(huge):
+    clinic = Recommender(Thompson(), arms=["a", "b"], good="higher")
+    advice = clinic.recommend()
+    with pytest.raises(ScmsimError, match="must lie between"):
+        clinic.record(advice.patient, huge)
+    assert clinic.pending == [advice.patient]
+    clinic.record(advice.patient, 2.5)
+    assert clinic.estimates().loc[advice.arm, "mean"] == 2.5

@@ -80,7 +80,10 @@ def swept(cells, **sizes):
 CASES = {
     "variables": (lambda: s.SCM(many(50_001)), "50,000"),
     "a group of variables": (lambda: s.many("V", 10**9, COIN), "1,000,000"),
-    "listed values": (lambda: s.Equation([], int, values=range(10**10)), "10,000,000"),
+    "listed values": (
+        lambda: s.SCM({"V": s.Equation([], lambda: 0, values=range(10**10))}),
+        "10,000,000",
+    ),
     "listed arms": (lambda: s.Bandit(bandit().world, **ROLES, arms=range(10**10)), "1000"),
     "bins": (lambda: agents.Thompson(bins=10**10), "10,000,000"),
     "a sample": (lambda: physicians.world().sample(10**11), "start="),

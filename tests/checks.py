@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from scmsim import testing
+
 # About one false alarm in 100,000 checks, were the tests not seeded.
 SIGMAS = 4.5
 
@@ -20,3 +22,10 @@ def assert_same_mean(first, second):
 def assert_estimates(estimate, expected):
     assert estimate.stderr > 0
     assert abs(estimate - expected) <= SIGMAS * estimate.stderr
+
+
+def assert_rate(events, at_most, at_least=0.0):
+    """An exact binomial test. With 2,000 events it tells 5% from 7%."""
+    testing.assert_mean(
+        np.asarray(events, bool), at_least=at_least, at_most=at_most, false_alarm=2e-3
+    )

@@ -156,7 +156,7 @@ def in_a_casino(make):
         (lambda: on_sets(arms=[{}, {"S": 1}]), "Unknown treatment 'S'"),
         (lambda: on_sets(arms=[{"X": 1}, {"X": 1}]), "each value once"),
         (lambda: on_sets(context="T"), "arms='minimal'"),
-        (lambda: on_sets(intents="T"), "context= instead"),
+        (lambda: on_sets(intents="T"), "put the actors in context="),
         (lambda: HIRCT(on_sets(), 100), "one treatment"),
         (lambda: in_a_casino(CausalThompson), "two arms"),
         (lambda: in_a_casino(RDCStar), "experimental="),

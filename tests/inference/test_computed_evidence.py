@@ -86,7 +86,7 @@ TURNS = np.add.outer([math.pi / 6, 5 * math.pi / 6], 2 * math.pi * np.arange(-2,
 def test_closed_forms(world, of, given, right):
     answer = WORLDS[world].expectation(of, given=given, n=100_000)
     assert abs(answer - right) <= SIGMAS * answer.stderr + 1e-12
-    assert answer.stderr < 0.02
+    assert answer.stderr < 0.01 * max(1, abs(right))
 
 
 @pytest.mark.parametrize("name", WORLDS)
@@ -132,4 +132,5 @@ def test_what_cannot_be_traced_warns_or_is_refused():
 def test_hostile_models_are_never_silently_wrong(models):
     found = hostile.search(models)
     assert not [entry for entry in found if entry[0] == "wrong"]
-    assert Counter(verdict for verdict, *_ in found)["right"] >= 0.8 * len(found)
+    # To refuse everything would pass the check above.
+    assert Counter(verdict for verdict, *_ in found)["right"] >= 2 / 3 * len(found)

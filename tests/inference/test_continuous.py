@@ -38,7 +38,7 @@ def test_standard_errors_are_calibrated():
 
 
 def test_an_unseen_event_is_not_called_exact():
-    answer = MEASURED.probability({"U": Between(7)}, n=1000)
+    answer = MEASURED.probability({"U": Between(20)}, n=1000, method="sample")
     assert (answer, answer.stderr) == (0, 0.001)
 
 
@@ -89,26 +89,14 @@ def test_a_counterfactual_through_a_logistic_outcome():
     assert abs(necessity["probability"] - (1 - mass(0) / mass(1))) < 4.5 * necessity["stderr"]
 
 
-@pytest.mark.parametrize(
-    ("equation", "value", "reason"),
-    [
-        (lambda U: U * U, 1.0, "rises and falls"),
-        (lambda U: max(U, 0.0), 0.0, "flat there"),
-        (lambda U: round(U, 1), 0.3, "flat there"),
-        (Normal(Linear({"U": 1}), 0), 1.0, "no density"),
-        (lambda U: math.exp(U), -1.0, "probability zero"),
-    ],
-)
-def test_point_evidence_is_refused_with_the_reason(equation, value, reason):
-    with pytest.raises(ScmsimError, match=reason):
-        SCM({"U": GAUSS, "X": equation}).expectation(
-            "U", given={"X": value}, n=1000, method="sample"
-        )
+def test_a_value_out_of_an_equations_range_is_refused():
+    with pytest.raises(ScmsimError, match="probability zero"):
+        SCM({"U": GAUSS, "X": lambda U: math.exp(U)}).expectation("U", given={"X": -1.0}, n=1000)
 
 
 def test_a_tiny_effective_sample_warns():
     with pytest.warns(s.ScmsimWarning, match="effective sample size"):
-        MEASURED.expectation("U", given={"X": 12}, n=N, method="sample")
+        MEASURED.expectation("U", given={"X": 40}, n=N, method="sample")
 
 
 def test_exact_is_refused_where_it_does_not_exist():

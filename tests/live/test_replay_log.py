@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from checks import SIGMAS, assert_mean, assert_same_mean
+from checks import SIGMAS, assert_mean, assert_rate, assert_same_mean
 from pytest import approx
 
 from scmsim import SCM, Bandit, Bernoulli, Categorical, ScmsimError, Study, replay_log
@@ -18,21 +18,21 @@ def bandit():
     return Bandit(SCM(equations | {"Y": Bernoulli(lambda X, P: PAYS[X, P])}), **ROLES)
 
 
-def test_it_agrees_with_direct_simulation_under_unequal_allocation(bandit):
+@pytest.mark.parametrize("trials", [40, pytest.param(1500, marks=pytest.mark.long)])
+def test_it_agrees_with_direct_simulation_under_unequal_allocation(bandit, trials):
     agents = {"rdc": RDC(), "random": Random(), "follow": Follow()}
     design = HIRCT(bandit, 1500, allocation={0: 1, 1: 4, 2: 2})
     found = pd.concat(
         replay_log(design.sample(seed), agents, horizon=100, repetitions=400, **ROLES).table
-        for seed in range(80)
+        for seed in range(trials)
     )
-    direct = bandit.value() - Study(bandit, agents, 100, 4000).run().regret / 100
+    direct = bandit.value() - Study(bandit, agents, 100, 40_000).run().regret / 100
     by_allocation = np.array([1, 4, 2]) / 7 @ PAYS @ [0.7, 0.3]
     for name, rows in found.groupby("agent"):
         truth = direct[name].mean()
         assert_same_mean(rows["mean"], direct[name])
         assert_same_mean(rows["gain"], direct[name] - by_allocation)
-        misses = ((rows["low"] > truth) | (rows["high"] < truth)).mean()
-        assert misses <= 0.05 + SIGMAS * np.sqrt(0.05 * 0.95 / 80)
+        assert_rate((rows["low"] > truth) | (rows["high"] < truth), at_most=0.05)
 
 
 def test_a_fixed_arm_gets_the_textbook_interval(bandit):

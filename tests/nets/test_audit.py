@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from checks import SIGMAS
+from checks import SIGMAS, assert_rate
 from effect_worlds import world
 from pytest import approx
 from released import programs
@@ -83,10 +83,11 @@ def test_users_text_stays_text(found, tmp_path):
 
 
 @pytest.mark.parametrize(("link", "share"), [("risk", 0.5), ("amount", 0.2)])
-def test_variation_is_seldom_claimed_where_there_is_none(link, share):
+@pytest.mark.parametrize("trials", [200, pytest.param(4000, marks=pytest.mark.long)])
+def test_variation_is_seldom_claimed_where_there_is_none(link, share, trials):
     draw = world(lambda x: x[0] - x[1] ** 2, lambda x: 0.2, link, 2, share)
-    claims = [variation_test(*(1.0 * a for a in draw(s, 300)[:3]))[0] <= 0.05 for s in range(200)]
-    assert np.mean(claims) <= 0.05 + SIGMAS * np.sqrt(0.05 * 0.95 / 200)
+    tests = (variation_test(*(1.0 * a for a in draw(s, 300)[:3])) for s in range(trials))
+    assert_rate([p_value <= 0.05 for p_value, _ in tests], at_most=0.05)
 
 
 def test_the_command(command):

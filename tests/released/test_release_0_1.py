@@ -58,8 +58,10 @@ def test_a_finished_folder_opens_and_runs_again(name, cells, copy_of, played):
     before, loaded = contents(folder), scmsim.load(folder)
     again = getattr(programs, name)().run(out=folder)
     assert played == [0] * cells  # One repetition confirms that the versions agree.
-    assert contents(folder) == before
-    for results in (again, getattr(programs, name)().run()):
+    manifest = {folder / "manifest.json": None}  # It is rewritten in the current format.
+    assert contents(folder) | manifest == before | manifest
+    assert loaded.summary().attrs == {"yardstick": "state"}
+    for results in (again, scmsim.load(folder), getattr(programs, name)().run()):
         assert results.summary().equals(loaded.summary())
         assert results.curves.equals(loaded.curves)
 

@@ -4,6 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from scmsim.engine.noise import address, stream_keys
 from scmsim.errors import ScmsimError, warn
 from scmsim.inference.abduction import Abduction, Plan, block_size
 from scmsim.inference.conditions import Conditions
-from scmsim.inference.stretching import Stretching
+from scmsim.inference.stretching import Stretching, are_farthest
 from scmsim.inference.tally import Grouped, Tally
 from scmsim.model.domain import Array
 
@@ -30,6 +31,9 @@ class _Sample:
     rank: float = np.inf
     log_total: float = -np.inf
     patterns: set[int] = field(default_factory=set)
+    #: Logs of the weight and of each value's weighted size: in all draws, and in the farthest.
+    sizes: Any = -np.inf
+    farthest_sizes: Any = -np.inf
     flaws: dict[str, float] = field(default_factory=lambda: defaultdict(lambda: -np.inf))
     doubts: dict[str, float] = field(default_factory=lambda: defaultdict(lambda: -np.inf))
 
@@ -84,6 +88,11 @@ def _reported(sample: _Sample, has_values: bool, n: int) -> Grouped:
         warn(
             "The evidence is explained by an atom of one variable, or else of another. The answer "
             "takes all to be measured equally finely. To say how finely, give each a Between."
+        )
+    if np.any(sample.farthest_sizes > sample.sizes + np.log(0.005)):
+        warn(
+            "The answer rests on tails beyond a chance of 1e-15, which no draw reaches, so it and "
+            "its standard error are unreliable. Check the units of the evidence and of the model."
         )
     answer = tally.grouped()
     effective = answer.effective[answer.effective > 0].min() if has_values else tally.effective
@@ -151,7 +160,10 @@ class _Sampler:
                     else np.zeros(len(log_weight), int)
                 )
                 share = np.exp(log_share[alive]) if kind == "probe" else None
-                sample.tally.add(log_weight, cell, [columns[v][alive] for v in self._values], share)
+                values = [columns[node][alive] for node in self._values]
+                sample.tally.add(log_weight, cell, values, share)
+                if noise:
+                    self._add_sizes(sample, log_weight, values, are_farthest(noise)[alive])
         return sample
 
     def _empty(self, rank: float) -> _Sample:
@@ -168,3 +180,12 @@ class _Sampler:
             for message, where in found.items():
                 if (affected := np.broadcast_to(where, len(alive))[alive]).any():
                     totals[message] = np.logaddexp(totals[message], log_sum(log_weight[affected]))
+
+    @staticmethod
+    def _add_sizes(sample: _Sample, log_weight: Array, values: list[Array], far: Array) -> None:
+        top = log_weight.max()
+        sizes = np.abs([np.ones(len(far)), *values]) * np.exp(log_weight - top)
+        with np.errstate(divide="ignore", over="ignore"):
+            every, farthest = top + np.log([sizes.sum(axis=1), sizes[:, far].sum(axis=1)])
+        sample.sizes = np.logaddexp(sample.sizes, every)
+        sample.farthest_sizes = np.logaddexp(sample.farthest_sizes, farthest)

@@ -50,6 +50,11 @@ class Stretching:
         return columns, log_weight
 
 
+def are_farthest(noise: dict[Node, Array]) -> Array:
+    """The units with some noise in the last order of magnitude that is reached."""
+    return np.any([np.minimum(u, 1 - u) < 10 * _FARTHEST for u in noise.values()], axis=0)  # type: ignore[return-value]
+
+
 def _rare_draws(uniform: Array, intervals: Array) -> Array:
     """Half fall in the rare states, if any. In the tails, every order of magnitude is as likely."""
     quarter, within = np.divmod(uniform * (4 if len(intervals) else 2), 1)

@@ -52,7 +52,7 @@ class Stretching:
 
 def are_farthest(noise: dict[Node, Array]) -> Array:
     """The units with some noise in the last order of magnitude that is reached."""
-    return np.any([np.minimum(u, 1 - u) < 10 * _FARTHEST for u in noise.values()], axis=0)  # type: ignore[return-value]
+    return np.min([np.minimum(u, 1 - u) for u in noise.values()], axis=0) < 10 * _FARTHEST  # type: ignore[no-any-return]
 
 
 def _rare_draws(uniform: Array, intervals: Array) -> Array:

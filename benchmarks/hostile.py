@@ -36,10 +36,8 @@ def verdict_of(check):
 
 def nearest(values, value):
     """One set of rows if the value is an atom. Otherwise a set on each side, without the atoms."""
-    gap = values - value
-    equal = np.flatnonzero(abs(gap) <= 4e-16 * abs(value))
     order = np.argsort(values)
-    if len(equal) > 20:
+    if len(equal := np.flatnonzero(values == value)) > 20:
         return [equal]
     _, counts = np.unique(values, return_counts=True)
     order = order[np.repeat(counts <= 20, counts)]
@@ -68,6 +66,7 @@ def query_checks(world, generator):
         evidence, kept = {str(seen): float(rows[seen][row])}, rows
         if generator.random() < 0.3:
             evidence["A"], kept = int(rows["A"][row]), rows[rows["A"] == rows["A"][row]]
+        row = kept.index.get_loc(row)
         windows = nearest(kept[seen].to_numpy(), evidence[seen])
         if min(map(len, windows)) < 100:
             continue
@@ -77,8 +76,8 @@ def query_checks(world, generator):
         values = kept["other" if kind == "counterfactual" else target].to_numpy(float)
         cut = float(np.quantile(values, 0.4) + 0.01 * values.std())
 
-        def check(kind=kind, evidence=evidence, target=target, at=(values, windows, cut)):
-            values, windows, cut = at
+        def check(kind=kind, evidence=evidence, target=target, at=(values, windows, cut, row)):
+            values, windows, cut, row = at
             if kind == "mean":
                 answer = world.expectation(target, given=evidence, n=UNITS)
             elif kind == "probability":
@@ -86,6 +85,14 @@ def query_checks(world, generator):
                 values = 1.0 * (values <= cut)
             else:
                 answer = world.expectation(computed[-1], do=do, factual=evidence, n=UNITS)
+            # If the evidence fixes the value, the row has it, though no window is narrow enough.
+            own = values[row]
+            if (
+                kind != "probability"
+                and np.count_nonzero(values == own) < 1000
+                and np.isclose(answer, own, 1e-9, 0)
+            ):
+                return True, ""
             return agrees(answer, values, windows)
 
         yield f"{kind} of {target} given {evidence}, do {do}", check

@@ -16,6 +16,8 @@ from scmsim import (
     Bernoulli,
     Between,
     Exponential,
+    Linear,
+    LogNormal,
     Normal,
     ScmsimError,
     ScmsimWarning,
@@ -134,3 +136,9 @@ def test_hostile_models_are_never_silently_wrong(models):
     assert not [entry for entry in found if entry[0] == "wrong"]
     # To refuse everything would pass the check above.
     assert Counter(verdict for verdict, *_ in found)["right"] >= 2 / 3 * len(found)
+
+
+def test_an_overflow_on_the_way_to_a_root_is_no_root():
+    world = SCM({"X": LogNormal(0, 1), "Y": Linear({"X": 0.1}, 0.2)})
+    rows = world.sample(20_000, seed=2)
+    assert world.counterfactual(rows[["Y"]], do={})["X"].to_numpy() == approx(rows["X"].to_numpy())

@@ -89,7 +89,7 @@ class Problem:
         target = self.target if moved is None else self.target[moved[0]]
         gap, roughly = abs(value - target), (1e-6 * abs(target) + 1e-9) * (self.slack is not ZERO)
         ranks = [np.inf, ATOM, ROUNDED_ATOM, NEAR_MISS]
-        sloped = self.responds([*self.unknowns, *self.varying], moved)
+        sloped = self.responds([*self.unknowns, *self.varying], moved) | np.isinf(error)
         return np.select(
             [sloped, gap <= error, gap <= error + slack, gap <= roughly], ranks, np.inf
         )

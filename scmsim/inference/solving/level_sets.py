@@ -74,7 +74,7 @@ class Equation:
 
     def is_root(self, places: Array) -> Array:
         value, error = self.at(places, self.value, self.rounding_error)
-        return abs(value - self.target) <= 2 * error
+        return (abs(value - self.target) <= 2 * error) & np.isfinite(error)
 
     def over(self, low: Array, high: Array) -> list[Bounds]:
         known = {part: (column, column) for part, column in self.known.items()}

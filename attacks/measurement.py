@@ -73,17 +73,23 @@ def error_table(
             raise ScmsimError(
                 f"{feature.name!r} needs an error and a step of 0 or more, and low at most high."
             )
-        if feature.labels is not None and row.error not in (0, 1):
+        if feature.labels is not None and all(map(_is_number, feature.labels)):
+            table.loc[feature.name, ["error", "step"]] = float(row.error > 0), 0  # They are codes.
+        elif feature.labels is not None and row.error not in (0, 1):
             raise ScmsimError(
                 f"{feature.name!r} has labels, so its error is 0 (it is right) or 1 (it could be "
                 f"any other), and not {row.error:g}."
             )
-        if 0 < row.error < row.step:
+        elif 0 < row.error < row.step:
             raise ScmsimError(
                 f"The error of {feature.name!r}, {row.error:g}, is less than its step of "
                 f"{row.step:g}, so it could never move. Raise the error, or empty the step."
             )
     return table
+
+
+def _is_number(label: str) -> bool:
+    return label.lstrip("-").replace(".", "", 1).isdecimal()
 
 
 def _read(source: Any, table: pd.DataFrame, unused: Collection[str]) -> None:

@@ -10,6 +10,7 @@ from .bandit import Bandit as Bandit
 from .errors import ScmsimError as ScmsimError
 from .errors import ScmsimWarning as ScmsimWarning
 from .inference.conditions import Between as Between
+from .live.evaluate_policy import evaluate_policy as evaluate_policy
 from .live.recommender import Recommender as Recommender
 from .live.replay_log import replay_log as replay_log
 from .model.distributions import Bernoulli as Bernoulli

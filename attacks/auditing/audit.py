@@ -1,40 +1,40 @@
-"""Who benefits in a real trial, and whose decision a measurement error could change."""
+"""A real trial's main effect, who benefits, and whose decision a measurement error could change."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from scmsim import ScmsimError
-from scmsim.data.features import two_arms, with_features
-from scmsim.data.folds import stratified_folds
+from scmsim.data.doubts.assignment import unclear_control
+from scmsim.data.doubts.outcome import copies_of_outcome
+from scmsim.data.doubts.raising import raise_doubts
+from scmsim.data.features import with_features
+from scmsim.data.leaks import Leaks
+from scmsim.data.main_effect.balance import balance_table, overlap_table
+from scmsim.data.main_effect.contrasts import MainEffect
+from scmsim.data.main_effect.report import assumptions
+from scmsim.data.main_effect.subgroups import subgroup_table
 from scmsim.data.reading import read_trial
+from scmsim.data.request import Codes, Names, Request
 from scmsim.data.trial import Trial
-from scmsim.effects.cross_fitting import average_effect, importances
-from scmsim.effects.encoding import encoded, features_of, spans
-from scmsim.effects.network import Network, outputs
-from scmsim.effects.subgroup import Subgroup, find_rule, on_held_out
-from scmsim.effects.variation import variation_test
 from scmsim.errors import name_list, require_known, whole_number
 from scmsim.io.files import write_table
-from scmsim.io.progress import progress_bar
 from scmsim.io.sections import as_text, write_html
 from scmsim.io.tables import Data, read_table
-from scmsim.nets.estimator import MODELS, fit_network
+from scmsim.nets.estimator import MODELS
 
-from ..certificates import checked_threshold, verdicts
-from ..measurement import Errors, error_table, limits_of, starting_errors
+from ..certificates import checked_threshold
+from ..measurement import Errors, starting_errors
 from . import report
 from .findings import Findings
+from .search import UNKNOWN, Search, obstacle_to_search, search
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-FOLDS = 5
 
 
 class Audit(Findings):
@@ -46,16 +46,20 @@ class Audit(Findings):
 
         from .plots import effects_picture
 
+        if not self._was_searched:
+            raise ScmsimError(f"There are no patients' effects to draw. {self.notes[-1]}")
         return saved(effects_picture(self), path)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML file."""
         sections = report.sections(self, most_rows=200, pictures=True)
-        write_html(path, "Audit of a trial's treatment decisions", report.lead(self), sections)
+        write_html(path, "Audit of a trial", report.lead(self), sections)
 
     def write_patients(self, path: str | os.PathLike[str]) -> None:
         """Write `patients` as a .csv or .xlsx file, with each change in words."""
-        table = self.patients.assign(change=self.patients["change"].map(report.change_text))
+        table = self.patients.copy()
+        if self._was_searched:
+            table["change"] = table["change"].map(report.change_text)
         write_table(table.reset_index(allow_duplicates=True), path)
 
     def write_starting_errors(self, path: str | os.PathLike[str]) -> None:
@@ -74,6 +78,16 @@ def audit(
     outcome: str,
     good: Any = None,
     arms: Sequence[Any] | None = None,
+    reference: Any = None,
+    strata: Names = (),
+    cluster: str | None = None,
+    patient: str | None = None,
+    propensity: str | None = None,
+    confounders: Names = (),
+    time: str | None = None,
+    at: float | None = None,
+    missing: Codes = None,
+    subgroups: Names = (),
     features: Iterable[str] | None = None,
     exclude: Iterable[str] = (),
     errors: Errors | None = None,
@@ -85,7 +99,11 @@ def audit(
     seed: int = 0,
     progress: bool = True,
 ) -> Audit:
-    """Audit a randomised trial, given as a DataFrame or a file.
+    """Audit a trial, given as a DataFrame or a file.
+
+    Its design is named by `strata`, `cluster`, `patient`, `propensity` (the chance of the arm that
+    a row got) or, if it is observational, `confounders`. With `time` the outcome marks an event,
+    and risks are those by `at`. `missing` lists codes such as 999. `subgroups` are prespecified.
 
     `exclude` all that was measured after treatment. A patient is treated if their effect is above
     `threshold`: 0, or the cost of treating over that of not treating someone whom it would help.
@@ -99,62 +117,51 @@ def audit(
     >>> found.write_patients("patients.csv")
     >>> found.write_starting_errors("errors.csv")
     """
+    arguments = dict(locals())
     require_known(model, MODELS, "model")
     delta = _threshold(threshold, cost_of_treating, cost_of_not_treating)
-    seed = whole_number(seed, "seed", 0)
+    request, seed = Request.of(arguments), whole_number(seed, "seed", 0)
     named = None if features is None else name_list(features, "features")
-    excluded = name_list(exclude, "exclude")
-    sheet = read_table(data, [treatment, outcome, *(named or ()), *excluded], decimal)
-    trial = two_arms(read_trial(sheet, treatment, outcome, good), arms)
-    trial, screening = with_features(trial, named, excluded)
-    treated, outcomes = trial.arm.astype(float), trial.outcomes
-    if outcomes.binary and abs(delta) >= 1:
+    prespecified = name_list(subgroups, "subgroups")
+    sheet = read_table(data, [*request.columns, *(named or ()), *request.exclude], decimal)
+    trial, screening = with_features(read_trial(sheet, request), named)
+    Leaks(trial).refuse(prespecified, "subgroups")
+    if trial.outcomes.is_rate and abs(delta) >= 1:
         raise ScmsimError(
             f"The threshold is {delta:g}, but an effect on a rate lies between -1 and 1. Give 5 "
             "percentage points as 0.05, and let treating cost less than not treating."
         )
-    described = features_of(trial.covariates)
-    given = starting_errors(trial.frame) if errors is None else errors
-    error_rows = error_table(given, described, screening.left_out)
-    x, reward = encoded(described, trial.covariates), outcomes.rewards
-    generator = np.random.default_rng(seed)
-    folds, networks, parts = stratified_folds(treated, FOLDS, generator), [], []
-
-    def fit(rows: NDArray[Any]) -> Network:
-        return fit_network(model, x[rows], treated[rows], reward[rows], outcomes.binary, seed)
-
-    with progress_bar(FOLDS + 1, progress) as advance:
-        for fold in range(FOLDS):
-            networks.append(fit(folds != fold))
-            own = x[folds == fold]
-            limits = limits_of(error_rows, described, own)
-            found = verdicts(networks[-1], outcomes.binary, described, own, limits, delta)
-            parts.append(found.set_axis(np.flatnonzero(folds == fold)))
-            advance(1)
-        p_value, by_column = variation_test(x, treated, reward)
-        subgroup = _subgroup(trial, x, fit, delta, generator)
-        advance(1)
-    patients, columns = pd.concat(parts).sort_index(), [span for _, span in spans(described)]
-    average = average_effect(patients[["control", "treated"]].to_numpy(), treated, reward)
-    patients[["control", "treated"]] *= outcomes.sign
-    ranking = pd.DataFrame(
-        importances(networks, folds, x, columns, generator),
-        error_rows.index,
-        ["predictive", "prognostic"],
-    )
-    ranking["p_value"] = [min(1, by_column[span].min() * len(by_column[span])) for span in columns]
+    main, observational = MainEffect(trial), trial.design.is_observational
+    by_subgroup = subgroup_table(main, prespecified)
+    doubts = raise_doubts(trial, also=(unclear_control, copies_of_outcome))
+    notes = [*trial.all_notes, *report.cautions(good is None and time is None)]
+    if obstacle := obstacle_to_search(trial, seed):
+        found = Search.not_made(len(trial))
+        notes.append(f"The search for who benefits was not made, as {obstacle}.")
+    else:
+        found = search(trial, errors, screening.left_out, delta, model, seed, progress)
+        notes += report.search_cautions(errors is None)
+        found.patients["supported"] &= not doubts
     return Audit(
-        average,
-        p_value,
-        ranking.sort_values("predictive", ascending=False, kind="stable"),
-        subgroup,
-        _named(patients, trial, screening.identifiers),
-        delta,
-        error_rows,
-        screening.left_out,
-        [*trial.notes, *report.cautions(screening, good is None, errors is None)],
-        trial,
-        screening,
+        average_effect=found.average_effect or (main.gain() if len(trial.arms) == 2 else UNKNOWN),
+        arms=main.arms,
+        contrasts=main.contrasts,
+        subgroups=by_subgroup,
+        overlap=overlap_table(trial) if observational else None,
+        balance=balance_table(trial) if observational else None,
+        variation_p_value=found.variation_p_value,
+        features=found.features,
+        subgroup=found.subgroup,
+        patients=_named(found.patients, trial, screening.identifiers),
+        threshold=delta,
+        errors=found.errors,
+        left_out=screening.left_out,
+        doubts=doubts,
+        assumptions=assumptions(trial),
+        notes=notes,
+        _main=main,
+        _screening=screening,
+        _arguments=arguments,
     )
 
 
@@ -168,20 +175,6 @@ def _threshold(given: float | None, treating: float | None, not_treating: float 
             "must be above 0."
         )
     return checked_threshold((treating or 0) / (not_treating or 1))
-
-
-def _subgroup(
-    trial: Trial,
-    x: NDArray[Any],
-    fit: Callable[[NDArray[Any]], Network],
-    threshold: float,
-    generator: np.random.Generator,
-) -> Subgroup:
-    """The folds' models have seen one another's patients, so the rule needs a model of its own."""
-    finding = stratified_folds(trial.arm, 2, generator) == 0
-    effects = np.diff(outputs(fit(finding), x[finding]))[:, 0]
-    rule = find_rule(trial.frame[finding], effects - max(threshold, effects.mean()))
-    return on_held_out(rule, trial.frame, trial.arm, trial.outcomes, ~finding)
 
 
 def _named(patients: pd.DataFrame, trial: Trial, identifiers: pd.DataFrame) -> pd.DataFrame:

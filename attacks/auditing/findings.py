@@ -1,11 +1,14 @@
 """The numbers of an audit, which its report and its pictures read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from scmsim.data.features import Screening
 from scmsim.data.intervals import Interval
+from scmsim.data.main_effect.contrasts import MainEffect
 from scmsim.data.trial import Trial
 from scmsim.effects.subgroup import Subgroup
 
@@ -13,6 +16,12 @@ from scmsim.effects.subgroup import Subgroup
 @dataclass(frozen=True, repr=False)
 class Findings:
     average_effect: Interval
+    arms: pd.DataFrame
+    contrasts: pd.DataFrame
+    subgroups: pd.DataFrame
+    #: Each is None unless the table is observational.
+    overlap: pd.DataFrame | None
+    balance: pd.DataFrame | None
     variation_p_value: float
     features: pd.DataFrame
     subgroup: Subgroup
@@ -20,6 +29,17 @@ class Findings:
     threshold: float
     errors: pd.DataFrame
     left_out: dict[str, str]
+    doubts: list[str]
+    assumptions: list[str]
     notes: list[str]
-    _trial: Trial
+    _main: MainEffect
     _screening: Screening
+    _arguments: Mapping[str, Any]
+
+    @property
+    def _trial(self) -> Trial:
+        return self._main.trial
+
+    @property
+    def _was_searched(self) -> bool:
+        return "effect" in self.patients

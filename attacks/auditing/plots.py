@@ -6,14 +6,14 @@ import numpy as np
 
 from scmsim.io.figures import COLOURS, Picture, literal, plain_axes
 
-from ..certificates import STATUSES
+from ..certificates import CERTIFIED, STATUSES
 from .findings import Findings
 
 _MOST_FEATURES = 12
 
 
 def _scale(audit: Findings) -> tuple[int, str]:
-    return (100, ", in percentage points") if audit._trial.outcomes.binary else (1, "")
+    return (100, ", in percentage points") if audit._trial.outcomes.is_rate else (1, "")
 
 
 def features_picture(audit: Findings) -> Picture:
@@ -42,10 +42,13 @@ def effects_picture(audit: Findings) -> Picture:
     edges = np.append(edges, 2 * edges[-1] - edges[-2]) - (edges[0] - threshold) % (
         edges[1] - edges[0]
     )
-    groups = [effects[patients["status"] == status] for status in STATUSES]
-    colours = [COLOURS[0], COLOURS[3], COLOURS[7]]
+    kinds = patients["status"].where(patients["supported"] | (patients["status"] != CERTIFIED))
+    groups = [effects[kinds == CERTIFIED], effects[kinds.isna()]]
+    groups += [effects[kinds == status] for status in STATUSES[1:]]
+    names = ["certified and supported", "certified, but within sampling error", *STATUSES[1:]]
+    colours = [COLOURS[0], COLOURS[5], COLOURS[3], COLOURS[7]]
     axes.axvspan(low, high, color=COLOURS[2], alpha=0.12, label="the average's 95% interval")
-    axes.hist(groups, edges.tolist(), stacked=True, color=colours, label=list(STATUSES))
+    axes.hist(groups, edges.tolist(), stacked=True, color=colours, label=names)
     axes.axvline(average, color=COLOURS[2], label="the average")
     axes.axvline(threshold, color="black", linestyle="--", label="the threshold")
     axes.set(xlabel=f"Each patient's estimated effect{unit}", ylabel="Patients")

@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from scmsim.data.features import Screening
+from scmsim.data.main_effect import report as main
+from scmsim.effects.support import ALPHA
 from scmsim.errors import listing
-from scmsim.io.amounts import Scale, left_out_text, p_value_text
+from scmsim.io.amounts import Scale, p_value_text
 from scmsim.io.sections import Section
 from scmsim.nets.metrics import SCENARIOS
 
@@ -14,21 +15,18 @@ from ..certificates import FLAGGED, STATUSES
 from ..measurement import GUESS
 from .findings import Findings
 
-ALPHA = 0.05
+
+def cautions(good_assumed: bool) -> list[str]:
+    return [
+        "Which outcome is good was not stated. If it is the other way, pass --good."
+    ] * good_assumed
 
 
-def cautions(screening: Screening, good_assumed: bool, errors_guessed: bool) -> list[str]:
+def search_cautions(errors_guessed: bool) -> list[str]:
     notes = [
-        "Columns measured after treatment must be excluded (--exclude), or nothing here holds. "
-        "Only the plainest can be detected, so check the list of those used."
+        "Columns measured after treatment must be excluded (--exclude), or the search for who "
+        "benefits does not hold. Only the plainest can be detected, so check those used."
     ]
-    if screening.uneven:
-        notes.append(
-            "These differ between the arms by more than chance would: "
-            f"{listing(screening.uneven)}. Were they measured after treatment?"
-        )
-    if good_assumed:
-        notes.append("Which outcome is good was not stated. If it is the other way, pass --good.")
     if errors_guessed:
         notes.append(
             f"The measurement errors are a guess: {GUESS} standard deviations, or one step of the "
@@ -38,43 +36,68 @@ def cautions(screening: Screening, good_assumed: bool, errors_guessed: bool) -> 
 
 
 def lead(audit: Findings) -> list[str]:
-    trial, p = audit._trial, p_value_text(audit.variation_p_value)
-    scale = trial.outcomes.scale
-    if audit.variation_p_value <= ALPHA:
-        opening = [f"The effect varies between patients ({p})."]
-    else:
-        opening = [
-            f"There is no evidence that the effect varies between patients ({p}).",
-            "The average is then the best guide for everyone, and the differences below may be "
-            "noise. A trial of this size can also miss real variation.",
-        ]
-    counts = audit.patients["status"].value_counts()
-    shares = ", ".join(f"{counts.get(status, 0):,} {status}" for status in STATUSES)
-    return [
-        *opening,
-        f"On average, the arm {trial.arms[1]!r} in place of {trial.arms[0]!r} gains "
-        f"{scale.gain(*audit.average_effect)}, where {trial.outcomes.meaning}.",
-        f"Of {len(audit.patients):,} patients' decisions: {shares}. Certificates concern the "
-        "model, and not the patient: a certified decision can still be wrong.",
-        *audit.notes,
-    ]
+    opening = [*main.opening_doubts(audit.doubts), main.headline(audit._main)]
+    if audit._trial.design.is_observational:
+        opening.append(audit.assumptions[0])
+    if audit._was_searched:
+        counts = f"{audit.patients['supported'].sum():,} of {len(audit.patients):,} {_rows(audit)}"
+        support = f"The trial supports the model's decision for {counts}."
+        if audit.doubts:
+            support = "No decision is called supported while a doubt stands."
+        opening.append(f"{_on_variation(audit)} {support}")
+    return [*opening, *audit.notes]
 
 
 def sections(audit: Findings, most_rows: int, pictures: bool) -> list[Section]:
+    found = main.main_sections(audit._main, pictures)
+    if len(audit.subgroups):
+        found.append(main.subgroups_section(audit._main, audit.subgroups, pictures))
+    if audit._was_searched:
+        found += _search_sections(audit, most_rows, pictures)
+    made = main.provenance(audit._trial, audit._arguments, audit._arguments["seed"])
+    return [*found, _columns(audit), made]
+
+
+def _search_sections(audit: Findings, most_rows: int, pictures: bool) -> list[Section]:
     scale, drawn = audit._trial.outcomes.scale, [None, None]
     if pictures:
         from .plots import effects_picture, features_picture
 
         drawn = [features_picture(audit), effects_picture(audit)]  # type: ignore[list-item]
+    on_features = [*_on_search(audit, scale), *_on_features(audit, most_rows)]
     return [
         Section(
-            "Features", _on_features(audit, most_rows), _features(audit, scale, most_rows), drawn[0]
+            "The search for variation", on_features, _features(audit, scale, most_rows), drawn[0]
         ),
         _subgroup(audit, scale),
         Section("Decisions", _on_decisions(audit, scale), _decisions(audit), drawn[1]),
         _flags(audit, scale, most_rows),
-        _columns(audit),
     ]
+
+
+def _rows(audit: Findings) -> str:
+    return "patients" if audit._trial.design.patient is None else "rows"
+
+
+def _on_variation(audit: Findings) -> str:
+    p = p_value_text(audit.variation_p_value)
+    if audit.variation_p_value <= ALPHA:
+        return f"The effect varies between patients ({p})."
+    return f"There is no evidence that the effect varies between patients ({p})."
+
+
+def _on_search(audit: Findings, scale: Scale) -> list[str]:
+    text, trial = f"This part is exploratory. {_on_variation(audit)}", audit._trial
+    if audit.variation_p_value > ALPHA:
+        text += (
+            " The average is then the best guide for everyone, and the differences below may be "
+            "noise. A trial of this size can also miss real variation."
+        )
+    if trial.origin.request.cluster is not None:
+        text += " The test compares patients within clusters, and says nothing of whole clusters."
+    if trial.design.is_simple and not trial.outcomes.follow_up:
+        text += f" Adjusted by the models, the average gain is {scale.gain(*audit.average_effect)}."
+    return [text]
 
 
 def change_text(change: Any) -> str | None:
@@ -148,12 +171,23 @@ def _on_decisions(audit: Findings, scale: Scale) -> list[str]:
         "Flagged: such a change was found. Undecided: neither was shown."
         + " No feature has an error, so every certificate is trivial."
         * (not audit.errors["error"].any()),
+        "Certificates concern the model, and not the patient: a model of pure noise has them too. "
+        "A decision is supported only if its sampling error also stays on one side of the "
+        "threshold. That error spans the 95% intervals of the model, and of the trial's own "
+        "estimate for such patients.",
     ]
 
 
 def _decisions(audit: Findings) -> pd.DataFrame:
-    counts = pd.crosstab(audit.patients["decision"], audit.patients["status"])
+    patients, scale = audit.patients, audit._trial.outcomes.scale
+    counts = pd.crosstab(patients["decision"], patients["status"])
     counts = counts.reindex(index=["treat", "do not treat"], columns=list(STATUSES), fill_value=0)
+    by_decision = patients.groupby("decision")
+    typical = by_decision[["effect", "effect_low", "effect_high"]].median().reindex(counts.index)
+    counts["supported"] = by_decision["supported"].sum().reindex(counts.index, fill_value=0)
+    counts["median effect and sampling error" + _unit(scale)] = scale.intervals(
+        typical, signed=True
+    )
     return counts.rename_axis(index="decision", columns=None).reset_index()
 
 
@@ -171,10 +205,10 @@ def _flags(audit: Findings, scale: Scale, most_rows: int) -> Section:
     for heading, suffix in (("before", ""), ("after", "_after")):
         columns[heading] = [
             f"{scale.number(row[f'effect{suffix}'], signed=True)}: {row[f'decision{suffix}']}"
-            + (f" ({row[f'scenario{suffix}']})" if scale.percent else "")
+            + (f" ({row[f'scenario{suffix}']})" if "scenario" in row else "")
             for row in rows.to_dict("records")
         ]
-    if scale.percent:
+    if "scenario" in rows:
         key = "; ".join(
             f"{letter}, {status}: {step}" for letter, (_, status, step) in SCENARIOS.items()
         )
@@ -194,7 +228,11 @@ def _columns(audit: Findings) -> Section:
         f"{name} ± {error:g}" if name in numeric else f"{name} (any label)"
         for name, error in errors[errors > 0].items()
     ]
-    gaps = [f"{name} ({count:,})" for name, count in trial.frame.isna().sum().items() if count]
+    gaps = [
+        f"{name} ({count:,})"
+        for name, count in trial.frame[errors.index].isna().sum().items()
+        if count
+    ]
     lists = {
         "Used, with their measurement errors": moving,
         "Used, and taken to be right": list(errors.index[errors == 0]),
@@ -202,4 +240,4 @@ def _columns(audit: Findings) -> Section:
         "Left out": [f"{name} ({reason})" for name, reason in audit.left_out.items()],
     }
     text = [f"{heading}: {', '.join(names)}." for heading, names in lists.items() if names]
-    return Section("The table", [*text, left_out_text(trial.left_out)])
+    return Section("Columns", text or ["There are no others."])

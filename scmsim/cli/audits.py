@@ -1,6 +1,7 @@
 """`scmsim audit`."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,9 +22,17 @@ def audit(
     good: Good = None,
     arms: Annotated[str | None, Option(metavar="TREATED,CONTROL", help="Two of the arms.")] = None,
     features: Annotated[str | None, Option(metavar="A,B,C", help="Use only these columns.")] = None,
-    exclude: Annotated[
-        str, Option(metavar="A,B,C", help="Columns to leave out: all from after treatment.")
-    ] = "",
+    reference: options.Reference = None,
+    strata: options.Strata = "",
+    cluster: options.Cluster = None,
+    patient: options.Patient = None,
+    propensity: options.Propensity = None,
+    confounders: options.Confounders = "",
+    time: options.Time = None,
+    at: options.At = None,
+    missing: options.Missing = None,
+    exclude: options.Exclude = "",
+    subgroups: Annotated[str, Option(metavar="A,B,C", help="Prespecified subgroups.")] = "",
     errors: Annotated[
         str | None,
         Option(metavar="FILE", help="Measurement errors. By default a guess is written."),
@@ -39,7 +48,8 @@ def audit(
     seed: int = 0,
     json: Json = False,
 ) -> None:
-    """Find who benefits in a trial, and whose decision a measurement error could change."""
+    """Estimate a trial's effect, who benefits, and whose decision an error could change."""
+    design = options.design_in(locals())
     from scmsim import attacks
     from scmsim.cli.output import print_json
     from scmsim.io.files import writable_folder
@@ -55,7 +65,8 @@ def audit(
         good=good,
         arms=names_in(arms),
         features=names_in(features),
-        exclude=names_in(exclude) or (),
+        subgroups=names_in(subgroups) or (),
+        **design,
         errors=errors,
         threshold=threshold,
         cost_of_treating=cost_of_treating,
@@ -72,6 +83,8 @@ def audit(
     else:
         print(f"{found}\n")
     print(f"Wrote {table} and {report}", file=sys.stderr)
+    if not found._was_searched:
+        return
     if errors is None and guess.exists():
         print(f"{guess} was left as it is, and not used. Pass it with --errors.", file=sys.stderr)
     elif errors is None:
@@ -80,13 +93,22 @@ def audit(
 
 
 def _document(found: Any) -> dict[str, Any]:
-    subgroup, counts = found.subgroup, found.patients["status"].value_counts()
+    subgroup, counts = found.subgroup, Counter(found.patients.get("status", ()))
+    control, *others = found._trial.arms
     intervals = {
         name: getattr(subgroup, name)._asdict() for name in ("inside", "outside", "difference")
     }
     return {
         "rows": len(found.patients),
-        "arms": dict(zip(("treated", "control"), found._trial.arms[::-1], strict=True)),
+        "arms": {"treated": others[0] if len(others) == 1 else others, "control": control},
+        "doubts": found.doubts,
+        "assumptions": found.assumptions,
+        "by_arm": found.arms,
+        "contrasts": found.contrasts.reset_index().to_dict("records"),
+        "subgroups": found.subgroups.to_dict("records"),
+        "overlap": found.overlap,
+        "balance": found.balance,
+        "supported": sum(found.patients.get("supported", ())),
         "good": found._trial.outcomes.meaning,
         "average_effect": found.average_effect._asdict(),
         "variation": {"p_value": found.variation_p_value},

@@ -15,7 +15,6 @@ from scmsim.errors import ScmsimError
 app = typer.Typer()
 
 Intents = Annotated[str | None, Option(metavar="A,B,C", help="The actors' columns.")]
-Patient = Annotated[str | None, Option(metavar="COLUMN", help="What identifies a patient.")]
 Long = Annotated[
     str | None, Option(metavar="ACTOR,INTENT", help="The columns of a table with a row an answer.")
 ]
@@ -40,7 +39,16 @@ def analyze(
     answers: Annotated[
         list[str] | None, Option(metavar="PATH", help="A table of intents, or a folder of them.")
     ] = None,
-    patient: Patient = None,
+    reference: options.Reference = None,
+    strata: options.Strata = "",
+    cluster: options.Cluster = None,
+    patient: options.Patient = None,
+    propensity: options.Propensity = None,
+    confounders: options.Confounders = "",
+    time: options.Time = None,
+    at: options.At = None,
+    missing: options.Missing = None,
+    exclude: options.Exclude = "",
     long: Long = None,
     arm_names: ArmNames = None,
     tolerance: Tolerance = None,
@@ -58,6 +66,7 @@ def analyze(
     json: Json = False,
 ) -> None:
     """Find what actors' intents reveal about a randomised trial."""
+    design = options.design_in(locals())
     from scmsim import trial
     from scmsim.cli.output import print_json, print_table
     from scmsim.io.sections import require_html
@@ -74,7 +83,7 @@ def analyze(
         covariates=names_in(covariates) or (),
         good=good,
         answers=answers,
-        patient=patient,
+        **design,
         long=columns if answers or not match else None,
         arm_names=words,
         tolerance=tolerance,
@@ -101,7 +110,7 @@ def analyze(
 def classes(
     file: File,
     intents: Intents = None,
-    patient: Patient = None,
+    patient: options.Patient = None,
     long: Long = None,
     arm_names: ArmNames = None,
     tolerance: Tolerance = None,
@@ -167,6 +176,13 @@ def power(
     ] = None,
     repetitions: Annotated[int, Option(help="Simulated trials for each row.")] = 500,
     alpha: float = 0.05,
+    strata: Annotated[str, Option(metavar="A,B", help="Variables to randomise within.")] = "",
+    cluster: Annotated[
+        str, Option(metavar="A,B", help="Variables that the patients of a cluster share.")
+    ] = "",
+    clusters: Annotated[
+        int | None, Option(help="How many clusters. By default one for each value of those.")
+    ] = None,
     seed: int = 0,
     out: Annotated[
         Path | None,
@@ -186,15 +202,23 @@ def power(
     panels = numbers_in(actors, "--actors") if actors else None
     bandit = source.study(settings or []).bandit
     folder = writable_folder(out or Path("results", f"{source.name}-power"))
-    found = trial.power(bandit, sizes, panels, repetitions=repetitions, alpha=alpha, seed=seed)
+    found = trial.power(
+        bandit,
+        sizes,
+        panels,
+        repetitions=repetitions,
+        alpha=alpha,
+        seed=seed,
+        strata=names_in(strata) or (),
+        cluster=names_in(cluster) or (),
+        clusters=clusters,
+    )
     if json:
         print_json(
             {"repetitions": repetitions, "alpha": alpha, "power": found.table.to_dict("records")}
         )
     else:
-        title = (
-            f"Of {repetitions:,} trials, the share that find confounding, a gain, and the classes"
-        )
+        title = f"Of {repetitions:,} trials, the share that find each of these"
         print_table(title, found.table, index=False)
     write_table(found.table, folder / "power.csv")
     found.plot(folder / "power.png")
@@ -210,8 +234,19 @@ def _arm_names(settings: list[str] | None) -> dict[str, str | None]:
 
 def _document(found: Any) -> dict[str, Any]:
     policy = found.policy
-    plain = ("rows", "left_out", "good", "arms", "classes", "actors", "notes")
+    plain = (
+        "rows",
+        "left_out",
+        "good",
+        "arms",
+        "classes",
+        "actors",
+        "doubts",
+        "assumptions",
+        "notes",
+    )
     return {name: getattr(found, name) for name in plain} | {
+        "contrasts": found.contrasts.reset_index().to_dict("records"),
         "confounding": dataclasses.asdict(found.confounding),
         "policy": {
             "best_arm": policy.best_arm,

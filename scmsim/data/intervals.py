@@ -1,6 +1,6 @@
 """95% confidence intervals for means and their differences, elementwise."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -42,7 +42,7 @@ def mean_interval(sums: Sums, binary: bool) -> tuple[Array, Array]:
     """Wilson's interval for a rate, and Student's for a mean."""
     if binary:
         return wilson(sums.mean, sums.n)
-    reach = _student(sums.n - 1) * np.sqrt(sums.variance_of_mean)
+    reach = student(sums.n - 1) * np.sqrt(sums.variance_of_mean)
     return sums.mean - reach, sums.mean + reach
 
 
@@ -58,9 +58,10 @@ def difference_interval(one: Sums, other: Sums, binary: bool) -> tuple[Array, Ar
     variance = one.variance_of_mean + other.variance_of_mean
     with np.errstate(divide="ignore", invalid="ignore"):
         df = variance**2 / sum(s.variance_of_mean**2 / (s.n - 1) for s in (one, other))
-    reach = _student(df) * np.sqrt(variance)
+    reach = student(df) * np.sqrt(variance)
     return difference - reach, difference + reach
 
 
-def _student(df: Array) -> Array:
+def student(df: Any) -> Array:
+    """How many standard errors a 95% interval reaches."""
     return np.asarray(scipy.special.stdtrit(np.where(df > 0, df, np.nan), 0.975))

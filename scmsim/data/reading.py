@@ -1,4 +1,4 @@
-"""Parse the arm, outcome and covariates of a randomised trial from its table."""
+"""Parse a trial from its table: the arms, the outcome, and the design."""
 
 import difflib
 import re
@@ -9,40 +9,52 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.data.trial import Covariate, Origin, Outcomes, Trial
+from scmsim.data.covariates import covariate_of, merged_truths
+from scmsim.data.design import with_design
+from scmsim.data.outcomes import outcomes_of
+from scmsim.data.request import Request, several
+from scmsim.data.survival import with_follow_up
+from scmsim.data.trial import Arms, Origin, Trial
 from scmsim.errors import ScmsimError, listing
-from scmsim.io.columns import Column, key_of, truths
+from scmsim.io.columns import Column, key_of
 from scmsim.io.tables import Sheet
 from scmsim.model.domain import Array
 
 MOST_ARMS = 100
-MOST_LEVELS = 200
-_CONTROLS = r"(.*[^a-z])?(placebo|control|none|sham|usual care|standard care)([^a-z].*)?"
-_DIRECTIONS = {"higher": 1.0, "high": 1.0, "lower": -1.0, "low": -1.0}
+CONTROLS = r"(.*[^a-z])?(placebo|control|none|sham|usual care|standard care)([^a-z].*)?"
 
 
-def read_trial(
-    sheet: Sheet, treatment: str, outcome: str, good: Any, patient: str | None = None
-) -> Trial:
-    sheet.require_distinct([treatment, outcome, *([] if patient is None else [patient])])
-    assigned, observed = sheet.column(treatment), sheet.column(outcome)
-    kept = ~(assigned.missing | observed.missing)
+def read_trial(sheet: Sheet, request: Request) -> Trial:
+    """Its first arm is the reference."""
+    own = [request.treatment, request.outcome]
+    for names in (
+        request.design_columns[len(request.patient) :],
+        request.patient[:1],
+        request.strata,
+        request.confounders,
+    ):
+        sheet.require_distinct([*own, *names])
+    sheet.require_distinct([*own, *request.exclude])
+    sheet = sheet.with_missing(request.missing)
+    kept, left_out = np.ones(len(sheet), bool), dict(sheet.left_out)
+    for name in filter(None, [*own, request.time]):
+        if (lacking := kept & sheet.column(name).missing).any():
+            left_out[f"no value for {name!r}"], kept = int(lacking.sum()), kept & ~lacking
     if not kept.any():
-        raise ScmsimError(f"No row of {sheet.name} has both {treatment!r} and {outcome!r}.")
-    lacking = {treatment: assigned.missing, outcome: observed.missing & ~assigned.missing}
-    left_out = {f"no value for {n!r}": int(rows.sum()) for n, rows in lacking.items() if rows.any()}
-    arms, arm = _arms_of(assigned.only(kept))
-    outcomes = _outcomes_of(observed.only(kept), good)
-    if patient is not None:
-        patient_keys(sheet.column(patient))
-    return Trial(
-        arms,
-        arm,
-        outcomes,
-        left_out=sheet.left_out | left_out,
-        notes=tuple(_rare_arms(arms, np.bincount(arm))),
-        _origin=Origin(sheet, treatment, outcome, patient, kept),
-    )
+        raise ScmsimError(f"No row of {sheet.name} has both {own[0]!r} and {own[1]!r}.")
+    origin = Origin(sheet, request, kept)
+    arms, arm = _arms_of(origin.column(request.treatment))
+    notes = tuple(_rare_arms(arms, np.bincount(arm)))
+    trial = Trial(arms, arm, outcomes_of(origin), left_out=left_out, notes=notes, _origin=origin)
+    trial = with_design(_with_chosen_arms(trial), arms_in_all=len(arms))
+    return trial if request.time is None else with_follow_up(trial)
+
+
+def assigned_arms(trial: Trial) -> Array:
+    """For every row of the sheet, analysed or not, its place among the arms, or -1."""
+    labels, known = trial.origin.sheet.column(trial.origin.treatment).labels, Arms.of(trial.arms)
+    places = [known.find(key) for key in labels.keys]
+    return np.array([-1 if place is None else place for place in (*places, None)])[labels.codes]
 
 
 def with_covariates(trial: Trial, names: Sequence[str]) -> Trial:
@@ -60,24 +72,12 @@ def patient_keys(column: Column) -> pd.Index:
     return pd.Index(labels.keys, dtype=object)[labels.codes]
 
 
-def covariate_of(column: Column) -> Covariate:
-    if column.is_numeric:
-        return Covariate(column.numbers(), False)
-    if len(column.labels.keys) > MOST_LEVELS:
-        raise ScmsimError(
-            f"The covariate {column.name!r} has {len(column.labels.keys):,} different labels, and "
-            f"{MOST_LEVELS} is the limit. Group them, or give it as a number."
-        )
-    codes, _, labels = _merged_truths(column)
-    return Covariate(codes, True, labels)
-
-
 def _arms_of(column: Column) -> tuple[list[Any], Array]:
     """The arms in order, with a control first, and each row's place among them."""
 
     def rank(key: str) -> tuple[bool, float, str]:
         number = re.match(r"-?\d+(\.\d+)?", key)
-        return not re.fullmatch(_CONTROLS, key), float(number[0] if number else "inf"), key
+        return not re.fullmatch(CONTROLS, key), float(number[0] if number else "inf"), key
 
     if not 2 <= len(column.labels.keys) <= MOST_ARMS:
         raise ScmsimError(
@@ -85,65 +85,43 @@ def _arms_of(column: Column) -> tuple[list[Any], Array]:
             f"{listing(column.labels.spellings, 8)}. Name the column of "
             "assigned arms."
         )
-    codes, keys, values = _merged_truths(column)
+    codes, keys, values = merged_truths(column)
     order = sorted(range(len(keys)), key=lambda place: rank(keys[place]))
     return [values[place] for place in order], np.argsort(order)[codes]
 
 
-def _outcomes_of(column: Column, good: Any) -> Outcomes:
-    wanted = None if good is None else key_of(good)
-    numeric = column.is_numeric
-    if numeric and len(column.distinct) > 50:
-        return _continuous(column, wanted, good)
-    codes, keys, values = _merged_truths(column)
-    meanings = truths(keys)
-    if meanings and wanted not in keys:
-        asked = {None: [1], "higher": [1], "lower": [0]}.get(wanted) or truths([str(wanted)])
-        wanted = keys[meanings.index(asked[0])] if asked and asked[0] in meanings else wanted
-    if len(keys) == 1:
-        raise ScmsimError(
-            f"Every patient has {column.name} = {values[0]!r}, so there is nothing to compare."
-        )
-    if wanted in keys:
-        place = keys.index(wanted)
-        others = values[:place] + values[place + 1 :]
-        meaning = f"{column.name} = {values[place]!r} is the good outcome"
-        meaning += f", as against {listing(others, 8)}"
-        return Outcomes(
-            (codes == place).astype(float), True, 1.0, meaning, [values[place], *others]
-        )
-    # Two numbers, or 0 and 1 with a stray third, are more likely codes than amounts.
-    coded = len(keys) == 2 or (len(keys) == 3 and {"0", "1"} < set(keys) and "2" not in keys)
-    if numeric and (wanted in _DIRECTIONS or (wanted is None and not coded)):
-        return _continuous(column, wanted, good)
-    given = "" if good is None else f", and never {good!r}"
-    raise ScmsimError(
-        f"The outcome {column.name!r} holds {listing(values, 8)}{given}. Name the good one with "
-        f"good= (--good){', or say higher or lower' if numeric else ''}."
+def _with_chosen_arms(trial: Trial) -> Trial:
+    origin, known = trial.origin, Arms.of(trial.arms)
+    request, labels = origin.request, origin.sheet.labels_of(origin.treatment)
+
+    def place_of(arm: Any) -> Any:
+        place = known.find(key_of(arm))
+        return known.find(key_of(labels.get(key_of(arm), arm))) if place is None else place
+
+    has, order = (
+        f"{origin.treatment!r} has the arms {listing(trial.arms)}.",
+        [*range(len(trial.arms))],
     )
-
-
-def _continuous(column: Column, wanted: str | None, good: Any) -> Outcomes:
-    if wanted is not None and wanted not in _DIRECTIONS:
-        raise ScmsimError(
-            f"The outcome {column.name!r} is an amount, so good= (--good) is 'higher' or 'lower', "
-            f"not {good!r}."
-        )
-    sign = _DIRECTIONS[wanted or "higher"]
-    meaning = f"{'higher' if sign > 0 else 'lower'} {column.name} is better"
-    return Outcomes(column.numbers(), False, sign, meaning)
-
-
-def _merged_truths(column: Column) -> tuple[Array, list[str], list[Any]]:
-    """The column's codes, keys and values, with yes, TRUE and 1 as one label."""
-    labels = column.labels
-    keys, values = labels.keys, labels.values
-    meanings = truths(keys)
-    if not meanings or len(set(meanings)) == len(keys):
-        return labels.codes, keys, values
-    merged, present = pd.factorize(np.array(meanings))
-    words = [("no", "yes")[meaning] for meaning in present]
-    return np.append(merged, -1)[labels.codes], words, list(words)
+    if request.arms is not None:
+        order = [place_of(arm) for arm in several(request.arms)][::-1]
+        if len(order) != 2 or None in order or order[0] == order[1]:
+            raise ScmsimError(
+                f"{has} Name two of them with arms=(treated, control), or --arms TREATED,CONTROL."
+            )
+    if request.reference is not None:
+        first = place_of(request.reference)
+        if first not in (order if request.arms is None else order[:1]):
+            raise ScmsimError(
+                f"{has} reference= (--reference) must be one of them, and the control if arms= is "
+                f"given too. It is {request.reference!r}."
+            )
+        order = [first, *(place for place in order if place != first)]
+    trial = trial.only(np.isin(trial.arm, order), "in another arm")
+    if request.arms is not None and not np.ptp(trial.outcomes.values):
+        raise ScmsimError(f"{origin.outcome!r} is the same for every patient of these two arms.")
+    places = np.zeros(len(trial.arms), np.int64)
+    places[order] = range(len(order))
+    return replace(trial, arms=[trial.arms[place] for place in order], arm=places[trial.arm])
 
 
 def _rare_arms(arms: list[Any], counts: Array) -> list[str]:

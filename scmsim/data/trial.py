@@ -1,14 +1,14 @@
 """A trial's table once it is parsed. Every analysis takes this, for a real or a simulated trial."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from scmsim.data.request import Request
 from scmsim.io.amounts import Scale
 from scmsim.io.columns import Column, key_of, truths
 from scmsim.io.tables import Sheet
@@ -34,15 +34,35 @@ class Arms:
 
 
 @dataclass(frozen=True)
+class FollowUp:
+    """Each row's `time` ends in the event, or else in censoring. Risks are those by `at`."""
+
+    time: Array
+    event: Array
+    at: float
+    #: Pseudo-observations of the time without the event, up to `at`.
+    restricted_time: Array
+
+
+@dataclass(frozen=True)
 class Outcomes:
-    """On the user's scale. If they are binary, 1 stands for the good value."""
+    """On the user's scale. If they are binary, 1 stands for the good value.
+
+    With `follow_up` they are pseudo-observations of that: their means are chances, but one alone
+    may lie outside 0 to 1.
+    """
 
     values: Array
     binary: bool
     sign: float
     meaning: str
-    #: A binary outcome's values, the good one first.
+    #: A binary outcome's values, of which the first `good_count` are good.
     labels: Sequence[Any] = ()
+    #: What risks and ratios count, such as "died = 1", and whether that is the good outcome.
+    event: str = ""
+    event_is_good: bool = True
+    good_count: int = 1
+    follow_up: FollowUp | None = None
 
     @property
     def rewards(self) -> Array:
@@ -50,10 +70,17 @@ class Outcomes:
         return self.sign * self.values
 
     @property
+    def recorded(self) -> Array:
+        """The amount itself, or 1 for the event."""
+        return self.values if self.event_is_good else 1 - self.values
+
+    @property
+    def is_rate(self) -> bool:
+        return self.binary or self.follow_up is not None
+
+    @property
     def scale(self) -> Scale:
-        if self.binary:
-            return Scale()
-        return Scale(False, max(0, 2 - math.floor(math.log10(np.std(self.values) or 1))))
+        return Scale() if self.is_rate else Scale.of_amounts(self.values)
 
 
 @dataclass(frozen=True)
@@ -70,17 +97,58 @@ class Covariate:
 
 
 @dataclass(frozen=True)
+class Design:
+    """How the arms were assigned. What does not apply is None, as all is in a simple trial."""
+
+    stratum: Array | None = None
+    #: The units that are independent: the clusters, or else the patients who have several rows.
+    cluster: Array | None = None
+    patient: Array | None = None
+    #: Each row's chance of the arm that it got and, where that is known, [row, arm] of every arm.
+    chance: Array | None = None
+    chances: Array | None = None
+    #: What outcomes are regressed on for a doubly robust estimate.
+    terms: pd.DataFrame | None = None
+    #: Whether the chances were given, and whether they were modelled from confounders.
+    is_known: bool = False
+    is_observational: bool = False
+
+    @property
+    def is_simple(self) -> bool:
+        return self.cluster is None and self.chance is None
+
+
+@dataclass(frozen=True)
 class Origin:
     """Where a real trial's patients are in its sheet, so that more can be joined to them."""
 
     sheet: Sheet
-    treatment: str
-    outcome: str
-    patient: str | None
+    request: Request
     kept: Array  # Whether each row of the sheet is one of them.
 
-    def column(self, name: str) -> Column:
-        return self.sheet.column(name).only(self.kept)
+    @property
+    def treatment(self) -> str:
+        return self.request.treatment
+
+    @property
+    def outcome(self) -> str:
+        return self.request.outcome
+
+    def column(self, name: str, place: int | None = None) -> Column:
+        if (name, place) not in self._parsed:
+            self._parsed[name, place] = self.sheet.column(name, place).only(self.kept)
+        return self._parsed[name, place]
+
+    @cached_property
+    def _parsed(self) -> dict[tuple[str, int | None], Column]:
+        return {}
+
+    def columns(self) -> Iterator[tuple[int, Column]]:
+        """The place and the analysed rows of each column that has no role in the request."""
+        taken = set(map(self.sheet.position, self.request.columns))
+        for place, name in enumerate(self.sheet.names):
+            if place not in taken:
+                yield place, self.column(name or f"column {place + 1}", place)
 
 
 @dataclass(frozen=True)
@@ -99,6 +167,7 @@ class Trial:
     left_out: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     _origin: Origin | None = None
+    design: Design = Design()
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -112,6 +181,39 @@ class Trial:
     def allocation(self) -> Array:
         return np.bincount(self.arm, minlength=len(self.arms)) / len(self)
 
+    @property
+    def chance(self) -> Array:
+        """Each row's chance of the arm that it got."""
+        return self.allocation[self.arm] if self.design.chance is None else self.design.chance
+
+    @property
+    def unit(self) -> Array:
+        """A number for each row, which is the same for rows that are not independent."""
+        return np.arange(len(self)) if self.design.cluster is None else self.design.cluster
+
+    @property
+    def share_of_patient(self) -> Array:
+        """The weight of each row that makes every patient count alike."""
+        return shares_of(self.design.patient, len(self))
+
+    @property
+    def all_notes(self) -> list[str]:
+        """Also what was done with unusual cells, in the columns that are used."""
+        used = [*self.origin.request.columns, *self.covariates, *self.actors]
+        return [*self.notes, *(n for name in used for n in self.origin.sheet.notes.get(name, ()))]
+
+    def only(self, rows: Array, reason: str) -> "Trial":
+        """Before the design and the covariates are read."""
+        kept, count = self.origin.kept.copy(), int((~rows).sum())
+        kept[self.origin.kept] = rows
+        return replace(
+            self,
+            arm=self.arm[rows],
+            outcomes=replace(self.outcomes, values=self.outcomes.values[rows]),
+            left_out=self.left_out | ({reason: count} if count else {}),
+            _origin=replace(self.origin, kept=kept),
+        )
+
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The covariates, under their rows' numbers in the file."""
@@ -123,3 +225,7 @@ class Trial:
         }
         rows = self.origin.sheet.frame.index[self.origin.kept]
         return pd.DataFrame(columns, rows.set_names("row") if rows.nlevels == 1 else None)
+
+
+def shares_of(patient: Array | None, rows: int) -> Array:
+    return np.ones(rows) if patient is None else 1 / np.bincount(patient)[patient]

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.data.reading import MOST_LEVELS
-from scmsim.data.trial import Covariate
+from scmsim.data.covariates import MOST_LEVELS, merged_truths
+from scmsim.data.trial import Arms, Covariate
 from scmsim.errors import ScmsimError, listing, name_list
+from scmsim.io.columns import Column, Grid, key_of
 from scmsim.model.domain import Array
 
 MOST_COLUMNS = 500
@@ -114,12 +115,21 @@ def _parsed(column: pd.Series, fitted: Feature | None) -> Covariate:
             raise _fault(column, faulty, "is not a finite number")
         return Covariate(numbers, False)
     codes, distinct = pd.factorize(column)
-    labels, known = list(map(_label, distinct)), fitted.labels or [] if fitted else None
-    if known is not None and (new := ~pd.Index(labels).isin(known)).any():
-        raise _fault(
-            column, np.append(new, False)[codes], f"is none of its labels {listing(known)}"
+    labels = list(map(_label, distinct))
+    if fitted is None:  # As in a table's file, f and F are one label.
+        spelt = Column(
+            Grid(pd.DataFrame(), "X", None, None), "", column.index, codes, np.array(labels, object)
         )
-    return Covariate(codes, True, labels)
+        merged, _, spellings = merged_truths(spelt)
+        return Covariate(merged, True, spellings)
+    known = fitted.labels or []
+    alike = Arms.of(known)
+    places = [
+        known.index(label) if label in known else alike.find(key_of(label)) for label in labels
+    ]
+    if None in places:
+        raise _fault(column, codes == places.index(None), f"is none of its labels {listing(known)}")
+    return Covariate(np.array([*places, -1])[codes], True, known)
 
 
 def _label(value: Any) -> str:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from scmsim.data.intervals import Interval, Sums, difference_interval, sums_by
-from scmsim.data.trial import Outcomes
+from scmsim.data.intervals import Interval
+from scmsim.data.scores import Scores
+from scmsim.data.trial import Trial
 
 MOST_FEATURES = 3
 _SMALLEST_SHARE = 0.05
@@ -48,21 +49,11 @@ class Subgroup:
     held_out: tuple[int, int]
 
 
-def on_held_out(
-    rule: list[Condition],
-    table: pd.DataFrame,
-    treated: np.ndarray,
-    outcomes: Outcomes,
-    rows: np.ndarray,
-) -> Subgroup:
+def on_held_out(rule: list[Condition], trial: Trial, rows: np.ndarray) -> Subgroup:
+    table, outcomes = trial.frame, trial.outcomes
     members = np.all([np.full(len(table), bool(rule)), *(c.holds(table) for c in rule)], axis=0)
-    groups = (2 * ~members + treated).astype(int)[rows]
-    sums = sums_by(groups, outcomes.rewards[rows], 4)
-    control, treatment = (Sums(*(part[arm::2] for part in sums)) for arm in (0, 1))
-    ends = difference_interval(treatment, control, outcomes.binary)
-    inside, outside = (
-        Interval(*row) for row in np.array([treatment.mean - control.mean, *ends]).T.tolist()
-    )
+    found = Scores(trial, outcomes.rewards, outcomes.binary).by(np.where(rows, ~members, -1), 2)
+    inside, outside = (Interval(*row) for row in np.array(found[4:])[:, :, 1].T.tolist())
     gap = inside.estimate - outside.estimate
     down = math.hypot(inside.estimate - inside.low, outside.high - outside.estimate)
     up = math.hypot(inside.high - inside.estimate, outside.estimate - outside.low)

@@ -7,6 +7,8 @@ average. It is tested against each atom, each product of two, all lines together
 import numpy as np
 from scipy import special
 
+from scmsim.data.covariates import joint_codes
+from scmsim.data.trial import Trial
 from scmsim.effects.atoms import Atoms
 from scmsim.effects.products import Products
 from scmsim.effects.terms import Fit, regress
@@ -40,6 +42,15 @@ def variation_test(
         _each(baseline[:, None] - baseline.mean(), scores, noise)[0],
     ]
     return _combined(np.array(parts), np.array([0.4, 0.25, 0.25, 0.1])), by_column
+
+
+def within_clusters(trial: Trial, rows: np.ndarray) -> np.ndarray:
+    """These rows' outcomes less their clusters' means, which would pass for variation."""
+    values: np.ndarray = trial.outcomes.rewards[rows]
+    if trial.origin.request.cluster is None:
+        return values
+    cell = joint_codes([trial.unit[rows], trial.arm[rows]])
+    return np.asarray(values - (np.bincount(cell, values) / np.bincount(cell))[cell])
 
 
 def _each(centred: np.ndarray, scores: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from scmsim.data.intervals import Z, wilson
-from scmsim.intents import vectorised
+from scmsim.errors import listing
+from scmsim.intents import confusion, vectorised
 from scmsim.intents.clustering import vote_weights
 from scmsim.intents.correlation import checked_tolerance, classes_within
 from scmsim.intents.vectorised import numbered_rows, own_rows, votes_of
@@ -32,22 +33,41 @@ class Grouping:
         actors = intents.shape[1]
         self.labels, self.errors = np.zeros(actors, np.int64), np.full(actors, np.nan)
         self.weights = np.ones(actors)
+        #: The classes whose actors each have a confusion matrix, in place of one error rate.
+        self.asymmetric: list[Array] = []
         if checked_tolerance(tolerance) >= 0:
             pairs = vectorised.pairs_of(intents, np.ones(len(intents)), arms)
             classes_within(pairs, tolerance or 0.0, self.labels)
         else:
-            numbers, rows = numbered_rows(_thinned(intents), arms)
+            thinned = _thinned(intents)
+            numbers, rows = numbered_rows(thinned, arms)
             counts = np.bincount(numbers).astype(float)
             learn(np.ascontiguousarray(rows), counts, arms, self.labels, self.errors)
+            if actors >= confusion.FEWEST_ACTORS:
+                self.asymmetric = confusion.merged_classes(thinned, arms, self.labels)
+            for members in self.asymmetric:
+                self.labels[members] = self.labels[members[0]]
+            self.labels = pd.factorize(self.labels)[0]
         self.members = [np.flatnonzero(self.labels == c) for c in range(self.labels.max() + 1)]
         if tolerance is not None or len(intents) > MOST_CLUSTERED:
             for members in self.members:
                 self.errors[members] = self._refitted_errors(members)
+        self._ranges = [confusion.error_rates(_thinned(intents), arms, m) for m in self.asymmetric]
+        for members, (errors, _, _) in zip(self.asymmetric, self._ranges, strict=True):
+            self.errors[members] = errors.clip(1e-6)
         if tolerance is None:
             vote_weights(self.errors, arms, self.weights)
 
     def names(self, actors: Sequence[str]) -> list[list[str]]:
         return [[actors[actor] for actor in members.tolist()] for members in self.members]
+
+    def notes(self, actors: Sequence[str]) -> list[str]:
+        return [
+            f"{listing(actors[actor] for actor in members)} err more toward some arms than others, "
+            "as raters with their own sensitivity and specificity do. They are taken as one "
+            "class, though intents alone cannot tell that from policies with other thresholds."
+            for members in self.asymmetric
+        ]
 
     def tally(self, label: int) -> Array:
         """[arm, patient]: the weight of this class's votes."""
@@ -87,6 +107,8 @@ class Grouping:
         for members in self.members:
             if len(members) > 1:
                 low[members], high[members] = self._error_interval(members)
+        for members, ends in zip(self.asymmetric, self._ranges, strict=True):
+            low[members], high[members] = ends[1:]
         columns = {"class": self.labels + 1, "n": answered, "error": self.errors}
         table = pd.DataFrame({**columns, "low": low, "high": high}, pd.Index(actors, name="actor"))
         return table.sort_values("class", kind="stable")

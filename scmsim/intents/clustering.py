@@ -20,7 +20,7 @@ from scmsim.model.domain import Array
 # class of two and for a larger one, the actor is taken to have a policy.
 WORST_ERROR_IN_A_PAIR = 0.125
 WORST_ERROR = 0.22
-_LEAST_CORRELATION = 0.15
+LEAST_CORRELATION = 0.15
 
 
 def class_learner(pairs_of: Any, own_rows: Any, fit_errors: Any) -> Callable[..., None]:
@@ -33,7 +33,7 @@ def class_learner(pairs_of: Any, own_rows: Any, fit_errors: Any) -> Callable[...
         pairs = pairs_of(rows, counts, arms)
         correlations = _correlations(pairs)
         distance = _distances(correlations)
-        classes_within(pairs, 1 - _LEAST_CORRELATION, classes)
+        classes_within(pairs, 1 - LEAST_CORRELATION, classes)
         label, count = 0, class_count(classes)
         were_split = np.zeros(len(classes), np.bool_)
         while label < count:
@@ -177,7 +177,7 @@ def _related(correlations: Array, members: Array, side: Array) -> bool:
             if side[i] != side[j]:
                 total += correlations[members[i], members[j]]
                 count += 1
-    return total > _LEAST_CORRELATION * count
+    return total > LEAST_CORRELATION * count
 
 
 def _renumber(classes: Array) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -16,6 +17,10 @@ class Scale:
 
     percent: bool = True
     digits: int = 1
+
+    @classmethod
+    def of_amounts(cls, values: Any) -> "Scale":
+        return cls(False, max(0, 2 - math.floor(math.log10(values.std() or 1))))
 
     def number(self, value: float, signed: bool = False) -> str:
         if math.isnan(value):

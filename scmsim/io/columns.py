@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from scmsim.model.domain import Array
 
 # "None" is not among these: it is a common name for an arm.
 MISSING = {"", "na", "n/a", "n.a.", "nan", "nat", "<na>", "#n/a", "null", ".", "?", "-", "–", "—"}
+_FORMULA_ERRORS = {"#ref!", "#div/0!", "#value!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]|_x00[01][0-9A-F]_")
 _SHORT_NUMBER = re.compile(r"(-?)0*(\d+)(?:[.,](\d\d?))?")
 _TRUTHS = dict.fromkeys(["1", "yes", "y", "true", "t"], 1) | dict.fromkeys(
     ["0", "no", "n", "false", "f"], 0
@@ -44,6 +46,12 @@ class Grid:
     name: str
     decimal: str | None
     separator: str | None
+    #: What was done with unusual cells, by the column's name.
+    notes: dict[str, list[str]] = field(default_factory=dict)
+
+    def note(self, column: str, text: str) -> None:
+        if text not in self.notes.setdefault(column, []):
+            self.notes[column].append(text)
 
     @cached_property
     def decimal_marks(self) -> set[str]:
@@ -61,6 +69,8 @@ class Column:
     rows: pd.Index
     codes: Array
     distinct: Array
+    #: Whether pandas had it as categories, which are labels even if they are numbers.
+    is_categorical: bool = False
 
     @classmethod
     def of(cls, sheet: Grid, name: str, cells: pd.Series) -> "Column":
@@ -68,13 +78,38 @@ class Column:
         distinct = np.asarray(found)
         if distinct.dtype == object:
             distinct = pd.Series(distinct, dtype=object).infer_objects().to_numpy()
-        if distinct.dtype.kind not in "biuf":
-            texts = list(map(tidy, found.tolist()))
-            missing = MISSING - {"-"} if "+" in texts else MISSING
-            blank = np.array([text.lower() in missing for text in texts], bool)
-            codes = np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1)[codes]
-            distinct = np.array(texts, object)[~blank]
-        return cls(sheet, name, cells.index, codes.astype(np.int32), distinct)
+        is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+        column = cls(sheet, name, cells.index, codes.astype(np.int32), distinct, is_categorical)
+        if distinct.dtype.kind in "biuf":
+            return column
+        texts = list(map(tidy, found.tolist()))
+        column, lowered = (
+            replace(column, distinct=np.array(texts, object)),
+            pd.Index(texts, dtype="string[pyarrow]").str.lower(),
+        )
+        if (broken := lowered.isin(_FORMULA_ERRORS)).any():
+            reason = "is the error of a formula, and counts as missing"
+            sheet.note(name, str(column.complaint(np.append(broken, False)[codes], reason)))
+        return column._blanked(broken | lowered.isin(MISSING - {"-"} if "+" in texts else MISSING))
+
+    def without(self, values: Iterable[Any]) -> "Column":
+        """With these values missing."""
+        if not (keys := list(map(key_of, values))):
+            return self
+        own = pd.Series(list(map(key_of, self.distinct.tolist())), dtype=object)
+        numbers, codes = (pd.to_numeric(each, errors="coerce") for each in (own, pd.Series(keys)))
+        return self._blanked((own.isin(keys) | numbers.isin(codes.dropna())).to_numpy())
+
+    def labelled(self, labels: Mapping[Any, str]) -> "Column":
+        """With each code replaced by its value label."""
+        if not labels:
+            return self
+        texts = pd.Series([*map(labels.get, self.distinct.tolist()), None])
+        return Column.of(self.sheet, self.name, texts.take(self.codes).set_axis(self.rows))
+
+    def _blanked(self, blank: Array) -> "Column":
+        codes = np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1)[self.codes]
+        return replace(self, codes=codes.astype(np.int32), distinct=self.distinct[~blank])
 
     @property
     def missing(self) -> Array:
@@ -103,12 +138,12 @@ class Column:
 
     @property
     def is_numeric(self) -> bool:
-        """Whether most of its cells hold numbers."""
-        if self._numerals is None:
+        """Whether most of its cells hold numbers. Bands such as <65 and ≥65 are labels."""
+        if (numerals := self._numerals) is None:
             return True
-        return bool(
-            2 * self._numerals.valid[self.codes[~self.missing]].sum() > (~self.missing).sum()
-        )
+        plain = numerals.valid & ~numerals.bounded
+        counted = numerals.valid if plain.sum() > 2 else plain
+        return bool(2 * counted[self.codes[~self.missing]].sum() > (~self.missing).sum())
 
     def numbers(self) -> Array:
         """NaN where the cell is missing."""
@@ -121,6 +156,10 @@ class Column:
                 np.isin(self.codes, np.flatnonzero(~np.isfinite(values))),
                 "is not a number. Correct it, or empty the cell if it is unknown",
             )
+        if self._numerals is not None and self._numerals.bounded.any():
+            reason = "lies beyond a limit. <x counts as half of a positive x, and >x as x"
+            rows = np.append(self._numerals.bounded, False)[self.codes]
+            self.sheet.note(self.name, str(self.complaint(rows, reason)))
         return np.append(values, np.nan)[self.codes]
 
     def complaint(self, faulty: Array, reason: str) -> ScmsimError:
@@ -153,10 +192,12 @@ class Column:
 
 
 def tidy(value: object) -> str:
-    """Text without stray spaces, or the apostrophe that keeps a formula inert."""
+    """Text without stray spaces, control characters, or an apostrophe before a formula."""
     text = str(value)
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
+    if not text.isprintable() or "_x00" in text:
+        text = _CONTROLS.sub("", text.replace("_x000D_", " "))
     text = " ".join(text.split())
     return text[1:] if text[:2] in ("'=", "'@", "'+", "'-") else text
 

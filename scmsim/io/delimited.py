@@ -24,7 +24,9 @@ def read_delimited(content: bytes, wanted: Collection[str]) -> tuple[pd.DataFram
     """The rows below the header, and the separator."""
     text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e3).best()
     if text is None or "\0" in str(text):
-        raise ScmsimError("It is not text. Save it as CSV (UTF-8), .xlsx or .parquet.")
+        raise ScmsimError(
+            "It is not text, or holds a NUL character. Save it as CSV (UTF-8), .xlsx or .parquet."
+        )
     whole = str(text).replace("\r\n", "\n").replace("\r", "\n")
     openings = {mark: _opening(whole, mark) for mark in _SEPARATORS}
     headers = {mark: best_header(rows, wanted) for mark, (rows, _) in openings.items()}

@@ -14,6 +14,7 @@ import pandas as pd
 from scmsim.errors import ScmsimError
 
 _FORMULA = re.compile(r"\s*([=@\t\r]|[+-](?![\d.,]*$))")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 @contextmanager
@@ -79,6 +80,10 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
 
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+    def printable(value: Any) -> Any:
+        return _NOT_IN_XML.sub(" ", value) if isinstance(value, str) else value
+
+    table = table.map(printable).rename(columns=printable)
     with pd.ExcelWriter(path, engine="openpyxl") as writer:
         table.to_excel(writer, index=False)
         for row in writer.book.active.iter_rows():

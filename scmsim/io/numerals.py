@@ -19,7 +19,10 @@ class Numerals:
         for unit in _UNITS:
             if unit in "".join(texts[:1]) and texts.str.contains(unit, regex=False).all():
                 texts = texts.str.replace(unit, "", regex=False).str.strip()
-        self.texts = texts
+        #: Those such as <2, which a laboratory writes for a value beyond what it can measure.
+        self.bounded: Array = texts.str.contains("^[<>≤≥]").to_numpy(bool)
+        self._below: Array = texts.str.contains("^[<≤]").to_numpy(bool)
+        self.texts = texts = texts.str.replace("^[<>≤≥]=? ?", "", regex=True)
         self._point = texts.str.fullmatch(_WITH_POINT).to_numpy(bool)
         self._comma = texts.str.fullmatch(_WITH_COMMA).to_numpy(bool)
         self.valid: Array = self._point | self._comma
@@ -41,4 +44,5 @@ class Numerals:
         for chosen, groups in ((by_comma, "[. ']"), (self.valid & ~by_comma, "[, ']")):
             plain = self.texts[chosen].str.replace(groups, "", regex=True).str.replace(",", ".")
             found[chosen] = plain.astype("float64[pyarrow]").to_numpy(float)
+        found[self._below & (found > 0)] /= 2
         return found

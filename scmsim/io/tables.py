@@ -1,24 +1,26 @@
-"""The one reader of users' tables: CSV, TSV, Excel, Parquet and DataFrames."""
+"""The one reader of users' tables, whatever their format."""
 
+import copy
+import gzip
 import os
 import re
-import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from scmsim.errors import ScmsimError, listing, require_one_name, suggestion
-from scmsim.io.columns import Column, Grid, tidy
+from scmsim.errors import ScmsimError, error_text, require_one_name, suggestion
+from scmsim.io.columns import Column, Grid, key_of, tidy
 from scmsim.io.delimited import read_delimited
-from scmsim.io.headers import ROWS_SEARCHED, best_header, folded
+from scmsim.io.headers import folded
+from scmsim.io.statistical_files import READERS, read_statistical
+from scmsim.io.workbooks import WORKBOOKS, read_workbook
 
 Data: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
 MOST_BYTES = 2**31 - 1
-WORKBOOKS = (".xlsx", ".xlsm")
 _SUMMARIES = r"(grand )?(totals?|sum|mean|average):?"
 
 
@@ -28,7 +30,11 @@ class Sheet(Grid):
     def __init__(
         self, frame: pd.DataFrame, name: str, decimal: str | None, separator: str | None = None
     ) -> None:
+        frame = _with_plain_cells(frame)
         super().__init__(frame[~_is_filler(frame)], name, decimal, separator)
+        #: For the columns of a Stata, SPSS or SAS file that have them, the label of each code.
+        self.value_labels: dict[str, dict[Any, str]] = {}
+        self._missing_codes: dict[int, Iterable[Any]] = {}
         self.names = list(map(tidy, frame.columns))
         self._parsed: dict[tuple[int, str], Column] = {}
         #: The number of rows that were left out, by reason.
@@ -66,8 +72,28 @@ class Sheet(Grid):
         """`place` picks a column that has no name of its own. Each is parsed once."""
         key = self.position(name) if place is None else place, name
         if key not in self._parsed:
-            self._parsed[key] = Column.of(self, name, self.frame.iloc[:, key[0]])
+            self._parsed[key] = self.coded(name, key[0]).labelled(self._labels_at(key[0]))
         return self._parsed[key]
+
+    def coded(self, name: str, place: int | None = None) -> Column:
+        """With its codes in place of any value labels."""
+        place = self.position(name) if place is None else place
+        column = Column.of(self, name, self.frame.iloc[:, place])
+        return column.without(self._missing_codes.get(place, ()))
+
+    def labels_of(self, name: str) -> dict[str, str]:
+        """The value label for each code, by the code's key."""
+        return {key_of(code): text for code, text in self._labels_at(self.position(name)).items()}
+
+    def with_missing(self, codes: Mapping[str, Iterable[Any]]) -> "Sheet":
+        """A copy in which these values of these columns are missing."""
+        sheet, by_place = copy.copy(self), {self.position(n): given for n, given in codes.items()}
+        sheet._missing_codes = self._missing_codes | by_place
+        sheet._parsed = {key: c for key, c in self._parsed.items() if key[0] not in by_place}
+        return sheet
+
+    def _labels_at(self, place: int) -> dict[Any, str]:
+        return self.value_labels.get(self.names[place], {})
 
     def require_distinct(self, names: Sequence[str]) -> None:
         places = list(map(self.position, names))
@@ -88,51 +114,61 @@ def read_table(data: Data, wanted: Collection[str] = (), decimal: str | None = N
     if not path.exists() and "#" in str(path):
         book, _, tab = str(path).rpartition("#")
         path = Path(book)
+    ending, labels = path.suffix.lower(), dict[str, dict[Any, str]]()
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise ScmsimError("It is larger than 2 GB. Leave out the columns that are not needed.")
-        if path.suffix.lower() in WORKBOOKS:
-            frame = _read_workbook(path, tab, wanted)
-        elif path.suffix.lower() in (".parquet", ".pq"):
-            frame = _with_named_index(pd.read_parquet(path))
-            frame = frame.set_axis(range(1, len(frame) + 1))
+        _require_small(path.stat().st_size)
+        if ending in WORKBOOKS:
+            frame = read_workbook(path, tab, wanted)
+        elif ending in (".parquet", ".pq", *READERS):
+            frame, labels = (
+                read_statistical(path) if ending in READERS else (pd.read_parquet(path), {})
+            )
+            frame = _with_named_index(frame).set_axis(range(1, len(frame) + 1))
         else:
-            frame, separator = read_delimited(path.read_bytes(), wanted)
-    except (OSError, ValueError, KeyError, zipfile.BadZipFile, ScmsimError) as problem:
-        reason = str(getattr(problem, "strerror", None) or problem).rstrip(".")
-        raise ScmsimError(f"{data} cannot be read. {reason}.") from None
-    return Sheet(frame, str(data), decimal, separator)
+            with gzip.open(path) if ending == ".gz" else path.open("rb") as file:
+                content = file.read(MOST_BYTES + 1 if ending == ".gz" else -1)
+            _require_small(len(content))
+            frame, separator = read_delimited(content, wanted)
+    except Exception as problem:  # Each library has errors of its own for a damaged file.
+        raise ScmsimError(f"{data} cannot be read. {_reason(problem, ending)}") from None
+    sheet = Sheet(frame, str(data), decimal, separator)
+    sheet.value_labels = labels
+    return sheet
+
+
+def _require_small(size: int) -> None:
+    if size > MOST_BYTES:
+        raise ScmsimError("It is larger than 2 GB. Leave out the columns that are not needed.")
+
+
+def _reason(problem: Exception, ending: str) -> str:
+    if isinstance(problem, ScmsimError) or getattr(problem, "strerror", None):
+        return f"{str(getattr(problem, 'strerror', problem)).rstrip('.')}."
+    return (
+        f"It is damaged, or is not a {ending} file ({tidy(error_text(problem))[:200]}). Save it "
+        "again, or save it as CSV."
+    )
+
+
+def _with_plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
+    """Parquet's cells can be bytes, lists or records, which are read as their text."""
+
+    def plain(cell: Any) -> Any:
+        if isinstance(cell, bytes):
+            return cell.decode(errors="backslashreplace")
+        return cell if pd.api.types.is_scalar(cell) else str(cell)
+
+    frame = frame.copy(deep=False)
+    for place in np.flatnonzero(frame.dtypes == "object"):
+        if pd.api.types.infer_dtype(frame.iloc[:, place]) != "string":
+            frame.isetitem(place, frame.iloc[:, place].map(plain).astype(object))
+    return frame
 
 
 def _with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
     """A named index, such as the patients' numbers, is a column too."""
     levels = [name for name in frame.index.names if name is not None and name not in frame]
     return frame.reset_index(levels).set_axis(frame.index) if levels else frame
-
-
-def _read_workbook(path: Path, tab: str | None, wanted: Collection[str]) -> pd.DataFrame:
-    grids = pd.read_excel(
-        path, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
-    )
-    if tab is not None:
-        if tab not in grids:
-            raise ScmsimError(f"It has no sheet {tab!r}. {suggestion(tab, grids)}")
-        grids = {tab: grids[tab]}
-    headers = {
-        name: best_header(grid.head(ROWS_SEARCHED).map(str).to_numpy().tolist(), wanted)
-        for name, grid in grids.items()
-    }
-    best = max(header[:2] for header in headers.values())
-    fitting = [name for name, header in headers.items() if header[:2] == best and header.row >= 0]
-    if not fitting:
-        raise ScmsimError("It is empty.")
-    if len(fitting) > 1:
-        raise ScmsimError(
-            f"Its sheets {listing(fitting)} fit alike. Name one, as in {path.name}#{fitting[0]}."
-        )
-    grid, at = grids[fitting[0]], headers[fitting[0]].row
-    frame = grid.iloc[at + 1 :].set_axis(list(grid.iloc[at]), axis=1)
-    return frame.where(frame != "", None).set_axis(frame.index + 1)
 
 
 def _is_filler(frame: pd.DataFrame) -> np.ndarray:

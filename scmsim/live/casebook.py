@@ -42,8 +42,9 @@ class Casebook:
         self._closed: dict[str, int] = {}
         for event in journal.events:
             if "intents" in event:
-                self.admit(event["patient"], event["intents"], event["context"])
-                self.journal.events[-1]["arm"] = self._arm(event["arm"])[1]
+                self.admit(event["patient"], event["intents"], event["context"], is_new=False)
+                logged = {"arm": self._arm(event["arm"])[1], "propensity": event.get("propensity")}
+                self.journal.events[-1] |= logged
             else:
                 self.close(event["patient"], event["outcome"], event["arm"])
 
@@ -58,9 +59,14 @@ class Casebook:
         return number
 
     def admit(
-        self, patient: int | str, intents: Mapping[str, Any], context: Mapping[str, Any]
-    ) -> Any:
-        """Returns the arm."""
+        self,
+        patient: int | str,
+        intents: Mapping[str, Any],
+        context: Mapping[str, Any],
+        *,
+        is_new: bool = True,
+    ) -> dict[str, Any]:
+        """Returns the event."""
         key, setting = key_of(patient), self._setting
         if key in self.waiting or key in self._closed:
             raise ScmsimError(f"Patient {patient!r} has had advice already. See .patients.")
@@ -70,6 +76,8 @@ class Casebook:
                 "larger horizon=."
             )
         unit, numbers = self._unit(intents, context)
+        rng = stream_keys(self.journal.seed, "propensity", range(self.count, self.count + 1))
+        others = self._stepper.sampled_arms(unit, rng) if is_new else np.empty(0)
         code, memo = self._stepper.choose(unit)
         stated = zip(setting.actors, unit.intents[:, 0].tolist(), strict=True)
         event = {
@@ -77,10 +85,12 @@ class Casebook:
             "intents": {actor: setting.arms[arm] for actor, arm in stated if arm >= 0},
             "context": {v.name: v.value(n) for v, n in zip(setting.context, numbers, strict=True)},
             "arm": setting.arms[code],
+            # Counting the real choice too makes the inverse of this all but unbiased.
+            "propensity": (int((others == code).sum()) + 1) / (len(others) + 1),
         }
         self.waiting[key] = Case(event, unit, memo)
         self.journal.events.append(event)
-        return event["arm"]
+        return event
 
     def close(self, patient: int | str, outcome: Any, arm: Any) -> None:
         key = key_of(patient)
@@ -137,6 +147,7 @@ class Casebook:
             if "intents" in event:
                 said = {f"{a} intended": event["intents"].get(a) for a in self._setting.actors}
                 result = {"advised": event["arm"], "given": None, "outcome": None}
+                result["propensity"] = event["propensity"] or np.nan
                 own = {f"context {k}" if k in result else k: v for k, v in event["context"].items()}
                 rows[event["patient"]] = said | own | result
             else:

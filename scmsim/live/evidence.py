@@ -8,7 +8,7 @@ import numpy as np
 
 from scmsim.bandit import Prior
 from scmsim.bandit.outcome import checked_bounds
-from scmsim.data.leaks import refuse_leaks
+from scmsim.data.leaks import Leaks
 from scmsim.data.trial import Trial
 from scmsim.errors import ScmsimError, require_known
 from scmsim.live.setting import Setting, Variable, View
@@ -51,18 +51,23 @@ class Evidence:
 
 
 def setting_of(
-    trial: Trial, actors: Sequence[str], context: Sequence[str], bounds: Any
+    trial: Trial, actors: Sequence[str], context: Sequence[str], bounds: Any, *, is_whole: bool
 ) -> tuple[Setting, Array]:
-    """Also the trial's [patient, context variable]."""
+    """Also the trial's [patient, context variable].
+
+    If the trial `is_whole`, no other site can come, and so sites' numbers can be labels.
+    """
     origin = trial.origin
-    refuse_leaks(origin.sheet, origin.treatment, origin.outcome, context, "context")
-    variables = [Variable.of(origin.column(name)) for name in context]
+    Leaks(trial).refuse(context, "context")
+    variables = [Variable.of(origin.column(name), is_whole) for name in context]
     outcomes, limits = trial.outcomes, None if trial.outcomes.binary else checked_bounds(bounds)
     if limits and not limits[0] <= outcomes.values.min() <= outcomes.values.max() <= limits[1]:
         raise ScmsimError(f"{origin.outcome!r} has values outside bounds={limits}. Widen them.")
     labels = list(outcomes.labels) if outcomes.binary else None
     described = [variable for variable, _ in variables]
-    setting = Setting(trial.arms, list(actors), described, labels, outcomes.sign < 0, limits)
+    setting = Setting(
+        trial.arms, list(actors), described, labels, outcomes.sign < 0, limits, outcomes.good_count
+    )
     numbers = np.reshape([column for _, column in variables], (len(context), len(trial))).T
     return setting, numbers
 
@@ -86,6 +91,6 @@ def evidence_of(
         require_known(name, said, "actor")
     intents = np.reshape([said[name] for name in names], (len(names), len(trial))).T
     asked = np.flatnonzero((intents >= 0).any(axis=1) | (not names))
-    setting, numbers = setting_of(trial, names, context, bounds)
+    setting, numbers = setting_of(trial, names, context, bounds, is_whole=False)
     classes, rewards = analysis._grouping.class_intents, trial.outcomes.rewards
     return setting, Evidence(numbers, classes, trial.arm, rewards, asked, intents[asked])

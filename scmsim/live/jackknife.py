@@ -9,28 +9,28 @@ import scipy
 
 from scmsim.bandit import Agent
 from scmsim.bandit.checks import checking
-from scmsim.data.folds import stratified_folds
+from scmsim.data.folds import folds_of
 from scmsim.data.trial import Trial
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.threads import in_order
 from scmsim.live.evidence import Evidence
 from scmsim.live.setting import Setting, View
+from scmsim.live.thinning import Thinning
 from scmsim.model.domain import Array
 from scmsim.play.prepared import Prepared
 from scmsim.play.rejection import replay
 
-GROUPS = 20
-
 
 class Log:
-    def __init__(self, trial: Trial, setting: Setting, numbers: Array, seed: int) -> None:
-        self._setting, self._seed, counts = setting, seed, np.bincount(trial.arm)
+    def __init__(
+        self, trial: Trial, setting: Setting, numbers: Array, thinning: Thinning, seed: int
+    ) -> None:
+        self._trial, self._setting, self._seed, self._thinning = trial, setting, seed, thinning
         intents = trial.intents.reshape(len(trial), len(trial.actors))
-        rewards = trial.outcomes.rewards
+        rewards, groups = trial.outcomes.rewards, range(thinning.groups)
         self._patients = numbers, intents, rewards
-        self._logged = trial.arm.astype(np.int64), counts.min() / counts
-        self._group = stratified_folds(trial.arm, GROUPS, np.random.default_rng(seed))
-        self.trial_means = np.array([rewards[self._group != g].mean() for g in range(GROUPS)])
+        self._group = folds_of(trial, thinning.groups, np.random.default_rng(seed))
+        self.trial_means = np.array([rewards[self._group != g].mean() for g in groups])
 
     def player(self, name: str, agent: Agent, horizon: int) -> tuple[Prepared, View, int]:
         with checking(name, agent):
@@ -42,30 +42,43 @@ class Log:
         self, agent: Prepared, view: View, horizon: int, each: int, threads: int
     ) -> tuple[Array, Array]:
         """Its mean outcome without each group in `each` orders, and its pulls of each arm."""
-        log = view.units(*self._patients), *self._logged
+        log, groups = (
+            (view.units(*self._patients), self._trial.arm.astype(np.int64)),
+            self._thinning.groups,
+        )
         prior = Evidence.none(self._setting).prior(view)
         keys = [
-            stream_keys(self._seed, stream, range(GROUPS * each)).reshape(GROUPS, each, 1)
+            stream_keys(self._seed, stream, range(groups * each)).reshape(groups, each, 1)
             for stream in ("log", f"agent {agent.name}")
         ]
-        pulls = np.zeros((GROUPS, agent.problem.arms))
+        pulls = np.zeros((groups, agent.problem.arms))
 
-        def run(state: list[Any], order: Array, group: int, place: int) -> Any:
+        def run(state: list[Any], kept: Array, order: Array, group: int, place: int) -> Any:
             rngs, own = keys[1][group, place, None].copy(), keys[0][group, place].copy()
-            arguments = *log, order, horizon, own, pulls[group]
+            arguments = *log, kept, order, horizon, own, pulls[group]
             return agent.play(replay, state, rngs, *arguments, prior=prior)
 
-        run(agent.new_state(1), np.arange(0), 0, 0)  # It compiles here, where Ctrl-C works.
+        # It compiles here, where Ctrl-C works.
+        run(agent.new_state(1), np.zeros(0), np.arange(0), 0, 0)
 
         def without(group: int, stop: threading.Event) -> list[float]:
-            state, order, means = agent.new_state(1), np.flatnonzero(self._group != group), []
+            state, kept, means = agent.new_state(1), self._chances_without(group), []
+            order = np.flatnonzero(kept)
             for place in range(each):
-                means.append(run(state, order, group, place))
+                means.append(run(state, kept, order, group, place))
                 if stop.is_set():
                     break
             return means
 
-        return np.array(list(in_order(without, range(GROUPS), threads))), pulls.sum(axis=0)
+        return np.array(list(in_order(without, range(groups), threads))), pulls.sum(axis=0)
+
+    def _chances_without(self, group: int) -> Array:
+        """Of keeping each row. To leave out a cluster upsets the balance of the arms."""
+        trial, chance = self._trial, np.where(self._group == group, 0, self._thinning.chance)
+        if trial.design.cluster is not None:
+            totals = np.bincount(trial.arm, chance)
+            chance *= (totals.min() / totals.clip(1e-300))[trial.arm]
+        return chance
 
 
 def interval(runs: Array) -> tuple[float, float, float]:
@@ -73,12 +86,12 @@ def interval(runs: Array) -> tuple[float, float, float]:
 
     That noise is subtracted, with Satterthwaite's degrees of freedom, if it narrows the interval.
     """
-    means, orders = np.nanmean(runs, axis=1), runs.shape[1]
-    spread = (GROUPS - 1) * means.var()
+    means, (groups, orders) = np.nanmean(runs, axis=1), runs.shape
+    spread = (groups - 1) * means.var()
     noise = np.nanvar(runs, axis=1, ddof=1).mean() / orders
-    reach = scipy.special.stdtrit(GROUPS - 1, 0.975) * math.sqrt(spread)
-    variance = spread - (GROUPS - 2) * noise
+    reach = scipy.special.stdtrit(groups - 1, 0.975) * math.sqrt(spread)
+    variance = spread - (groups - 2) * noise
     if variance > spread / 2:
-        freedom = (GROUPS - 1) * (variance / spread) ** 2
+        freedom = (groups - 1) * (variance / spread) ** 2
         reach = min(reach, scipy.special.stdtrit(freedom, 0.975) * math.sqrt(variance))
     return means.mean(), means.mean() - reach, means.mean() + reach

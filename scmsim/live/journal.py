@@ -19,7 +19,7 @@ from scmsim.io.files import writing
 from scmsim.live.evidence import Evidence
 from scmsim.live.setting import Setting, Variable
 
-FORMAT, VERSION = "scmsim recommender", 1
+FORMAT, VERSION = "scmsim recommender", 2
 
 
 @dataclasses.dataclass

@@ -35,6 +35,8 @@ class Advice:
     patient: int | str
     arm: Any
     estimates: pd.DataFrame
+    #: The agent's chance of advising this arm, estimated from 1,000 of its choices.
+    propensity: float
 
     def __repr__(self) -> str:
         table = self.estimates.to_string(float_format="{:.3f}".format, index_names=False)
@@ -161,7 +163,8 @@ class Recommender:
             for variable, value in given[1].items():
                 require_moderate(value, variable)
             estimates = self._book.estimates(*given)
-            return Advice(name, self._book.admit(name, *given), estimates)
+            event = self._book.admit(name, *given)
+            return Advice(name, event["arm"], estimates, event["propensity"])
 
     def record(
         self, patient: int | str, outcome: Any, *, arm: Any = None, replace: bool = False
@@ -188,7 +191,7 @@ class Recommender:
 
     @property
     def patients(self) -> pd.DataFrame:
-        """A row a patient: the intents and context, the arms `advised` and `given`, `outcome`."""
+        """A row a patient: intents, context, `advised`, `given`, `outcome` and `propensity`."""
         with self._lock:
             return self._book.table()
 

@@ -1,25 +1,28 @@
-"""How agents would have done in a real randomised trial."""
+"""How agents would have done on the patients of a real trial or log."""
 
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Agent
 from scmsim.bandit.checks import named_agents
+from scmsim.data.doubts.assignment import drifting_arm
+from scmsim.data.doubts.raising import raise_doubts
+from scmsim.data.main_effect.report import assumptions, opening_doubts
 from scmsim.data.reading import read_trial
-from scmsim.data.trial import Trial
+from scmsim.data.request import Codes, Names, Request
 from scmsim.engine.noise import checked_seed
 from scmsim.engine.threads import thread_count
-from scmsim.errors import ScmsimError, name_list, whole_number
+from scmsim.errors import name_list, whole_number
 from scmsim.io.amounts import Scale, left_out_text
 from scmsim.io.sections import Section, as_text
 from scmsim.io.tables import Data, read_table
 from scmsim.live.evidence import setting_of
-from scmsim.live.jackknife import GROUPS, Log, interval
+from scmsim.live.jackknife import Log, interval
+from scmsim.live.thinning import GROUPS, thinning_of
 from scmsim.trial.analysis.joining import Layout, with_intents
 
 _STEPS_BY_DEFAULT = 4 * 10**7
@@ -38,6 +41,8 @@ class LogReplay:
     horizon: int
     rows: int
     trial_mean: float
+    doubts: list[str]
+    assumptions: list[str]
     notes: list[str]
     _scale: Scale
 
@@ -53,7 +58,10 @@ class LogReplay:
             f"The trial's own allocation gave {scale.number(self.trial_mean)}. Intervals are 95%."
         )
         title = f"Each agent's first {self.horizon:,} patients"
-        return as_text(self.notes, [Section(title, [text], pd.DataFrame(columns))])
+        return as_text(
+            [*opening_doubts(self.doubts), *self.notes],
+            [Section(title, [text, " ".join(self.assumptions)], pd.DataFrame(columns))],
+        )
 
 
 def replay_log(
@@ -65,6 +73,15 @@ def replay_log(
     intents: Iterable[str] = (),
     context: Iterable[str] = (),
     good: Any = None,
+    strata: Names = (),
+    cluster: str | None = None,
+    patient: str | None = None,
+    propensity: str | None = None,
+    confounders: Names = (),
+    time: str | None = None,
+    at: float | None = None,
+    missing: Codes = None,
+    exclude: Names = (),
     bounds: tuple[float, float] | None = None,
     horizon: int | None = None,
     repetitions: int | None = None,
@@ -73,10 +90,10 @@ def replay_log(
     seed: int | None = 0,
     threads: int | None = None,
 ) -> LogReplay:
-    """Estimate each agent's mean outcome on patients like those of a randomised trial.
+    """Estimate each agent's mean outcome on patients like those of a trial or a log.
 
-    The table is read as `scmsim.trial.analyze` reads it. `horizon` is by default the most that the
-    log can supply, which is somewhat less than the size of its smallest arm.
+    The table and its design are read as `scmsim.trial.analyze` reads them. `horizon` is by default
+    the most that the log can supply: somewhat less than its rows times the least chance of an arm.
 
     >>> from scmsim.agents import RDC
     >>> from scmsim.scenarios import greedy_casino
@@ -87,22 +104,24 @@ def replay_log(
     >>> bool(found.table.loc["rdc", "gain_low"] > 0)
     True
     """
+    request = Request.of(locals())
     actors, columns = name_list(intents, "intents"), name_list(context, "context")
     agents, seed = named_agents(agents), checked_seed(seed)
-    sheet = read_table(data, [treatment, outcome, *actors, *columns], decimal)
-    trial = read_trial(sheet, treatment, outcome, good)
-    horizon = _checked_horizon(horizon, trial)
+    sheet = read_table(data, [*request.columns, *actors, *columns], decimal)
+    trial = read_trial(sheet, request)
+    thinning = thinning_of(trial, horizon)
+    horizon = thinning.horizon
     if actors:
         trial = with_intents(trial, actors, None, Layout((), arm_names))
     if repetitions is None:
         repetitions = min(max(_STEPS_BY_DEFAULT // (horizon * len(trial.arms)), 400), 20_000)
-    each = math.ceil(whole_number(repetitions, "repetitions", 10 * GROUPS, 10**7) / GROUPS)
+    each = math.ceil(whole_number(repetitions, "repetitions", 10 * GROUPS, 10**7) / thinning.groups)
     values = trial.outcomes.values
     limits = (values.min(), values.max()) if bounds is None else bounds
-    setting, numbers = setting_of(trial, actors, columns, limits)
-    log = Log(trial, setting, numbers, seed)
+    setting, numbers = setting_of(trial, actors, columns, limits, is_whole=True)
+    log = Log(trial, setting, numbers, thinning, seed)
     players = {name: log.player(name, agent, horizon) for name, agent in agents.items()}
-    rows, shares = {}, {}
+    doubts, rows, shares = raise_doubts(trial, also=[drifting_arm]), {}, {}
     for name, player in players.items():
         means, pulls = log.play(*player, each, thread_count(threads))
         mean = [setting.sign * end for end in interval(means)]
@@ -110,7 +129,7 @@ def replay_log(
         shares[name] = pulls / pulls.sum()
     figures = ["mean", "low", "high", "gain", "gain_low", "gain_high"]
     found = pd.DataFrame.from_dict(rows, "index", columns=figures).rename_axis("agent")
-    if trial.outcomes.binary:
+    if trial.outcomes.is_rate:
         found[figures[:3]] = found[figures[:3]].clip(0, 1)
     read = f"{len(trial):,} patients; {trial.outcomes.meaning}. {left_out_text(trial.left_out)}"
     return LogReplay(
@@ -119,20 +138,8 @@ def replay_log(
         horizon,
         len(trial),
         float(values.mean()),
-        [read, *trial.notes],
+        doubts,
+        assumptions(trial),
+        [read, *trial.all_notes, *thinning.notes],
         trial.outcomes.scale,
     )
-
-
-def _checked_horizon(horizon: int | None, trial: Trial) -> int:
-    counts = np.bincount(trial.arm)
-    if counts.min() < GROUPS:
-        raise ScmsimError(
-            f"A replay needs {GROUPS} patients in each arm, and "
-            f"{trial.arms[counts.argmin()]!r} has {counts.min()}. Correct it if it is a "
-            "slip, or leave those rows out."
-        )
-    # Three standard deviations short of the patients that an agent can expect to be matched with.
-    expected = counts.min() * (1 - 1 / GROUPS)
-    most = int(expected - 3 * math.sqrt(expected * (1 - counts.min() / counts.sum())))
-    return most if horizon is None else whole_number(horizon, "With this log, horizon", most=most)

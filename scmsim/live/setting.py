@@ -14,7 +14,7 @@ from scmsim.bandit import Agent, Problem
 from scmsim.bandit.checks import own_context
 from scmsim.bandit.contexts import bin_ends, combinations_table, require_few_contexts
 from scmsim.bandit.outcome import signed
-from scmsim.data.reading import covariate_of
+from scmsim.data.covariates import covariate_of
 from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, require_known
 from scmsim.intents.keys import keys_of
@@ -57,9 +57,9 @@ class Variable:
     typical: list[float] | None = None
 
     @classmethod
-    def of(cls, column: Column) -> tuple["Variable", Array]:
+    def of(cls, column: Column, codes_are_labels: bool = False) -> tuple["Variable", Array]:
         """Also the column as `number` would give it."""
-        covariate = covariate_of(column)
+        covariate = covariate_of(column, codes_are_labels=codes_are_labels)
         if covariate.labelled:
             codes = np.where(covariate.values < 0, np.nan, covariate.values)
             return cls(column.name, labels=list(covariate.labels)), codes
@@ -102,7 +102,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class Setting:
-    """`outcomes` lists a labelled outcome's values, the good one first, and is None for amounts."""
+    """`outcomes` lists a labelled outcome's values, the good ones first. It is None for amounts."""
 
     arms: list[Any]
     actors: list[str]
@@ -110,6 +110,7 @@ class Setting:
     outcomes: list[Any] | None
     lower_is_better: bool = False
     bounds: tuple[float, float] | None = None
+    good_count: int = 1
 
     @property
     def sign(self) -> float:
@@ -145,7 +146,7 @@ class Setting:
         """As it is to be stored, and as an agent gets it."""
         if self.outcomes is not None:
             code = self.outcome_labels.code(value)
-            return self.outcomes[code], float(code == 0)
+            return self.outcomes[code], float(code < self.good_count)
         amount = _finite(value, "The outcome")
         if self.bounds and not self.bounds[0] <= amount <= self.bounds[1]:
             raise ScmsimError(f"The outcome {amount:g} lies outside bounds={tuple(self.bounds)}.")

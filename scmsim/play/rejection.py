@@ -1,7 +1,7 @@
 """Play an agent on a randomised log, keeping the patients whose arm it would have chosen.
 
-Those are a fair sample whatever it chooses (Li, Chu, Langford and Wang 2011), once the larger arms
-have been thinned to the size of the smallest.
+Those are a fair sample whatever it chooses (Li, Chu, Langford and Wang 2011), once the rows have
+been thinned so that every arm had the same chance.
 """
 
 from collections.abc import Callable
@@ -40,7 +40,7 @@ def replay(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..
             other = place + draw.integer(shuffle, len(order) - place)
             row = order[other]
             order[other], order[place] = order[place], row
-            if draw.uniform(shuffle) > chance_of_keeping[logged_arms[row]]:
+            if draw.uniform(shuffle) > chance_of_keeping[row]:
                 continue
             arm, memo = choose(state, log, row, rng)
             if not is_arm(log, arm):

@@ -6,6 +6,7 @@ from typing import Any
 from scmsim.bandit import Agent, Prior, Problem
 from scmsim.model.domain import Array
 from scmsim.play.prepared import Prepared
+from scmsim.play.propensity import choosing_again, paged_state, sampled_arms
 from scmsim.play.units import Units, is_arm, on_units
 
 
@@ -39,8 +40,8 @@ class Stepper(Prepared):
     """Each `patient` is a block of one unit."""
 
     def __init__(self, name: str, agent: Agent, problem: Problem) -> None:
-        super().__init__(name, agent, problem, [_starting, _choosing, _learning])
-        self.state = self.new_state(1)
+        super().__init__(name, agent, problem, [_starting, _choosing, _learning, choosing_again])
+        (self._pages, self.state), self._copy = paged_state(self), paged_state(self)
 
     def start(self, prior: Prior, rng: Array) -> None:
         self._rngs = rng.reshape(1, 1)
@@ -49,6 +50,10 @@ class Stepper(Prepared):
     def choose(self, patient: Units) -> tuple[int, Any]:
         arm, memo = self.play(_choosing, self.state, self._rngs, patient)
         return int(arm), memo
+
+    def sampled_arms(self, patient: Units, rng: Array) -> Array:
+        """What it might choose next. Neither its state nor its own randomness changes."""
+        return sampled_arms(self, self._pages, self._copy, patient, rng)
 
     def learn(self, patient: Units, arm: int, memo: Any, reward: float) -> None:
         self.play(_learning, self.state, self._rngs, patient, arm, memo, reward)

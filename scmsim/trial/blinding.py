@@ -8,8 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scmsim.data.leaks import LEAK, refuse_leaks, unevenness
+from scmsim.data.leaks import (
+    GIVES_ARM_AWAY,
+    LEAK,
+    RESTATES,
+    binned,
+    leak_error,
+    restates,
+    unevenness,
+)
 from scmsim.data.reading import patient_keys
+from scmsim.data.request import Request
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list, warn
 from scmsim.io.files import write_table
@@ -41,7 +50,7 @@ def charts(
     """
     show, actors = name_list(show, "show"), name_list(actors, "actors")
     sheet = read_table(data, [treatment, outcome, patient, *show])
-    table = blinded(sheet, treatment, outcome, patient, show)
+    table = blinded(sheet, Request(treatment, outcome, patient=(patient,)), show)
     taken = [folded(name) for name in (*sheet.names, *actors)]
     for actor in actors:
         if not re.fullmatch(r"\w[\w .'-]*", actor) or taken.count(folded(actor)) > 1:
@@ -65,10 +74,9 @@ def refuse_to_replace(paths: Iterable[Path]) -> None:
             raise ScmsimError(f"{path} exists, and may hold answers. Move it, or write elsewhere.")
 
 
-def blinded(
-    sheet: Sheet, treatment: str, outcome: str, patient: str, show: Sequence[str]
-) -> pd.DataFrame:
+def blinded(sheet: Sheet, request: Request, show: Sequence[str]) -> pd.DataFrame:
     """The patient's key and the columns to show, if none of them gives the trial away."""
+    treatment, outcome, (patient,) = request.treatment, request.outcome, request.patient
     if not show or ANONYMOUS in map(folded, show):
         raise ScmsimError(
             f"show= lists what actors see: at least one column, and no {ANONYMOUS!r}."
@@ -78,8 +86,14 @@ def blinded(
             raise ScmsimError(f"Actors must not see {name!r}. Leave it out of show=.")
     sheet.require_distinct([treatment, outcome, patient, *show])
     patient_keys(sheet.column(patient))
-    refuse_leaks(sheet, treatment, outcome, show, "show")
-    if unevenness(sheet.column(patient), sheet.column(treatment).labels.codes) < LEAK:
+    assigned, observed = sheet.column(treatment).labels.codes, binned(sheet.column(outcome))
+    for column in map(sheet.column, show):
+        is_of_design = column.name in (*request.strata, *request.confounders)
+        if not is_of_design and unevenness(column, assigned) < LEAK:
+            raise leak_error(column, GIVES_ARM_AWAY, "show")
+        if restates(column, observed):
+            raise leak_error(column, RESTATES, "show")
+    if unevenness(sheet.column(patient), assigned) < LEAK:
         warn(f"The order of {patient!r} gives the arm away. Number the patients anew, at random.")
     places = [sheet.position(name) for name in (patient, *show)]
     return sheet.frame.iloc[:, places].set_axis([patient, *show], axis=1).apply(_typed)

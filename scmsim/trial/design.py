@@ -46,7 +46,8 @@ class HIRCT:
                 f"allocation needs a positive share for each arm: {listing(bandit.arms)}."
             )
         shares = np.array([allocation[arm] for arm in bandit.arms], float)
-        assigned = {treatment: Categorical(shares / shares.sum(), bandit.arms)}
+        self._shares = shares / shares.sum()
+        assigned = {treatment: Categorical(self._shares, bandit.arms)}
         names = [name for name, latent in bandit.world.graph.nodes(data="latent") if not latent]
         names = list(dict.fromkeys([*names, treatment, bandit.outcome]))
         nodes = nodes_of(bandit)

@@ -2,19 +2,20 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Bandit, nodes_of
+from scmsim.bandit import Bandit
 from scmsim.compiler.kernel import compiled
-from scmsim.data.trial import Covariate, Outcomes, Trial
-from scmsim.engine.noise import checked_seed, stream_keys
-from scmsim.engine.program import Block, Program
-from scmsim.errors import ScmsimError, whole_number
+from scmsim.data.request import Names
+from scmsim.data.scores import Scores, p_value_of
+from scmsim.data.trial import Trial
+from scmsim.engine.noise import checked_seed
+from scmsim.errors import ScmsimError, name_list, whole_number
 from scmsim.intents.classes import Grouping
 from scmsim.intents.clustering import learn_classes
 from scmsim.io.progress import progress_bar
@@ -23,12 +24,13 @@ from scmsim.trial.analysis.analyze import FEWEST_PATIENTS
 from scmsim.trial.analysis.confounding import confounding_test
 from scmsim.trial.analysis.policy import HeldOut
 from scmsim.trial.design import HIRCT
+from scmsim.trial.simulated import Simulation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PATIENTS = 10**6
-_MEASURES = ("confounding", "gain", "classes")
+_MEASURES = ("confounding", "gain", "classes", "effect")
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,13 +59,18 @@ def power(
     repetitions: int = 500,
     alpha: float = 0.05,
     allocation: Mapping[Any, float] | None = None,
+    strata: Names = (),
+    cluster: Names = (),
+    clusters: int | None = None,
     seed: int | None = 0,
     progress: bool = True,
 ) -> Power:
-    """How often `analyze` finds confounding, shows a gain, and gets the classes right.
+    """How often `analyze` finds confounding, a gain, the right classes, and an effect of the arm.
 
     Each of the `repetitions` is a trial, with a panel of so many of the bandit's `actors`, by
-    default all of them. The test is adjusted for the bandit's context.
+    default all of them. The test is adjusted for the bandit's context. Arms are randomised
+    within the values of `strata`. Whole clusters are randomised if `cluster` names the variables
+    that their patients share: there are `clusters` of them, or else one for each value.
 
     >>> from scmsim.scenarios import greedy_casino
     >>> bandit = greedy_casino.study().bandit
@@ -72,21 +79,27 @@ def power(
     """
     sizes = _counts(patients, "patients", FEWEST_PATIENTS, MOST_PATIENTS)
     design, known = HIRCT(bandit, sizes[-1], allocation=allocation), len(bandit.intents)
-    if not known:
-        raise ScmsimError("Planning an HI-RCT needs actors. Give the bandit intents=.")
+    simulation = Simulation(
+        design, name_list(strata, "strata"), name_list(cluster, "cluster"), clusters
+    )
     what = f"actors, who are drawn from the scenario's {known},"
-    panels = _counts(known if actors is None else actors, what, 1, known)
+    panels = _counts(known if actors is None else actors, what, min(known, 1), known)
     trials, seed = whole_number(repetitions, "repetitions", 2, 10**6), checked_seed(seed)
     if not 1e-4 <= alpha < 1:
         raise ScmsimError(f"alpha must be at least 0.0001 and below 1, not {alpha!r}.")
-    truth = {name: label for label, names in enumerate(bandit.classes) for name in names}
+    classes = bandit.classes if known else []
+    truth = {name: label for label, names in enumerate(classes) for name in names}
     grid, generator = list(itertools.product(sizes, panels)), np.random.default_rng(seed)
     hits = np.zeros((len(grid), len(_MEASURES)))
     with progress_bar(trials, progress) as advance:
-        for whole in _simulated(design, trials, seed):
+        for cohort in simulation.cohorts(trials, seed):
             order, own_seed = generator.permutation(known), int(generator.integers(2**63))
             for row, (size, panel) in zip(hits, grid, strict=True):
-                row += _findings(_part(whole, size, np.sort(order[:panel])), truth, alpha, own_seed)
+                trial = simulation.trial(cohort, size, np.random.default_rng([own_seed, size]))
+                if trial is not None:
+                    row[-1] += _shows_effect(trial, alpha)
+                    part = _with_panel(trial, np.sort(order[:panel]))
+                    row[:-1] += _findings(part, truth, alpha, own_seed) if known else np.nan
             advance(1)
     table = pd.DataFrame(grid, columns=["patients", "actors"])
     for name, share in zip(_MEASURES, hits.T / trials, strict=True):
@@ -102,34 +115,20 @@ def _counts(given: int | Iterable[int], what: str, least: int, most: int) -> lis
     return found
 
 
-def _simulated(design: HIRCT, trials: int, seed: int) -> Iterator[Trial]:
-    bandit, n = nodes_of(design.bandit), design.n
-    rewards, context = bandit.outcome.rewards, bandit.context
-    block = Block(Program([*rewards, *bandit.intents, design._arm, *context], capacity=n))
-    for key in stream_keys(seed, "trial", range(trials)).reshape(-1, 1):
-        block.run(key, 0, n)
-        arm = block[design._arm]
-        values = block.matrix(rewards, np.float64)[arm, np.arange(n)]
-        outcomes = Outcomes(values, bandit.outcome.binary, 1.0, "")
-        intents = np.array([block[node] for node in bandit.intents], np.int16).T
-        covariates = {
-            node.name: Covariate(block[node].astype(float), node.domain.kind == "label")
-            for node in context
-        }
-        yield Trial(
-            list(bandit.arms.values), arm, outcomes, covariates, tuple(bandit.actors), intents
-        )
+def _with_panel(trial: Trial, panel: Array) -> Trial:
+    actors = tuple(trial.actors[actor] for actor in panel)
+    return replace(trial, actors=actors, intents=trial.intents[:, panel])
 
 
-def _part(trial: Trial, size: int, panel: Array) -> Trial:
-    return Trial(
-        trial.arms,
-        trial.arm[:size],
-        replace(trial.outcomes, values=trial.outcomes.values[:size]),
-        {name: replace(c, values=c.values[:size]) for name, c in trial.covariates.items()},
-        tuple(trial.actors[actor] for actor in panel),
-        trial.intents[:size, panel],
-    )
+def _shows_effect(trial: Trial, alpha: float) -> bool:
+    """Whether some arm differs from the first, with Bonferroni's allowance for their number."""
+    if not np.bincount(trial.arm, minlength=len(trial.arms)).all():
+        return False
+    means = Scores(trial, trial.outcomes.values).means()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        errors = means.against_first(np.ones_like(means.mean))
+    p_values = p_value_of(means.mean - means.mean[:, :1], *errors)[0, 1:]
+    return bool((p_values <= alpha / len(p_values)).any())
 
 
 def _findings(trial: Trial, truth: Mapping[str, int], alpha: float, seed: int) -> list[bool]:

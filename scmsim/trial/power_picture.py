@@ -6,13 +6,15 @@ from scmsim.io.figures import COLOURS, Picture, as_percent, plain_axes
 
 
 def power_picture(table: pd.DataFrame, alpha: float) -> Picture:
-    figure = Picture(figsize=(12, 3.9), layout="constrained")
     titles = {
+        "effect": f"The arms differ at {alpha:.3g}",
         "confounding": f"Theorem 4.3's test rejects at {alpha:.3g}",
         "gain": "The policy's gain is shown",
         "classes": "The classes are exactly right",
     }
-    panels = figure.subplots(1, 3, sharey=True)
+    titles = {column: title for column, title in titles.items() if table[column].notna().any()}
+    figure = Picture(figsize=(2 + 3.1 * len(titles), 3.9), layout="constrained")
+    panels = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
         for place, (count, rows) in enumerate(table.groupby("actors")):
             reach = 1.96 * rows[f"{column}_stderr"]
@@ -26,5 +28,6 @@ def power_picture(table: pd.DataFrame, alpha: float) -> Picture:
         plain_axes(axes)
     panels[0].set_ylabel("Trials, with 95% intervals")
     handles = panels[0].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside right upper", title="Physicians", frameon=False)
+    if len(titles) > 1:
+        figure.legend(*handles, loc="outside right upper", title="Physicians", frameon=False)
     return figure

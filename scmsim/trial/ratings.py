@@ -72,6 +72,7 @@ def find_classes(
     notes = [left_out_text(sheet.left_out)] if sheet.left_out else []
     names, matrix = intents_matrix(said, actors, count, arms, arm_names, notes)
     grouping = Grouping(matrix, max(len(arms.values), 2), tolerance)
+    notes += grouping.notes(names)
     return Classes(grouping.names(names), grouping.actors_table(names), count, arms.values, notes)
 
 

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Bandit, nodes_of
+from scmsim.bandit.closed_form import remaining_noise
 from scmsim.bandit.participants import Participants, Sampler, Source
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
-from scmsim.engine.program import Block, Program
+from scmsim.engine.program import Block, Program, evaluate
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
+from scmsim.io.tables import Data
 from scmsim.trial.design import MOST_PARTICIPANTS
+from scmsim.trial.real_records import read_records
 
 
 class Records(Source):
@@ -25,6 +28,8 @@ class Records(Source):
     >>> Records(bandit, observational=200, experimental=100).actor
     'intent'
     """
+
+    _rows: Participants | None = None
 
     def __init__(
         self,
@@ -56,13 +61,52 @@ class Records(Source):
             require_known(self.actor, bandit.intents, "actor")
         self._followed = (self.actor, self.observational)
 
+    @classmethod
+    def from_table(
+        cls,
+        data: Data,
+        bandit: Bandit,
+        *,
+        randomised: bool | str = False,
+        actor: str | None = None,
+        treatment: str | None = None,
+        outcome: str | None = None,
+        decimal: str | None = None,
+    ) -> "Records":
+        """Real records, which are the same in every repetition.
+
+        Columns are named as the bandit's context, treatment and outcome are, unless those two are
+        given. `randomised` is true or false of all rows, or names a column that says it of each.
+
+        >>> import pandas as pd
+        >>> from scmsim.scenarios import greedy_casino
+        >>> table = pd.DataFrame({"X": [0, 1, 1], "Y": [1, 0, 1], "trial": ["no", "no", "yes"]})
+        >>> bandit = greedy_casino.study().bandit
+        >>> Records.from_table(table, bandit, randomised="trial").observational
+        2
+        """
+        if not isinstance(bandit, Bandit) or not isinstance(bandit.treatment, str):
+            raise ScmsimError(
+                "Write Records.from_table(table, bandit), for a bandit with one treatment."
+            )
+        columns = treatment or bandit.treatment, outcome or bandit.outcome
+        rows, observed = read_records(data, bandit, randomised, *columns, decimal)
+        made = cls(
+            bandit, observational=observed, experimental=len(rows.arm) - observed, actor=actor
+        )
+        made._rows = rows
+        return made
+
     def _identity(self) -> Any:
-        return self.observational, self.experimental, self.actor
+        sizes = self.observational, self.experimental, self.actor
+        return sizes if self._rows is None else (*sizes, *self._rows[:3])
 
     def _sizes(self, whole_trial: bool) -> dict[str, Any]:
         return {"prior_size": self.size, "missing_intents": True}
 
     def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
+        if self._rows is not None:
+            return self._repeating(self._rows, nodes)
         bandit, size, observed = nodes_of(self.bandit), self.size, self.observational
         rewards = bandit.outcome.rewards
         intent = [bandit.actors[str(self.actor)]] if observed else []
@@ -84,5 +128,21 @@ class Records(Source):
                     for column, node in zip(columns, nodes, strict=True):
                         column[part] = block[node]
             return Participants(columns, arm, outcome)
+
+        return draw
+
+    def _repeating(self, rows: Participants, nodes: Sequence[Node]) -> Sampler:
+        known = dict(zip(nodes_of(self.bandit).context, rows.columns, strict=True))
+        for node in remaining_noise(nodes, known):
+            raise ScmsimError(
+                f"The records have no {node.name!r}. Read them for the bandit that they inform."
+            )
+        columns = evaluate(nodes, stream_keys(0, ""), self.size, 0, known) if nodes else []
+
+        def draw(seed: int, repetitions: range) -> Participants:
+            *own, arm, outcome = (
+                np.tile(c, (len(repetitions), 1)) for c in (*columns, rows.arm, rows.outcome)
+            )
+            return Participants(own, arm, outcome)
 
         return draw

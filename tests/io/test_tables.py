@@ -8,6 +8,7 @@ import pytest
 
 from scmsim import ScmsimError
 from scmsim.data.reading import read_trial
+from scmsim.data.request import Request
 from scmsim.io.files import write_table
 from scmsim.io.tables import read_table
 
@@ -63,7 +64,7 @@ def saved(tmp_path, content):
 
 
 def read(data, good=None, decimal=None):
-    return read_trial(read_table(data, NAMES, decimal), "drug", "well", good)
+    return read_trial(read_table(data, NAMES, decimal), Request("drug", "well", good))
 
 
 def assert_clean(table):
@@ -112,7 +113,7 @@ def test_a_workbook_with_a_cover_sheet_a_title_and_a_copy(tmp_path):
     [
         (CLEAN.replace("well", "cured"), "no column 'well'.*'drug', 'cured', 'dose'"),
         (CLEAN.replace("dose", "well"), "2 columns called 'well'"),
-        ("\n" + CLEAN.replace("1234.25", "<5"), "row 4, column 'dose': '<5' is not a number"),
+        ("\n" + CLEAN.replace("1234.25", "5ish"), "row 4, column 'dose': '5ish' is not a number"),
         (CLEAN.replace("1.5", "1,5"), "Row 2 has more cells"),
         (CLEAN.replace(",20", ',"20'), "Row 4 has a quotation mark"),
         (CLEAN.replace("yes", "cured"), "holds 'cured', 'no'. Name the good one"),

@@ -159,7 +159,7 @@ def test_version_1_opens():
     [
         (lambda text: text[:-20], "damaged"),
         (lambda text: "[]", "not a saved recommender"),
-        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "Upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 3}), "Upgrade"),
         (lambda text: text.replace('"Transfer"', '"os"'), "Unknown built-in agent"),
         (lambda text: text.replace('"asked": [0', '"asked": [900'), "damaged"),
     ],

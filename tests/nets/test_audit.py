@@ -92,12 +92,13 @@ def test_variation_is_seldom_claimed_where_there_is_none(link, share, trials):
 
 def test_the_command(command):
     x, treated, outcome, _ = world(lambda x: x[0], lambda x: 0, features=2)(1, 400)
-    rows = pd.DataFrame(x.round(2), columns=["a", "b"]).assign(rx=treated, event=outcome)
+    rows = pd.DataFrame(x.round(2), columns=["a", "b"]).assign(rx=treated, well=outcome)
     rows.to_csv("trial.csv", sep=";", decimal=",")
-    words = ["audit", "trial.csv", "--treatment", "rx", "--outcome", "event"]
+    words = ["audit", "trial.csv", "--treatment", "rx", "--outcome", "well"]
     status, printed, _ = command(*words)
     assert status == 0
-    assert printed.startswith("There is no evidence that the effect varies")
+    assert printed.startswith("On average, 1 gains")
+    assert "There is no evidence that the effect varies" in printed
     assert "was not stated" in printed
     errors = Path("results/trial/errors.csv")
     assert pd.read_csv(errors)["error"].tolist() == approx([0.1, 0.1], abs=0.011)
@@ -122,11 +123,11 @@ def test_a_public_trial(public_data):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"arms": None}, "Name two of them"),
+        ({"reference": "old"}, "must be one of them, and the control"),
         ({"arms": ("new", "newer")}, "Name two of them"),
         ({"features": ["age", "dose"]}, "'dose' gives the arm away"),
         ({"exclude": ["wieght"]}, "Did you mean 'weight'"),
-        ({"exclude": ["age", "site", "weight"]}, "can serve as a feature"),
+        ({"subgroups": ["dose"]}, "Leave it out of subgroups="),
         ({"cost_of_treating": 1}, "both the cost"),
         ({"model": "forest"}, "Unknown model"),
     ],

@@ -138,7 +138,8 @@ def test_each_built_in_agent_states_its_identity(name):
 def test_a_recommender_goes_on_as_it_would_have():
     loaded = Recommender.load(STORED / "recommender.json")
     assert loaded.pending == [1, 2, 5]
-    assert loaded.patients.equals(programs.clinic().patients)
+    # Format 1 has no propensities, and a corrected record rules out working them out again.
+    assert loaded.patients.equals(programs.clinic().patients.assign(propensity=np.nan))
     np.testing.assert_allclose(programs.next_advice(loaded), stored("answers")["advice"], 1e-12)
 
 

@@ -169,7 +169,7 @@ def test_an_actor_who_saw_the_arm_draws_a_warning():
         ({"a0": None}, {}, "'a0' has stated no intent"),
         ({}, {"covariates": ["Y"]}, "'Y' is named twice"),
         ({"id": list(map("p{}".format, range(2000)))}, {"covariates": ["id"]}, "2,000 different"),
-        ({"id": 1}, {"patient": "id"}, "row 1, column 'id': 1 is there already"),
+        ({"id": 1}, {"patient": "id"}, "have one value of 'id'"),
         ({}, {"good": "alive"}, "never 'alive'"),
         ({}, {"tolerance": 2}, "tolerance must be"),
     ],

@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from scmsim.data.doubts.outcome import copies_among_covariates
+from scmsim.data.doubts.raising import raise_doubts
+from scmsim.data.main_effect import report as main_report
 from scmsim.data.reading import read_trial, with_covariates
+from scmsim.data.request import Codes, Names, Request
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list
 from scmsim.io.amounts import left_out_text
 from scmsim.io.files import write_table
-from scmsim.io.sections import as_text, write_html
+from scmsim.io.sections import Section, as_text, write_html
 from scmsim.io.tables import Data, read_table
 from scmsim.trial.analysis import report
 from scmsim.trial.analysis.answers import ANONYMOUS, Answers, long_columns
@@ -36,7 +40,16 @@ def analyze(
     covariates: Iterable[str] = (),
     good: Any = None,
     answers: Answers | None = None,
+    reference: Any = None,
+    strata: Names = (),
+    cluster: str | None = None,
     patient: str | None = None,
+    propensity: str | None = None,
+    confounders: Names = (),
+    time: str | None = None,
+    at: float | None = None,
+    missing: Codes = None,
+    exclude: Names = (),
     long: Sequence[str] | None = None,
     arm_names: Mapping[Any, Any] | None = None,
     tolerance: float | None = None,
@@ -48,7 +61,8 @@ def analyze(
     `good` is the good outcome's value, or "higher" or "lower". `intents` names the actors' columns.
     They may lie in other tables, `answers`, which are joined on `patient`; one with a row an
     answer takes `long=(the actor's column, the intent's column)`. `arm_names` maps the actors'
-    words to arms. `tolerance` asks for the paper's rule for classes.
+    words to arms. `tolerance` asks for the paper's rule for classes. The design is named as for
+    `scmsim.attacks.audit`.
 
     >>> from scmsim.scenarios import greedy_casino
     >>> from scmsim.trial import HIRCT
@@ -57,17 +71,21 @@ def analyze(
     >>> found.policy.table["arm"].tolist(), found.confounding.p_value < 0.001
     ([1, 0], True)
     """
+    arguments = dict(locals())
     actors = None if intents is None else name_list(intents, "intents")
     adjusted, layout = name_list(covariates, "covariates"), Layout(long_columns(long), arm_names)
-    sheet = read_table(data, [treatment, outcome, *(actors or ()), *adjusted], decimal)
-    trial = read_trial(sheet, treatment, outcome, good, patient)
+    request = Request.of(arguments)
+    adjusted = tuple(dict.fromkeys([*adjusted, *request.confounders]))
+    sheet = read_table(data, [*request.columns, *(actors or ()), *adjusted], decimal)
+    trial = read_trial(sheet, request)
     if len(trial) < FEWEST_PATIENTS:
         raise ScmsimError(
             f"An analysis needs {FEWEST_PATIENTS} patients with an arm and an outcome, and "
             f"{sheet.name} has {len(trial)}."
         )
     trial = with_intents(with_covariates(trial, adjusted), actors, answers, layout)
-    return Analysis(trial, tolerance, checked_seed(seed))
+    doubts = raise_doubts(trial, also=[copies_among_covariates])
+    return Analysis(trial, tolerance, checked_seed(seed), doubts, arguments)
 
 
 class Analysis(Findings):
@@ -89,11 +107,10 @@ class Analysis(Findings):
         """Blinded charts of the patients that Definition 4.7 picks, for a new actor to fill in."""
         from scmsim.trial.analysis.questionnaire import chosen_patients
 
-        origin, patient = self._trial.origin, patient_column(self._trial)
+        origin = self._trial.origin
+        patient_column(self._trial)
         refuse_to_replace([Path(path)] if path else [])
-        shown = blinded(
-            origin.sheet, origin.treatment, origin.outcome, patient, name_list(show, "show")
-        )
+        shown = blinded(origin.sheet, origin.request, name_list(show, "show"))
         chosen = chosen_patients(self._trial, self._grouping, size, self._seed)
         form = shown[origin.kept].iloc[chosen].assign(**{ANONYMOUS: None}).reset_index(drop=True)
         if path:
@@ -127,12 +144,18 @@ class Analysis(Findings):
         parts = report.sections(self, most_rows=2000)
         parts["class"] = replace(parts["class"], picture=effects_picture(self))
         parts["policy"] = replace(parts["policy"], picture=gains_picture(self))
-        lead = [*report.headline(self), *self._data_notes()]
-        write_html(path, "Analysis of an HI-RCT", lead, list(parts.values()))
+        write_html(path, "Analysis of an HI-RCT", self._opening(), self._around(parts, True))
 
     def _data_notes(self) -> list[str]:
         return [f"{self.rows:,} patients; {self.good}. {left_out_text(self.left_out)}", *self.notes]
 
+    def _opening(self) -> list[str]:
+        doubts = main_report.opening_doubts(self.doubts)
+        return [*doubts, *report.headline(self), *self._data_notes()]
+
+    def _around(self, parts: dict[str, Section], pictures: bool) -> list[Section]:
+        made = main_report.provenance(self._trial, self._arguments, self._seed)
+        return [*main_report.main_sections(self._main, pictures), *parts.values(), made]
+
     def __repr__(self) -> str:
-        opening = [*report.headline(self), *self._data_notes()]
-        return as_text(opening, list(report.sections(self, most_rows=40).values()))
+        return as_text(self._opening(), self._around(report.sections(self, most_rows=40), False))

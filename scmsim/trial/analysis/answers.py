@@ -13,7 +13,9 @@ from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, name_list, suggestion
 from scmsim.io.columns import Column, key_of
 from scmsim.io.headers import folded
-from scmsim.io.tables import WORKBOOKS, Data, Sheet, read_table
+from scmsim.io.statistical_files import READERS
+from scmsim.io.tables import Data, Sheet, read_table
+from scmsim.io.workbooks import WORKBOOKS
 from scmsim.model.domain import Array
 
 Answers: TypeAlias = Data | Sequence[Data]
@@ -22,7 +24,7 @@ MOST_ACTORS = 200
 MOST_INTENTS = 2 * 10**8
 #: A column of this name belongs to the actor whom its file is named after.
 ANONYMOUS = "intent"
-_TABLES = (".csv", ".tsv", ".parquet", *WORKBOOKS)
+_TABLES = (".csv", ".tsv", ".gz", ".parquet", *WORKBOOKS, *READERS)
 
 
 @dataclass(frozen=True)

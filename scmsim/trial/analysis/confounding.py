@@ -5,11 +5,13 @@ the squared length of the residuals' covariance, summed over arms. The p-value c
 the table is dense, and otherwise from permuting outcomes within arm and stratum.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 
+from scmsim.data.covariates import joint_codes
+from scmsim.data.folds import as_if_randomised
 from scmsim.data.trial import Trial
 from scmsim.intents.classes import Grouping
 from scmsim.model.domain import Array
@@ -54,7 +56,12 @@ def confounding_test(
     features, names = _features(grouping), tuple(trial.covariates)
     covariates, count = list(trial.covariates.values()), len(trial.arms)
     adjustment = adjustment_for(covariates, features, grouping.class_intents, count)
-    patients = (np.flatnonzero(trial.arm == arm) for arm in range(count))
+    # Patients are compared within strata and clusters, where the chances of the arms were alike.
+    design, usable = trial.design, as_if_randomised(trial, np.random.default_rng([seed, 1]))
+    clusters = None if design.cluster is design.patient else design.cluster
+    if within := [codes for codes in (design.stratum, clusters) if codes is not None]:
+        adjustment = replace(adjustment, strata=joint_codes([adjustment.strata, *within]))
+    patients = (np.flatnonzero(usable & (trial.arm == arm)) for arm in range(count))
     arms = [
         _residualised(rows, trial.outcomes.values, features, adjustment)
         for rows in patients

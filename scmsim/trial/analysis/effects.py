@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.data.intervals import Sums, difference_interval, mean_interval, sums_by
+from scmsim.data.scores import GroupEffects, Scores
 from scmsim.data.trial import Trial
 from scmsim.intents.classes import Grouping
 from scmsim.model.domain import Array
@@ -17,14 +17,15 @@ KINDS = ("experimental", "observational", "counterfactual", "class")
 
 def effects_table(trial: Trial, grouping: Grouping) -> pd.DataFrame:
     """A row for each arm within each group of patients. Differences are from the first arm."""
-    arms = len(trial.arms)
-    parts = [_by_arm(trial, np.zeros(len(trial), np.int64), [None], "experimental", None)]
+    arms, scores = len(trial.arms), Scores(trial, trial.outcomes.values, trial.outcomes.binary)
+    parts = [_by_arm(trial, scores.by(), [None], "experimental", None)]
     followed = np.eye(arms, dtype=bool).ravel()
     for actor, intents in zip(trial.actors, trial.intents.T, strict=True):
         kinds = np.where(followed, "observational", "counterfactual")
-        parts.append(_by_arm(trial, intents, trial.arms, kinds, actor))
+        parts.append(_by_arm(trial, scores.by(intents, arms), trial.arms, kinds, actor))
     group, configurations = listed_groups(grouping)
-    parts.append(_by_arm(trial, group, named_groups(trial, configurations), "class", None))
+    by_class = scores.by(group, len(configurations))
+    parts.append(_by_arm(trial, by_class, named_groups(trial, configurations), "class", None))
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     # Left to itself, pandas would turn None among names into NaN.
     table = pd.DataFrame(
@@ -56,27 +57,12 @@ def named_groups(trial: Trial, configurations: Array) -> list[tuple[Any, ...]]:
 
 
 def _by_arm(
-    trial: Trial, group: Array, intents: Sequence[Any], kind: Any, actor: str | None
+    trial: Trial, found: GroupEffects, intents: Sequence[Any], kind: Any, actor: str | None
 ) -> dict[str, Array]:
-    arms, outcomes = len(trial.arms), trial.outcomes
-    place = (group.astype(np.int64) + 1) * arms + trial.arm
-    sums = Sums(
-        *(part[arms:] for part in sums_by(place, outcomes.values, (len(intents) + 1) * arms))
-    )
-    first = Sums(*(part[::arms].repeat(arms) for part in sums))
-    low, high = mean_interval(sums, outcomes.binary)
-    differences = np.array(
-        [sums.mean - first.mean, *difference_interval(sums, first, outcomes.binary)]
-    )
-    differences[:, ::arms] = np.nan
     return {
-        "kind": np.broadcast_to(kind, len(low)),
-        "actor": np.full(len(low), actor, object),
-        "intent": np.fromiter(intents, object).repeat(arms),
+        "kind": np.broadcast_to(kind, found.n.size),
+        "actor": np.full(found.n.size, actor, object),
+        "intent": np.fromiter(intents, object).repeat(len(trial.arms)),
         "arm": np.array(trial.arms * len(intents), object),
-        "n": sums.n,
-        "mean": sums.mean,
-        "low": low,
-        "high": high,
-        **dict(zip(("difference", "difference_low", "difference_high"), differences, strict=True)),
+        **{name: values.ravel() for name, values in found._asdict().items()},
     }

@@ -1,5 +1,12 @@
 """The numbers of an analysis, which its report and its pictures read."""
 
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from scmsim.data.main_effect.contrasts import MainEffect
+from scmsim.data.main_effect.report import assumptions
 from scmsim.data.trial import Trial
 from scmsim.intents.classes import Grouping
 from scmsim.trial.analysis.confounding import confounding_test
@@ -8,8 +15,16 @@ from scmsim.trial.analysis.policy import learn_policy
 
 
 class Findings:
-    def __init__(self, trial: Trial, tolerance: float | None, seed: int) -> None:
-        self._trial, self._seed = trial, seed
+    def __init__(
+        self,
+        trial: Trial,
+        tolerance: float | None,
+        seed: int,
+        doubts: list[str],
+        arguments: Mapping[str, Any],
+    ) -> None:
+        self._trial, self._seed, self._arguments = trial, seed, arguments
+        self._main, self.doubts, self.assumptions = MainEffect(trial), doubts, assumptions(trial)
         self._grouping = grouping = Grouping(trial.intents, len(trial.arms), tolerance)
         self.rows, self.left_out = len(trial), trial.left_out
         self.arms, self.good = trial.arms, trial.outcomes.meaning
@@ -18,9 +33,14 @@ class Findings:
         self.effects = effects_table(trial, grouping)
         self.confounding = confounding_test(trial, grouping, seed)
         self.policy = learn_policy(trial, grouping, seed)
-        self.notes = list(trial.notes)
+        self.notes = [*trial.all_notes, *grouping.notes(trial.actors)]
         if (groups := len(grouping.groups[1])) > MOST_GROUPS_LISTED:
             self.notes.append(
                 f"Of {groups:,} sets of class intents, the tables list the {MOST_GROUPS_LISTED:,} "
                 "most common. The policy and its value use them all."
             )
+
+    @property
+    def contrasts(self) -> pd.DataFrame:
+        """The main effect, as an audit gives it."""
+        return self._main.contrasts

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from scmsim.data.leaks import LEAK, association
-from scmsim.data.reading import patient_keys
+from scmsim.data.leaks import Leaks
 from scmsim.data.trial import Arms, Trial
 from scmsim.errors import ScmsimError, warn
 from scmsim.model.domain import Array
@@ -46,11 +46,13 @@ def with_intents(
         said += _statements(trial, answers, actors, layout, notes)
     arms = Arms.of(trial.arms)
     names, intents = intents_matrix(said, actors, len(trial), arms, layout.arm_names, notes)
+    leaks = Leaks(trial)
     for name, column in zip(names, intents.T, strict=True):
-        if association(trial.arm, column) < LEAK:
+        if leaks.predicts_arm(column):
             notes.append(
                 f"The intents of {name!r} predict the assigned arm. Either that actor was not "
-                "blinded or the arms were not randomised alike, and these results do not hold."
+                "blinded or the arms were not randomised alike, and these results do not hold. If "
+                "the chance of treatment varied, name the design with strata= or propensity=."
             )
             warn(notes[-1])
     return replace(trial, actors=names, intents=intents, notes=tuple(notes))
@@ -67,22 +69,33 @@ def new_intents(trial: Trial, answers: Answers, layout: Layout) -> tuple[tuple[s
 
 
 def patient_column(trial: Trial) -> str:
-    if trial.origin.patient is None:
+    if not trial.origin.request.patient:
         raise ScmsimError(
             "Answers are matched to patients by a column that identifies them. Name it with "
             "patient= (--patient)."
         )
-    return trial.origin.patient
+    return trial.origin.request.patient[0]
 
 
 def _statements(
     trial: Trial, answers: Answers, actors: Sequence[str] | None, layout: Layout, notes: list[str]
 ) -> list[Statement]:
     own, kept, patient = trial.origin.sheet, trial.origin.kept, patient_column(trial)
-    known = patient_keys(own.column(patient))
-    place_among_kept = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
+    column, ours = own.column(patient), trial.design.patient
+    if len(np.unique(column.labels.codes[kept])) < (len(trial) if ours is None else ours.max() + 1):
+        raise ScmsimError(
+            f"Patients of different clusters share values of {patient!r}, so answers cannot be "
+            "matched to them. Give each patient a number of their own."
+        )
+    known = pd.Index(column.labels.keys, dtype=object)
+    analysed = pd.DataFrame({"patient": column.labels.codes[kept], "place": range(len(trial))})
     said: list[Statement] = []
     for sheet in read_answers(answers, [patient, *(layout.long or actors or ())], own.decimal):
-        places = place_among_kept[patients_among(known, sheet.column(patient), notes)]
-        said += statements(sheet, places, actors, layout.long, own.names)
+        about = patients_among(known, sheet.column(patient), notes)
+        # An answer holds for every row of its patient.
+        for statement in statements(sheet, about, actors, layout.long, own.names):
+            pairs = pd.DataFrame({"patient": statement.patients}).reset_index().merge(analysed)
+            rows, given = pairs["index"].to_numpy(), statement.column
+            given = replace(given, rows=given.rows[rows], codes=given.codes[rows])
+            said.append(Statement(statement.actor, given, pairs["place"].to_numpy()))
     return said

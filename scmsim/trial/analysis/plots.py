@@ -33,7 +33,7 @@ def effects_picture(analysis: Findings) -> Picture:
     labels = [f"{n} (n = {group['n'].sum():,})" for n, group in zip(names, shown, strict=True)]
     axes.set_yticks(range(len(shown)), list(map(literal, labels)))
     axes.axhline(0.5, color="0.6", linewidth=0.8)
-    binary = analysis._trial.outcomes.binary
+    binary = analysis._trial.outcomes.is_rate
     measure = "Good outcomes" if binary else literal(f"Mean ({analysis.good})")
     axes.set(
         ylim=(len(shown) - 0.5, -0.5),
@@ -51,7 +51,7 @@ def effects_picture(analysis: Findings) -> Picture:
 
 
 def gains_picture(analysis: Findings) -> Picture:
-    policy, binary = analysis.policy, analysis._trial.outcomes.binary
+    policy, binary = analysis.policy, analysis._trial.outcomes.is_rate
     gains = policy.gains[["gain", "low", "high"]][:_MOST_ACTORS]
     values = np.vstack([policy.gain, gains]) * (100 if binary else 1)
     figure = Picture(figsize=(8.5, 1.1 + 0.28 * len(values)), layout="constrained")

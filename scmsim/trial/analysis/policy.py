@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from scmsim.data.intervals import Interval
+from scmsim.data.intervals import Interval, student
 from scmsim.data.trial import Trial
 from scmsim.intents.classes import Grouping
 from scmsim.model.domain import Array
@@ -48,16 +47,25 @@ class HeldOut:
 
     def __init__(self, trial: Trial, group: Array, seed: int) -> None:
         arms, values = len(trial.arms), trial.outcomes.values
-        order = np.random.default_rng(seed).permutation(len(trial))
-        self._sign, self._shares = trial.outcomes.sign, trial.allocation
-        group, arm, reward = group[order], trial.arm[order], self._sign * values[order]
-        ends = np.unique(np.linspace(BURN_IN * len(trial), len(trial), FOLDS + 1).astype(int))
+        # Whole clusters are shuffled, and no fold ends within one.
+        rank = np.argsort(np.random.default_rng(seed).permutation(trial.unit.max() + 1))[trial.unit]
+        order, self._sign = np.argsort(rank, kind="stable"), trial.outcomes.sign
+        group, arm, reward, rank = (
+            group[order],
+            trial.arm[order],
+            self._sign * values[order],
+            rank[order],
+        )
+        units = np.linspace(BURN_IN * (rank[-1] + 1), rank[-1] + 1, FOLDS + 1).astype(int)
+        ends = np.searchsorted(rank, np.unique(units.clip(1)))
+        size, chance = trial.share_of_patient[order], trial.chance[order]
+        weight = size * (trial.allocation[arm] / chance)
         counts, totals = np.zeros((2, group.max() + 1, arms))
         means, chosen, single = [], [], []
         for start, stop, later in zip([0, *ends], ends, [*ends[1:], None], strict=False):
             where = group[start:stop], arm[start:stop]
-            np.add.at(counts, where, 1)
-            np.add.at(totals, where, reward[start:stop])
+            np.add.at(counts, where, weight[start:stop])
+            np.add.at(totals, where, weight[start:stop] * reward[start:stop])
             if later is not None:
                 shrunk, overall = _shrunk_means(counts, totals, group[stop:later])
                 means.append(shrunk)
@@ -69,7 +77,8 @@ class HeldOut:
         self._means, self._chosen, self._single = map(np.concatenate, (means, chosen, single))
         self._everyone = np.arange(len(self._arm))
         residual = reward[ends[0] :] - self._means[self._everyone, self._arm]
-        self._correction = residual / self._shares[self._arm]
+        self._unit, self._size = rank[ends[0] :], size[ends[0] :]
+        self._correction = residual / chance[ends[0] :]
         self._one_surprise = float(np.mean(self._correction**2))
         self._policy = self._scores(self._chosen)
         groups = group[ends[0] :]
@@ -77,29 +86,30 @@ class HeldOut:
         self._single_lag = float(np.mean(overall.max() - overall[self._single]))
 
     def value(self) -> Interval:
-        estimate, *ends = (
-            self._sign * end for end in self._interval(self._policy, self._policy_lag)
-        )
+        found = self._interval(self._policy, self._everyone >= 0)
+        estimate, *ends = (self._sign * end for end in found)
         return Interval(estimate, min(ends), max(ends))
 
     def gain(self, arms: Array | None = None) -> tuple[Interval, int]:
         """Over giving these arms (-1: leave the patient out), or else the best single arm."""
         arms, lag = (self._single, self._single_lag) if arms is None else (arms[self.patients], 0)
-        differences = (self._policy - self._scores(arms))[arms >= 0]
-        estimate, low, high = self._interval(differences, self._policy_lag[arms >= 0])
-        return Interval(estimate, low - lag, high), len(differences)
+        estimate, low, high = self._interval(self._policy - self._scores(arms), arms >= 0)
+        return Interval(estimate, low - lag, high), int((arms >= 0).sum())
 
     def _scores(self, arms: Array) -> Array:
         return self._means[self._everyone, arms] + (arms == self._arm) * self._correction  # type: ignore[no-any-return]
 
-    def _interval(self, scores: Array, lags: Array) -> Interval:
-        count = len(scores)
+    def _interval(self, scores: Array, rows: Array) -> Interval:
+        scores, size, unit = scores[rows], self._size[rows], self._unit[rows]
+        count = np.count_nonzero(np.diff(unit)) + 1
         if count < 2:
             return Interval(np.nan, np.nan, np.nan)
+        mean = float(np.average(scores, weights=size))
+        sums = np.bincount(unit, size * (scores - mean))
         # Policies that seldom differ have few scores that are not 0, too few to show their spread.
-        stderr = np.sqrt((scores.var() * count + 2 * self._one_surprise) / (count * (count - 1)))
-        mean, reach = float(scores.mean()), float(scipy.special.stdtrit(count - 1, 0.975) * stderr)
-        return Interval(mean, mean - reach, mean + reach + float(lags.mean()))
+        stderr = np.sqrt((sums @ sums + 2 * self._one_surprise) * count / (count - 1)) / size.sum()
+        reach = float(student(count - 1) * stderr)
+        return Interval(mean, mean - reach, mean + reach + float(self._policy_lag[rows].mean()))
 
 
 def learn_policy(trial: Trial, grouping: Grouping, seed: int) -> Policy:
@@ -117,7 +127,7 @@ def learn_policy(trial: Trial, grouping: Grouping, seed: int) -> Policy:
     rows = [(count, *gain) for gain, count in map(held_out.gain, trial.intents.T)]
     gains = pd.DataFrame(rows, pd.Index(trial.actors, name="actor"), ["n", "gain", "low", "high"])
     value = held_out.value()
-    if trial.outcomes.binary:
+    if trial.outcomes.is_rate:
         value = Interval(*np.clip(value, 0, 1).tolist())
     gain, count = held_out.gain()
     return Policy(table, trial.arms[held_out.best_arm], value, gain, gains, count)

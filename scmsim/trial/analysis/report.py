@@ -49,15 +49,12 @@ def sections(analysis: Findings, most_rows: int) -> dict[str, Section]:
     return {
         "classes": classes_section(analysis.actors),
         "class": effects_section(
-            "Class-specific effects", "Each arm, by what the classes intended.", "class"
+            "Class-specific effects",
+            "Each arm, by what the classes intended. Intervals are 95%, each on its own.",
+            "class",
         ),
         "confounding": Section("Confounding (Theorem 4.3)", _confounding(analysis)),
         "policy": _policy_section(analysis, scale),
-        "experimental": effects_section(
-            "Experimental effects",
-            "The ordinary trial, without intents. Intervals are 95%, each on its own.",
-            "experimental",
-        ),
         "actors": effects_section(
             "Observational and counterfactual effects",
             "Each arm, by what one actor intended: observational where the two agree.",
@@ -141,7 +138,7 @@ def _effects_table(analysis: Findings, rows: pd.DataFrame, scale: Scale) -> pd.D
     columns: dict[str, Any] = {}
     if kind == "class":
         columns[group_heading(len(analysis.classes))] = rows["intent"].map(group_text)
-    elif kind != "experimental":
+    else:
         columns = {"actor": rows["actor"], "intends": rows["intent"], "kind": rows["kind"]}
     columns |= {"arm": rows["arm"], "patients": rows["n"]}
     mean = "good outcomes" if scale.percent else "mean"

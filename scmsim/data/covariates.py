@@ -1,0 +1,100 @@
+"""Tell measurements from labels and identifiers, and parse a column as one of them."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scmsim.data.trial import Covariate
+from scmsim.errors import ScmsimError
+from scmsim.io.columns import Column, truths
+from scmsim.model.domain import Array
+
+MOST_LEVELS = 200
+_FEWEST_UNNAMED_IDENTIFIERS = 50
+_PLACES = (
+    "site|centre|center|clinic|hospital|practice|ward|school|village|region|country|cluster|"
+    "stratum|strata|district|household|inst|institution|facility|therapist|surgeon"
+)
+_NAMES_A_PLACE = re.compile(rf"((study|trial|gp) ?)?({_PLACES}) ?(id|no|nr|num|number|code)?")
+_NAMES_A_PATIENT = re.compile(
+    r"(.*[ _.-])?(u?subj|p|pt|pat|patient|subject|record|case)?[ _.-]?(id|idnum|no|nr)([ _.-].*)?"
+    r"|rownames|index|unnamed.*|patient|subject|name|mrn"
+)
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def names_a_place(name: str) -> bool:
+    return bool(_NAMES_A_PLACE.fullmatch(" ".join(words_of(name))))
+
+
+def names_a_patient(name: str) -> bool:
+    named = _NAMES_A_PATIENT.fullmatch(name.casefold()) or words_of(name) in (
+        ["participant"],
+        ["person"],
+    )
+    return bool(named) and not names_a_place(name)
+
+
+def is_measurement(column: Column) -> bool:
+    """Categories and the numbers of sites are labels, unless there are too many to be."""
+    is_coded = column.is_categorical or names_a_place(column.name)
+    return column.is_numeric and not (is_coded and len(column.distinct) <= MOST_LEVELS)
+
+
+def is_identifier(column: Column) -> bool:
+    """By its name, or because it is text or whole numbers in a run that never repeat."""
+    known = column.codes[~column.missing]
+    if names_a_patient(column.name) and 2 * len(column.distinct) > len(known):
+        return True
+    if len(column.distinct) < max(len(known), _FEWEST_UNNAMED_IDENTIFIERS):
+        return False
+    if not column.is_numeric:
+        return True
+    numbers = pd.to_numeric(pd.Series(column.distinct[known]), errors="coerce")
+    in_a_run = numbers.is_monotonic_increasing or numbers.max() - numbers.min() < 10 * len(known)
+    return bool((numbers % 1 == 0).all() and in_a_run)
+
+
+def numbers_or_none(column: Column) -> Array | None:
+    """For a column that nobody asked for, and whose faults are therefore no error."""
+    try:
+        return column.numbers() if column.is_numeric else None
+    except ScmsimError:
+        return None
+
+
+def covariate_of(column: Column, *, codes_are_labels: bool = True) -> Covariate:
+    if is_measurement(column) if codes_are_labels else column.is_numeric:
+        return Covariate(column.numbers(), False)
+    if len(column.labels.keys) > MOST_LEVELS:
+        raise ScmsimError(
+            f"The covariate {column.name!r} has {len(column.labels.keys):,} different labels, and "
+            f"{MOST_LEVELS} is the limit. Group them, or give it as a number."
+        )
+    codes, _, labels = merged_truths(column)
+    return Covariate(codes, True, labels)
+
+
+def merged_truths(column: Column) -> tuple[Array, list[str], list[Any]]:
+    """The column's codes, keys and values, with yes, TRUE and 1 as one label."""
+    labels = column.labels
+    keys, values = labels.keys, labels.values
+    meanings = truths(keys)
+    if not meanings or len(set(meanings)) == len(keys):
+        return labels.codes, keys, values
+    merged, present = pd.factorize(np.array(meanings))
+    words = [("no", "yes")[meaning] for meaning in present]
+    return np.append(merged, -1)[labels.codes], words, list(words)
+
+
+def joint_codes(columns: list[Array]) -> Array:
+    """A number from 0 for each combination of these columns' codes, which run from -1."""
+    joint = np.zeros(len(columns[0]), np.int64)
+    for codes in columns:
+        joint = pd.factorize(joint * (int(codes.max()) + 2) + codes + 1)[0]
+    return joint

@@ -1,0 +1,149 @@
+"""Read a trial's strata, clusters and chances of treatment from the columns that hold them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from scmsim.data.covariates import covariate_of, is_measurement, joint_codes, merged_truths
+from scmsim.data.regression import fitted_chances, terms_of
+from scmsim.data.trial import Covariate, Design, Trial, shares_of
+from scmsim.errors import ScmsimError, listing
+from scmsim.io.columns import Column
+from scmsim.model.domain import Array
+
+#: A measurement with more values than this is no stratum.
+MOST_NUMERIC_STRATA = 20
+
+
+def with_design(trial: Trial, arms_in_all: int) -> Trial:
+    """`arms_in_all` counts the table's arms, of which the trial may hold only some."""
+    request = trial.origin.request
+    measured = [name for name in request.strata if _is_continuous(trial.origin.column(name))]
+    modelled = list(dict.fromkeys([*request.confounders, *request.strata])) * bool(
+        measured or request.confounders
+    )
+    if measured:
+        note = f"{listing(measured)} is a measurement, and is taken as a confounder in strata=."
+        trial = replace(trial, notes=(*trial.notes, note))
+    if request.strata and not modelled:
+        trial = _without_strata_that_lack_an_arm(trial)
+    design, count = _grouped(trial), len(trial.arms)
+    if modelled:
+        covariates = {name: covariate_of(trial.origin.column(name)) for name in modelled}
+        design = replace(design, terms=_checked_terms(trial, covariates))
+    elif request.strata:
+        design = replace(design, stratum=_strata(trial))
+    if request.propensity is not None:
+        design = _with_known_chances(trial, design, every_arm=arms_in_all == 2)
+    elif design.terms is not None or design.stratum is not None:
+        shares = shares_of(design.patient, len(trial))
+        if design.terms is not None:
+            chances = fitted_chances(design.terms.to_numpy(), trial.arm, count, shares)
+        else:
+            cells = _by_stratum_and_arm(trial, _strata(trial), shares)
+            chances = (cells / cells.sum(axis=1, keepdims=True))[design.stratum]
+        own = chances[np.arange(len(trial)), trial.arm]
+        design = replace(design, chance=own, chances=chances, is_observational=bool(modelled))
+    return replace(trial, design=design)
+
+
+def _is_continuous(column: Column) -> bool:
+    """Whole numbers are codes, however many, if each has ten rows on average."""
+    if len(column.distinct) <= MOST_NUMERIC_STRATA or not is_measurement(column):
+        return False
+    if (column.numbers()[~column.missing] % 1 != 0).any():
+        return True
+    counts = np.bincount(column.codes[~column.missing])
+    # Pairs and blocks are small, but all of one size.
+    return bool(counts.mean() < 10 and np.mean(counts == np.median(counts)) < 0.8)
+
+
+def _strata(trial: Trial) -> Array:
+    """An unknown value is a stratum of its own."""
+    return joint_codes(
+        [merged_truths(trial.origin.column(n))[0] for n in trial.origin.request.strata]
+    )
+
+
+def _by_stratum_and_arm(trial: Trial, stratum: Array, weights: Array | None = None) -> Array:
+    arms = len(trial.arms)
+    return np.bincount(stratum * arms + trial.arm, weights, (stratum.max() + 1) * arms).reshape(
+        -1, arms
+    )
+
+
+def _without_strata_that_lack_an_arm(trial: Trial) -> Trial:
+    stratum, names = _strata(trial), listing(trial.origin.request.strata)
+    rows = _by_stratum_and_arm(trial, stratum).min(axis=1)[stratum] > 0
+    if rows.mean() < 0.5:
+        raise ScmsimError(
+            f"{(~rows).mean():.0%} of the rows are in strata of {names} that lack an arm, and so "
+            "allow no comparison. If whole groups were randomised, use cluster= (--cluster). "
+            "Otherwise name fewer strata, or use confounders= (--confounders)."
+        )
+    return trial.only(rows, "in a stratum that lacks an arm")
+
+
+def _grouped(trial: Trial) -> Design:
+    origin, request = trial.origin, trial.origin.request
+    cluster = patient = None
+    if request.cluster is not None:
+        cluster = joint_codes([_complete(origin.column(request.cluster)).labels.codes])
+    if request.patient:
+        columns = [origin.column(name) for name in request.patient]
+        codes = [c.labels.codes if len(columns) > 1 else _complete(c).labels.codes for c in columns]
+        # Clusters often number their patients from 1 each.
+        patient = joint_codes(codes if cluster is None else [cluster, *codes])
+        if request.time is not None and (again := pd.Series(patient).duplicated().to_numpy()).any():
+            raise columns[0].complaint(
+                again, "is there already. With time=, keep one row a patient, for one kind of event"
+            )
+        patient = None if patient.max() + 1 == len(trial) else patient
+    cluster = patient if cluster is None else cluster
+    for place, arm in enumerate(trial.arms if cluster is not None else ()):
+        if cluster is not None and not np.ptp(cluster[trial.arm == place]):
+            raise ScmsimError(
+                f"All rows of the arm {arm!r} have one value of "
+                f"{request.cluster or request.patient[0]!r}, so the arm's effect cannot be told "
+                "from that group's. Each arm needs at least two."
+            )
+    return Design(cluster=cluster, patient=patient)
+
+
+def _complete(column: Column) -> Column:
+    if column.missing.any():
+        raise column.complaint(column.missing, "is missing, and each row needs one. Fill it in")
+    return column
+
+
+def _checked_terms(trial: Trial, covariates: dict[str, Covariate]) -> pd.DataFrame:
+    terms, smallest = terms_of(covariates, len(trial)), np.bincount(trial.arm).min()
+    if 3 * terms.shape[1] > smallest:
+        raise ScmsimError(
+            f"{listing(covariates)} make {terms.shape[1]} terms, which need three times as many "
+            f"rows in each arm, and the smallest arm has {smallest}. Name fewer confounders, or "
+            "group their labels."
+        )
+    return terms
+
+
+def _with_known_chances(trial: Trial, design: Design, every_arm: bool) -> Design:
+    column = _complete(trial.origin.column(str(trial.origin.request.propensity)))
+    chance = column.numbers()
+    if (faulty := (chance <= 0) | (chance > 1)).any():
+        raise column.complaint(
+            faulty, "must be the chance of the arm that this row got: above 0, and at most 1"
+        )
+    design = replace(design, chance=chance, is_known=True)
+    if not every_arm:
+        return design
+    treated = np.where(trial.arm == 1, chance, 1 - chance)
+    design = replace(design, chances=np.column_stack([1 - treated, treated]))
+    if design.terms is None and design.stratum is None and np.ptp(treated) > 1e-9:
+        # Whatever set the chance may also set the outcome, and to regress on it narrows intervals.
+        terms = terms_of({"the chance": Covariate(treated.round(9), False)}, len(trial))
+        return replace(
+            design, terms=terms if 10 * terms.shape[1] < np.bincount(trial.arm).min() else None
+        )
+    return design

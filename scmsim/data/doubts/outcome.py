@@ -1,0 +1,209 @@
+"""Signs that the outcome does not mean what the analysis takes it to mean."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import scipy
+
+from scmsim.data.covariates import is_identifier, numbers_or_none, words_of
+from scmsim.data.doubts.sign import FALSE_ALARM, Sign, option, unexplained_columns
+from scmsim.data.leaks import Leaks, unevenness
+from scmsim.data.reading import assigned_arms
+from scmsim.data.trial import Trial
+from scmsim.errors import listing
+from scmsim.io.columns import Column, truths
+from scmsim.model.domain import Array
+
+_HARM = re.compile(
+    r"die[ds]?|dead|deaths?|deceased|mort(ality)?|fatal|events?|relapsed?|recur.*|progress(ed|ion)|"
+    r"infect.*|sepsis|strokes?|mi|mace|bleed.*|adverse|s?ae|tox.*|complications?|readmi.*|"
+    r"hospitali[sz].*|fail.*|pain|harm.*|injur.*|fractures?|falls?|seizures?|errors?|los|cost|"
+    r"nausea|vomit.*|depression|anxiety|severity|disability"
+)
+_FREEDOM_FROM = {"no", "not", "non", "free", "without", "relief", "reduction", "improvement"}
+_EVENT = re.compile(rf"{_HARM.pattern}|status|cens.*|alive|surviv.*|observed|delta")
+_TIME = re.compile(
+    r"t|tte|fu|os|pfs|dfs|(fu|surv|s)?time|(day|week|month|year|yr)s?|follow(up)?|surv.*|duration"
+)
+_BESIDE_TIME = {"to", "of", "in", "up", "until", "last", "total", "at", "risk", "study", "on"}
+_CODE = re.compile(r"-[1-9]|-?(9+|9+[78]|77+|88+)")
+
+
+def censored_times(trial: Trial) -> Iterator[Sign]:
+    """An excluded column counts too: a time of follow-up is recorded after treatment."""
+    request, outcome = trial.origin.request, trial.origin.column(trial.origin.outcome)
+    if request.time is not None:
+        return
+    for other in unexplained_columns(trial, also=request.exclude):
+        time, flag = (other, outcome) if trial.outcomes.binary else (outcome, other)
+        numbers = numbers_or_none(time) if _names_a_time(time.name) else None
+        if numbers is None or (numbers < 0).any() or not _marks_events(flag, flag is outcome):
+            continue
+        # If all who had no event were followed equally long, the event's rate is a fair risk.
+        is_varied = all(len(np.unique(numbers[flag.codes == c])) > 2 for c in range(2))
+        related = (unevenness(time, codes) for codes in (flag.codes, trial.arm))
+        is_plain = (
+            flag is not outcome
+            or any(map(_HARM.fullmatch, words_of(flag.name)))
+            or "time" in time.name.casefold()
+        )
+        if flag is outcome and not is_varied:
+            continue
+        if min(related) < FALSE_ALARM or (is_plain and (time.name not in request.exclude)):
+            reading: dict[str, object] = {"outcome": flag.name, "time": time.name}
+            if flag is not outcome or request.good is None:
+                reading |= {"good": _no_event(flag)}
+            yield Sign(
+                f"{time.name!r} looks like a time of follow-up, and {flag.name!r} like its event. "
+                "Censored times are not outcomes, and the effect here ignores censoring.",
+                {"as a time to an event": reading},
+                f"If so, pass {option('outcome', flag.name)} and {option('time', time.name)}. If "
+                f"not, rename the column {other.name!r} or remove it.",
+            )
+            return
+
+
+def codes_for_missing(trial: Trial) -> Iterator[Sign]:
+    request = trial.origin.request
+    in_estimate = [request.outcome, *filter(None, [request.time]), *request.confounders]
+    settled = set(map(trial.origin.sheet.position, request.missing))
+    for name in dict.fromkeys([*in_estimate, *trial.covariates]):
+        numbers = numbers_or_none(trial.origin.column(name))
+        if numbers is None or trial.origin.sheet.position(name) in settled:
+            continue
+        if codes := _stray_codes(numbers[~np.isnan(numbers)]):
+            reading = {"with those values missing": {"missing": {**request.missing, name: codes}}}
+            yield Sign(
+                f"{name!r} is {listing(codes)} in {np.isin(numbers, codes).sum():,} rows, apart "
+                "from all its other values. That looks like a code for a missing value.",
+                reading if name in in_estimate else {},
+                f"If it is, pass missing={ ({name: codes})!r} (--missing "
+                f"{name}={','.join(map(str, codes))}). If they are real, list no codes for it.",
+            )
+
+
+def uneven_dropout(trial: Trial) -> Iterator[Sign]:
+    origin, assigned = trial.origin, assigned_arms(trial)
+    lacking = (
+        origin.sheet.column(origin.outcome).missing
+        | origin.sheet.column(origin.request.time or origin.outcome).missing
+    )
+    rows, arms = assigned >= 0, len(trial.arms)
+    counts = np.bincount(2 * assigned[rows] + lacking[rows], minlength=2 * arms).reshape(arms, 2)
+    shares = counts[:, 1] / counts.sum(axis=1)
+    most, least = shares.argmax(), shares.argmin()
+    if shares[most] - shares[least] < 0.02:
+        return
+    if scipy.stats.fisher_exact(counts[[most, least]]).pvalue * arms * (arms - 1) / 2 < FALSE_ALARM:
+        bounds = _trimmed(trial, most, least, 1 - (1 - shares[most]) / (1 - shares[least]))
+        yield Sign(
+            f"The outcome is missing for {shares[most]:.0%} of the arm {trial.arms[most]!r}, and "
+            f"{shares[least]:.0%} of {trial.arms[least]!r}. The rest may not be comparable.",
+            {},
+            f"{bounds} No option settles this: recover the outcomes, or impute them and analyse "
+            "each completed table.",
+        )
+
+
+def named_for_a_harm(trial: Trial) -> Iterator[Sign]:
+    request, outcomes = trial.origin.request, trial.outcomes
+    words = words_of(request.outcome)
+    is_harm = any(map(_HARM.fullmatch, words)) and not _FREEDOM_FROM & set(words)
+    if is_harm and request.good is None and request.time is None:
+        good, other = (
+            (outcomes.labels[-1], outcomes.labels[0]) if outcomes.binary else ("lower", "higher")
+        )
+        yield Sign(
+            f"{request.outcome!r} sounds like a harm, but by default {outcomes.meaning}.",
+            {"with it as a harm": {"good": good}},
+            f"Pass {option('good', good)}, or {option('good', other)} to keep the default.",
+        )
+
+
+def copies_of_outcome(trial: Trial) -> Iterator[Sign]:
+    """Among all the columns, as any of them might be a feature."""
+    has_all = not trial.design.is_observational
+    return _copies(trial, unexplained_columns(trial) if has_all else [])
+
+
+def copies_among_covariates(trial: Trial) -> Iterator[Sign]:
+    return _copies(trial, list(map(trial.origin.column, trial.covariates)))
+
+
+def _copies(trial: Trial, others: list[Column]) -> Iterator[Sign]:
+    request, leaks = trial.origin.request, Leaks(trial)
+    roles = {"confounders": request.confounders, "strata": request.strata}
+    adjusted = {name: trial.origin.column(name) for names in roles.values() for name in names}
+    for name, column in ({column.name: column for column in others} | adjusted).items():
+        is_copy = leaks.nearly_copies_outcome(column) or leaks.restates_outcome(column)
+        if is_copy and not is_identifier(column):
+            without = {role: tuple(n for n in names if n != name) for role, names in roles.items()}
+            with_it = {"confounders": (*request.confounders, name)}
+            yield Sign(
+                f"{name!r} all but copies the outcome. If it was recorded after treatment, to "
+                "adjust for it hides the effect.",
+                {"without it": without} if name in adjusted else {"adjusted for it": with_it},
+                f"If it was, name it only in {option('exclude', [name])}.",
+            )
+
+
+def _names_a_time(name: str) -> bool:
+    """Every word fits, so that days_to_death does and years_smoking does not."""
+    words = words_of(name)
+    fits = (_TIME.fullmatch(w) or _EVENT.fullmatch(w) or w in _BESIDE_TIME for w in words)
+    return any(map(_TIME.fullmatch, words)) and all(fits)
+
+
+def _marks_events(column: Column, is_outcome: bool) -> bool:
+    is_named = is_outcome or any(map(_EVENT.fullmatch, words_of(column.name)))
+    return is_named and 2 <= len(column.labels.keys) <= 3
+
+
+def _no_event(flag: Column) -> object:
+    """The likeliest value for it. None leaves the choice to the reader of the outcome."""
+    if truths(flag.labels.keys):
+        return 1 if "alive" in words_of(flag.name) else None
+    return min(flag.labels.keys, key=lambda key: (not re.match("alive|cens|no", key), key))
+
+
+def _stray_codes(numbers: Array) -> list[int]:
+    """Values such as 999 or -9 that lie beyond a gap, or in a heap, at either end."""
+    values, counts = np.unique(numbers, return_counts=True)
+    is_code = [
+        v % 1 == 0 and bool(_CODE.fullmatch(f"{v:.0f}")) for v in (*values[:3], *values[-3:])
+    ]
+    looks = dict(zip((*values[:3], *values[-3:]), is_code, strict=True))
+    lower = next(
+        (i for i, v in enumerate(values[:3]) if not (v < 0 and looks[v])), min(3, len(values))
+    )
+    upper = next(
+        (i for i, v in enumerate(values[:-4:-1]) if not (v > 0 and looks[v])), min(3, len(values))
+    )
+    found: list[int] = []
+    rest = values[lower : len(values) - upper]
+    for own, heaps, reach in ((values, counts, lower), (values[::-1], counts[::-1], upper)):
+        for size in range(reach if len(rest) > 1 else 0, 0, -1):
+            gap, heap, code = abs(own[size] - own[size - 1]), heaps[:size].sum(), own[size - 1]
+            is_far = (
+                gap > np.ptp(rest) / 2
+                and gap > 1
+                and (heap > 2 or abs(code) > 9 or gap > np.ptp(rest))
+            )
+            is_apart = gap > 3 * np.median(np.diff(rest)) or code < 0 <= own[size]
+            if is_far or (is_apart and heap >= max(5, 3 * heaps[size : size + 3].max())):
+                found += map(int, own[:size])
+                break
+    return found
+
+
+def _trimmed(trial: Trial, most: int, least: int, share: float) -> str:
+    """Lee's (2009) bounds: the fuller arm loses as many patients, its best or else its worst."""
+    rewards, scale = trial.outcomes.rewards, trial.outcomes.scale
+    fuller, mean = np.sort(rewards[trial.arm == least]), rewards[trial.arm == most].mean()
+    kept = max(1, round(len(fuller) * (1 - share)))
+    low, high = (scale.number(mean - part.mean(), True) for part in (fuller[-kept:], fuller[:kept]))
+    return (
+        f"If the extra patients who are missing did worst, {trial.arms[most]!r} gains {low}"
+        f"{' points' * scale.percent} over {trial.arms[least]!r}, and if they did best, {high}."
+    )

@@ -1,0 +1,1 @@
+"""The comparison of a trial's arms that its report leads with."""

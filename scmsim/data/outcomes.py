@@ -1,0 +1,104 @@
+"""Parse a trial's outcome: which of its values are good, and which is the event."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scmsim.data.covariates import merged_truths, words_of
+from scmsim.data.request import several
+from scmsim.data.trial import Origin, Outcomes
+from scmsim.errors import ScmsimError, listing
+from scmsim.io.columns import Column, key_of, truths
+
+_DIRECTIONS = {"higher": 1.0, "high": 1.0, "lower": -1.0, "low": -1.0}
+
+
+def outcomes_of(origin: Origin) -> Outcomes:
+    request, column = origin.request, origin.column(origin.outcome)
+    good, is_timed = request.good, request.time is not None
+    if good is None and is_timed and truths(column.labels.keys):
+        good = int(marks_censoring(column.name))
+    wanted = _good_keys(column, good)
+    labels = origin.sheet.labels_of(origin.outcome)
+    if labels and set(wanted) <= _DIRECTIONS.keys() and not truths(column.labels.keys):
+        column = origin.sheet.coded(origin.outcome).only(origin.kept)
+    elif labels and not set(wanted) <= set(column.labels.keys):
+        wanted = [key_of(labels.get(key, key)) for key in wanted]
+    if column.is_numeric and len(column.distinct) > 50:
+        return _amounts(column, wanted, good)
+    codes, keys, values = merged_truths(column)
+    if len(keys) == 1:
+        raise ScmsimError(
+            f"Every patient has {column.name} = {values[0]!r}, so there is nothing to compare."
+        )
+    if (meanings := truths(keys)) and len(wanted) < 2 and not set(wanted) & set(keys):
+        word = wanted[0] if wanted else "higher"
+        asked = {"higher": [1], "lower": [0]}.get(word) or truths([word])
+        wanted = [keys[meanings.index(asked[0])]] if asked and asked[0] in meanings else wanted
+    is_good = np.isin(keys, wanted)
+    # Of a scale's good values, some may never have occurred. A word that never did is a slip.
+    if is_good.any() and all(key in keys or key.lstrip("-").isdecimal() for key in wanted):
+        return _two_valued(column.name, is_good[codes], is_good, keys, values, is_timed)
+    # Two numbers, or 0 and 1 with a stray third, are more likely codes than amounts.
+    coded = len(keys) == 2 or (len(keys) == 3 and {"0", "1"} < set(keys) and "2" not in keys)
+    if column.is_numeric and (_DIRECTIONS.keys() & wanted or not (wanted or coded)):
+        return _amounts(column, wanted, good)
+    absent = [value for value in wanted if value not in keys] if len(wanted) > 1 else [good]
+    given = "" if good is None else f", and never {listing(absent)}"
+    raise ScmsimError(
+        f"The outcome {column.name!r} holds {listing(values, 8)}{given}. Name the good one with "
+        f"good= (--good){', or say higher or lower' if column.is_numeric else ''}. Name a code "
+        "for an unknown outcome with missing= (--missing)."
+    )
+
+
+def marks_censoring(name: str) -> bool:
+    """Only by the whole word: a column called cens is often 1 for the event."""
+    return "censored" in words_of(name)
+
+
+def _good_keys(column: Column, good: Any) -> list[str]:
+    """Text with commas is a list, unless it is one of the outcome's own values."""
+    if isinstance(good, str) and "," in good and key_of(good) not in column.labels.keys:
+        good = good.split(",")
+    return [] if good is None else list(map(key_of, several(good)))
+
+
+def _two_valued(
+    name: str, rows: Any, is_good: Any, keys: Sequence[str], values: Sequence[Any], is_timed: bool
+) -> Outcomes:
+    good, others = (
+        [v for v, g in zip(values, is_good, strict=True) if g == side] for side in (1, 0)
+    )
+    if not others:
+        raise ScmsimError(f"Every value of {name!r} is named as good, so none is left to compare.")
+    # Labels such as 0_no and 1_yes count by their digits.
+    ones = truths(re.sub(r"^([01])[_ :=)-].*", r"\1", key) for key in keys)
+    event_is_good = bool(
+        ones and is_good[np.argmax(ones)] and not (is_timed and marks_censoring(name))
+    )
+    event = " or ".join(map(repr, (good if event_is_good else others)[:8]))
+    meaning = f"{name} = {' or '.join(map(repr, good))} is the good outcome"
+    return Outcomes(
+        rows.astype(float),
+        True,
+        1.0,
+        f"{meaning}, as against {listing(others, 8)}",
+        [*good, *others],
+        f"{name} = {event}",
+        event_is_good,
+        good_count=len(good),
+    )
+
+
+def _amounts(column: Column, wanted: Sequence[str], good: Any) -> Outcomes:
+    if len(wanted) > 1 or not set(wanted) <= _DIRECTIONS.keys():
+        raise ScmsimError(
+            f"The outcome {column.name!r} is an amount, so good= (--good) is 'higher' or 'lower', "
+            f"not {good!r}."
+        )
+    sign = _DIRECTIONS[wanted[0] if wanted else "higher"]
+    meaning = f"{'higher' if sign > 0 else 'lower'} {column.name} is better"
+    return Outcomes(column.numbers(), False, sign, meaning)

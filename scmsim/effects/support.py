@@ -1,0 +1,36 @@
+"""The sampling error of each patient's effect, which a certificate leaves out."""
+
+from typing import Any
+
+import numpy as np
+
+from scmsim.data.intervals import student
+from scmsim.data.scores import Scores
+from scmsim.data.trial import Trial
+from scmsim.model.domain import Array
+
+ALPHA = 0.05
+_PATIENTS_A_GROUP, _MOST_GROUPS = 400, 5
+
+
+def effect_ranges(
+    trial: Trial, effect: Array, by_model: Array, variation_p_value: float, threshold: float
+) -> tuple[Array, Array]:
+    """Each spans two 95% intervals, since either alone can be narrow by accident.
+
+    One is the model's own, by the jackknife over the folds' models, which `by_model` holds. The
+    other is the trial's estimate for patients with the same decision and a like `effect` or, if
+    there is no evidence of variation, for all patients.
+    """
+    group, count = np.zeros(len(effect), np.int64), 0
+    sides = (effect > threshold, effect <= threshold) if variation_p_value <= ALPHA else ()
+    for rows in sides:
+        parts = int(np.clip(rows.sum() // _PATIENTS_A_GROUP, 1, _MOST_GROUPS))
+        cuts: Any = np.quantile(effect[rows], np.arange(1, parts) / parts) if parts > 1 else []
+        group[rows], count = count + np.searchsorted(cuts, effect[rows]), count + parts
+    scores = Scores(trial, trial.outcomes.rewards, trial.outcomes.binary)
+    found = scores.by(group, count) if count else scores.by()
+    folds = by_model.shape[1]
+    reach = student(folds - 1) * np.sqrt((folds - 1) * by_model.var(axis=1))
+    low = np.minimum(effect - reach, found.difference_low[group, 1])
+    return low, np.maximum(effect + reach, found.difference_high[group, 1])

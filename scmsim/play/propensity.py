@@ -1,0 +1,69 @@
+"""An agent's chance of an arm, estimated by letting a copy of it choose again and again."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from scmsim.model.domain import Array
+from scmsim.play.prepared import Prepared
+from scmsim.play.units import Units, is_arm, on_units
+
+DRAWS = 999
+_PAGE = 256
+
+
+def choosing_again(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
+    choose = on_units(choose, by_rows=True)
+
+    def drive(
+        state: Any,
+        rng: Array,
+        lane: int,
+        patient: Units,
+        pages: Array,
+        changed: Array,
+        saved: Array,
+        arms: Array,
+    ) -> tuple[bool, int, None]:
+        """`state` is a view of `pages`. Before each choice, those that it changes are put back."""
+        for draw in range(len(arms)):
+            for place in range(len(changed)):
+                for word in range(pages.shape[1]):
+                    pages[changed[place], word] = saved[place, word]
+            arm, _ = choose(state, patient, 0, rng)
+            if not is_arm(patient, arm):
+                return False, arm, None
+            arms[draw] = arm
+        return True, 0, None
+
+    return drive
+
+
+def paged_state(agent: Prepared) -> tuple[Array, list[Any]]:
+    """Room for one lane of its state, as views of one [page, word] array."""
+    fields = agent.new_state(1)
+    sizes = [-(-field.nbytes // _PAGE) if isinstance(field, np.ndarray) else 0 for field in fields]
+    pages, starts = np.zeros((sum(sizes), _PAGE // 8), np.uint64), np.cumsum([0, *sizes])
+    return pages, [
+        np.ndarray(f.shape, f.dtype, pages, start * _PAGE) if isinstance(f, np.ndarray) else f
+        for f, start in zip(fields, starts, strict=False)
+    ]
+
+
+def sampled_arms(
+    agent: Prepared, original: Array, copy: tuple[Array, list[Any]], patient: Units, rng: Array
+) -> Array:
+    """Independent choices from the state whose pages are `original`, which stays as it is."""
+    (pages, state), changed = copy, np.empty(0, np.int64)
+    np.copyto(pages, original)
+    # One choice shows which pages a choice writes to. Any that others reach join them.
+    draws = 1
+    while True:
+        arms = np.empty(draws, np.int64)
+        arguments = patient, pages, changed, original[changed], arms
+        agent.play(choosing_again, state, rng.reshape(1, 1).copy(), *arguments)
+        written = np.unique(np.flatnonzero(pages != original) // pages.shape[1])
+        if draws == DRAWS and np.isin(written, changed).all():
+            return arms
+        pages[written], changed, draws = original[written], np.union1d(changed, written), DRAWS

@@ -147,6 +147,7 @@ def audit(
         arms=main.arms,
         contrasts=main.contrasts,
         subgroups=by_subgroup,
+        estimates=main.estimates if observational else None,
         overlap=overlap_table(trial) if observational else None,
         balance=balance_table(trial) if observational else None,
         variation_p_value=found.variation_p_value,

@@ -20,6 +20,7 @@ class Findings:
     contrasts: pd.DataFrame
     subgroups: pd.DataFrame
     #: Each is None unless the table is observational.
+    estimates: pd.DataFrame | None
     overlap: pd.DataFrame | None
     balance: pd.DataFrame | None
     variation_p_value: float

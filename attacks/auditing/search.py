@@ -53,7 +53,7 @@ def obstacle_to_search(trial: Trial, seed: int) -> str | None:
         return "it compares two arms. Name them with arms=(treated, control) (--arms)"
     if not trial.covariates:
         return "no column can serve as a feature"
-    usable = _usable(trial, seed)
+    usable = as_if_randomised(trial, seed)
     for place, arm in enumerate(trial.arms):
         rows = usable & (trial.arm == place)
         if rows.sum() < FEWEST_IN_AN_ARM:
@@ -77,7 +77,7 @@ def search(
     given = starting_errors(trial.frame) if errors is None else errors
     error_rows = error_table(given, described, unused)
     x, treated, reward = encoded(described, trial.covariates), 1.0 * trial.arm, outcomes.rewards
-    generator, usable = np.random.default_rng(seed), _usable(trial, seed)
+    generator, usable = np.random.default_rng(seed), as_if_randomised(trial, seed)
     folds, networks, parts = folds_of(trial, FOLDS, generator), list[Network](), []
 
     def fit(rows: np.ndarray) -> Network:
@@ -113,10 +113,6 @@ def search(
     return Search(
         patients, on_held_out(rule, trial, ~finding), p_value, ranking, error_rows, average
     )
-
-
-def _usable(trial: Trial, seed: int) -> np.ndarray:
-    return as_if_randomised(trial, np.random.default_rng([seed, 1]))
 
 
 def _add_support(

@@ -106,6 +106,7 @@ def _document(found: Any) -> dict[str, Any]:
         "by_arm": found.arms,
         "contrasts": found.contrasts.reset_index().to_dict("records"),
         "subgroups": found.subgroups.to_dict("records"),
+        "estimates": found.estimates,
         "overlap": found.overlap,
         "balance": found.balance,
         "supported": sum(found.patients.get("supported", ())),

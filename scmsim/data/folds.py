@@ -5,6 +5,7 @@ import pandas as pd
 
 from scmsim.data.covariates import joint_codes
 from scmsim.data.trial import Trial
+from scmsim.engine.noise import address
 from scmsim.model.domain import Array
 
 
@@ -22,7 +23,7 @@ def folds_of(trial: Trial, folds: int, generator: np.random.Generator) -> Array:
     return stratified_folds(kind[first], folds, generator)[unit]
 
 
-def as_if_randomised(trial: Trial, generator: np.random.Generator) -> Array:
+def as_if_randomised(trial: Trial, seed: int) -> Array:
     """Rows among which all had the same chance of each arm, with one for each patient and arm.
 
     Methods that assume simple randomisation hold on them, but for any clusters.
@@ -34,16 +35,17 @@ def as_if_randomised(trial: Trial, generator: np.random.Generator) -> Array:
             most = np.quantile(scarcity, 0.99)
         else:
             most = (trial.allocation / design.chances.clip(1e-12)).max(axis=1)
-        rows = generator.random(len(trial)) * most < scarcity
-    return (
-        rows
-        if design.patient is None
-        else rows & one_row_each(design.patient, trial.arm, generator)
-    )
+        rows = own_generator(seed, "thinning").random(len(trial)) * most < scarcity
+    return rows if design.patient is None else rows & one_row_each(design.patient, trial.arm, seed)
 
 
-def one_row_each(group: Array, arm: Array, generator: np.random.Generator) -> Array:
+def one_row_each(group: Array, arm: Array, seed: int) -> Array:
     """A random one of each group's rows in each arm."""
-    order, rows = generator.permutation(len(arm)), np.empty(len(arm), bool)
+    order, rows = own_generator(seed, "one row").permutation(len(arm)), np.empty(len(arm), bool)
     rows[order] = ~pd.Series(joint_codes([group, arm])[order]).duplicated().to_numpy()
     return rows
+
+
+def own_generator(seed: int, purpose: str) -> np.random.Generator:
+    """A made-up table may have been drawn from the bare seed, and must not meet its own draws."""
+    return np.random.default_rng(address(seed, purpose))

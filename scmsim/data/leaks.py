@@ -25,12 +25,10 @@ class Leaks:
     """Tests of a trial's columns, on its analysed rows, that allow for its design."""
 
     def __init__(self, trial: Trial) -> None:
-        self._trial, generator = trial, np.random.default_rng(0)
-        self._rows, cluster = as_if_randomised(trial, generator), trial.design.cluster
+        self._trial = trial
+        self._rows, cluster = as_if_randomised(trial, 0), trial.design.cluster
         if cluster is not None and joint_codes([cluster, trial.arm]).max() == cluster.max():
-            self._rows[self._rows] = one_row_each(
-                cluster[self._rows], trial.arm[self._rows], generator
-            )
+            self._rows[self._rows] = one_row_each(cluster[self._rows], trial.arm[self._rows], 0)
 
     def unevenness(self, column: Column) -> float:
         """The p-value of the column's being alike in all arms."""

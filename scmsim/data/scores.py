@@ -57,8 +57,11 @@ class Means(NamedTuple):
 
 
 class Scores:
-    def __init__(self, trial: Trial, values: Array, binary: bool = False) -> None:
-        self._trial, self._values, self._binary = trial, values, binary
+    def __init__(self, trial: Trial, values: Array, *, is_outcome: bool = True) -> None:
+        """`values` are the outcomes, either way up, unless they are said not to be."""
+        self._trial, self._values = trial, values
+        self._binary = is_outcome and trial.outcomes.binary
+        self._is_rate = is_outcome and trial.outcomes.is_rate
         self._size = trial.share_of_patient
         self._weight = self._size / trial.chance
 
@@ -69,7 +72,7 @@ class Scores:
         sums = sums_by((codes + 1) * arms + trial.arm, self._values, (count + 1) * arms)
         sums = Sums(*(part[arms:].reshape(count, arms) for part in sums))
         with np.errstate(divide="ignore", invalid="ignore"):
-            if trial.design.is_simple:
+            if trial.design.is_simple and not trial.outcomes.follow_up:
                 first = Sums(*(part[:, :1] for part in sums))
                 mean, ends = sums.mean, mean_interval(sums, self._binary)
                 gaps = difference_interval(sums, first, self._binary)
@@ -78,6 +81,12 @@ class Scores:
         differences = np.array([mean - mean[:, :1], *gaps])
         differences[:, :, 0] = np.nan
         return GroupEffects(sums.n, mean, *ends, *differences)
+
+    def by_one_model(self) -> tuple[Array, Array]:
+        """Each arm's mean by weighting alone, and by the outcome model alone."""
+        arm, weight = self._trial.arm, self._weight
+        weighted = np.bincount(arm, weight * self._values) / np.bincount(arm, weight)
+        return weighted, np.average(self._for_all[0], axis=0, weights=self._size)
 
     def means(self, group: Array | None = None, count: int = 1) -> Means:
         trial, arms = self._trial, len(self._trial.arms)
@@ -127,7 +136,9 @@ class Scores:
         error, freedom = means.against_first(np.ones_like(mean))
         reach, gap_reach = student(means.freedom) * stderr, student(freedom) * error
         ends = mean - reach, mean + reach
-        if self._binary:  # Wilson's interval, on the number of patients that would give this error.
+        if (
+            self._is_rate
+        ):  # Wilson's interval, on the number of patients that would give this error.
             mean = mean.clip(0, 1)
             is_flat = (stderr < 1e-12) | (mean % 1 == 0)
             effective = mean * (1 - mean) * (student(np.inf) / reach) ** 2

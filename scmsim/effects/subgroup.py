@@ -52,7 +52,7 @@ class Subgroup:
 def on_held_out(rule: list[Condition], trial: Trial, rows: np.ndarray) -> Subgroup:
     table, outcomes = trial.frame, trial.outcomes
     members = np.all([np.full(len(table), bool(rule)), *(c.holds(table) for c in rule)], axis=0)
-    found = Scores(trial, outcomes.rewards, outcomes.binary).by(np.where(rows, ~members, -1), 2)
+    found = Scores(trial, outcomes.rewards).by(np.where(rows, ~members, -1), 2)
     inside, outside = (Interval(*row) for row in np.array(found[4:])[:, :, 1].T.tolist())
     gap = inside.estimate - outside.estimate
     down = math.hypot(inside.estimate - inside.low, outside.high - outside.estimate)

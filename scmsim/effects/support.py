@@ -28,7 +28,7 @@ def effect_ranges(
         parts = int(np.clip(rows.sum() // _PATIENTS_A_GROUP, 1, _MOST_GROUPS))
         cuts: Any = np.quantile(effect[rows], np.arange(1, parts) / parts) if parts > 1 else []
         group[rows], count = count + np.searchsorted(cuts, effect[rows]), count + parts
-    scores = Scores(trial, trial.outcomes.rewards, trial.outcomes.binary)
+    scores = Scores(trial, trial.outcomes.rewards)
     found = scores.by(group, count) if count else scores.by()
     folds = by_model.shape[1]
     reach = student(folds - 1) * np.sqrt((folds - 1) * by_model.var(axis=1))

@@ -44,12 +44,12 @@ class Grouping:
             counts = np.bincount(numbers).astype(float)
             learn(np.ascontiguousarray(rows), counts, arms, self.labels, self.errors)
             if actors >= confusion.FEWEST_ACTORS:
-                self.asymmetric = confusion.merged_classes(thinned, arms, self.labels)
+                self.asymmetric = confusion.asymmetric_classes(thinned, arms, self.labels)
             for members in self.asymmetric:
-                self.labels[members] = self.labels[members[0]]
+                self.labels[members] = self.labels.max() + 1
             self.labels = pd.factorize(self.labels)[0]
         self.members = [np.flatnonzero(self.labels == c) for c in range(self.labels.max() + 1)]
-        if tolerance is not None or len(intents) > MOST_CLUSTERED:
+        if tolerance is not None or len(intents) > MOST_CLUSTERED or self.asymmetric:
             for members in self.members:
                 self.errors[members] = self._refitted_errors(members)
         self._ranges = [confusion.error_rates(_thinned(intents), arms, m) for m in self.asymmetric]

@@ -34,30 +34,87 @@ class Fit(NamedTuple):
         return np.asarray(1 - np.einsum("jaa,a->j", self.matrices, self.joint.sum(axis=1)))
 
 
-def merged_classes(intents: Array, arms: int, labels: Array) -> list[Array]:
-    """The groups of actors that are one class with confusion matrices, which they need."""
-    groups = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
+class _Table:
+    """Some actors' distinct rows of intents, and the one class that fits them best."""
+
+    def __init__(self, intents: Array, arms: int, members: Array) -> None:
+        found = vectorised.own_rows(intents, np.ones(len(intents)), arms, members)
+        self.rows, self.counts, _, units = found
+        self.votes, self.arms = vectorised.votes_of(self.rows, arms), arms
+        #: BIC's price of one parameter.
+        self.cost = np.log(max(units, 2)) / 2
+        self.one = fit(self.votes, self.counts, np.zeros(len(members), int))
+
+    @property
+    def skill(self) -> Array:
+        shares = self.one.joint[:, 0]
+        by_chance = np.einsum("a,jab,b->j", shares, self.one.matrices, shares)
+        return np.asarray((1 - self.one.errors - by_chance) / max(1 - shares @ shares, 1e-9))
+
+    def split(self) -> Array | None:
+        """Each actor's side, if two classes fit better. They part by what one cannot explain."""
+        shares, matrices = self.one.joint[:, 0], self.one.matrices
+        answered = self.votes.sum(axis=0)
+        both = (answered.T * self.counts) @ answered
+        agreed = sum((own.T * self.counts) @ own for own in self.votes) / both.clip(1)
+        margins = np.einsum("srj,r->js", self.votes, self.counts) / np.diag(both).clip(1)[:, None]
+        centred = matrices - np.einsum("a,jas->js", shares, matrices)[:, None]
+        excess = agreed - margins @ margins.T - np.einsum("a,jas,kas->jk", shares, centred, centred)
+        excess *= (both > 0) & ~np.eye(len(both), dtype=bool)
+        leading = np.linalg.eigh(excess)[1][:, -1]
+        order = np.argsort(leading)
+        sides = [
+            1 * (leading > cut) for cut in (0, leading[order[np.diff(leading[order]).argmax()]])
+        ]
+        fits = [
+            fit(self.votes, self.counts, side).likelihood if np.ptp(side) else -np.inf
+            for side in sides
+        ]
+        needed = (
+            self.one.likelihood + self.cost * self.arms * (self.arms - 1) + 2 * np.log(len(both))
+        )
+        return sides[np.argmax(fits)] if max(fits) > needed else None
+
+    def needs_matrices(self, labels: Array) -> bool:
+        """Whether they beat plain error rates, with one class or with any of `labels` set apart."""
+        free, sides = self.arms * (self.arms - 1), [1 * (labels == c) for c in np.unique(labels)]
+        for side in [0 * labels, *sides[1 if len(sides) < 3 else 0 :]]:
+            rates = np.full(len(side), 0.1)
+            plain = vectorised.fit_errors(self.rows, self.counts, self.arms, side, rates, np.inf)
+            more = max(len(side) * (free - 1) - free * side.any(), 1)
+            if self.one.likelihood - self.cost * more < plain:
+                return False
+        return True
+
+
+def asymmetric_classes(intents: Array, arms: int, labels: Array) -> list[Array]:
+    """The classes that need confusion matrices. `labels` are those found without them."""
     pairs, family = vectorised.pairs_of(intents, np.ones(len(intents)), arms), 0 * labels
     classes_within(pairs, 1 - LEAST_CORRELATION, family)
-    found = []
-    for related in range(family.max() + 1):
-        parts = [group for group in groups if family[group[0]] == related]
-        # The largest union of classes that is one. Each try drops the class that fits worst.
-        while parts and len(members := np.concatenate(parts)) >= FEWEST_ACTORS:
-            worst = _worst_part(intents, arms, parts)
-            if worst is None:
-                found.append(np.sort(members))
-                break
-            if len(dropped := parts.pop(worst)) >= FEWEST_ACTORS and parts:
-                found += [dropped] * (_worst_part(intents, arms, [dropped]) is None)
-    return found
+    found, waiting = [], [np.flatnonzero(family == each) for each in range(family.max() + 1)]
+    while waiting:
+        members = waiting.pop()
+        if len(members) < FEWEST_ACTORS or len(members) * arms * (arms - 1) > _MOST_PARAMETERS:
+            continue
+        table = _Table(intents, arms, members)
+        needed = table.needs_matrices(labels[members])
+        if not needed and not np.ptp(labels[members]):
+            continue
+        if (side := table.split()) is not None:
+            waiting += [members[side == 0], members[side == 1]]
+        elif table.skill.min() < _LEAST_SKILL:
+            waiting.append(np.delete(members, table.skill.argmin()))
+        elif needed:
+            found.append(members)
+    # To move some of a class's actors and leave the rest is as likely to be chance.
+    left = np.delete(labels, np.concatenate(found)) if found else labels
+    return [members for members in found if not np.isin(labels[members], left).any()]
 
 
 def error_rates(intents: Array, arms: int, members: Array) -> Array:
     """[(estimate, low, high), member], with intervals from the bootstrap."""
-    rows, counts, _, _ = vectorised.own_rows(intents, np.ones(len(intents)), arms, members)
-    votes, side = vectorised.votes_of(rows, arms), np.zeros(len(members), int)
-    whole = fit(votes, counts, side)
+    table, side = _Table(intents, arms, members), np.zeros(len(members), int)
+    votes, counts, whole = table.votes, table.counts, table.one
     again = np.random.default_rng(0).multinomial(counts.sum(), counts / counts.sum(), _RESAMPLES)
     reach = 2 * np.std([fit(votes, each, side, whole).errors for each in again], axis=0, ddof=1)
     return np.array([whole.errors, whole.errors - reach, whole.errors + reach]).clip(0, 1)
@@ -99,29 +156,3 @@ def fit(votes: Array, counts: Array, side: Array, start: Fit | None = None) -> F
         if likelihood - previous < SETTLED:
             break
     return Fit(likelihood, matrices, joint)
-
-
-def _worst_part(intents: Array, arms: int, parts: list[Array]) -> int | None:
-    """None if these classes are one, and need the matrices to be."""
-    members, free = np.concatenate(parts), arms * (arms - 1)
-    smallest = int(np.argmin([len(part) for part in parts]))
-    if len(members) * free > _MOST_PARAMETERS:
-        return smallest
-    rows, counts, _, units = vectorised.own_rows(intents, np.ones(len(intents)), arms, members)
-    votes, cost = vectorised.votes_of(rows, arms), np.log(max(units, 2)) / 2
-    owner = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    one = fit(votes, counts, 0 * owner)
-    shares = one.joint[:, 0]
-    by_chance = np.einsum("a,jab,b->j", shares, one.matrices, shares)
-    skill = (1 - one.errors - by_chance) / max(1 - shares @ shares, 1e-9)
-    if skill.min() < _LEAST_SKILL:
-        return int(owner[skill.argmin()])
-    for part in range(len(parts) if len(parts) > 2 else 1):
-        side = 1 * (owner == part) * (len(parts) > 1)
-        plain = vectorised.fit_errors(rows, counts, arms, side, np.full(len(side), 0.1), np.inf)
-        more = len(members) * (free - 1) - free * side.any()
-        if one.likelihood - cost * max(more, 1) < plain:
-            return part
-        if side.any() and fit(votes, counts, side).likelihood - cost * free > one.likelihood:
-            return part
-    return None

@@ -1,9 +1,10 @@
 """Refuse a policy that does what the log never could have done."""
 
-import numpy as np
-import scipy
+from collections.abc import Iterator
 
-from scmsim.data.covariates import joint_codes
+import numpy as np
+
+from scmsim.data.covariates import is_measurement, joint_codes
 from scmsim.data.leaks import binned
 from scmsim.data.trial import Trial
 from scmsim.errors import ScmsimError
@@ -23,36 +24,44 @@ def require_support(name: str, chances: Array, trial: Trial) -> None:
     if not own.any():
         raise ScmsimError(f"{refusal}: no row got the policy's arm. Its value cannot be estimated.")
     impossible = (trial.chance == 1) & (own < 1)
-    # An agent that has learned may round its chance to 1, but only after it has explored.
-    lateness = (np.flatnonzero(impossible) / len(trial) - 0.5).sum() * np.sqrt(
-        12 / max(impossible.sum(), 1)
-    )
-    explored = ((own > 0) & (trial.chance < 1))[: impossible.argmax()].sum()
-    if (
-        impossible.any()
-        and (explored < 2 or lateness < -scipy.special.ndtri(1e-3))
-        and explored < len(trial) / 10 + 50 * (impossible.sum() > 2)
-    ):
-        column = trial.origin.column(str(trial.origin.request.propensity))
-        reason = (
+    if impossible.any() and not _follows_exploring(impossible, (own > 0) & (trial.chance < 1)):
+        raise trial.origin.column(str(trial.origin.request.propensity)).complaint(
+            impossible,
             f"means that no other arm was possible. {refusal} there. Evaluate a policy that gives "
-            "such rows the logged arm"
+            "such rows the logged arm",
         )
-        raise column.complaint(impossible, reason)
+    for place, arm in enumerate(trial.arms):
+        for columns, rows in _unmatched(trial, chances[:, place], trial.arm == place):
+            raise ScmsimError(
+                f"{refusal}: it gives {arm!r} to {rows.sum():,} rows with "
+                f"{' and '.join(_described(column, rows) for column in columns)}, and none of "
+                "those got it. Evaluate a policy that gives them a logged arm, or log more."
+            )
+
+
+def _follows_exploring(certain: Array, explored: Array) -> bool:
+    """An agent that has learned may round its chance to 1. A rule has it 1 from the start."""
+    places = np.flatnonzero(certain) / len(certain)
+    is_late = (places.mean() - 0.5) * np.sqrt(12 * len(places)) > 3
+    earlier = explored[: certain.argmax()].sum()
+    return bool(earlier >= 2 and (is_late or places[0] > 0.1 or len(places) < 10))
+
+
+def _unmatched(trial: Trial, wanted: Array, got: Array) -> Iterator[tuple[list[Column], Array]]:
+    """Parts of the context in which an arm is wanted often, and was never given."""
     columns = list(map(trial.origin.column, trial.covariates))
-    for group in [*([column] for column in columns), *[columns] * (len(columns) > 1)]:
-        cell = joint_codes([binned(column) for column in group])
-        for place, arm in enumerate(trial.arms):
-            wanted, got = chances[:, place], trial.arm == place
-            expected = np.bincount(cell, wanted) * got.mean()
-            lacking = (expected >= _EXPECTED_MATCHES) & (np.bincount(cell, wanted * got) == 0)
-            for empty in np.flatnonzero(lacking):
-                rows = (cell == empty) & (wanted > 0)
-                raise ScmsimError(
-                    f"{refusal}: it gives {arm!r} to {rows.sum():,} rows with "
-                    f"{' and '.join(_described(column, rows) for column in group)}, and none of "
-                    "those got it. Evaluate a policy that gives them a logged arm, or log more."
-                )
+    groups = [*([column] for column in columns), *[columns] * (len(columns) > 1)]
+    parts = [(group, joint_codes(list(map(binned, group))), got.mean()) for group in groups]
+    # A rule's cut-off can lie within a bin. Where chances are unknown, look for any long gap.
+    for column in filter(is_measurement, columns if trial.design.chances is None else ()):
+        place = np.unique(column.numbers(), return_inverse=True)[1]
+        is_matched = np.bincount(place, got) > 0
+        rate = trial.chance[got].min() / (1 + np.log(len(trial)) / _EXPECTED_MATCHES)
+        parts.append(([column], (2 * np.cumsum(is_matched) - is_matched)[place], rate))
+    for group, cell, rate in parts:
+        is_wanted = np.bincount(cell, wanted) * rate >= _EXPECTED_MATCHES
+        for empty in np.flatnonzero(is_wanted & (np.bincount(cell, wanted * got) == 0)):
+            yield group, (cell == empty) & (wanted > 0)
 
 
 def _described(column: Column, rows: Array) -> str:

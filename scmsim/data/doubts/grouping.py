@@ -7,6 +7,7 @@ import pandas as pd
 
 from scmsim.data.covariates import is_identifier, joint_codes, names_a_patient, names_a_place
 from scmsim.data.doubts.sign import Sign, option, unexplained_columns
+from scmsim.data.folds import own_generator
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
 from scmsim.io.columns import Column
@@ -70,7 +71,7 @@ def _repeated_rows(trial: Trial, columns: list[Column]) -> Sign | None:
     """Rows agree on their varied columns and their arm far more often than chance has it."""
     baseline = [c for c in columns if len(c.distinct) >= _VARIED and not is_identifier(c)]
     outcome = trial.origin.column(trial.origin.outcome)
-    generator = np.random.default_rng(0)
+    generator = own_generator(0, "repeats")
 
     def repeats(codes: list[Array]) -> int:
         return len(trial) - 1 - int(joint_codes(codes).max())

@@ -25,7 +25,7 @@ class MainEffect:
 
     def __init__(self, trial: Trial) -> None:
         self.trial, outcomes = trial, trial.outcomes
-        self.scores = Scores(trial, outcomes.recorded, outcomes.binary)
+        self.scores = Scores(trial, outcomes.recorded)
 
     def gain(self, arm: int = 1) -> Interval:
         """It is positive where the arm does better than the reference."""
@@ -73,6 +73,17 @@ class MainEffect:
         return pd.concat(parts, names=["arm"]) if len(parts) > 1 else parts[self.trial.arms[1]]
 
     @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """[method, arm]: the difference from the reference, without and with each model."""
+        trial = self.trial
+        crude = np.bincount(trial.arm, trial.outcomes.recorded) / np.bincount(trial.arm)
+        means = np.array([crude, *self.scores.by_one_model(), self._means.mean[0]])
+        methods = ["crude", "inverse propensity", "standardisation", "doubly robust"]
+        return pd.DataFrame(
+            means[:, 1:] - means[:, :1], pd.Index(methods, name="method"), trial.arms[1:]
+        )
+
+    @cached_property
     def hazard_ratios(self) -> dict[int, HazardRatio]:
         arms = range(1, len(self.trial.arms)) if self.trial.outcomes.follow_up else ()
         return {arm: hazard_ratio(self.trial, arm) for arm in arms}
@@ -95,7 +106,8 @@ class MainEffect:
     @cached_property
     def _restricted(self) -> Means:
         assert self.trial.outcomes.follow_up
-        return Scores(self.trial, self.trial.outcomes.follow_up.restricted_time).means()
+        times = self.trial.outcomes.follow_up.restricted_time
+        return Scores(self.trial, times, is_outcome=False).means()
 
     def _contrasts(self, arm: int) -> pd.DataFrame:
         trial, means = self.trial, self._means

@@ -92,7 +92,10 @@ def main_sections(main: MainEffect, pictures: bool) -> list[Section]:
         )
         shown = overlap_table(trial).round({"effective_n": 0}).round(3).astype({"effective_n": int})
         balance = balance_table(trial).sort_values("before", ascending=False).round(2)
+        on_methods = "The difference by each model alone. If they disagree, one of them is wrong."
+        estimates = main.estimates.map(lambda value: trial.outcomes.scale.number(value, True))
         sections += [
+            Section("Adjustment", [on_methods], estimates.reset_index()),
             Section("Overlap", [on_overlap], shown.reset_index().rename(columns=_spaced), overlap),
             Section("Balance", [on_balance], balance.reset_index()),
         ]

@@ -57,7 +57,7 @@ def confounding_test(
     covariates, count = list(trial.covariates.values()), len(trial.arms)
     adjustment = adjustment_for(covariates, features, grouping.class_intents, count)
     # Patients are compared within strata and clusters, where the chances of the arms were alike.
-    design, usable = trial.design, as_if_randomised(trial, np.random.default_rng([seed, 1]))
+    design, usable = trial.design, as_if_randomised(trial, seed)
     clusters = None if design.cluster is design.patient else design.cluster
     if within := [codes for codes in (design.stratum, clusters) if codes is not None]:
         adjustment = replace(adjustment, strata=joint_codes([adjustment.strata, *within]))

@@ -17,7 +17,7 @@ KINDS = ("experimental", "observational", "counterfactual", "class")
 
 def effects_table(trial: Trial, grouping: Grouping) -> pd.DataFrame:
     """A row for each arm within each group of patients. Differences are from the first arm."""
-    arms, scores = len(trial.arms), Scores(trial, trial.outcomes.values, trial.outcomes.binary)
+    arms, scores = len(trial.arms), Scores(trial, trial.outcomes.values)
     parts = [_by_arm(trial, scores.by(), [None], "experimental", None)]
     followed = np.eye(arms, dtype=bool).ravel()
     for actor, intents in zip(trial.actors, trial.intents.T, strict=True):

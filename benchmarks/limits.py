@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import scmsim as s
-from scmsim import agents, nets, testing, trial
+from scmsim import agents, attacks, nets, testing, trial
 from scmsim.cli import sampling
 from scmsim.scenarios import confounded_physicians as physicians
 
@@ -60,6 +60,12 @@ def analysed(rows=400, arms=2, actors=1, **settings):
         table["site"] = [f"site {code}" for code in codes]
     frame = pd.DataFrame(table, copy=False)
     return trial.analyze(frame, **ROLES, intents=list(intents), **settings)
+
+
+def audited(columns, **settings):
+    rows = np.arange(1020)
+    table = many(columns, rows // 4 % 9) | {"X": rows % 2, "Y": rows // 2 % 2, "site": rows // 20}
+    attacks.audit(pd.DataFrame(table), **ROLES, **settings)
 
 
 def fitted(rows, columns):
@@ -140,6 +146,8 @@ CASES = {
     "actors of an analysis": (lambda: analysed(actors=201), "200 actors"),
     "intents": (lambda: analysed(10**6 + 1, actors=200), "200,000,000"),
     "labels": (lambda: analysed(covariates=["site"]), "200 is the limit"),
+    "terms to adjust for": (lambda: audited(260, confounders=list(many(260))), "500 terms"),
+    "levels of a subgroup": (lambda: audited(1, subgroups=["site"]), "at most 50"),
     "columns of an effect model": (lambda: fitted(100, 501), "500 columns"),
     "values of an effect model": (lambda: fitted(10**5, 251), "25,000,000"),
     "simulated patients": (

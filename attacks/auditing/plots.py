@@ -45,7 +45,7 @@ def effects_picture(audit: Findings) -> Picture:
     kinds = patients["status"].where(patients["supported"] | (patients["status"] != CERTIFIED))
     groups = [effects[kinds == CERTIFIED], effects[kinds.isna()]]
     groups += [effects[kinds == status] for status in STATUSES[1:]]
-    names = ["certified and supported", "certified, but within sampling error", *STATUSES[1:]]
+    names = ["certified and supported", "certified, but not supported", *STATUSES[1:]]
     colours = [COLOURS[0], COLOURS[5], COLOURS[3], COLOURS[7]]
     axes.axvspan(low, high, color=COLOURS[2], alpha=0.12, label="the average's 95% interval")
     axes.hist(groups, edges.tolist(), stacked=True, color=colours, label=names)

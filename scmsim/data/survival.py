@@ -67,13 +67,13 @@ def with_follow_up(trial: Trial) -> Trial:
     free, restricted, weight = np.empty(len(rows)), np.empty(len(rows)), 1 / trial.chance
     for own in rows.groupby(curves).indices.values():
         free[own], restricted[own] = _pseudo_observations(time[own], event[own], weight[own], at)
-    good = f"{'an' if outcomes.event_is_good else 'no'} event ({outcomes.event})"
+    worth = "good" if outcomes.event_is_good else "bad"
     notes += (f"Censoring is taken to be unrelated to risk within each {' and '.join(curves)}.",)
     timed = replace(
         outcomes,
         values=1 - free if outcomes.event_is_good else free,
         binary=False,
-        meaning=f"the good outcome is {good} by {column.name} = {at:g}",
+        meaning=f"{outcomes.event} by {column.name} = {at:g} is the {worth} outcome",
         follow_up=FollowUp(time, event, float(at), restricted),
     )
     return replace(trial, outcomes=timed, notes=notes)

@@ -97,7 +97,7 @@ def test_the_command(command):
     words = ["audit", "trial.csv", "--treatment", "rx", "--outcome", "well"]
     status, printed, _ = command(*words)
     assert status == 0
-    assert printed.startswith("On average, 1 gains")
+    assert printed.startswith("On average, arm 1 gains")
     assert "There is no evidence that the effect varies" in printed
     assert "was not stated" in printed
     errors = Path("results/trial/errors.csv")

@@ -1,7 +1,7 @@
 """Signs that patients' chances of the arms were not what the analysis takes them to be."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,16 @@ from scmsim.errors import listing
 from scmsim.io.columns import Column, key_of, truths
 
 _CHANCES = {"propensity", "pscore", "ps", "p", "prob", "probability", "chance"}
+_LIKELY_CONTROLS = {"tau", "obs", "observation", "soc", "standard", "usual", "waitlist", "pbo"}
 _TREATMENTS = {"treatment", "treated", "active", "drug", "intervention", "experimental", "new"}
 
 
-def predicted_arm(trial: Trial) -> Iterator[Sign]:
+def predicted_arm(trial: Trial, accounted: Collection[str]) -> Iterator[Sign]:
     """An observational table is expected to have such columns, and its report says so."""
     if trial.design.is_observational:
         return
-    leaks, columns = Leaks(trial), unexplained_columns(trial)
+    leaks = Leaks(trial)
+    columns = [column for column in unexplained_columns(trial) if column.name not in accounted]
     tested = [(leaks.unevenness(column), column) for column in columns]
     uneven = [
         column
@@ -124,7 +126,8 @@ def unclear_control(trial: Trial) -> Iterator[Sign]:
     treated = [bool(_TREATMENTS & set(words_of(key))) for key in keys]
     is_told = controls == keys[:1] or truths(keys) == [0, 1] or treated == [False, True]
     if request.arms is None and request.reference is None and not is_told:
-        first, second = trial.arms[:2]
+        first, *others = trial.arms
+        second = max(others, key=lambda arm: bool(_LIKELY_CONTROLS & set(words_of(str(arm)))))
         yield Sign(
             f"The control cannot be told from the arms' names, so {first!r} was taken for it.",
             {f"with {second!r} as the control": {"reference": second}},

@@ -27,11 +27,12 @@ def raise_doubts(trial: Trial, also: Sequence[Search] = ()) -> list[str]:
     """`also` are the searches that suit only some analyses."""
     signs = [*grouping_signs(trial), *outcome.censored_times(trial)]
     # Clusters, and times of follow-up, differ between the arms in a sound trial too.
-    explained = trial
+    explained, accounted = trial, []
     for changes in (changes for sign in signs for changes in sign.readings.values()):
+        accounted += [changes[role] for role in ("time", "outcome") if role in changes]
         with contextlib.suppress(ScmsimError):
             explained = replace(_read_again(explained, **changes), actors=trial.actors)
-    signs += assignment.predicted_arm(explained)
+    signs += assignment.predicted_arm(explained, accounted)
     signs += [sign for search in (*_OF_ANY_TABLE, *also) for sign in search(trial)]
     doubts = [_in_words(trial, sign) for sign in signs]
     for doubt in doubts:

@@ -50,7 +50,7 @@ def overlap_picture(trial: Trial) -> Picture:
     other = (
         _short(trial.arms[1]) if len(trial.arms) == 2 else f"any arm but {_short(trial.arms[0])}"
     )
-    axes.set(xlabel=f"Estimated chance of {other}", ylabel="Rows")
+    axes.set(xlabel=f"Estimated chance of getting {other}", ylabel="Rows")
     plain_axes(axes, grid="y")
     figure.legend(loc="outside right upper", title="Arm", frameon=False)
     return figure

@@ -21,11 +21,11 @@ _RATIO = Scale(False, 2)
 def gain_in_words(main: MainEffect) -> str:
     trial, parts = main.trial, []
     for place, arm in list(enumerate(trial.arms))[1:_MOST_ARMS_IN_A_SENTENCE]:
-        parts.append(f"{arm!r} gains {trial.outcomes.scale.gain(*main.gain(place))}")
+        parts.append(f"{_named(arm)} gains {trial.outcomes.scale.gain(*main.gain(place))}")
         if follow_up := trial.outcomes.follow_up:
             ratio = _RATIO.interval(*main.hazard_ratios[place][:3])
             parts[-1] += f" by {follow_up.at:g}, with a hazard ratio of {ratio},"
-    return f"{' and '.join(parts)} over {trial.arms[0]!r}"
+    return f"{' and '.join(parts)} over {_named(trial.arms[0])}"
 
 
 def headline(main: MainEffect) -> str:
@@ -146,6 +146,10 @@ def measured(trial: Trial) -> str:
     )
 
 
+def _named(arm: Any) -> str:
+    return repr(arm) if isinstance(arm, str) else f"arm {arm}"
+
+
 def _spaced(name: str) -> str:
     return name.replace("_", " ")
 
@@ -188,7 +192,7 @@ def _contrasts(main: MainEffect) -> pd.DataFrame:
 
 def _method(main: MainEffect) -> str:
     trial = main.trial
-    text = f"Each arm against {trial.arms[0]!r}, in {measured(trial)}."
+    text = f"Each arm against {_named(trial.arms[0])}, in {measured(trial)}."
     text += " The p-values are not adjusted for the number of arms." * (len(trial.arms) > 2)
     text += " The odds ratio is Mantel and Haenszel's, within strata." * main.has_pooled_odds
     if trial.outcomes.follow_up:

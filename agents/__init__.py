@@ -2,6 +2,8 @@
 
 from .causal_thompson import CausalThompson
 from .committee import Committee
+from .cts import CTS
+from .cucb import CUCB
 from .epsilon_greedy import EpsilonGreedy
 from .exp3 import EXP3
 from .follow import Follow
@@ -10,6 +12,7 @@ from .hirdc import HIRDC
 from .kl_ucb import KLUCB
 from .linear_thompson import LinearThompson
 from .oracle import Oracle
+from .parallel import Parallel
 from .random import Random
 from .rdc import RDC
 from .rdc_plus import RDCPlus
@@ -19,6 +22,8 @@ from .transfer import Transfer
 from .ucb1 import UCB1
 
 __all__ = [
+    "CTS",
+    "CUCB",
     "EXP3",
     "HIRDC",
     "KLUCB",
@@ -31,6 +36,7 @@ __all__ = [
     "GaussianThompson",
     "LinearThompson",
     "Oracle",
+    "Parallel",
     "RDCPlus",
     "RDCStar",
     "Random",

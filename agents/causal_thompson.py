@@ -3,7 +3,7 @@
 from typing import Any
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem, Seen, StoredAs
+from scmsim.bandit import Problem, Seen, StoredAs, best_allowed
 
 from ._shared.observed import WeighedByRecords, rate
 from .rdc import group_of
@@ -38,4 +38,4 @@ class CausalThompson(WeighedByRecords):
         if z >= 0:
             q1, q2 = rate(row[2 * (1 - z) :]), rate(state.observed[seen.context, z])
             state.scores[z if q1 > q2 else 1 - z] *= 1 - abs(q1 - q2)
-        return draw.argmax(rng, state.scores), None
+        return best_allowed(state, rng), None

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, seldom
+from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, moments, seldom
 from scmsim.trial import toolkit
 
-from ._shared import moments
 from ._shared.actors import named_classes
 from ._shared.beliefs import absorb, new_beliefs, observe, pick, reset
 from ._shared.history import new_history, prior_unit, row_of

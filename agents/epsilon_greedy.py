@@ -4,20 +4,33 @@ import math
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Problem, StoredAs
+from scmsim.bandit import Problem, Rule, StoredAs, best_allowed
+from scmsim.bandit.choosing import allowed_count, any_allowed, chance_as_best
+from scmsim.bandit.moments import COUNT, SUM
 
-from ._shared.moments import COUNT, SUM
-from ._shared.rule import Rule, steps_on_sums, sums_state
 from ._shared.settings import number
 
 
 def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     if draw.uniform(rng) < state.epsilon:
-        return draw.integer(rng, state.arms), None
+        return any_allowed(state, rng), None
+    _score(state, group)
+    return best_allowed(state, rng), None
+
+
+def _score(state: Any, group: int) -> None:
     for arm in range(state.arms):
         sums = state.beliefs[group, arm]
         state.scores[arm] = sums[SUM] / sums[COUNT] if sums[COUNT] else math.inf
-    return draw.argmax(rng, state.scores), None
+
+
+def _chance(state: Any, group: int, features: Any, arm: int) -> float:
+    _score(state, group)
+    for other in range(state.arms):
+        if not state.allowed_arms[other]:
+            state.scores[other] = -math.inf
+    greedy = chance_as_best(state, group, features, arm)
+    return float(state.epsilon / allowed_count(state) + (1 - state.epsilon) * greedy)
 
 
 class EpsilonGreedy(Rule):
@@ -32,11 +45,13 @@ class EpsilonGreedy(Rule):
     """
 
     _stored_as = StoredAs("EpsilonGreedy", version=1, settings=("epsilon",))
-    _steps = steps_on_sums(_pick)
+    check_bounds = False
+    pick = staticmethod(_pick)
+    chance = staticmethod(_chance)
 
     def __init__(self, epsilon: float = 0.1, **settings: Any) -> None:
         super().__init__(**settings)
         self.epsilon = number(epsilon, "epsilon", 1)
 
-    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
-        return sums_state(problem, count) | {"epsilon": self.epsilon}
+    def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+        return super().state_for(problem, count) | {"epsilon": self.epsilon}

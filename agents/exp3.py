@@ -4,10 +4,9 @@ import math
 from typing import Any
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem, StoredAs
+from scmsim.bandit import Problem, Rule, StoredAs, moments
 
-from ._shared import moments
-from ._shared.rule import Rule, outcome_range, steps_on_sums, sums_state
+from ._shared.exploring import outcome_range
 from ._shared.settings import number
 
 _LOSS = moments.WIDTH
@@ -19,9 +18,9 @@ def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, tuple[i
         math.log(state.arms) / (state.arms * (moments.units_in(row) + 1))
     )
     for arm in range(state.arms):
-        least = min(least, row[arm, _LOSS])
+        least = min(least, row[arm, _LOSS] if state.allowed_arms[arm] else math.inf)
     for arm in range(state.arms):
-        weights[arm] = math.exp(-rate * (row[arm, _LOSS] - least))
+        weights[arm] = math.exp(-rate * (row[arm, _LOSS] - least)) if state.allowed_arms[arm] else 0
         total += weights[arm]
     left, chosen = draw.uniform(rng) * total, 0
     for arm in range(state.arms):
@@ -29,6 +28,10 @@ def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, tuple[i
             chosen = arm
         left -= weights[arm]
     return chosen, (chosen, weights[chosen] / total)
+
+
+def _chance(state: Any, group: int, features: Any, arm: int) -> float:
+    return float(state.scores[arm] / state.scores.sum())
 
 
 def _tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, memo: Any) -> None:
@@ -51,17 +54,21 @@ class EXP3(Rule):
     """
 
     _stored_as = StoredAs("EXP3", version=1, settings=("rate",))
-    _steps = steps_on_sums(_pick, _tally, no_memo=(-1, 1.0))
+    check_bounds = False
+    pick = staticmethod(_pick)
+    chance = staticmethod(_chance)
+    tally = staticmethod(_tally)
+    no_memo = (-1, 1.0)
 
     def __init__(self, rate: float | None = None, **settings: Any) -> None:
         super().__init__(**settings)
         self.rate = None if rate is None else number(rate, "rate", zero=False)
 
-    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+    def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         if problem.prior_size:
             raise ScmsimError(
                 "EXP3 learns only from arms whose chances it set, so it cannot start from prior "
                 "data. Leave that out, or use another rule."
             )
         settings = {"reach": outcome_range(self, problem), "rate": self.rate or 0.0}
-        return sums_state(problem, count, _LOSS + 1) | settings
+        return self.sums_state(problem, count, _LOSS + 1) | settings

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from scmsim import draw
 from scmsim.bandit import Agent, Problem, Seen, StoredAs
+from scmsim.bandit.choosing import allowed_count, any_allowed
+from scmsim.bandit.state import State
 
 from ._shared.actors import position
-from ._shared.state import State
 
 
 class Follow(Agent):
-    """Plays what `actor` intends, or a random arm where that intent is missing.
+    """Plays what `actor` intends, or a random arm where that is missing or not allowed.
 
     >>> from scmsim import Study
     >>> from scmsim.scenarios import greedy_casino
@@ -32,4 +32,12 @@ class Follow(Agent):
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:
         intent = seen.intents[state.actor]
-        return intent if intent >= 0 else draw.integer(rng, state.arms), None
+        return intent if _can_follow(state, intent) else any_allowed(state, rng), None
+
+    @staticmethod
+    def propensity(state: Any, seen: Seen, arm: int) -> float:
+        return 1.0 if _can_follow(state, seen.intents[state.actor]) else 1 / allowed_count(state)
+
+
+def _can_follow(state: Any, intent: int) -> bool:
+    return intent >= 0 and state.allowed_arms[intent]

@@ -4,10 +4,9 @@ import math
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Problem, StoredAs
+from scmsim.bandit import Problem, Rule, StoredAs, best_allowed
+from scmsim.bandit.moments import COUNT, SUM, variance
 
-from ._shared.moments import COUNT, SUM, variance
-from ._shared.rule import Rule, steps_on_sums, sums_state
 from ._shared.settings import number
 
 
@@ -16,7 +15,7 @@ def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     for arm in range(state.arms):
         n, total = state.beliefs[group, arm, COUNT], state.beliefs[group, arm, SUM]
         state.scores[arm] = total / n + sd * draw.normal(rng) / math.sqrt(n) if n else math.inf
-    return draw.argmax(rng, state.scores), None
+    return best_allowed(state, rng), None
 
 
 class GaussianThompson(Rule):
@@ -31,11 +30,12 @@ class GaussianThompson(Rule):
     """
 
     _stored_as = StoredAs("GaussianThompson", version=1, settings=("sd",))
-    _steps = steps_on_sums(_pick)
+    check_bounds = False
+    pick = staticmethod(_pick)
 
     def __init__(self, sd: float | None = None, **settings: Any) -> None:
         super().__init__(**settings)
         self.sd = None if sd is None else number(sd, "sd", zero=False)
 
-    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
-        return sums_state(problem, count) | {"sd": self.sd or 0.0}
+    def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+        return super().state_for(problem, count) | {"sd": self.sd or 0.0}

@@ -7,13 +7,14 @@ from typing import Any, Literal
 import numpy as np
 
 from scmsim import ScmsimError
-from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, seldom
+from scmsim.bandit import Agent, Prior, Problem, Rule, Seen, StoredAs, seldom
+from scmsim.bandit.rule import Steps
 from scmsim.trial import toolkit
 
 from ._shared import grouping
 from ._shared.actors import position
+from ._shared.exploring import checked_rule, in_context_of
 from ._shared.history import prior_unit
-from ._shared.rule import Rule, Steps, checked_rule, in_context_of
 from .thompson import Thompson
 
 
@@ -69,8 +70,10 @@ class HIRDC(Agent):
         # Learning classes takes long to compile, so the other two rules have a kernel without it.
         learns = self.tolerance is None and self.classes is None
         reclassify = grouping.refit_if_due if learns else _fixed_or_within_tolerance
+        if self.explore.check_bounds:
+            self.check_bounds = True
         functions = _algorithm_1(reclassify, self.explore._steps)
-        self.start, self.choose, self.learn = functions  # type: ignore[method-assign]
+        self.start, self.choose, self.learn, self.propensity = functions  # type: ignore[method-assign]
 
     def state(self, problem: Problem) -> dict[str, Any]:
         actors = len(problem.intents)
@@ -90,12 +93,12 @@ class HIRDC(Agent):
 
     def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:
         row = grouping.beliefs_at(state, seen.context, grouping.votes_of(state, seen.intents))
-        return self.explore._estimates(state, problem, row, seen.features)
+        return self.explore.group_estimates(state, problem, row, seen.features)
 
 
 @cache
-def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[Any, Any, Any]:
-    pick, observe, tally, absorb, reset, no_memo = steps
+def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[Any, ...]:
+    pick, observe, tally, absorb, reset, no_memo, chance = steps
     placed_row, regroup = grouping.row_placement(reset, absorb)
 
     def update(state: Any, row: Any, features: Any, arm: int, outcome: float, memo: Any) -> None:
@@ -123,7 +126,10 @@ def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[
         if reclassify(state, seen.intents):
             regroup(state)
 
-    return start, choose, learn
+    def propensity(state: Any, seen: Seen, arm: int) -> float:
+        return chance(state, state.row_group[placed_row(state, seen)], seen.features, arm)
+
+    return start, choose, learn, propensity
 
 
 def _fixed_or_within_tolerance(state: Any, intents: Any) -> bool:

@@ -1,13 +1,17 @@
 """kl-UCB (Garivier and Cappé 2011)."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
-from scmsim import draw
-from scmsim.bandit import Problem, StoredAs
+import numpy as np
 
-from ._shared.moments import COUNT, SUM, WIDTH, units_in
-from ._shared.rule import Rule, outcome_range, steps_on_sums, sums_state
+from scmsim import ScmsimError
+from scmsim.bandit import Problem, Rule, StoredAs, best_allowed
+from scmsim.bandit.choosing import chance_as_best
+from scmsim.bandit.moments import COUNT, SUM, WIDTH, units_in
+
+from ._shared.exploring import outcome_range
 from ._shared.settings import number
 
 _NEARLY_ONE = 1 - 1e-15
@@ -22,18 +26,23 @@ def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     level, top, log_top, log_rest = log_t + state.c * math.log(max(log_t, 1)), 0.0, 0.0, 0.0
     for arm in range(state.arms):
         sums, state.scores[arm] = row[arm], 0.0
+        cap = state.index_caps[arm]
+        if not state.allowed_arms[arm] or cap < 0:
+            state.scores[arm] = -1.0
+            continue
         if not sums[COUNT]:
-            top = state.scores[arm] = math.inf
+            state.scores[arm] = cap
         elif top <= 1:
             mean, allowed = min(sums[SUM] / (sums[COUNT] * state.reach), 1.0), level / sums[COUNT]
             if sums[_AS_OF] != sums[COUNT]:
                 sums[_ENTROPY], sums[_AS_OF] = _entropy(mean), sums[COUNT]
             to_top = -sums[_ENTROPY] - mean * log_top - (1 - mean) * log_rest
             if mean >= top or to_top <= allowed + 1e-9:
-                state.scores[arm] = upper_bound(mean, sums[_ENTROPY], allowed)
-                top = max(top, state.scores[arm])
-                log_top, log_rest = math.log(max(top, 1e-300)), math.log1p(-min(top, _NEARLY_ONE))
-    return draw.argmax(rng, state.scores), None
+                state.scores[arm] = min(upper_bound(mean, sums[_ENTROPY], allowed), cap)
+        if state.scores[arm] > top:
+            top = state.scores[arm]
+            log_top, log_rest = math.log(top), math.log1p(-min(top, _NEARLY_ONE))
+    return best_allowed(state, rng), None
 
 
 def _entropy(p: float) -> float:
@@ -61,6 +70,9 @@ def upper_bound(mean: float, entropy: float, divergence: float) -> float:
 class KLUCB(Rule):
     """Plays the largest q with n kl(mean, q) ≤ ln t + c ln ln t, for outcomes scaled to [0, 1].
 
+    `arm_bounds` gives each arm's least and greatest possible mean, as confounded records do. It
+    then drops the arms that cannot be best, and caps each index (Zhang and Bareinboim 2017).
+
     >>> from scmsim import Study
     >>> from scmsim.scenarios import where_to_intervene
     >>> bandit = where_to_intervene.study(task=2).bandit
@@ -70,12 +82,48 @@ class KLUCB(Rule):
     """
 
     _stored_as = StoredAs("KLUCB", version=1, settings=("c",))
-    _steps = steps_on_sums(_pick)
+    check_bounds = False
+    pick = staticmethod(_pick)
+    chance = staticmethod(chance_as_best)
 
-    def __init__(self, c: float = 0.0, **settings: Any) -> None:
+    arm_bounds: Any = None
+
+    def __init__(self, c: float = 0.0, *, arm_bounds: Any = None, **settings: Any) -> None:
         super().__init__(**settings)
         self.c = number(c, "c")
+        if arm_bounds is not None:  # Pairs, which a saved recommender can hold.
+            by_arm = isinstance(arm_bounds, Mapping)
+            self.arm_bounds = [[*pair] for pair in arm_bounds.items()] if by_arm else arm_bounds
 
-    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
-        settings = {"reach": outcome_range(self, problem), "c": self.c}
-        return sums_state(problem, count, _AS_OF + 1, WIDTH) | settings
+    def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+        reach = outcome_range(self, problem)
+        settings = {"reach": reach, "c": self.c, "index_caps": np.full(problem.arms, math.inf)}
+        if self.arm_bounds is not None:
+            if count > 1:
+                raise ScmsimError(
+                    "arm_bounds hold for all units together, and not within a context or an "
+                    "intent. Use KLUCB(arm_bounds=..., context=()) on its own."
+                )
+            least = problem.bounds[0] if problem.bounds else 0.0
+            low, high = (_reward_bounds(self.arm_bounds, problem) - least) / reach
+            settings["index_caps"] = np.where(high < low.max(), -1, high.clip(0))
+        return self.sums_state(problem, count, _AS_OF + 1, WIDTH) | settings
+
+
+def _reward_bounds(given: Any, problem: Problem) -> Any:
+    """[(low, high), arm], from a pair for each arm in order or from (arm, pair) for some."""
+    bounds = np.tile([-math.inf, math.inf], (problem.arms, 1))
+    try:
+        if np.ndim(given[0][1]):
+            for arm, (low, high) in given:
+                bounds[problem.arm_values.index(arm)] = low, high
+        else:
+            bounds = np.array(given, float).reshape(problem.arms, 2)
+    except (IndexError, TypeError, ValueError):
+        bounds[:] = math.nan
+    if not (bounds[:, 0] <= bounds[:, 1]).all():
+        raise ScmsimError(
+            f"arm_bounds needs (low, high) for each of the arms {problem.arm_values}, in order or "
+            f"in a dictionary, and not {given!r}."
+        )
+    return np.sort(problem.outcome_sign * (bounds - problem.outcome_offset)).T

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem, StoredAs
+from scmsim import ScmsimError
+from scmsim.bandit import Problem, Rule, StoredAs, best_allowed, moments
+from scmsim.bandit.moments import COUNT, ORIGIN, WIDTH
 
-from ._shared import moments
-from ._shared.moments import COUNT, ORIGIN, WIDTH
 from ._shared.regression import predict, rotate_in
-from ._shared.rule import Rule, steps_on_sums, sums_state
 
 MOST_FEATURES = 200
 
@@ -33,7 +31,7 @@ def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
         if leverage < math.inf:
             noise = moments.student_draw(rng, leverage * (squares + spread), sums[COUNT] - rank)
             state.scores[arm] = fitted + noise
-    return draw.argmax(rng, state.scores), None
+    return best_allowed(state, rng), None
 
 
 def _tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, memo: None) -> None:
@@ -66,12 +64,15 @@ class LinearThompson(Rule):
     """
 
     _stored_as = StoredAs("LinearThompson", version=1)
-    _steps = steps_on_sums(_pick, _tally, _merge)
+    check_bounds = False
+    pick = staticmethod(_pick)
+    tally = staticmethod(_tally)
+    merge = staticmethod(_merge)
 
     def __init__(self, *, bins: int = 1, **settings: Any) -> None:
         super().__init__(bins=bins, **settings)
 
-    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+    def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         wanted = problem.features if self.context is None else self.context
         columns = np.flatnonzero([name in wanted for name in problem.features])
         if not 0 < len(columns) <= MOST_FEATURES:
@@ -81,9 +82,11 @@ class LinearThompson(Rule):
             )
         size = len(columns) + 2
         scratch = {"columns": columns, "row": np.zeros(size)}
-        return sums_state(problem, count, WIDTH + size * size) | scratch
+        return self.sums_state(problem, count, WIDTH + size * size) | scratch
 
-    def _estimates(self, state: Any, problem: Problem, row: Any, features: Any) -> dict[str, Any]:
+    def group_estimates(
+        self, state: Any, problem: Problem, row: Any, features: Any
+    ) -> dict[str, Any]:
         at = np.array([1, *features[state.columns], 0])
         fits = [predict(sums[WIDTH:], at.copy()) for sums in row]
         fitted, leverage, squares, rank = np.array(fits).T

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from scmsim import draw
 from scmsim.bandit import Agent, Problem, Seen, StoredAs
-
-from ._shared.state import State
+from scmsim.bandit.choosing import allowed_count, any_allowed
+from scmsim.bandit.state import State
 
 
 class Random(Agent):
-    """Plays every arm with the same probability, and learns nothing.
+    """Plays every allowed arm with the same probability, and learns nothing.
 
     >>> from scmsim import Study
     >>> from scmsim.scenarios import greedy_casino
@@ -29,4 +28,8 @@ class Random(Agent):
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:
-        return draw.integer(rng, state.arms), None
+        return any_allowed(state, rng), None
+
+    @staticmethod
+    def propensity(state: Any, seen: Seen, arm: int) -> float:
+        return 1 / allowed_count(state)

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Agent, Problem, Seen, StoredAs
+from scmsim.bandit import Agent, Problem, Rule, Seen, StoredAs
+from scmsim.bandit.rule import in_groups
 
 from ._shared.actors import position
-from ._shared.rule import Rule, checked_rule, in_context_of, in_groups
+from ._shared.exploring import checked_rule, in_context_of
 from .thompson import Thompson
 
 
@@ -33,19 +34,23 @@ class RDC(Agent):
     _stored_as = StoredAs("RDC", version=1, settings=("actor",))
     check_bounds = False
     explore: Rule = Thompson()
-    start, choose, learn = map(staticmethod, in_groups(Thompson._steps, group_of))
+    start, choose, learn, propensity = map(staticmethod, in_groups(Thompson._steps, group_of))
 
     def __init__(
         self, actor: str | None = None, *, explore: Rule | None = None, **settings: Any
     ) -> None:
         if explore is not None:
             self.explore = checked_rule(explore, settings)
-            self.start, self.choose, self.learn = in_groups(explore._steps, group_of)
+            self.start, self.choose, self.learn, self.propensity = in_groups(
+                explore._steps, group_of
+            )
+            if explore.check_bounds:
+                self.check_bounds = True
         super().__init__(**settings)
         self.actor = actor
 
     def state(self, problem: Problem) -> dict[str, Any]:
-        groups = in_context_of(self.explore, self)._state_for(
+        groups = in_context_of(self.explore, self).state_for(
             problem, problem.contexts * (problem.arms + 1)
         )
         return groups | {"actor": position(self.actor, problem)}
@@ -59,4 +64,4 @@ class RDC(Agent):
 
     def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:
         row = state.beliefs[group_of(state, seen.context, seen.intents)]
-        return self.explore._estimates(state, problem, row, seen.features)
+        return self.explore.group_estimates(state, problem, row, seen.features)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem, Seen, StoredAs
+from scmsim.bandit import Problem, Seen, StoredAs, best_allowed
 from scmsim.trial import Records
 
 from ._shared.observed import WeighedByRecords, rate
@@ -47,7 +47,7 @@ class RDCStar(WeighedByRecords):
         for a in range(state.arms):
             weight = _pooled(state.parts, a, i, share) if i >= 0 else 1.0
             state.scores[a] = weight * draw.beta(rng, row[2 * a], row[2 * a + 1])
-        return draw.argmax(rng, state.scores), None
+        return best_allowed(state, rng), None
 
 
 def _decompose(state: Any, context: int, i: int) -> float:

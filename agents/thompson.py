@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from scmsim.bandit import Problem, StoredAs
+from scmsim.bandit import Problem, Rule, StoredAs
 
-from ._shared import beliefs, moments
-from ._shared.rule import Rule, Steps
+from ._shared import beliefs
 
 
 class Thompson(Rule):
@@ -20,10 +19,15 @@ class Thompson(Rule):
     """
 
     _stored_as = StoredAs("Thompson", version=1)
-    _steps = Steps(beliefs.pick, beliefs.observe, moments.tally, beliefs.absorb, beliefs.reset)
+    check_bounds = False
+    pick = staticmethod(beliefs.pick)
+    chance = staticmethod(beliefs.chance)
+    observe = staticmethod(beliefs.observe)
+    absorb = staticmethod(beliefs.absorb)
+    reset = staticmethod(beliefs.reset)
 
-    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+    def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         return beliefs.new_beliefs(problem, count)
 
-    def _summary(self, state: Any, problem: Problem, rows: Any) -> dict[str, Any]:
-        return super()._summary(state, problem, beliefs.sums_of(state, rows))
+    def summary(self, state: Any, problem: Problem, rows: Any) -> dict[str, Any]:
+        return super().summary(state, problem, beliefs.sums_of(state, rows))

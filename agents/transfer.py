@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError
-from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, seldom
+from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, moments, seldom
 from scmsim.trial import HIRCT
 
-from ._shared import grouping, moments, trial, trust
+from ._shared import grouping, trial, trust
 from ._shared.actors import named_classes
 from ._shared.grouping import row_placement
 from ._shared.history import prior_unit, row_of
@@ -132,4 +132,4 @@ class Transfer(Agent):
         if row is state.blank:
             row = row.copy()
             _fill(state, row, seen.context, votes)
-        return trust.Trust()._estimates(state, problem, row, seen.features)
+        return trust.Trust().group_estimates(state, problem, row, seen.features)

@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from scmsim import draw
-from scmsim.bandit import Problem, StoredAs
+from scmsim.bandit import Problem, Rule, StoredAs, best_allowed
+from scmsim.bandit.choosing import chance_as_best
+from scmsim.bandit.moments import COUNT, SUM, units_in
 
-from ._shared.moments import COUNT, SUM, units_in
-from ._shared.rule import Rule, outcome_range, steps_on_sums, sums_state
+from ._shared.exploring import outcome_range
 
 
 def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
@@ -15,7 +15,7 @@ def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     for arm in range(state.arms):
         n, total = state.beliefs[group, arm, COUNT], state.beliefs[group, arm, SUM]
         state.scores[arm] = total / n + state.reach * math.sqrt(level / n) if n else math.inf
-    return draw.argmax(rng, state.scores), None
+    return best_allowed(state, rng), None
 
 
 class UCB1(Rule):
@@ -30,7 +30,9 @@ class UCB1(Rule):
     """
 
     _stored_as = StoredAs("UCB1", version=1)
-    _steps = steps_on_sums(_pick)
+    check_bounds = False
+    pick = staticmethod(_pick)
+    chance = staticmethod(chance_as_best)
 
-    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
-        return sums_state(problem, count) | {"reach": outcome_range(self, problem)}
+    def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+        return super().state_for(problem, count) | {"reach": outcome_range(self, problem)}

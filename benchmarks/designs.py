@@ -68,6 +68,16 @@ def policies_covered(agent, trials, n=4000):
     return pd.DataFrame(found)
 
 
+def audits_covered(agent, trials, n=4000):
+    truth, roles = (
+        np.diff(worlds.MEANS).mean(),
+        {"treatment": "X", "outcome": "Y", "propensity": "p"},
+    )
+    logs = worlds.logs(np.random.default_rng(0), agent, trials, n)
+    gains = (MainEffect(read(log, roles)).gain() for log in logs)
+    return np.array([gain.low <= truth <= gain.high for gain in gains])
+
+
 def replays_covered(logs, truth, **options):
     """Of the value of choosing at random."""
     found = []
@@ -109,6 +119,7 @@ def logs(trials):
                 n,
                 f"{trials - len(found)} refused",
                 found.mean().round(3).to_dict(),
+                f"an audit's effect {audits_covered(agent, trials, n).mean():.3f}",
                 flush=True,
             )
 

@@ -147,6 +147,8 @@ CASES = {
     "intents": (lambda: analysed(10**6 + 1, actors=200), "200,000,000"),
     "labels": (lambda: analysed(covariates=["site"]), "200 is the limit"),
     "terms to adjust for": (lambda: audited(260, confounders=list(many(260))), "500 terms"),
+    "looks": (lambda: study(horizon=10**9, looks=range(1, 10**9)), "100,000"),
+    "rows of a log": (lambda: study(horizon=10**6).log(repetitions=11), "10"),
     "levels of a subgroup": (lambda: audited(1, subgroups=["site"]), "at most 50"),
     "columns of an effect model": (lambda: fitted(100, 501), "500 columns"),
     "values of an effect model": (lambda: fitted(10**5, 251), "25,000,000"),

@@ -5,11 +5,13 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submodules=[
+        "adaptive_trial",
         "adversarial_patients",
         "confounded_physicians",
         "four_armed_casino",
         "greedy_casino",
         "paradoxical_switching",
+        "parallel_bandit",
         "where_to_intervene",
     ],
 )

@@ -7,6 +7,7 @@ from . import testing as testing
 from . import trial as trial
 from .bandit import Agent as Agent
 from .bandit import Bandit as Bandit
+from .bandit import PythonAgent as PythonAgent
 from .errors import ScmsimError as ScmsimError
 from .errors import ScmsimWarning as ScmsimWarning
 from .inference.conditions import Between as Between

@@ -4,22 +4,29 @@ Binary outcomes have a Beta(1, 1) prior: a row holds each arm's successes + 1 an
 For real ones a row holds each arm's sums.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from scmsim import draw
-from scmsim.bandit import Problem, seldom
+from scmsim.bandit import Problem, best_allowed, moments, seldom
+from scmsim.bandit.moments import COUNT, SUM, WIDTH
 
-from . import moments, two_betas
-from .moments import COUNT, SUM, WIDTH
+from . import two_betas
 
 TWO_BETAS, BETA, GAUSSIAN = range(3)
 
 
 def new_beliefs(problem: Problem, groups: int) -> dict[str, Any]:
     arms = problem.arms
-    kind = GAUSSIAN if not problem.binary else TWO_BETAS if arms == 2 else BETA
+    kind = (
+        GAUSSIAN
+        if not problem.binary
+        else TWO_BETAS
+        if arms == 2 and not problem.restricts_arms
+        else BETA
+    )
     blanks = {TWO_BETAS: two_betas.BLANK, BETA: [1.0] * 2 * arms, GAUSSIAN: [0.0] * WIDTH * arms}
     blank = np.array(blanks[kind])
     return moments.new_overall(problem) | {
@@ -34,9 +41,17 @@ def pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     row = state.beliefs[np.uint64(group)]
     if state.kind == TWO_BETAS:
         return int(draw.uniform(rng) >= two_betas.first_wins(row)), None
-    if state.kind == BETA:
+    if state.kind == BETA and not state.restricts_arms:
         return draw.largest_beta(rng, row), None
-    return _pick_by_student(row, state.overall, state.scores, rng), None
+    _draw_each(row, state.kind, state.overall, state.scores, rng)
+    return best_allowed(state, rng), None
+
+
+def chance(state: Any, group: int, features: Any, arm: int) -> float:
+    if state.kind != TWO_BETAS:
+        return math.nan
+    first = min(max(two_betas.first_wins(state.beliefs[group]), 0.0), 1.0)
+    return 1 - first if arm else first
 
 
 def observe(state: Any, group: int, features: Any, arm: int, outcome: float, memo: None) -> None:
@@ -75,14 +90,16 @@ def sums_of(state: Any, rows: Any) -> Any:
 
 
 @seldom
-def _pick_by_student(row: Any, overall: Any, scores: Any, rng: Any) -> int:
-    """Each mean has a flat prior, and each variance starts as that of all outcomes so far.
+def _draw_each(row: Any, kind: int, overall: Any, scores: Any, rng: Any) -> None:
+    """A real mean has a flat prior, and each variance starts as that of all outcomes so far.
 
     So the choice does not depend on the outcome's units, and an arm whose first few outcomes
     happen to be equal is not taken for certain. Untried arms come first.
     """
     spread = moments.variance(overall)
     for arm in range(len(scores)):
+        if kind == BETA:
+            scores[arm] = draw.beta(rng, row[2 * arm], row[2 * arm + 1])
+            continue
         sums = row[WIDTH * arm :]
         scores[arm] = moments.draw_mean(rng, sums[COUNT], sums[SUM], moments.scatter(sums) + spread)
-    return draw.argmax(rng, scores)

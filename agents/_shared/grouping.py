@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Problem, Seen, seldom
+from scmsim.bandit import Problem, Rule, Seen, seldom
 from scmsim.trial import toolkit
 
 from .actors import named_classes
 from .history import most_rows, new_history, row_of
-from .rule import Rule
 
 _UNITS, _DUE = range(2)
 
@@ -20,7 +19,7 @@ def new_grouping(problem: Problem, classes: Any, rule: Rule) -> dict[str, Any]:
     """`classes` gives each actor's first class. Their number never grows."""
     actors, count = len(classes), int(classes.max(initial=-1)) + 1
     groups = most_rows(problem, count)
-    beliefs = rule._state_for(problem, groups)
+    beliefs = rule.state_for(problem, groups)
     own = {
         "classes": classes,
         "weights": np.ones(actors),

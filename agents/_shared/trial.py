@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Prior, Problem, seldom
+from scmsim.bandit import Prior, Problem, moments, seldom
 from scmsim.trial import toolkit
-
-from . import moments
 
 NONE = -1
 

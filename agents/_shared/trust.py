@@ -15,11 +15,8 @@ import numpy as np
 import scipy
 
 from scmsim import draw
-from scmsim.bandit import Problem
-
-from . import moments
-from .moments import COUNT, ORIGIN, SUM, WIDTH
-from .rule import Rule, sums_state
+from scmsim.bandit import Problem, Rule, best_allowed, moments
+from scmsim.bandit.moments import COUNT, ORIGIN, SUM, WIDTH
 
 # After an arm's own sums come the trial's. Then the log odds that its outcomes give to "unchanged",
 # the log odds that they give to "the trial applies", and its chance of being unchanged if so.
@@ -40,7 +37,7 @@ def pick(state: Any, group: int, rng: Any) -> int:
             state.scores[arm] = draw.beta(rng, 1 + total, 1 + n - total)
         else:
             state.scores[arm] = moments.draw_mean(rng, n, total, _squares(state, own, pooled))
-    return draw.argmax(rng, state.scores)
+    return best_allowed(state, rng)
 
 
 def trust(state: Any) -> float:
@@ -135,8 +132,8 @@ def _squares(state: Any, own: Any, pooled: bool) -> float:
 
 
 class Trust(Rule):
-    def _state_for(self, problem: Problem, count: int) -> dict[str, Any]:
-        state = sums_state(problem, count, _UNCHANGED + 1, WIDTH)
+    def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+        state = self.sums_state(problem, count, _UNCHANGED + 1, WIDTH)
         state["anchored"] = True  # The origin comes from the trial.
         return state | {
             "binary": problem.binary,
@@ -144,7 +141,7 @@ class Trust(Rule):
             "trial_overall": np.zeros(WIDTH),
         }
 
-    def _summary(self, state: Any, problem: Problem, rows: Any) -> dict[str, Any]:
+    def summary(self, state: Any, problem: Problem, rows: Any) -> dict[str, Any]:
         """The mixture of each arm's two posteriors. `n` counts its own outcomes."""
         own, theirs = rows[..., :WIDTH], rows[..., TRIAL : TRIAL + WIDTH]
         weight = trust(state) * rows[..., _UNCHANGED]

@@ -86,6 +86,7 @@ def audit(
     confounders: Names = (),
     time: str | None = None,
     at: float | None = None,
+    event: Any = None,
     missing: Codes = None,
     subgroups: Names = (),
     features: Iterable[str] | None = None,

@@ -1,8 +1,9 @@
 """What an agent is, and what it is shown."""
 
 import inspect
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Never
 
 from scmsim.bandit.participants import Source
@@ -29,6 +30,19 @@ class Problem:
     #: For an agent that `sees_trial`: the trial's patients, and the most classes that it can have.
     trial_size: int = 0
     trial_classes: int = 0
+    #: The arms themselves, and what each sets.
+    arm_values: tuple[Any, ...] = ()
+    interventions: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
+    #: Whether the bandit rules out some arms for some units.
+    restricts_arms: bool = False
+    #: What is seen after acting, and each one's values if it has few. A label comes as its place.
+    observes: tuple[str, ...] = ()
+    observed_values: tuple[tuple[Any, ...], ...] = ()
+    #: For an agent that `knows_observed`: [context, arm, their values in row-major order].
+    observed_chances: Array | None = field(default=None, compare=False)
+    #: An outcome y reaches the agent as sign × (y - offset).
+    outcome_sign: float = 1.0
+    outcome_offset: float = 0.0
 
 
 class Seen(NamedTuple):
@@ -99,6 +113,7 @@ class Agent:
     >>> study = Study(Bandit(world, treatment="X", outcome="Y"), {"greedy": Greedy()}, 100, 20)
     >>> float(study.run().regret["greedy"].max())
     1.0
+    >>> optional = Agent.learn_after, Agent.propensity, Agent.recommend
     """
 
     #: The context variables to condition on. None means all of the bandit's.
@@ -111,6 +126,8 @@ class Agent:
     sees_state: bool = False
     #: Whether `start` is also given the whole trial that its calibration set comes from.
     sees_trial: bool = False
+    #: Whether `problem.observed_chances` tells it the distribution of what is seen after each arm.
+    knows_observed: bool = False
     #: Whether a bad index or a division by zero raises. Off is faster, and unsafe.
     check_bounds: bool = True
 
@@ -145,6 +162,19 @@ class Agent:
     @staticmethod
     def learn(state: Any, seen: Seen, arm: int, memo: Any, outcome: float) -> None:
         """Take in one outcome. Other units may have been chosen for in between."""
+
+    @staticmethod
+    def learn_after(state: Any, seen: Seen, arm: int, outcome: float, after: Array) -> None:
+        """Follows `learn`, with the values of the bandit's `observes` under that arm."""
+
+    @staticmethod
+    def propensity(state: Any, seen: Seen, arm: int) -> float:
+        """Just after `choose`, the chance that it had of this arm, or NaN to have it estimated."""
+        return math.nan
+
+    def recommend(self, state: Any, problem: Problem) -> int | None:
+        """In plain Python, the arm that it takes to be best. None means the best observed mean."""
+        return None
 
     def beliefs(self, state: Any, problem: Problem) -> Mapping[str, Any]:
         """In plain Python, what a state means: "classes", "posteriors", both or neither."""

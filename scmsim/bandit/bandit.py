@@ -1,14 +1,15 @@
 """The problem: a world, a treatment to choose, an outcome, and what may be seen first."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import networkx as nx
 import pandas as pd
 
 from scmsim.bandit import worth
 from scmsim.bandit.arms import Arms, arms_on_one, arms_on_sets, intent_as_arm
+from scmsim.bandit.extras import Observed, allowed_nodes
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.outcome import outcome_of
 from scmsim.bandit.tables import table_of_means
@@ -19,6 +20,9 @@ from scmsim.errors import ScmsimError, name_list, require_known
 from scmsim.inference.exact import refuse_reachable_faults
 from scmsim.inference.solver import Estimate
 from scmsim.scm import SCM, world_of
+
+if TYPE_CHECKING:
+    from scmsim.bandit.environment import Environment
 
 MOST_ACTORS = 1000
 
@@ -32,6 +36,9 @@ class Bandit:
     "lower", and `bounds` its range. Regret compares means given `state`, the unit's u, with those
     of a `yardstick`: the best arm given u ("state"), the best policy on the intents and context
     ("seen"), or the best single arm ("fixed", the default for a list of treatments).
+
+    Agents see the variables in `observes` after acting. `allowed` maps an arm to a function that
+    says whether a unit may have it, and the yardstick then keeps to allowed arms too.
 
     >>> from scmsim.scenarios import greedy_casino
     >>> bandit = Bandit(greedy_casino.world(), treatment="X", outcome="Y", intents=["intent"])
@@ -56,6 +63,8 @@ class Bandit:
         good: Any = None,
         bounds: tuple[float, float] | None = None,
         yardstick: Literal["state", "seen", "fixed"] | None = None,
+        observes: Iterable[str] = (),
+        allowed: Mapping[Any, Callable[..., Any]] | None = None,
     ) -> None:
         if not isinstance(world, SCM):
             raise ScmsimError(f"A bandit's world must be an SCM, not a {type(world).__name__}.")
@@ -73,13 +82,21 @@ class Bandit:
         self.intents = self._known_beforehand(intents, "intent")
         self.context = self._known_beforehand(context, "context variable")
         self.state = (
-            self._default_state() if state is None else self._known_beforehand(state, "state")
+            self._default_state(allowed)
+            if state is None
+            else self._known_beforehand(state, "state")
         )
         if len(self.intents) > MOST_ACTORS:
             raise ScmsimError(f"A bandit has at most {MOST_ACTORS} actors. List fewer in intents=.")
         domain, self.interventions = self._arms_of(arms)
         self.arms, lowered = domain.values, world_of(world)
-        worlds = Worlds(lowered)
+        worlds, self.observes = Worlds(lowered), name_list(observes, "observes")
+        for name in self.observes:
+            require_known(name, world.graph, "observed variable")
+            self._require_visible(name, "observed variable")
+        rules, ruled_world = allowed_nodes(lowered, domain, {} if allowed is None else allowed)
+        for name in ruled_world.nodes.keys() - lowered.nodes.keys():
+            self._known_beforehand(ruled_world.parents[name], "variable of allowed=")
         self._nodes = nodes = BanditNodes(
             lowered,
             domain,
@@ -88,8 +105,17 @@ class Bandit:
             [lowered.nodes[name] for name in self.context],
             [lowered.nodes[name] for name in self.state],
             self.yardstick,
+            Observed(
+                self.observes,
+                [
+                    worlds.nodes(self.observes, do) if self.observes else []
+                    for do in self.interventions
+                ],
+            ),
+            rules,
+            ruled_world,
         )
-        refuse_reachable_faults([*nodes.outcome.rewards, *nodes.intents])
+        refuse_reachable_faults([*nodes.outcome.rewards, *nodes.intents, *rules.values()])
 
     @cached_property
     def classes(self) -> list[list[str]]:
@@ -132,12 +158,25 @@ class Bandit:
         require_known(kind, ("observational", "counterfactual", "class"), "kind of table")
         return table_of_means(self._nodes, kind, self.classes if kind == "class" else [])
 
+    def environment(self, horizon: int = 1000, seed: int = 0) -> "Environment":
+        """A `gymnasium.Env`. Its episodes are the repetitions of a study with that seed.
+
+        >>> from scmsim.scenarios import greedy_casino
+        >>> env = greedy_casino.study().bandit.environment(horizon=10)
+        >>> observation, info = env.reset(seed=1)
+        >>> round(env.step(observation["intent"])[4]["regret"], 1) in (0.2, 0.4)
+        True
+        """
+        from scmsim.bandit.environment import Environment
+
+        return Environment(self._nodes, horizon, seed)
+
     def __repr__(self) -> str:
         return f"<Bandit: {len(self.arms)} arms of {self.treatment!r}, {len(self.intents)} actors>"
 
     def _best_value(self, intents: Sequence[Node]) -> Estimate:
         seen = list(dict.fromkeys([*self._nodes.context, *intents]))
-        return worth.best_value(self._nodes.outcome.rewards, seen)
+        return worth.best_value(self._nodes.outcome.rewards, seen, self._nodes.rules)
 
     def _on_own_scale(self, reward: Estimate) -> Estimate:
         return Estimate(
@@ -153,7 +192,7 @@ class Bandit:
         return (
             self._best_value(self._nodes.intents)
             if self.yardstick == "seen"
-            else worth.best_value(self._nodes.outcome.rewards, [])
+            else worth.best_value(self._nodes.outcome.rewards, [], self._nodes.rules)
         )
 
     def _floor_of(self, value: Estimate) -> Estimate:
@@ -172,15 +211,23 @@ class Bandit:
                     f"The {role} {name!r} is the outcome or depends on {self.treatment!r}, so it "
                     "is not known before the arm is chosen. Leave it out."
                 )
-            if role != "state" and self.world.graph.nodes[name]["latent"]:
-                raise ScmsimError(
-                    f"The {role} {name!r} is latent, so agents cannot see it. Leave it out, or "
-                    "take it off the world's latent= list."
-                )
+            if role != "state":
+                self._require_visible(name, role)
         return found
 
-    def _default_state(self) -> tuple[str, ...]:
-        if not isinstance(self.treatment, str) and self.yardstick == "fixed" and not self.context:
+    def _require_visible(self, name: str, role: str) -> None:
+        if self.world.graph.nodes[name]["latent"]:
+            raise ScmsimError(
+                f"The {role} {name!r} is latent, so agents cannot see it. Leave it out, or "
+                "take it off the world's latent= list."
+            )
+
+    def _default_state(self, allowed: object) -> tuple[str, ...]:
+        if (
+            not isinstance(self.treatment, str)
+            and self.yardstick == "fixed"
+            and not (self.context or allowed)
+        ):
             return ()  # No agent sees anything, so each arm's plain mean is all that matters.
         graph = self.world.graph
         mediators = self._downstream & nx.ancestors(graph, self.outcome)

@@ -1,15 +1,17 @@
 """Check that an agent keeps to the interface, before anything is compiled."""
 
+import inspect
 import keyword
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from scmsim.bandit.agent import Agent, Problem
 from scmsim.bandit.participants import Source
+from scmsim.bandit.python_agent import PythonAgent
 from scmsim.errors import ScmsimError, name_list, require_known
 
 MOST_STATE_BYTES = 4 * 2**30
@@ -18,7 +20,31 @@ MOST_STATE_BYTES = 4 * 2**30
 def is_built_in(agent: Agent) -> bool:
     """Whether it is one of ours, with none of its functions replaced."""
     modules = (str(getattr(f, "__module__", "")) for f in (agent.start, agent.choose, agent.learn))
-    return "_stored_as" in vars(type(agent)) and all(m.startswith("scmsim.") for m in modules)
+    is_ours = "_stored_as" in vars(type(agent)) and all(m.startswith("scmsim.") for m in modules)
+    return is_ours and ("explore" not in vars(agent) or is_built_in(vars(agent)["explore"]))
+
+
+def hook_of(agent: Agent, name: str) -> Any:
+    """An optional method, if the agent defines it as `Agent` declares it.
+
+    A method of that name but another form is its author's own. An inherited propensity would be
+    that of another `choose`.
+    """
+    default = getattr(PythonAgent if isinstance(agent, PythonAgent) else Agent, name)
+    own = getattr(agent, name)
+    function = getattr(own, "__func__", own)
+    if function is default or not isinstance(function, FunctionType):
+        return None
+    is_static = isinstance(inspect.getattr_static(Agent, name), staticmethod)
+    is_method = isinstance(agent, PythonAgent) or not is_static
+    if (
+        isinstance(own, MethodType) != is_method
+        or function.__code__.co_argcount != default.__code__.co_argcount
+    ):
+        return None
+    holders = [vars(agent), *map(vars, type(agent).__mro__)]
+    first = next(held for held in holders if name in held or "choose" in held)
+    return own if name != "propensity" or name in first else None
 
 
 def named_agents(agents: Mapping[str, Agent]) -> dict[str, Agent]:
@@ -48,13 +74,19 @@ def _check_interface(agent: Agent) -> None:
     if not isinstance(agent, Agent):
         hint = f" Call it: {agent.__name__}()." if isinstance(agent, type) else ""
         raise ScmsimError(f"{agent!r} is not an instance of scmsim.Agent.{hint}")
+    if isinstance(agent, PythonAgent):
+        if type(agent).choose is PythonAgent.choose:
+            raise ScmsimError("it needs a method choose(self, seen).")
+        if agent.calibration is not None:
+            raise ScmsimError("a PythonAgent takes no calibration=. Give its data to its __init__.")
+        return
     if agent.choose is Agent.choose:
-        raise ScmsimError("it needs a static method choose(state, seen, rng).")
+        raise ScmsimError("it needs a static method choose(state, seen, rng) or, as a Rule, pick.")
     for function in ("start", "choose", "learn"):
         if isinstance(getattr(agent, function), MethodType):
             raise ScmsimError(
                 f"{function} is compiled, so it must be a @staticmethod. Pass settings to it "
-                "through state()."
+                "through state(). For plain Python, subclass PythonAgent."
             )
     if agent.calibration is not None and not isinstance(agent.calibration, Source):
         raise ScmsimError(

@@ -1,14 +1,19 @@
 """A bandit's roles as the engine's nodes, for the code that plays it or draws trials from it."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from scmsim.bandit import regret
+from scmsim.bandit.extras import Observed, allowed_matrix
 from scmsim.bandit.means import Means, arm_means
 from scmsim.bandit.outcome import Outcome
 from scmsim.engine.nodes import Node, ancestors, as_reals
 from scmsim.equations.world import World
+from scmsim.errors import ScmsimError, ScmsimWarning
+from scmsim.inference.conditions import Conditions
+from scmsim.inference.solver import Solver
 from scmsim.model.domain import Domain
 
 
@@ -23,6 +28,11 @@ class BanditNodes:
     context: list[Node]
     state: list[Node]
     yardstick: str
+    observed: Observed
+    #: For each arm that some units may not have, whether a unit may.
+    rules: dict[int, Node]
+    #: The world, with each of those rules as a variable.
+    ruled_world: World
 
     def named(self, names: Iterable[str]) -> list[Node]:
         return [self.world.nodes[name] for name in names]
@@ -37,15 +47,35 @@ class BanditNodes:
         return [as_reals(node) for node in self.context if not node.domain.finite]
 
     @cached_property
+    def allowed(self) -> Node | None:
+        return allowed_matrix(self.rules, self.arms.size) if self.rules else None
+
+    @cached_property
+    def overall_means(self) -> tuple[list[float], float] | None:
+        """Each arm's mean reward over all units, and the largest standard error among them.
+
+        None if they cannot be relied on.
+        """
+        with warnings.catch_warnings(action="error", category=ScmsimWarning):
+            try:
+                found = Solver(sample_if_costly=True).means(self.outcome.rewards, [], Conditions())
+            except (ScmsimError, ScmsimWarning):
+                return None
+        return found.mean[:, 0].tolist(), float(found.stderr.max())
+
+    @cached_property
     def means(self) -> Means:
         return arm_means(self.outcome.rewards, self.state)
 
     @cached_property
     def scores(self) -> regret.Scores:
         if self.yardstick == "state":
-            return regret.against_best_arm(self.means.node)
+            return regret.against_best_arm(self.means.node, self.rules, self.allowed)
         seen = dict.fromkeys([*self.context, *self.intents] if self.yardstick == "seen" else [])
-        return regret.against_best_policy(self.means.node, self.outcome.rewards, list(seen))
+        seen |= dict.fromkeys(self.rules.values())
+        return regret.against_best_policy(
+            self.means.node, self.outcome.rewards, list(seen), self.rules
+        )
 
     @cached_property
     def notes(self) -> list[str]:

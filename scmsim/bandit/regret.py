@@ -1,11 +1,12 @@
 """Definition 4.6: the arms' means for each unit, beside the mean that regret is measured from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from scmsim.bandit.contexts import MOST_CELLS, cell_node
+from scmsim.bandit.extras import ruled_out
 from scmsim.engine.nodes import Apply, Lookup, Node
 from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing
@@ -34,10 +35,19 @@ class Scores:
         )
 
 
-def against_best_arm(means: Node) -> Scores:
-    if isinstance(means.operation, Lookup):
-        table = means.operation.table
-        return Scores(cell_node(means.parents), np.column_stack([table, table.max(axis=1)]))
+def against_best_arm(means: Node, rules: Mapping[int, Node], allowed: Node | None) -> Scores:
+    cells = [*means.parents, *rules.values()]
+    if isinstance(means.operation, Lookup) and (not rules or can_tabulate(cells, MOST_CELLS)):
+        table = means.operation.table.repeat(2 ** len(rules), axis=0)
+        # Where every arm is ruled out, any number serves: such a unit is refused.
+        best = np.where(ruled_out(rules, cells, means.width).T, table.min(), table).max(axis=1)
+        return Scores(cell_node(cells), np.column_stack([table, best]))
+    if allowed is not None:
+
+        def among_allowed(out: Array, rows: Array, mask: Array) -> None:
+            out[:, :-1], out[:, -1] = rows, np.where(mask, rows, -np.inf).max(axis=1)
+
+        return Scores(Node("regret", REAL, Apply(among_allowed), (means, allowed), means.width + 1))
 
     def fill(out: Array, rows: Array) -> None:
         out[:, :-1] = rows
@@ -48,8 +58,10 @@ def against_best_arm(means: Node) -> Scores:
     return Scores(Node("regret", REAL, Apply(fill), (means,), means.width + 1))
 
 
-def against_best_policy(means: Node, rewards: Sequence[Node], seen: Sequence[Node]) -> Scores:
-    """The yardstick is the best arm given `seen`. Given nothing, that is the best fixed arm."""
+def against_best_policy(
+    means: Node, rewards: Sequence[Node], seen: Sequence[Node], rules: Mapping[int, Node]
+) -> Scores:
+    """The yardstick is the best allowed arm given `seen`. Given nothing, that is one fixed arm."""
     if not can_tabulate(seen, MOST_CELLS):
         raise ScmsimError(
             f"yardstick='seen' needs at most {MOST_CELLS:,} combinations of "
@@ -57,7 +69,9 @@ def against_best_policy(means: Node, rewards: Sequence[Node], seen: Sequence[Nod
         )
     solver = Solver(sample_if_costly=True)
     answer = solver.means(rewards, seen, Conditions())
-    policy = np.nan_to_num(answer.mean).argmax(axis=0)
+    policy = np.where(
+        ruled_out(rules, seen, len(rewards)), -np.inf, np.nan_to_num(answer.mean)
+    ).argmax(axis=0)
 
     def fill(out: Array, rows: Array, cells: Array) -> None:
         out[:, :-1] = rows

@@ -1,9 +1,10 @@
 """What the equations say about actors before any run: their classes, and what intents are worth."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from scmsim.bandit.extras import ruled_out
 from scmsim.engine.nodes import Apply, Lookup, Node, substituted
 from scmsim.equations.lowering import policy_of
 from scmsim.equations.tabulate import can_tabulate
@@ -61,17 +62,18 @@ def can_combine(seen: Sequence[Node]) -> bool:
     return can_tabulate(seen, MOST_COMBINATIONS)
 
 
-def best_value(means: Sequence[Node], seen: Sequence[Node]) -> Estimate:
-    """The mean reward of always playing the best arm given `seen`."""
+def best_value(means: Sequence[Node], seen: Sequence[Node], rules: Mapping[int, Node]) -> Estimate:
+    """The mean reward of always playing the best allowed arm given `seen`."""
+    seen = list(dict.fromkeys([*seen, *rules.values()]))
     if not can_combine(seen):
         raise ScmsimError(
             f"{listing(node.name for node in seen)} must be finite and have at most "
             f"{MOST_COMBINATIONS:,} combinations. Name fewer, such as one actor of each class."
         )
     answer = _SOLVER.means(means, seen, Conditions())
-    table = np.nan_to_num(answer.mean)
+    table = np.where(ruled_out(rules, seen, len(means)), -np.inf, np.nan_to_num(answer.mean))
     if np.isinf(answer.effective).all():
-        return Estimate(table.max(axis=0) @ answer.mass)
+        return Estimate(float(np.where(answer.mass > 0, table.max(axis=0), 0) @ answer.mass))
     # The best of several estimates is flattered, so the policy is scored on fresh units.
     policy = table.argmax(axis=0).reshape([node.domain.size for node in seen])
 

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import sys
-import warnings
 
 from scmsim.cli.app import app
 from scmsim.errors import ScmsimError
@@ -14,12 +13,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        warnings.formatwarning = _without_source
         app()
     except ScmsimError as mistake:
         print(f"Error: {mistake}", file=sys.stderr)
         sys.exit(2)
-
-
-def _without_source(message: object, *where: object, **line: object) -> str:
-    return f"Warning: {message}\n"

@@ -64,6 +64,7 @@ def run(
     stderr: Annotated[
         float | None, Option(help="Add repetitions until the standard error is this small.")
     ] = None,
+    stderr_of: Annotated[str, Option(metavar="MEASURE", help="What --stderr is of.")] = "regret",
     max_repetitions: Annotated[int, Option(help="The most that --stderr may use.")] = 10**6,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     json: Json = False,
@@ -78,7 +79,8 @@ def run(
         "delay": delay,
         "batch": batch,
     }
-    how = {"threads": threads, "out": out, "stderr": stderr, "max_repetitions": max_repetitions}
+    target = None if stderr is None else {stderr_of: stderr}
+    how = {"threads": threads, "out": out, "stderr": target, "max_repetitions": max_repetitions}
     studies.run(scenario, settings or [], sweep or [], sizes, how, scheduler, json)
 
 

@@ -30,6 +30,7 @@ def audit(
     confounders: options.Confounders = "",
     time: options.Time = None,
     at: options.At = None,
+    event: options.Event = None,
     missing: options.Missing = None,
     exclude: options.Exclude = "",
     subgroups: Annotated[str, Option(metavar="A,B,C", help="Prespecified subgroups.")] = "",

@@ -41,6 +41,7 @@ Propensity = Annotated[str | None, _of_design("COLUMN", "The chance of the arm t
 Confounders = Annotated[str, _of_design("A,B", "What set the arm, in an observational table.")]
 Time = Annotated[str | None, _of_design("COLUMN", "Follow-up. The outcome then marks the event.")]
 At = Annotated[float | None, _of_design("TIME", "The time by which risks are compared.")]
+Event = Annotated[str | None, _of_design("VALUES", "The outcome's values that mark the event.")]
 Missing = Annotated[
     list[str] | None, _of_design("[COLUMN=]CODES", "Codes for a missing value, such as 999.")
 ]
@@ -51,7 +52,7 @@ def design_in(given: Mapping[str, Any]) -> dict[str, Any]:
     """The design's arguments, from those of a command."""
     design = {
         name: given[name]
-        for name in ("reference", "cluster", "patient", "propensity", "time", "at")
+        for name in ("reference", "cluster", "patient", "propensity", "time", "at", "event")
     }
     design |= {name: names_in(given[name]) for name in ("strata", "confounders", "exclude")}
     missing: dict[str, list[str]] = {}

@@ -48,7 +48,14 @@ def run(
         chosen = {name: getattr(plan, name) for name in SIZES} | sizes | swept
         if plan._unseeded and "seed" not in sizes | swept:
             chosen["seed"] = None
-        study = Study(plan.bandit, plan.agents, **chosen)
+        study = Study(
+            plan.bandit,
+            plan.agents,
+            **chosen,
+            looks=plan.looks,
+            stop=plan.stop,
+            measures=plan.measures,
+        )
         study._settings = fixed
         return study
 

@@ -47,6 +47,7 @@ def analyze(
     confounders: options.Confounders = "",
     time: options.Time = None,
     at: options.At = None,
+    event: options.Event = None,
     missing: options.Missing = None,
     exclude: options.Exclude = "",
     long: Long = None,

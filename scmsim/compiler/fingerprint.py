@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from scmsim.compiler.bytecode import names_read
-from scmsim.compiler.values import Typed, fields_of, from_library, is_namespace, is_our_intrinsic
+from scmsim.compiler.values import (
+    Typed,
+    fields_of,
+    from_library,
+    is_installed,
+    is_namespace,
+    is_our_intrinsic,
+    module_name,
+)
 
 # numba refers to a larger array by its address, which another process cannot use.
 LARGEST_CACHED_ARRAY = 10**6
@@ -38,9 +46,41 @@ def content_digest(value: Any) -> tuple[str, set[str]]:
     return _digest(value, ours), ours
 
 
-def _digest(value: Any, ours: set[str] | None) -> str:
+def python_digest(value: Any) -> tuple[str, set[str]]:
+    """The same for what is never compiled, and may use any library. Those count by name."""
+    ours: set[str] = set()
+    return _digest(value, ours, _in_python), ours
+
+
+def _in_python(item: Any) -> Any:
+    if isinstance(item, _NAMED) and is_installed(item):
+        return module_name(item), getattr(item, "__qualname__", item.__name__)
+    if isinstance(item, FunctionType) and not module_name(item).startswith("scmsim."):
+        *rest, scope, slots = _parts(item)
+        attributes = names_read(item.__code__)[1]
+        for name, module in scope.items():
+            if isinstance(module, ModuleType) and not is_installed(module):
+                scope[name] = {key: vars(module)[key] for key in attributes if key in vars(module)}
+        return rest, scope, slots
+    if isinstance(item, type):
+        own = [vars(base) for base in item.__mro__ if not is_installed(base)]
+        return item.__name__, [
+            (name, getattr(part, "__func__", getattr(part, "fget", part)))
+            for members in own
+            for name, part in members.items()
+            if not name.startswith(("__", "_abc")) or isinstance(part, FunctionType)
+        ]
+    # What pickle saves of a tensor holds its address.
+    return (
+        item.detach().cpu().numpy()
+        if hasattr(type(item), "detach") and hasattr(item, "cpu")
+        else None
+    )
+
+
+def _digest(value: Any, ours: set[str] | None, special: Any = None) -> str:
     digest = hashlib.blake2b(digest_size=16)
-    _spell_out(value, ours, digest.update)
+    _spell_out(value, ours, digest.update, special)
     return digest.hexdigest()
 
 
@@ -55,8 +95,13 @@ def _spelled_out(code: CodeType) -> bytes:
     return b"".join(pieces)
 
 
-def _spell_out(value: Any, ours: set[str] | None, emit: Callable[[bytes], None]) -> None:
-    """`ours` is None for a kernel's digest, which takes only what a cached kernel can hold."""
+def _spell_out(
+    value: Any, ours: set[str] | None, emit: Callable[[bytes], None], special: Any = None
+) -> None:
+    """`ours` is None for a kernel's digest, which takes only what a cached kernel can hold.
+
+    `special` may give an item's parts in place of the usual ones.
+    """
     of_anything = ours is not None
     visited: dict[int, tuple[int, Any]] = {}  # An item is kept, so that its id is not used again.
 
@@ -96,7 +141,10 @@ def _spell_out(value: Any, ours: set[str] | None, emit: Callable[[bytes], None])
             add(visited[id(item)][0])
         else:
             visited[id(item)] = len(visited), item
-            add(_parts(item) if ours is None else _parts_of_anything(item, ours))
+            if special and (parts := special(item)) is not None:
+                add(parts)
+            else:
+                add(_parts(item) if ours is None else _parts_of_anything(item, ours))
 
     add(value)
 

@@ -1,7 +1,9 @@
 """The kinds of value that a function can read, and a way to clone it along with them."""
 
 import functools
+import site
 import sys
+import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from types import CellType, FunctionType, ModuleType, SimpleNamespace
@@ -45,6 +47,22 @@ def from_library(value: Any) -> bool:
     file = getattr(module, "__file__", None) or sys.base_prefix
     standard = package in sys.stdlib_module_names and file.startswith(sys.base_prefix)
     return standard or package in LIBRARIES
+
+
+def installed_folders() -> tuple[str, ...]:
+    return *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")
+
+
+def is_installed(value: Any) -> bool:
+    """Whether a module, function or class belongs to any installed package, and is not a user's."""
+    name = value.__name__ if isinstance(value, ModuleType) else module_name(value)
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    is_ours = name.partition(".")[0] == "scmsim" and not name.startswith("scmsim.scenarios")
+    return (
+        is_ours
+        or from_library(value)
+        or (file.startswith(installed_folders()) and name != "__main__")
+    )
 
 
 def is_namespace(value: Any) -> bool:

@@ -1,11 +1,11 @@
 """Tell measurements from labels and identifiers, and parse a column as one of them."""
 
-import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from scmsim.data.names import names_a_patient, names_a_place
 from scmsim.data.trial import Covariate
 from scmsim.errors import ScmsimError
 from scmsim.io.columns import Column, truths
@@ -13,31 +13,6 @@ from scmsim.model.domain import Array
 
 MOST_LEVELS = 200
 _FEWEST_UNNAMED_IDENTIFIERS = 50
-_PLACES = (
-    "site|centre|center|clinic|hospital|practice|ward|school|village|region|country|cluster|"
-    "stratum|strata|district|household|inst|institution|facility|therapist|surgeon"
-)
-_NAMES_A_PLACE = re.compile(rf"((study|trial|gp) ?)?({_PLACES}) ?(id|no|nr|num|number|code)?")
-_NAMES_A_PATIENT = re.compile(
-    r"(.*[ _.-])?(u?subj|p|pt|pat|patient|subject|record|case)?[ _.-]?(id|idnum|no|nr)([ _.-].*)?"
-    r"|rownames|index|unnamed.*|patient|subject|name|mrn"
-)
-
-
-def words_of(name: str) -> list[str]:
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-
-
-def names_a_place(name: str) -> bool:
-    return bool(_NAMES_A_PLACE.fullmatch(" ".join(words_of(name))))
-
-
-def names_a_patient(name: str) -> bool:
-    named = _NAMES_A_PATIENT.fullmatch(name.casefold()) or words_of(name) in (
-        ["participant"],
-        ["person"],
-    )
-    return bool(named) and not names_a_place(name)
 
 
 def is_measurement(column: Column) -> bool:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from scmsim.data.covariates import covariate_of, is_measurement, joint_codes, merged_truths
 from scmsim.data.regression import fitted_chances, terms_of
+from scmsim.data.stabilising import by_own_arm
 from scmsim.data.trial import Covariate, Design, Trial, shares_of
 from scmsim.errors import ScmsimError, listing
 from scmsim.io.columns import Column
@@ -49,14 +50,10 @@ def with_design(trial: Trial, arms_in_all: int) -> Trial:
 
 
 def _is_continuous(column: Column) -> bool:
-    """Whole numbers are codes, however many, if each has ten rows on average."""
+    """Whole numbers are codes, however many there are, as those of matched sets are."""
     if len(column.distinct) <= MOST_NUMERIC_STRATA or not is_measurement(column):
         return False
-    if (column.numbers()[~column.missing] % 1 != 0).any():
-        return True
-    counts = np.bincount(column.codes[~column.missing])
-    # Pairs and blocks are small, but all of one size.
-    return bool(counts.mean() < 10 and np.mean(counts == np.median(counts)) < 0.8)
+    return bool((column.numbers()[~column.missing] % 1 != 0).any())
 
 
 def _strata(trial: Trial) -> Array:
@@ -93,8 +90,7 @@ def _grouped(trial: Trial) -> Design:
     if request.patient:
         columns = [origin.column(name) for name in request.patient]
         codes = [c.labels.codes if len(columns) > 1 else _complete(c).labels.codes for c in columns]
-        # Clusters often number their patients from 1 each.
-        patient = joint_codes(codes if cluster is None else [cluster, *codes])
+        patient = joint_codes([*(origin.column(n).labels.codes for n in request.places), *codes])
         if request.time is not None and (again := pd.Series(patient).duplicated().to_numpy()).any():
             raise columns[0].complaint(
                 again, "is there already. With time=, keep one row a patient, for one kind of event"
@@ -136,13 +132,16 @@ def _with_known_chances(trial: Trial, design: Design, every_arm: bool) -> Design
             faulty, "must be the chance of the arm that this row got: above 0, and at most 1"
         )
     design = replace(design, chance=chance, is_known=True)
-    if not every_arm:
-        return design
     treated = np.where(trial.arm == 1, chance, 1 - chance)
-    design = replace(design, chances=np.column_stack([1 - treated, treated]))
-    if design.terms is None and design.stratum is None and np.ptp(treated) > 1e-9:
+    if every_arm:
+        design = replace(design, chances=np.column_stack([1 - treated, treated]))
+    design = replace(design, stabilising=by_own_arm(replace(trial, design=design)))
+    if not every_arm or design.stabilising is not None:
+        return design
+    varies = all(np.ptp(treated[trial.arm == arm]) > 0.02 for arm in range(2))  # Beyond rounding.
+    if design.terms is None and design.stratum is None and varies:
         # Whatever set the chance may also set the outcome, and to regress on it narrows intervals.
-        terms = terms_of({"the chance": Covariate(treated.round(9), False)}, len(trial))
+        terms = terms_of({"the chance": Covariate(treated.round(5), False)}, len(trial))
         return replace(
             design, terms=terms if 10 * terms.shape[1] < np.bincount(trial.arm).min() else None
         )

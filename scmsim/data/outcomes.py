@@ -2,24 +2,53 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from scmsim.data.covariates import merged_truths, words_of
+from scmsim.data.covariates import merged_truths
+from scmsim.data.names import words_of
 from scmsim.data.request import several
 from scmsim.data.trial import Origin, Outcomes
 from scmsim.errors import ScmsimError, listing
 from scmsim.io.columns import Column, key_of, truths
 
 _DIRECTIONS = {"higher": 1.0, "high": 1.0, "lower": -1.0, "low": -1.0}
+_NO_EVENT = {"censored", "cnsr", "alive", "survived", "free"}
 
 
 def outcomes_of(origin: Origin) -> Outcomes:
     request, column = origin.request, origin.column(origin.outcome)
-    good, is_timed = request.good, request.time is not None
-    if good is None and is_timed and truths(column.labels.keys):
-        good = int(marks_censoring(column.name))
+    event, meanings = request.event, truths(column.labels.keys)
+    if event is None and request.time is not None and meanings:
+        event = int(not marks_no_event(column.name))
+    if event is None:
+        return _parsed(origin, request.good, "good")
+    if request.time is not None and meanings and meanings == truths([key_of(event)]):
+        return Outcomes(
+            np.zeros(len(column.codes)), True, 1.0, "", (), f"{column.name} = {event}", False
+        )
+    marked = _parsed(origin, event, "event")
+    events, others = marked.labels[: marked.good_count], marked.labels[marked.good_count :]
+    found = _parsed(origin, others if request.good is None and others else request.good, "good")
+    if not marked.binary or np.ptp(abs(found.values - marked.values)):
+        raise ScmsimError(
+            f"event= (--event) names values of {column.name!r}. good= (--good) then names either "
+            "those, if the event is good, or all the others. It may be left out."
+        )
+    text = f"{column.name} = {' or '.join(map(repr, events[:8]))}"
+    return replace(found, event=text, event_is_good=bool(found.values[0] == marked.values[0]))
+
+
+def marks_no_event(name: str) -> bool:
+    """Whether its 1 is a censored time. A column called cens or censor is often the other way."""
+    return bool(_NO_EVENT & set(words_of(name)))
+
+
+def _parsed(origin: Origin, good: Any, option: str) -> Outcomes:
+    """`good` are the values that the `option` names."""
+    column = origin.column(origin.outcome)
     wanted = _good_keys(column, good)
     labels = origin.sheet.labels_of(origin.outcome)
     if labels and set(wanted) <= _DIRECTIONS.keys() and not truths(column.labels.keys):
@@ -40,23 +69,20 @@ def outcomes_of(origin: Origin) -> Outcomes:
     is_good = np.isin(keys, wanted)
     # Of a scale's good values, some may never have occurred. A word that never did is a slip.
     if is_good.any() and all(key in keys or key.lstrip("-").isdecimal() for key in wanted):
-        return _two_valued(column.name, is_good[codes], is_good, keys, values, is_timed)
+        return _two_valued(column.name, is_good[codes], is_good, keys, values)
     # Two numbers, or 0 and 1 with a stray third, are more likely codes than amounts.
     coded = len(keys) == 2 or (len(keys) == 3 and {"0", "1"} < set(keys) and "2" not in keys)
     if column.is_numeric and (_DIRECTIONS.keys() & wanted or not (wanted or coded)):
         return _amounts(column, wanted, good)
     absent = [value for value in wanted if value not in keys] if len(wanted) > 1 else [good]
+    role = "good one" if option == "good" else option
+    may_be_amounts = column.is_numeric and option == "good"
     given = "" if good is None else f", and never {listing(absent)}"
     raise ScmsimError(
-        f"The outcome {column.name!r} holds {listing(values, 8)}{given}. Name the good one with "
-        f"good= (--good){', or say higher or lower' if column.is_numeric else ''}. Name a code "
-        "for an unknown outcome with missing= (--missing)."
+        f"The outcome {column.name!r} holds {listing(values, 8)}{given}. Name the {role} with "
+        f"{option}= (--{option}){', or say higher or lower' * may_be_amounts}. Name a code for an "
+        "unknown outcome with missing= (--missing)."
     )
-
-
-def marks_censoring(name: str) -> bool:
-    """Only by the whole word: a column called cens is often 1 for the event."""
-    return "censored" in words_of(name)
 
 
 def _good_keys(column: Column, good: Any) -> list[str]:
@@ -67,7 +93,7 @@ def _good_keys(column: Column, good: Any) -> list[str]:
 
 
 def _two_valued(
-    name: str, rows: Any, is_good: Any, keys: Sequence[str], values: Sequence[Any], is_timed: bool
+    name: str, rows: Any, is_good: Any, keys: Sequence[str], values: Sequence[Any]
 ) -> Outcomes:
     good, others = (
         [v for v, g in zip(values, is_good, strict=True) if g == side] for side in (1, 0)
@@ -76,9 +102,7 @@ def _two_valued(
         raise ScmsimError(f"Every value of {name!r} is named as good, so none is left to compare.")
     # Labels such as 0_no and 1_yes count by their digits.
     ones = truths(re.sub(r"^([01])[_ :=)-].*", r"\1", key) for key in keys)
-    event_is_good = bool(
-        ones and is_good[np.argmax(ones)] and not (is_timed and marks_censoring(name))
-    )
+    event_is_good = bool(ones and is_good[np.argmax(ones)])
     event = " or ".join(map(repr, (good if event_is_good else others)[:8]))
     meaning = f"{name} = {' or '.join(map(repr, good))} is the good outcome"
     return Outcomes(

@@ -117,7 +117,7 @@ def _with_chosen_arms(trial: Trial) -> Trial:
             )
         order = [first, *(place for place in order if place != first)]
     trial = trial.only(np.isin(trial.arm, order), "in another arm")
-    if request.arms is not None and not np.ptp(trial.outcomes.values):
+    if request.arms is not None and request.time is None and not np.ptp(trial.outcomes.values):
         raise ScmsimError(f"{origin.outcome!r} is the same for every patient of these two arms.")
     places = np.zeros(len(trial.arms), np.int64)
     places[order] = range(len(order))

@@ -55,13 +55,15 @@ def fitted_chances(terms: Array, arm: Array, arms: int, weights: Array) -> Array
 
 def fitted_outcomes(terms: Array, rows: Array, values: Array, binary: bool) -> tuple[Array, Array]:
     """A prediction for every row from a fit to `rows`, and the leverage of each of those."""
-    matrix, own = with_intercept(terms), values[rows]
-    inverse = np.linalg.pinv(matrix[rows].T @ matrix[rows], 1e-10, hermitian=True)
-    leverage = np.einsum("ij,ij->i", matrix[rows] @ inverse, matrix[rows])
+    # Centred, a term that is constant in these rows gets no weight, whatever it is in the others.
+    centred, own = terms - terms[rows].mean(axis=0), values[rows]
+    centred = centred[:, centred[rows].std(axis=0) > 1e-5]
+    inverse = np.linalg.pinv(centred[rows].T @ centred[rows], 1e-10, hermitian=True)
+    leverage = np.einsum("ij,ij->i", centred[rows] @ inverse, centred[rows]) + 1 / len(own)
     # With few events a logistic model fits them too well, and a linear one is safer.
-    if binary and min(own.sum(), (1 - own).sum()) >= 10 * matrix.shape[1]:
-        return _logistic(terms, rows, own, np.ones(len(own))), leverage
-    return matrix @ (inverse @ (own @ matrix[rows])), leverage
+    if binary and min(own.sum(), (1 - own).sum()) >= 10 * (centred.shape[1] + 1):
+        return _logistic(centred, rows, own, np.ones(len(own))), leverage
+    return own.mean() + centred @ (inverse @ ((own - own.mean()) @ centred[rows])), leverage
 
 
 def with_intercept(terms: Array) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
+from scmsim.data.names import names_a_place
 from scmsim.errors import ScmsimError, name_list, require_one_name
 
 Names = str | Iterable[str]
@@ -29,6 +30,7 @@ class Request:
     confounders: tuple[str, ...] = ()
     time: str | None = None
     at: float | None = None
+    event: Any = None
     missing: Mapping[str, list[Any]] = field(default_factory=dict)
     exclude: tuple[str, ...] = ()
 
@@ -59,6 +61,11 @@ class Request:
         """Those that say how a row was assigned or followed, and so are no features."""
         single = (self.cluster, self.propensity, self.time)
         return [*self.patient, *(name for name in single if name is not None)]
+
+    @property
+    def places(self) -> list[str]:
+        """Clusters and sites, each of which may number its patients from 1."""
+        return [*filter(None, [self.cluster]), *filter(names_a_place, self.strata)]
 
     @property
     def columns(self) -> list[str]:

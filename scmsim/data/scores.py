@@ -64,6 +64,8 @@ class Scores:
         self._is_rate = is_outcome and trial.outcomes.is_rate
         self._size = trial.share_of_patient
         self._weight = self._size / trial.chance
+        if trial.design.stabilising is not None:
+            self._weight *= trial.design.stabilising
 
     def by(self, group: Array | None = None, count: int = 1) -> GroupEffects:
         """For all rows, or for those whose `group` is 0 or more."""
@@ -136,13 +138,17 @@ class Scores:
         error, freedom = means.against_first(np.ones_like(mean))
         reach, gap_reach = student(means.freedom) * stderr, student(freedom) * error
         ends = mean - reach, mean + reach
-        if (
-            self._is_rate
-        ):  # Wilson's interval, on the number of patients that would give this error.
+        if self._is_rate:
+            # Wilson's interval, on the number of patients that would give this error.
             mean = mean.clip(0, 1)
             is_flat = (stderr < 1e-12) | (mean % 1 == 0)
             effective = mean * (1 - mean) * (student(np.inf) / reach) ** 2
-            ends = wilson(mean, np.where(is_flat, means.freedom + 1, effective))
+            effective = np.where(is_flat, means.freedom + 1, effective)
+            if self._trial.design.stabilising is not None:
+                return mean, *_from_few_rows(
+                    mean, np.minimum(effective, 1 / means.variance(means.share))
+                )
+            ends = wilson(mean, effective)
             unseen = np.where(is_flat, ends[1] - ends[0], 0)
             gap_reach = np.sqrt(gap_reach**2 + unseen**2 + unseen[:, :1] ** 2)
         gap = mean - mean[:, :1]
@@ -167,6 +173,11 @@ class Scores:
         # One cluster in a cell, as in matched pairs, shows no spread. Its stratum is then the unit.
         is_lone = np.bincount(stratum, leverage > 1 - 1e-9)[stratum] > 0
         unit = np.where(is_lone, len(trial) + stratum, trial.unit)
+        # The spread between strata's estimated means already holds this much of the residuals'.
+        own = joint_codes([stratum, trial.unit])
+        size = np.bincount(own, self._size)[own]
+        counted = size / np.bincount(stratum, self._size)[stratum] - size / self._size.sum()
+        leverage = 1 - (1 - leverage) / (1 - counted)
         return table[stratum], np.where(is_lone, 1, leverage), unit
 
     @cached_property
@@ -177,6 +188,13 @@ class Scores:
         is_small = np.bincount(stratum, leverage > 1 / _FEWEST_FOR_SUBGROUPS)[stratum] > 0
         predicted = np.where(is_small[:, None], predicted.mean(axis=0), predicted)
         return predicted, leverage * ~is_small, trial.unit
+
+
+def _from_few_rows(rate: Array, count: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    """Wilson's intervals, and Newcombe's for the differences, which allow for their skew."""
+    low, high = wilson(rate, count)
+    below, above, gap = rate - low, high - rate, rate - rate[:, :1]
+    return (low, high), (gap - np.hypot(below, above[:, :1]), gap + np.hypot(above, below[:, :1]))
 
 
 def p_value_of(estimate: Array, stderr: Array, freedom: Array) -> Array:

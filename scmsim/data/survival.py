@@ -39,7 +39,7 @@ def with_follow_up(trial: Trial) -> Trial:
     if not outcomes.binary:
         raise ScmsimError(
             f"With time=, the outcome marks the event, but {request.outcome!r} holds amounts. Name "
-            "the column of events as the outcome, and its value for no event with good= (--good)."
+            "the column of events as the outcome, and the event's value with event= (--event)."
         )
     column = trial.origin.column(str(request.time))
     time, event = column.numbers(), outcomes.recorded == 1

@@ -112,6 +112,8 @@ class Design:
     #: Whether the chances were given, and whether they were modelled from confounders.
     is_known: bool = False
     is_observational: bool = False
+    #: Where known chances come near 0, as in an agent's log, what each row's weight is scaled by.
+    stabilising: Array | None = None
 
     @property
     def is_simple(self) -> bool:

@@ -74,6 +74,9 @@ class Column:
 
     @classmethod
     def of(cls, sheet: Grid, name: str, cells: pd.Series) -> "Column":
+        if cells.dtype.kind == "m":
+            sheet.note(name, f"The durations in {name!r} are counted in days.")
+            cells = cells / pd.Timedelta(days=1)
         codes, found = pd.factorize(cells)
         distinct = np.asarray(found)
         if distinct.dtype == object:

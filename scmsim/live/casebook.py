@@ -1,23 +1,23 @@
 """A recommender's patients, and its agent, kept in step with its journal."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Agent, Seen
+from scmsim.bandit import Agent, PythonAgent, Seen
 from scmsim.bandit.checks import checking
 from scmsim.bandit.posteriors import named_posteriors
 from scmsim.engine.noise import stream_keys
 from scmsim.errors import ScmsimError
 from scmsim.intents.keys import in_context
 from scmsim.io.columns import key_of
+from scmsim.live.advisers import CompiledAdviser, PythonAdviser
 from scmsim.live.journal import Journal
 from scmsim.live.setting import View
-from scmsim.play.stepper import Stepper
 from scmsim.play.units import Units
 
 
@@ -34,9 +34,9 @@ class Casebook:
         with checking(name, agent):
             self._view = View(journal.setting, agent)
             self._problem = self._view.problem(journal.horizon, **journal.evidence.sizes())
-            self._stepper = Stepper(name, agent, self._problem)
-        rng = stream_keys(journal.seed, f"agent {name}")
-        self._stepper.start(journal.evidence.prior(self._view), rng)
+            kind = PythonAdviser if isinstance(agent, PythonAgent) else CompiledAdviser
+            rng = stream_keys(journal.seed, f"agent {name}")
+        self._adviser = kind(name, agent, self._problem, self._view, journal.evidence, rng)
         self.journal = replace(journal, events=[])
         self.waiting: dict[str, Case] = {}
         self._closed: dict[str, int] = {}
@@ -77,16 +77,16 @@ class Casebook:
             )
         unit, numbers = self._unit(intents, context)
         rng = stream_keys(self.journal.seed, "propensity", range(self.count, self.count + 1))
-        others = self._stepper.sampled_arms(unit, rng) if is_new else np.empty(0)
-        code, memo = self._stepper.choose(unit)
+        code, memo, chance, _ = self._adviser.choose(
+            unit, numbers, self.count, rng if is_new else None
+        )
         stated = zip(setting.actors, unit.intents[:, 0].tolist(), strict=True)
         event = {
             "patient": patient,
             "intents": {actor: setting.arms[arm] for actor, arm in stated if arm >= 0},
             "context": {v.name: v.value(n) for v, n in zip(setting.context, numbers, strict=True)},
             "arm": setting.arms[code],
-            # Counting the real choice too makes the inverse of this all but unbiased.
-            "propensity": (int((others == code).sum()) + 1) / (len(others) + 1),
+            "propensity": None if math.isnan(chance) else chance,
         }
         self.waiting[key] = Case(event, unit, memo)
         self.journal.events.append(event)
@@ -104,7 +104,7 @@ class Casebook:
             raise ScmsimError(f"Patient {patient!r} has had no advice. See .pending for who has.")
         case, (value, reward) = self.waiting[key], self._setting.outcome(outcome)
         code, given = self._arm(case.event["arm"] if arm is None else arm)
-        self._stepper.learn(case.patient, code, case.memo, reward)
+        self._adviser.learn(case.patient, code, case.memo, reward)
         del self.waiting[key]
         self._closed[key] = len(self.journal.events)
         self.journal.events.append(
@@ -124,7 +124,7 @@ class Casebook:
         with np.errstate(over="ignore"):
             key = in_context(unit.keys[0], unit.contexts[0])
         seen = Seen(int(unit.contexts[0]), unit.intents[:, 0], unit.features[:, 0], key)
-        found = self._agent.estimates(self._state(), self._problem, seen)
+        found = self._adviser.estimates(seen)
         unknown = np.full(self._problem.arms, np.nan)
         low, mean, high = (sign * found.get(name, unknown) for name in ("low", "mean", "high"))
         columns = {"n": np.array(found["n"], int) if "n" in found else unknown, "mean": mean}
@@ -135,7 +135,7 @@ class Casebook:
         return pd.DataFrame(columns, pd.Index(self._setting.arms, name="arm"))
 
     def beliefs(self) -> dict[str, Any]:
-        found = dict(self._agent.beliefs(self._state(), self._problem))
+        found = dict(self._adviser.beliefs())
         if "posteriors" in found:
             terms = self._view.contexts(), self._setting.arms, self._setting.sign, 0.0
             found["posteriors"] = named_posteriors(found["posteriors"], *terms)
@@ -158,14 +158,6 @@ class Casebook:
         numbers = self._setting.numbers(context)
         unit = self._view.units(numbers[None], self._setting.intents(intents)[None])
         return unit, numbers.tolist()
-
-    def _state(self) -> SimpleNamespace:
-        """Read-only, so that no look at it can change what the agent does."""
-        views = self._stepper.first_lane(self._stepper.state)
-        for view in views.values():
-            if isinstance(view, np.ndarray):
-                view.flags.writeable = False
-        return SimpleNamespace(**views)
 
     def _arm(self, arm: Any) -> tuple[int, Any]:
         code = self._setting.arm_labels.code(arm)

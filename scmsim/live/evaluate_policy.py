@@ -76,6 +76,7 @@ def evaluate_policy(
     confounders: Names = (),
     time: str | None = None,
     at: float | None = None,
+    event: Any = None,
     missing: Codes = None,
     exclude: Names = (),
     decimal: str | None = None,
@@ -113,7 +114,7 @@ def evaluate_policy(
         table[["mean", "low", "high"]] = table[["mean", "low", "high"]].clip(0, 1)
     cautions = [
         f"The log's weights for {name!r} are worth only {count:.1f} rows, so its figures are rough."
-        for name, count in table["effective_n"].items()
+        for name, count in table.pop("stabilised_n").items()
         if count < FEWEST_EFFECTIVE
     ]
     if outcomes.drifts:

@@ -2,12 +2,13 @@
 
 import math
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy
 
-from scmsim.bandit import Agent
+from scmsim.bandit import Agent, PythonAgent
 from scmsim.bandit.checks import checking
 from scmsim.data.folds import folds_of
 from scmsim.data.trial import Trial
@@ -18,7 +19,10 @@ from scmsim.live.setting import Setting, View
 from scmsim.live.thinning import Thinning
 from scmsim.model.domain import Array
 from scmsim.play.prepared import Prepared
-from scmsim.play.rejection import replay
+from scmsim.play.python_stepper import PythonStepper
+from scmsim.play.rejection import replay, replay_in_python
+
+Replay = Callable[..., Any]
 
 
 class Log:
@@ -32,40 +36,50 @@ class Log:
         self._group = folds_of(trial, thinning.groups, np.random.default_rng(seed))
         self.trial_means = np.array([rewards[self._group != g].mean() for g in groups])
 
-    def player(self, name: str, agent: Agent, horizon: int) -> tuple[Prepared, View, int]:
+    def player(self, name: str, agent: Agent, horizon: int) -> Replay:
+        """A function that replays the log once."""
         with checking(name, agent):
             view = View(self._setting, agent)
             # It is also asked about the patients who are then passed over.
-            return Prepared(name, agent, view.problem(len(self._group)), [replay]), view, horizon
-
-    def play(
-        self, agent: Prepared, view: View, horizon: int, each: int, threads: int
-    ) -> tuple[Array, Array]:
-        """Its mean outcome without each group in `each` orders, and its pulls of each arm."""
-        log, groups = (
-            (view.units(*self._patients), self._trial.arm.astype(np.int64)),
-            self._thinning.groups,
+            problem, units = view.problem(len(self._group)), view.units(*self._patients)
+            prepared = (
+                None if isinstance(agent, PythonAgent) else Prepared(name, agent, problem, [replay])
+            )
+        log, prior = (
+            (units, self._trial.arm.astype(np.int64)),
+            Evidence.none(self._setting).prior(view),
         )
-        prior = Evidence.none(self._setting).prior(view)
-        keys = [
+        shown, local = None if prepared else view.shown(self._patients[0], units), threading.local()
+
+        def run(rng: Array, kept: Array, order: Array, shuffle: Array, pulls: Array) -> Any:
+            arguments = *log, kept, order, horizon, shuffle, pulls
+            if prepared is None:
+                stepper = PythonStepper(name, agent, problem, rng)  # type: ignore[arg-type]
+                stepper.shown = shown  # type: ignore[assignment]
+                return replay_in_python(stepper, *arguments)
+            if not hasattr(local, "state"):
+                local.state = prepared.new_state(1)
+            return prepared.play(replay, local.state, rng, *arguments, prior=prior)
+
+        return run
+
+    def play(self, name: str, run: Replay, each: int, threads: int) -> tuple[Array, Array]:
+        """Its mean outcome without each group in `each` orders, and its pulls of each arm."""
+        groups = self._thinning.groups
+        shuffles, rngs = (
             stream_keys(self._seed, stream, range(groups * each)).reshape(groups, each, 1)
-            for stream in ("log", f"agent {agent.name}")
-        ]
-        pulls = np.zeros((groups, agent.problem.arms))
-
-        def run(state: list[Any], kept: Array, order: Array, group: int, place: int) -> Any:
-            rngs, own = keys[1][group, place, None].copy(), keys[0][group, place].copy()
-            arguments = *log, kept, order, horizon, own, pulls[group]
-            return agent.play(replay, state, rngs, *arguments, prior=prior)
-
+            for stream in ("log", f"agent {name}")
+        )
+        pulls = np.zeros((groups, len(self._setting.arms)))
         # It compiles here, where Ctrl-C works.
-        run(agent.new_state(1), np.zeros(0), np.arange(0), 0, 0)
+        run(rngs[0, :1].copy(), np.zeros(0), np.arange(0), shuffles[0, 0].copy(), pulls[0])
 
         def without(group: int, stop: threading.Event) -> list[float]:
-            state, kept, means = agent.new_state(1), self._chances_without(group), []
+            kept, means = self._chances_without(group), []
             order = np.flatnonzero(kept)
             for place in range(each):
-                means.append(run(state, kept, order, group, place))
+                rng, shuffle = rngs[group, place, None].copy(), shuffles[group, place].copy()
+                means.append(run(rng, kept, order, shuffle, pulls[group]))
                 if stop.is_set():
                     break
             return means

@@ -1,28 +1,19 @@
-"""A policy's mean outcome from a log: by inverse propensity, self-normalised, and doubly robust.
-
-Where an agent drove an arm's chance toward 0, a few late rows have huge weights and no normal
-interval holds. So the doubly robust estimate gives each row's residual less weight the larger its
-variance, as foreseen from earlier rows alone (Hadad, Hirshberg, Zhan, Wager and Athey 2021).
-"""
+"""A policy's mean outcome from a log: by inverse propensity, self-normalised, and doubly robust."""
 
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import scipy
 
 from scmsim.data.covariates import joint_codes
 from scmsim.data.intervals import student
 from scmsim.data.regression import with_intercept
+from scmsim.data.stabilising import stabilising_weights
 from scmsim.data.trial import Trial
 from scmsim.model.domain import Array
 
-#: How many rows a variance is remembered for.
-_MEMORY = 20
 #: A few residuals cannot show a variance. The model's own is worth so many rows beside them, and
 #: so many degrees of freedom. Both were set by simulating Thompson sampling.
 _MODEL_ROWS, _MODEL_FREEDOM = 50, 8
-_DRIFT = 1e-3
 
 
 class Value(NamedTuple):
@@ -34,6 +25,8 @@ class Value(NamedTuple):
     inverse_propensity: float
     self_normalised: float
     effective_n: float
+    #: The same for the weights of the doubly robust estimate.
+    stabilised_n: float
 
 
 class LoggedOutcomes:
@@ -79,9 +72,8 @@ class LoggedOutcomes:
         mean, direct = float(weight @ values), (chances * self._predicted).sum(axis=1)
         reach = self._reach(weight, (direct - direct.mean()) / len(trial))
         plain = float(ratio @ values / len(trial)), float(ratio @ values / ratio.sum())
-        return Value(
-            mean, mean - reach, mean + reach, *plain, float(ratio.sum() ** 2 / (ratio @ ratio))
-        )
+        counts = float(ratio.sum() ** 2 / (ratio @ ratio)), float(1 / (share @ share))
+        return Value(mean, mean - reach, mean + reach, *plain, *counts)
 
     def _reach(self, weight: Array, of_context: Array) -> float:
         trial, errors = self._trial, weight * self._residual
@@ -97,20 +89,9 @@ class LoggedOutcomes:
         return float(student(count + _MODEL_FREEDOM) * np.sqrt(noise + of_context @ of_context))
 
     def _stabilising(self, chances: Array) -> Array:
-        trial, design = self._trial, self._trial.design
-        if not design.is_known:
-            return np.ones(len(trial))
-        logged = design.chances
-        if logged is None:  # Any guess at the other arms' chances keeps the weights foreseeable.
-            others = (1 - trial.chance) / (len(trial.arms) - 1)
-            is_own = trial.arm[:, None] == np.arange(len(trial.arms))
-            logged = np.where(is_own, trial.chance[:, None], others[:, None])
-        variance = pd.Series((chances**2 / logged.clip(1e-6)).sum(axis=1))
-        foreseen = variance.ewm(span=_MEMORY).mean().shift(fill_value=len(trial.arms)).to_numpy()
-        weight = foreseen**-0.5
-        centred = (weight - weight.mean()) * self._residual
-        sums = np.bincount(trial.unit, centred)
-        if abs(sums.sum()) > -scipy.special.ndtri(_DRIFT / 2) * np.sqrt(sums @ sums):
-            self.drifts = True
-            return np.ones(len(trial))
-        return np.asarray(weight)
+        trial = self._trial
+        weight = (
+            stabilising_weights(trial, chances, self._residual) if trial.design.is_known else None
+        )
+        self.drifts |= trial.design.is_known and weight is None
+        return np.ones(len(trial)) if weight is None else weight

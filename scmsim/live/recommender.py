@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Agent
+from scmsim.bandit import Agent, PythonAgent
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list, warn, whole_number
 from scmsim.live import journal as files
@@ -21,6 +21,7 @@ from scmsim.live.declared import declared_setting
 from scmsim.live.evidence import Evidence, evidence_of
 from scmsim.live.journal import Journal
 from scmsim.live.setting import require_moderate
+from scmsim.play.python_stepper import copy_of
 from scmsim.trial.analysis.analyze import Analysis
 from scmsim.trial.analysis.answers import Answers, long_columns
 from scmsim.trial.analysis.joining import Layout
@@ -35,7 +36,7 @@ class Advice:
     patient: int | str
     arm: Any
     estimates: pd.DataFrame
-    #: The agent's chance of advising this arm, estimated from 1,000 of its choices.
+    #: The agent's chance of advising this arm: exact if it knows it, and otherwise estimated.
     propensity: float
 
     def __repr__(self) -> str:
@@ -142,7 +143,8 @@ class Recommender:
 
     def _open(self, agent: Agent, journal: Journal) -> None:
         journal.horizon = whole_number(journal.horizon, "horizon", most=MOST_PATIENTS)
-        self._agent, self._lock = copy.copy(agent), threading.Lock()
+        own = copy_of(type(agent).__name__, agent) if isinstance(agent, PythonAgent) else agent
+        self._agent, self._lock = copy.copy(own), threading.Lock()
         self._book = Casebook(self._agent, journal)
         self.arms, self.actors = tuple(journal.setting.arms), tuple(journal.setting.actors)
 
@@ -164,7 +166,7 @@ class Recommender:
                 require_moderate(value, variable)
             estimates = self._book.estimates(*given)
             event = self._book.admit(name, *given)
-            return Advice(name, event["arm"], estimates, event["propensity"])
+            return Advice(name, event["arm"], estimates, event["propensity"] or np.nan)
 
     def record(
         self, patient: int | str, outcome: Any, *, arm: Any = None, replace: bool = False

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from scmsim.bandit import Agent
+from scmsim.bandit import Agent, PythonAgent
 from scmsim.bandit.checks import named_agents
 from scmsim.data.doubts.assignment import drifting_arm
 from scmsim.data.doubts.raising import raise_doubts
@@ -26,6 +26,7 @@ from scmsim.live.thinning import GROUPS, thinning_of
 from scmsim.trial.analysis.joining import Layout, with_intents
 
 _STEPS_BY_DEFAULT = 4 * 10**7
+_ORDERS_IN_PYTHON = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,6 +81,7 @@ def replay_log(
     confounders: Names = (),
     time: str | None = None,
     at: float | None = None,
+    event: Any = None,
     missing: Codes = None,
     exclude: Names = (),
     bounds: tuple[float, float] | None = None,
@@ -113,7 +115,7 @@ def replay_log(
     horizon = thinning.horizon
     if actors:
         trial = with_intents(trial, actors, None, Layout((), arm_names))
-    if repetitions is None:
+    if by_default := repetitions is None:
         repetitions = min(max(_STEPS_BY_DEFAULT // (horizon * len(trial.arms)), 400), 20_000)
     each = math.ceil(whole_number(repetitions, "repetitions", 10 * GROUPS, 10**7) / thinning.groups)
     values = trial.outcomes.values
@@ -123,7 +125,13 @@ def replay_log(
     players = {name: log.player(name, agent, horizon) for name, agent in agents.items()}
     doubts, rows, shares = raise_doubts(trial, also=[drifting_arm]), {}, {}
     for name, player in players.items():
-        means, pulls = log.play(*player, each, thread_count(threads))
+        is_slow = isinstance(agents[name], PythonAgent)
+        means, pulls = log.play(
+            name,
+            player,
+            _ORDERS_IN_PYTHON if is_slow and by_default else each,
+            1 if is_slow else thread_count(threads),
+        )
         mean = [setting.sign * end for end in interval(means)]
         rows[name] = [mean[0], *sorted(mean[1:]), *interval(means - log.trial_means[:, None])]
         shares[name] = pulls / pulls.sum()

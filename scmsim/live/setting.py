@@ -12,15 +12,16 @@ import pandas as pd
 
 from scmsim.bandit import Agent, Problem
 from scmsim.bandit.checks import own_context
-from scmsim.bandit.contexts import bin_ends, combinations_table, require_few_contexts
+from scmsim.bandit.contexts import MOST_CELLS, bin_ends, combinations_table, require_few_contexts
 from scmsim.bandit.outcome import signed
+from scmsim.bandit.python_agent import PythonAgent, Shown
 from scmsim.data.covariates import covariate_of
 from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, require_known
 from scmsim.intents.keys import keys_of
 from scmsim.io.columns import MISSING, Column, key_of
 from scmsim.model.domain import Array
-from scmsim.play.units import Units
+from scmsim.play.units import Units, no_extras
 
 _TYPICAL_VALUES = 1000
 #: Agents add up squares and products of these numbers, which must not overflow.
@@ -164,7 +165,7 @@ class View:
             )
         self._setting, variables = setting, setting.context
         names = [variable.name for variable in variables]
-        self._places = [names.index(name) for name in own_context(agent, names)]
+        self._named = self._places = [names.index(name) for name in own_context(agent, names)]
         self._cuts = {
             place: bin_ends(np.array(variable.typical), agent.bins, agent.bins)[:-1]
             for place, variable in enumerate(variables)
@@ -173,6 +174,8 @@ class View:
         self._no_scores = np.zeros((1, len(setting.arms) + 1))
         self._middles = [np.median(variable.typical) for variable in variables if variable.typical]
         self._sizes = [len(self._values(place)) + 1 for place in self._places]
+        if isinstance(agent, PythonAgent) and math.prod(self._sizes) > MOST_CELLS:
+            self._places, self._sizes = [], []  # It has the values themselves.
         require_few_contexts(math.prod(self._sizes), [names[place] for place in self._places])
 
     def problem(self, horizon: int, **sizes: Any) -> Problem:
@@ -186,6 +189,8 @@ class View:
             horizon=horizon,
             missing_intents=True,
             bounds=(0.0, 1.0) if binary else signed(setting.bounds, setting.sign),
+            arm_values=tuple(setting.arms),
+            outcome_sign=setting.sign,
             **sizes,
         )
 
@@ -208,10 +213,23 @@ class View:
             intents.T,
             features.T,
             keys_of(intents),
-            rewards=np.broadcast_to(rewards, (arms, len(contexts))),
-            score_rows=np.zeros(len(contexts), np.int32),
-            scores=self._no_scores,
+            np.broadcast_to(rewards, (arms, len(contexts))),
+            np.zeros(len(contexts), np.int32),
+            self._no_scores,
+            *no_extras(arms),
         )
+
+    def shown(self, numbers: Array, units: Units, first: int = 0) -> Shown:
+        """The same units for a `PythonAgent`. A missing value is None."""
+        setting, arms = self._setting, [*self._setting.arms, None]
+        values = {
+            setting.context[p].name: list(map(setting.context[p].value, numbers[:, p].tolist()))
+            for p in self._named
+        }
+        for actor, codes in zip(setting.actors, units.intents.tolist(), strict=True):
+            values[actor] = [arms[code] for code in codes]
+        allowed = np.ones((len(numbers), len(setting.arms)), bool)
+        return Shown(first, values, units.contexts, units.intents.T, units.features.T, allowed)
 
     def contexts(self) -> pd.DataFrame:
         """A row for each context, with the variables' values or bins."""

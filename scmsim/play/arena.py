@@ -1,40 +1,44 @@
 """Run repetitions of several agents on one bandit. All of them meet the same units."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from scmsim.bandit.agent import Agent
+from scmsim.bandit.agent import Agent, Prior
 from scmsim.bandit.bandit import Bandit, nodes_of
 from scmsim.bandit.participants import Sampler
-from scmsim.compiler.kernel import compiled
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
-from scmsim.engine.program import Block, Program
-from scmsim.intents.keys import fill_keys
 from scmsim.model.domain import Array
 from scmsim.play.delayed import Lag, new_lag
-from scmsim.play.loop import loop
+from scmsim.play.loop import REFUSED, loop
 from scmsim.play.player import Player
+from scmsim.play.prepared import BadChoiceError
 from scmsim.play.priors import Questionnaire, no_prior
-from scmsim.play.units import Units
+from scmsim.play.python_loop import PythonLane
+from scmsim.play.supply import Supply, program_for
+from scmsim.play.tally import Tally
 
 _STATE_BYTES_AT_ONCE = 2**23
 _PRIOR_UNITS_AT_ONCE = 2**17
+_PYTHON_UNITS_AT_ONCE = 2**12
 
 
-class Tally(NamedTuple):
-    totals: Array  # [agent, repetition, (regret, realised regret, optimal choices)]
-    curves: Array  # [agent, repetition, (regret, optimal choices), checkpoint], both cumulative
+class _Block(NamedTuple):
+    """Trials `first` to `first + size` of some repetitions. A rehearsal is only to compile."""
+
+    repetitions: range
+    first: int
+    size: int
+    is_rehearsal: bool
 
 
 class _Workspace(NamedTuple):
     """One thread's buffers, and what each agent is given of them."""
 
-    block: Block
-    units: list[Units]
+    supply: Supply
     states: list[list[Any]]
     lags: list[Lag | None]
     samplers: list[Sampler]
@@ -52,20 +56,23 @@ class Arena:
         most_lanes: int,
         delay: int = 0,
         batch: int = 1,
+        looks: Sequence[int] = (),
     ):
+        """Regret is recorded at the `checkpoints`, and the arms' sums too at the `looks`."""
         self._bandit = nodes = nodes_of(bandit)
         self.checkpoints, self._lag = checkpoints, (delay, batch)
+        self.marks = np.union1d(checkpoints, np.array(looks, np.int64))
+        self._looks = np.full(len(self.marks), -1)
+        self._looks[np.searchsorted(self.marks, looks)] = range(len(looks))
         self._horizon = horizon = int(checkpoints[-1])
         self._most_waiting = min(delay + batch, horizon) if delay or batch > 1 else 0
         contexts: dict[Any, Node] = {}
         self.players = [
             Player(name, agent, bandit, horizon, contexts) for name, agent in agents.items()
         ]
-        outputs = [*nodes.intents, *nodes.features, *nodes.outcome.rewards, nodes.scores.node]
-        most = min(2**17, horizon * most_lanes)
-        self._program = Program([*outputs, *contexts.values()], most=most)
+        self.program = program_for(nodes, self.players, min(2**17, horizon * most_lanes))
         sources = dict.fromkeys(player.source for player in self.players if player.source)
-        limits = [self._program.capacity // horizon]
+        limits = [self.program.capacity // horizon]
         limits += [
             _STATE_BYTES_AT_ONCE // player.state_bytes
             for player in self.players
@@ -76,6 +83,8 @@ class Arena:
             for player in self.players
             if player.source
         ]
+        # A Python agent is slow, and a run can stop or show progress only between blocks.
+        limits += [_PYTHON_UNITS_AT_ONCE // horizon for player in self.players if player.is_python]
         self._lanes = max(1, min(limits))
         self._questionnaires = [
             Questionnaire(
@@ -95,11 +104,11 @@ class Arena:
 
     def final_states(self) -> list[dict[str, Any]]:
         """After this thread has run one repetition."""
-        return list(map(Player.first_lane, self.players, self._workspace().states))
+        return list(map(Player.lane_of, self.players, self._workspace().states))
 
     def compile(self) -> None:
         """Play one trial, so that the slow first call is on this thread, where Ctrl-C works."""
-        self.run(0, range(1), trials=1)
+        self.run(0, range(1), trials=0)
 
     def run(
         self,
@@ -112,69 +121,92 @@ class Arena:
     ) -> Tally:
         """`advance` is told of the trials done. After `stop` is set the tally is incomplete.
 
-        With one agent and one repetition, `played` can take each trial's arm.
+        `trials` ends each repetition early, and 0 only rehearses one trial. With one agent and one
+        repetition, `played` can take each trial's arm.
         """
-        shape = (len(self.players), len(repetitions))
-        tally = Tally(np.zeros((*shape, 3)), np.zeros((*shape, 2, len(self.checkpoints))))
+        sizes = self._bandit.arms.size, len(self.marks), int(self._looks.max()) + 1
+        tally = Tally.empty(len(self.players), len(repetitions), *sizes)
         keys = stream_keys(seed, "world", repetitions)
         rngs = [
             stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self.players
         ]
-        block, units, states, lags, draws, arms = self._workspace()
-        horizon, span = trials or self._horizon, self._program.capacity
+        workspace, horizon, span = (
+            self._workspace(),
+            self._horizon if trials is None else max(trials, 1),
+            self.program.capacity,
+        )
         for start in range(0, len(repetitions), self._lanes):
             lanes = slice(start, start + self._lanes)
-            priors = dict.fromkeys(self.players, self._no_prior)
-            for questionnaire, draw in zip(self._questionnaires, draws, strict=True):
-                priors |= questionnaire.priors(draw, seed, repetitions[lanes])
-            memos = [None] * len(self.players)
+            numbers, carried = repetitions[lanes], dict[int, Any]()
+            priors = self.priors(seed, numbers)
             for first in range(0, horizon, span):
-                count = min(span, horizon - first)
-                block.run(keys[lanes], first, count)
-                self._bandit.outcome.check_declared_bounds(block)
-                if self._bandit.actors:
-                    compiled(fill_keys)(units[0].intents, units[0].keys[: count * len(keys[lanes])])
+                block = _Block(numbers, first, min(span, horizon - first), trials == 0)
+                workspace.supply.draw(keys[lanes], first, block.size)
                 for i, player in enumerate(self.players):
                     if stop and stop.is_set():
                         return tally
-                    memos[i] = player.play(
-                        loop,
-                        states[i],
-                        rngs[i][lanes],
-                        *(units[i], first, count, self.checkpoints),
-                        *(tally.totals[i, lanes], tally.curves[i, lanes], arms, lags[i], memos[i]),
-                        prior=priors[player],
-                        starting=first == 0,
-                    )
+                    play = self._play_in_python if player.is_python else self._play
+                    own = tally.of(i, lanes), rngs[i][lanes], priors[player]
+                    carried[i] = play(i, block, *own, carried.get(i))
                 if played is not None:
-                    played[first : first + count] = arms[:count]
-                advance(count * len(keys[lanes]))
+                    played[first : first + block.size] = workspace.played[: block.size]
+                advance(block.size * len(numbers))
         return tally
+
+    def _play(
+        self, i: int, block: _Block, tally: Tally, rngs: Array, prior: Prior, memos: Any
+    ) -> Any:
+        """Returns the memos of the units that still wait for their outcomes."""
+        (supply, states, lags, _, arms), player = self._workspace(), self.players[i]
+        units, lag = supply.units[i], lags[i]
+        if player.is_python:
+            units, lag = units._replace(contexts=arms), None
+        arguments = units, block.first, block.size, self.marks, self._looks, tally, arms, lag, memos
+        try:
+            memos = player.play(
+                loop, states[i], rngs, *arguments, prior=prior, starting=not block.first
+            )
+        except BadChoiceError as mistake:
+            lane, trial = divmod(int((arms == REFUSED).argmax()), block.size)
+            arms[:] = 0
+            if not block.is_rehearsal:
+                raise mistake.at(block.repetitions[lane], block.first + trial + 1) from None
+        if block.first + block.size == self._horizon and not block.is_rehearsal:
+            for lane, arm in enumerate(player.recommendations(states[i], len(rngs))):
+                tally.recommended[lane] = arm
+        return memos
+
+    def _play_in_python(
+        self, i: int, block: _Block, tally: Tally, rngs: Array, prior: Prior, ongoing: Any
+    ) -> Any:
+        """A repetition that outlasts its block is alone in it, and is returned to go on with."""
+        (supply, _, _, _, arms), player = self._workspace(), self.players[i]
+        for lane, number in enumerate(() if block.is_rehearsal else block.repetitions):
+            ongoing = ongoing if block.first else PythonLane(player, rngs[lane], number, self._lag)
+            rows = slice(lane * block.size, (lane + 1) * block.size)
+            arms[rows] = ongoing.play(supply, rows, block.first)
+            if block.first + block.size == self._horizon:
+                tally.recommended[lane] = ongoing.stepper.recommended()
+        self._play(i, block, tally, rngs, prior, None)
+        return ongoing
+
+    def priors(self, seed: int, repetitions: range) -> dict[Player, Prior]:
+        """For as many repetitions as a block has lanes."""
+        priors = dict.fromkeys(self.players, self._no_prior)
+        for questionnaire, draw in zip(
+            self._questionnaires, self._workspace().samplers, strict=True
+        ):
+            priors |= questionnaire.priors(draw, seed, repetitions)
+        return priors
 
     def _workspace(self) -> _Workspace:
         if not hasattr(self._local, "workspace"):
-            block = Block(self._program)
-            units, size = self._units(block), self._most_waiting
+            supply, size = Supply(self._bandit, self.players, self.program), self._most_waiting
             self._local.workspace = _Workspace(
-                block,
-                units,
+                supply,
                 [player.new_state(self._lanes) for player in self.players],
-                [new_lag(*self._lag, own, size) if size else None for own in units],
+                [new_lag(*self._lag, own, size) if size else None for own in supply.units],
                 [questionnaire.sampler() for questionnaire in self._questionnaires],
-                np.empty(self._program.capacity, np.int32),
+                np.zeros(self.program.capacity, np.int32),
             )
         return self._local.workspace  # type: ignore[no-any-return]
-
-    def _units(self, block: Block) -> list[Units]:
-        """Each agent's view of the block. They differ only in their contexts."""
-        bandit, size, table = self._bandit, self._program.capacity, self._bandit.scores.table
-        scores = block.whole(bandit.scores.node)
-        shared = {
-            "intents": block.matrix(bandit.intents, np.int32),
-            "features": block.matrix(bandit.features, np.float64),
-            "keys": np.zeros(size, np.uint64),
-            "rewards": block.matrix(bandit.outcome.rewards, np.float64),
-            "score_rows": np.arange(size, dtype=np.int32) if table is None else scores,
-            "scores": scores if table is None else table,
-        }
-        return [Units(block.whole(player.context), **shared) for player in self.players]

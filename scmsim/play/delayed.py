@@ -20,7 +20,16 @@ class Lag(NamedTuple):
 def new_lag(delay: int, batch: int, units: Units, size: int) -> Lag:
     kept = units.contexts, units.intents, units.features, units.keys, units.rewards[:1]
     arrays = (np.empty((*array.shape[:-1], size), array.dtype) for array in kept)
-    return Lag(delay, batch, Units._make([*arrays, units.score_rows, units.scores]))
+    variables = len(units.seen_after)
+    rows = np.tile(np.arange(variables), (len(units.rewards), 1))
+    extras = units.allowed, np.empty((variables, size)), rows, units.seen_after
+    return Lag(delay, batch, Units._make([*arrays, units.score_rows, units.scores, *extras]))
+
+
+def due_after(trial: int, delay: int, batch: int) -> range:
+    """The trials, counted from 0, whose outcomes are learned once this one has its arm."""
+    known = trial + 1 - delay
+    return range(max(0, known - batch), known if (trial + 1) % batch == 0 else 0)
 
 
 def postponed(learn: Callable[..., Any]) -> Callable[..., None]:
@@ -39,9 +48,10 @@ def postponed(learn: Callable[..., Any]) -> Callable[..., None]:
             waiting.intents[actor, slot] = units.intents[actor, unit]
         for feature in range(len(units.features)):
             waiting.features[feature, slot] = units.features[feature, unit]
-        if (trial + 1) % lag.batch == 0:
-            for due in range(max(0, trial + 1 - lag.batch - lag.delay), trial + 1 - lag.delay):
-                its_arm, its_memo = memos[due % size]
-                learn(state, waiting, due % size, its_arm, its_memo, waiting.rewards[0, due % size])
+        for variable in range(len(units.seen_after)):
+            waiting.after[variable, slot] = units.after[units.after_rows[arm, variable], unit]
+        for due in due_after(trial, lag.delay, lag.batch):
+            its_arm, its_memo = memos[due % size]
+            learn(state, waiting, due % size, its_arm, its_memo, waiting.rewards[0, due % size])
 
     return learn_later

@@ -9,11 +9,15 @@ from numba.typed import List
 from scmsim.compiler.intrinsics import borrowed
 from scmsim.model.domain import Array
 from scmsim.play.delayed import Lag, postponed
-from scmsim.play.units import OPTIMAL, REALIZED, REGRET, Units, is_arm, on_units, score
+from scmsim.play.tally import Tally
+from scmsim.play.units import OPTIMAL, REALIZED, REGRET, Functions, Units, is_arm, score
+
+#: What `played` holds for a unit whose choice was no allowed arm.
+REFUSED = -1
 
 
-def loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
-    choose, learn = on_units(choose), on_units(learn)
+def loop(agent: Functions) -> Callable[..., Any]:
+    choose, learn = agent.on_units()
     learn_later = postponed(learn)
 
     def drive(
@@ -23,33 +27,38 @@ def loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[...,
         units: Units,
         first: int,
         count: int,
-        checkpoints: Array,
-        totals: Array,
-        curves: Array,
+        marks: Array,
+        looks: Array,
+        tally: Tally,
         played: Array,
         lag: Lag | None,
         memos: Any,
     ) -> tuple[bool, Any, Any]:
         """Play trials `first` to `first + count`. The block holds `count` units for each lane.
 
-        With a `lag` it returns the waiting units' memos, for the next block. Without one, numba
-        drops those branches.
+        Regret is recorded at the `marks`, and the arms' sums too where `looks` gives a place for
+        them. With a `lag` it returns the waiting units' memos, for the next block.
+        Without one, numba drops those branches.
         """
         kept = None
         if lag is not None:
             fresh = List()
             kept = fresh if memos is None else memos
-        units, played, curve = borrowed(units), borrowed(played), borrowed(curves[lane])
-        total = borrowed(totals[lane])
+        units, played, curve = borrowed(units), borrowed(played), borrowed(tally.curves[lane])
+        total, sums = borrowed(tally.totals[lane]), borrowed(tally.sums[lane])
+        if first == 0:
+            tally.origins[lane] = units.rewards[0, lane * count]
+        origin = tally.origins[lane]
         regret, realized, optimal = total[REGRET], total[REALIZED], total[OPTIMAL]
         trial, mark, offset = first, 0, lane * count - first
         while trial < first + count:
-            while checkpoints[mark] <= trial:
+            while marks[mark] <= trial:
                 mark += 1
-            until = min(checkpoints[mark], first + count)
+            until = min(marks[mark], first + count)
             for unit in range(np.uint64(offset + trial), np.uint64(offset + until)):
                 arm, memo = choose(state, units, unit, rng)
                 if not is_arm(units, arm):
+                    played[unit] = REFUSED
                     return False, arm, kept
                 played[unit] = arm
                 if lag is None:
@@ -60,8 +69,17 @@ def loop(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[...,
                     learn_later(state, units, unit, np.int64(unit) - offset, arm, memo, lag, kept)
                 gap, shortfall, best = score(units, unit, arm)
                 regret, realized, optimal = regret + gap, realized + shortfall, optimal + best
+                own, reward = np.uint64(arm), units.rewards[arm, unit] - origin
+                sums[own, 0] += 1
+                sums[own, 1] += reward
+                sums[own, 2] += reward * reward
             trial = until
             curve[0, mark], curve[1, mark] = regret, optimal
+            if looks[mark] >= 0:
+                tally.realized_at_looks[lane, looks[mark]] = realized
+                for other in range(len(sums)):
+                    for part in range(3):
+                        tally.sums_at_looks[lane, looks[mark], other, part] = sums[other, part]
         total[REGRET], total[REALIZED], total[OPTIMAL] = regret, realized, optimal
         return True, 0, kept
 

@@ -1,6 +1,6 @@
 """An agent made ready for one problem. Every driver starts and steps it through this class.
 
-A driver is a function of the agent's `choose` and `learn` that returns the function to compile,
+A driver is a function of the agent's `Functions` that returns the function to compile,
 `drive(state, rng, lane, ...)`. That returns whether every arm was valid, the arm if one was not,
 and its own result. A lane is one repetition: each array of state has a first axis of lanes.
 """
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit.agent import Agent, Prior, Problem
-from scmsim.bandit.checks import checked_state, is_built_in
+from scmsim.bandit.checks import checked_state, hook_of, is_built_in
 from scmsim.compiler.intrinsics import borrowed
 from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Kernel, compile_failure
@@ -22,9 +22,9 @@ from scmsim.engine.noise import address
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 from scmsim.play.remedies import remedy_for
-from scmsim.play.units import Units
+from scmsim.play.units import FORBIDDEN, Functions, Units
 
-Driver = Callable[[Any, Any], Callable[..., Any]]
+Driver = Callable[[Functions], Callable[..., Any]]
 _SOURCE = """\
 def kernel(prior, starting, rngs, {arguments}{fields}):
     lane = 0
@@ -40,17 +40,54 @@ def kernel(prior, starting, rngs, {arguments}{fields}):
 """
 
 
+class BadChoiceError(ScmsimError):
+    """A driver that knows the trial raises it again, `at` that place."""
+
+    def __init__(self, name: str, arm: Any, problem: Problem, where: str = "") -> None:
+        self._cause = name, arm, problem
+        if isinstance(arm, int) and 0 <= arm - FORBIDDEN < problem.arms:
+            fault = (
+                f"{problem.arm_values[arm - FORBIDDEN]!r}{where}, which allowed= rules out for "
+                "that unit. Choose within seen.allowed or, in compiled code, state.allowed_arms."
+            )
+        else:
+            fault = (
+                f"arm {arm!r}{where}. Arms are numbered from 0 to {problem.arms - 1}, whatever "
+                "the treatment's values."
+            )
+        super().__init__(f"Agent {name!r} chose {fault}")
+
+    def at(self, repetition: int, trial: int) -> ScmsimError:
+        where = f" at trial {trial:,} of repetition {repetition:,}"
+        return ScmsimError(str(BadChoiceError(*self._cause, where)))
+
+
 class Prepared:
     def __init__(
         self, name: str, agent: Agent, problem: Problem, drivers: Sequence[Driver]
     ) -> None:
         self.name, self.problem = name, problem
         self.fields = {key: _quick_to_copy(f) for key, f in checked_state(agent, problem).items()}
+        self.own_fields = dict(self.fields)
+        given = {
+            "allowed_arms": np.ones(problem.arms, bool),
+            "restricts_arms": problem.restricts_arms,
+        }
+        for key in given.keys() & self.fields.keys() if problem.restricts_arms else ():
+            raise ScmsimError(f"the loop fills in state.{key}, so state() must not. Rename yours.")
+        self.fields |= {key: field for key, field in given.items() if key not in self.fields}
         self.state_bytes = sum(np.asarray(field).nbytes for field in self.fields.values())
         layout = tuple((key, isinstance(field, np.ndarray)) for key, field in self.fields.items())
         # Built-in code cannot change, so a sweep need not copy and digest it for every cell.
         make = _cached_kernel if is_built_in(agent) else _kernel
-        functions = agent.start, agent.choose, agent.learn
+        functions = Functions(
+            agent.start,
+            agent.choose,
+            agent.learn,
+            hook_of(agent, "learn_after") if problem.observes else None,
+            hook_of(agent, "propensity") or Agent.propensity,
+            problem.restricts_arms,
+        )
         self._kernels = {d: make(d, functions, layout, agent.check_bounds) for d in drivers}
         self._compiled: dict[Any, Any] = {}
 
@@ -64,9 +101,10 @@ class Prepared:
             for field in self.fields.values()
         ]
 
-    def first_lane(self, state: list[Any]) -> dict[str, Any]:
-        views = (field[0] if isinstance(field, np.ndarray) else field for field in state)
-        return dict(zip(self.fields, views, strict=True))
+    def lane_of(self, state: list[Any], lane: int = 0) -> dict[str, Any]:
+        """The entries that the agent's own `state` has."""
+        views = (field[lane] if isinstance(field, np.ndarray) else field for field in state)
+        return dict(zip(self.own_fields, views, strict=False))
 
     def play(
         self,
@@ -98,10 +136,7 @@ class Prepared:
                 + hint * isinstance(error, IndexError)
             ) from None
         if not valid:
-            raise ScmsimError(
-                f"Agent {self.name!r} chose arm {arm:g}. Arms are numbered from 0 to "
-                f"{self.problem.arms - 1}, whatever the treatment's values."
-            )
+            raise BadChoiceError(self.name, arm, self.problem)
         return result
 
     def _compile(self, driver: Driver, arguments: Sequence[Any]) -> Any:
@@ -122,13 +157,13 @@ def _quick_to_copy(field: Any) -> Any:
 
 def _kernel(
     driver: Driver,
-    functions: tuple[Any, Any, Any],
+    functions: Functions,
     layout: tuple[tuple[str, bool], ...],
     check_bounds: bool,
 ) -> Kernel:
     """`layout` has each entry of the state, and whether it is an array."""
-    start, choose, learn = functions
-    drive, (names, are_arrays) = driver(choose, learn), zip(*layout, strict=True)
+    start = functions.start
+    drive, (names, are_arrays) = driver(functions), zip(*layout, strict=True)
     fields = [f"field{i}" for i in range(len(layout))]
     entries = zip(fields, are_arrays, strict=True)
     source = _SOURCE.format(

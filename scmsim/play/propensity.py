@@ -7,20 +7,21 @@ import numpy as np
 
 from scmsim.model.domain import Array
 from scmsim.play.prepared import Prepared
-from scmsim.play.units import Units, is_arm, on_units
+from scmsim.play.units import Functions, Units, is_arm
 
 DRAWS = 999
 _PAGE = 256
 
 
-def choosing_again(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
-    choose = on_units(choose, by_rows=True)
+def choosing_again(agent: Functions) -> Callable[..., Any]:
+    choose, _ = agent.on_units(by_rows=True)
 
     def drive(
         state: Any,
         rng: Array,
         lane: int,
-        patient: Units,
+        units: Units,
+        unit: int,
         pages: Array,
         changed: Array,
         saved: Array,
@@ -31,8 +32,8 @@ def choosing_again(choose: Callable[..., Any], learn: Callable[..., Any]) -> Cal
             for place in range(len(changed)):
                 for word in range(pages.shape[1]):
                     pages[changed[place], word] = saved[place, word]
-            arm, _ = choose(state, patient, 0, rng)
-            if not is_arm(patient, arm):
+            arm, _ = choose(state, units, unit, rng)
+            if not is_arm(units, arm):
                 return False, arm, None
             arms[draw] = arm
         return True, 0, None
@@ -52,7 +53,11 @@ def paged_state(agent: Prepared) -> tuple[Array, list[Any]]:
 
 
 def sampled_arms(
-    agent: Prepared, original: Array, copy: tuple[Array, list[Any]], patient: Units, rng: Array
+    agent: Prepared,
+    original: Array,
+    copy: tuple[Array, list[Any]],
+    unit: tuple[Units, int],
+    rng: Array,
 ) -> Array:
     """Independent choices from the state whose pages are `original`, which stays as it is."""
     (pages, state), changed = copy, np.empty(0, np.int64)
@@ -61,9 +66,14 @@ def sampled_arms(
     draws = 1
     while True:
         arms = np.empty(draws, np.int64)
-        arguments = patient, pages, changed, original[changed], arms
+        arguments = *unit, pages, changed, original[changed], arms
         agent.play(choosing_again, state, rng.reshape(1, 1).copy(), *arguments)
         written = np.unique(np.flatnonzero(pages != original) // pages.shape[1])
         if draws == DRAWS and np.isin(written, changed).all():
             return arms
         pages[written], changed, draws = original[written], np.union1d(changed, written), DRAWS
+
+
+def share_of(arm: int, others: Array) -> float:
+    """Counting the real choice too makes the inverse of this all but unbiased."""
+    return (int((others == arm).sum()) + 1) / (len(others) + 1)

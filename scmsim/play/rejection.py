@@ -12,11 +12,12 @@ import numpy as np
 from scmsim import draw
 from scmsim.compiler.intrinsics import borrowed
 from scmsim.model.domain import Array
-from scmsim.play.units import REALIZED, Units, is_arm, on_units, score
+from scmsim.play.python_stepper import PythonStepper
+from scmsim.play.units import REALIZED, Functions, Units, is_arm, score
 
 
-def replay(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..., Any]:
-    choose, learn = on_units(choose, by_rows=True), on_units(learn, by_rows=True)
+def replay(agent: Functions) -> Callable[..., Any]:
+    choose, learn = agent.on_units(by_rows=True)
 
     def drive(
         state: Any,
@@ -54,3 +55,27 @@ def replay(choose: Callable[..., Any], learn: Callable[..., Any]) -> Callable[..
         return True, 0, total / kept if kept else np.nan
 
     return drive
+
+
+def replay_in_python(
+    agent: PythonStepper,
+    log: Units,
+    logged_arms: Array,
+    chance_of_keeping: Array,
+    order: Array,
+    horizon: int,
+    shuffle: Array,
+    pulls: Array,
+) -> float:
+    """The same for a `PythonAgent` that has been started, and shown the log."""
+    generator, rewards = np.random.default_rng(shuffle), list[float]()
+    rows = generator.permutation(order)
+    for row in rows[generator.random(len(rows)) <= chance_of_keeping[rows]].tolist():
+        arm, seen = agent.choose(row)
+        if arm == logged_arms[row]:
+            rewards.append(log.rewards.item(arm, row))
+            agent.learn(seen, arm, rewards[-1])
+            pulls[arm] += 1
+            if len(rewards) == horizon:
+                break
+    return float(np.mean(rewards)) if rewards else np.nan

@@ -14,6 +14,8 @@ from scmsim.model.domain import Array
 REGRET, REALIZED, OPTIMAL = range(3)
 # Exact means that are equal can differ in their last digits.
 _TIE = 1e-12
+#: A choice that was not allowed comes back as the arm plus this, which is no arm.
+FORBIDDEN = 2**40
 
 
 class Units(NamedTuple):
@@ -26,6 +28,33 @@ class Units(NamedTuple):
     rewards: Array  # [arm, unit]
     score_rows: Array  # [unit]: its row of `scores`.
     scores: Array  # [row, each arm's mean and then the yardstick's]
+    allowed: Array  # [unit, arm], or no rows if every arm always is.
+    after: Array  # [row, unit]: what is seen after acting.
+    after_rows: Array  # [arm, variable]: its row of `after`.
+    seen_after: Array  # [variable]: room for one unit's.
+
+
+def no_extras(arms: int) -> tuple[Array, ...]:
+    """The last four fields, where nothing is ruled out or seen after acting."""
+    return np.empty((0, arms)), np.empty((0, 0)), np.empty((arms, 0), np.int64), np.empty(0)
+
+
+class Functions(NamedTuple):
+    """An agent's compiled parts. The optional ones are compiled in only if they are used."""
+
+    start: Callable[..., None]
+    choose: Callable[..., Any]
+    learn: Callable[..., None]
+    learn_after: Callable[..., None] | None
+    propensity: Callable[..., float]
+    restricts_arms: bool
+
+    def on_units(self, *, by_rows: bool = False) -> tuple[Callable[..., Any], Callable[..., None]]:
+        """Its choosing and its learning."""
+        choose, learn = (on_units(f, by_rows=by_rows) for f in (self.choose, self.learn))
+        if self.learn_after is not None:
+            learn = _then_shown_more(learn, on_units(self.learn_after, by_rows=by_rows))
+        return _among_allowed(choose) if self.restricts_arms else choose, learn
 
 
 def on_units(function: Callable[..., Any], *, by_rows: bool = False) -> Callable[..., Any]:
@@ -40,6 +69,27 @@ def on_units(function: Callable[..., Any], *, by_rows: bool = False) -> Callable
         intents, features = view(units.intents[:, unit]), view(units.features[:, unit])
         key = in_context(units.keys[unit], context)
         return function(state, Seen(context, intents, features, key), *rest)
+
+    return step
+
+
+def _among_allowed(choose: Callable[..., Any]) -> Callable[..., Any]:
+    def step(state: Any, units: Units, unit: Any, rng: Any) -> Any:
+        for other in range(len(state.allowed_arms)):
+            state.allowed_arms[other] = units.allowed[unit, other] > 0
+        arm, memo = choose(state, units, unit, rng)
+        is_forbidden = is_arm(units, arm) and units.allowed[unit, arm] == 0
+        return np.int64(arm) + FORBIDDEN * is_forbidden, memo
+
+    return step
+
+
+def _then_shown_more(learn: Callable[..., Any], learn_after: Callable[..., Any]) -> Any:
+    def step(state: Any, units: Units, unit: Any, arm: int, memo: Any, outcome: float) -> None:
+        learn(state, units, unit, arm, memo, outcome)
+        for variable in range(len(units.seen_after)):
+            units.seen_after[variable] = units.after[units.after_rows[arm, variable], unit]
+        learn_after(state, units, unit, arm, outcome, units.seen_after)
 
     return step
 

@@ -9,14 +9,17 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from scmsim.bandit import Agent, Bandit, nodes_of
-from scmsim.compiler.fingerprint import content_digest
+from scmsim.compiler.fingerprint import content_digest, python_digest
 from scmsim.errors import listing
 from scmsim.play.player import Player
 from scmsim.study import stored_forms
+from scmsim.study.looks import Plan
 from scmsim.study.record import Record
 
 # Our functions and classes whose names in a digest no release changes.
-_LASTING = re.compile(r"scmsim\.(draw|bandit\.agent|model\.distributions|study\.stored_forms)\.")
+_LASTING = re.compile(
+    r"scmsim\.(draw|bandit\.(python_)?agent|model\.distributions|study\.stored_forms)\."
+)
 
 
 @cache
@@ -33,16 +36,26 @@ class Identity(NamedTuple):
     tied_to_release: set[str]
 
 
-def identity_of(bandit: Bandit, agents: Mapping[str, Agent], players: list[Player]) -> Identity:
+def identity_of(
+    bandit: Bandit, agents: Mapping[str, Agent], players: list[Player], plan: Plan
+) -> Identity:
     digests = _of_bandit(bandit)
+    if plan.stop:
+        digests["the stopping rule"] = python_digest((plan.looks, plan.stop))
+    digests |= {f"the measure {name!r}": python_digest(f) for name, f in plan.measures.items()}
     for player in players:
         source, prior, ours = player.source, None, set()
         if source:
             parts = _of_bandit(source.bandit)
             prior = {part: digest for part, (digest, _) in parts.items()}, source._identity()
             ours = {name for _, names in parts.values() for name in names}
-        form = stored_forms.of_agent(agents[player.name], player.fields)
-        digest, more = content_digest(((player.variables, form), prior))
+        if player.is_python:
+            digest, more = python_digest((player.variables, player.python_agent))
+        else:
+            form = stored_forms.of_agent(
+                agents[player.name], player.own_fields, bool(bandit.observes)
+            )
+            digest, more = content_digest(((player.variables, form), prior))
         digests[f"the agent {player.name!r}"] = digest, ours | more
     return Identity(
         {part: digest for part, (digest, _) in digests.items()},
@@ -97,7 +110,9 @@ def _of_bandit(bandit: Bandit) -> dict[str, tuple[str, set[str]]]:
     }
     if outcome.declared:
         roles["bounds"] = outcome.declared
-    mechanisms = nodes_of(bandit).world.mechanisms
+    if bandit.observes:
+        roles["list of observed variables"] = bandit.observes
+    mechanisms = nodes_of(bandit).ruled_world.mechanisms
     return {f"the bandit's {role}": content_digest(value) for role, value in roles.items()} | {
         f"the variable {name!r}": content_digest(stored_forms.of_variable(mechanism))
         for name, mechanism in sorted(mechanisms.items())

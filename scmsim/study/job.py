@@ -3,19 +3,24 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from scmsim.bandit.nodes import BanditNodes
 from scmsim.errors import warn
-from scmsim.play.arena import Arena
-from scmsim.study.part import Part, is_present, read_part, write_part
+from scmsim.study.part import Game, Part, is_present, read_part, write_part
 from scmsim.study.record import Record, pieces
 
 
 class Job:
-    """`arena` is None for a cell that could not be built."""
+    """`game` is None for a cell that could not be built."""
 
     def __init__(
-        self, record: Record, arena: Arena | None, tied_to_release: set[str] | None = None
+        self,
+        record: Record,
+        game: Game | None,
+        bandit: BanditNodes | None = None,
+        tied_to_release: set[str] | None = None,
     ) -> None:
-        self.record, self.arena, self.tied_to_release = record, arena, tied_to_release or set()
+        self.record, self.game, self.bandit = record, game, bandit
+        self.arena, self.tied_to_release = game.arena if game else None, tied_to_release or set()
         self.folder: Path | None = None
         self._parts: dict[int, Part] = {}
         self._stored: dict[int, int] = {}

@@ -1,11 +1,12 @@
-"""The results of a run of repetitions, and the two Parquet files that store them."""
+"""The results of a run of repetitions, and the Parquet files that store them."""
 
 import hashlib
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,38 +15,55 @@ import pyarrow.parquet as parquet
 from scmsim.io.files import writing
 from scmsim.model.domain import Array
 from scmsim.play.arena import Arena
+from scmsim.study.looks import Endings, Plan
 from scmsim.study.moments import Moments
 from scmsim.study.record import Record
 
-TABLES = ("curves", "regret")
+TABLES = ("curves", "measures", "regret")
 _FINALS = ("regret", "realized_regret", "optimal_choices")
 _CURVES = ("regret", "optimal_rate", "regret_squares", "optimal_rate_squares")
+
+
+class Game(NamedTuple):
+    """All that a worker needs to play a study's repetitions."""
+
+    arena: Arena
+    plan: Plan
+    keeps_arms: bool
 
 
 @dataclass(frozen=True)
 class Part:
     finals: Array  # [agent, repetition, (regret, realised regret, optimal choices)]
     curves: Moments  # Of [agent, (regret, rate of optimal choices), checkpoint].
+    endings: Endings | None = None
 
     @classmethod
     def played(
         cls,
-        arena: Arena,
+        game: Game,
         seed: int,
         group: range,
         stop: threading.Event | None = None,
         advance: Callable[[int], None] = lambda _: None,
     ) -> "Part":
-        totals, series = arena.run(seed, group, stop, advance)
+        arena, tally = game.arena, game.arena.run(seed, group, stop, advance)
+        is_cut_short = stop is not None and stop.is_set()
+        endings = None if is_cut_short else game.plan.ended(tally, arena, group, game.keeps_arms)
+        series = tally.curves
+        if len(arena.marks) > len(arena.checkpoints):
+            series = series[..., np.isin(arena.marks, arena.checkpoints)]
         series[:, :, 1] = np.diff(series[:, :, 1], prepend=0) / np.diff(
             arena.checkpoints, prepend=0
         )
-        return cls(totals, Moments.of(series, axis=1))
+        return cls(tally.totals, Moments.of(series, axis=1), endings)
 
     @classmethod
     def joined(cls, parts: Sequence["Part"]) -> "Part":
         finals = np.concatenate([part.finals for part in parts], axis=1)
-        return cls(finals, reduce(Moments.merged, (part.curves for part in parts)))
+        known = [part.endings for part in parts if part.endings]
+        endings = Endings.joined(known) if len(known) == len(parts) else None
+        return cls(finals, reduce(Moments.merged, (part.curves for part in parts)), endings)
 
     def __len__(self) -> int:
         return self.curves.count
@@ -62,20 +80,48 @@ def write_part(folder: Path, record: Record, index: int, part: Part) -> None:
 def read_part(folder: Path, record: Record, index: int) -> Part | None:
     """None if it is absent, damaged or from another study."""
     try:
-        tables = {name: _read(_path(folder, name, record, index)) for name in TABLES}
+        tables = {
+            name: _read(_path(folder, name, record, index))
+            for name in TABLES
+            if record.arms or name != "measures"
+        }
         shape = len(record.agents), -1
         finals = np.stack([tables["regret"][n].to_numpy().reshape(shape) for n in _FINALS], axis=2)
         curves = np.stack([tables["curves"][n].to_numpy().reshape(shape) for n in _CURVES], axis=1)
         part = Part(finals, Moments(finals.shape[1], curves[:, :2], curves[:, 2:]))
+        if record.arms:
+            part = replace(part, endings=_endings(tables["measures"], record))
         checksum = _checksum(record, index, part).encode()
         sound = all(
-            tables[name].equals(table)
+            # The checksum covers the measures, whose NaNs would never be equal.
+            (name == "measures" or tables[name].equals(table))
             and (tables[name].schema.metadata or {})[b"checksum"] == checksum
             for name, table in _tables(record, index, part).items()
         )
     except (OSError, pa.ArrowException, LookupError, ValueError, TypeError):
         return None
     return part if sound else None
+
+
+def _endings(table: pa.Table, record: Record) -> Endings:
+    shape = len(record.agents), -1
+
+    def column(name: str) -> Array:
+        return table[name].to_numpy().reshape(shape)  # type: ignore[no-any-return]
+
+    def by_arm(name: str) -> Array | None:
+        flat = table[name].combine_chunks().flatten() if record.keeps_arms else None
+        return None if flat is None else flat.to_numpy().reshape(*shape, len(record.arms))
+
+    measures = {name: column(name) for name in record.measures}
+    return Endings(column("trials"), column("recommended"), by_arm("n"), by_arm("total"), measures)
+
+
+def _columns_of(endings: Endings) -> dict[str, Array]:
+    own = {
+        name: values for name, values in endings._asdict().items() if isinstance(values, np.ndarray)
+    }
+    return own | endings.measures
 
 
 def is_present(folder: Path, record: Record, index: int) -> bool:
@@ -103,25 +149,35 @@ def _tables(record: Record, index: int, part: Part) -> dict[str, pa.Table]:
                 "cell": np.full(len(agents), record.cell),
                 "agent": pa.array(record.agents).take(agents),
                 key: np.tile(keys, len(record.agents)),
-                **{name: values.ravel() for name, values in columns.items()},
+                **{name: _by_row(values) for name, values in columns.items()},
             }
         )
 
     series = [*part.curves.mean.swapaxes(0, 1), *part.curves.squared_deviations.swapaxes(0, 1)]
     counts = {"repetitions": np.full(series[0].shape, len(part))}
     finals = dict(zip(_FINALS, np.moveaxis(part.finals, 2, 0), strict=True))
-    return {
+    repetitions = index * record.part_size + np.arange(len(part))
+    tables = {
         "curves": table(
             "trial", record.checkpoints, counts | dict(zip(_CURVES, series, strict=True))
-        ),
-        "regret": table("repetition", index * record.part_size + np.arange(len(part)), finals),
+        )
     }
+    if record.arms and part.endings:
+        tables["measures"] = table("repetition", repetitions, _columns_of(part.endings))
+    return tables | {"regret": table("repetition", repetitions, finals)}
+
+
+def _by_row(values: Array) -> Any:
+    """A third axis, of arms, becomes a list in each row."""
+    flat = values.ravel()
+    return flat if values.ndim == 2 else pa.FixedSizeListArray.from_arrays(flat, values.shape[2])
 
 
 def _checksum(record: Record, index: int, part: Part) -> str:
     sizes = (record.seed, record.horizon, record.delay, record.batch, index)
     words = [*map(str, sizes), *sorted(record.fingerprint.values())]
     digest = hashlib.sha256(" ".join(words).encode())
-    for values in (part.finals, part.curves.mean, part.curves.squared_deviations):
+    more = _columns_of(part.endings).values() if record.arms and part.endings else ()
+    for values in (part.finals, part.curves.mean, part.curves.squared_deviations, *more):
         digest.update(values.astype("<f8").tobytes())
     return digest.hexdigest()

@@ -41,6 +41,15 @@ class Record:
     yardstick: str | None = None
     #: A trial. It is 0 if the yardstick is exact, and None if format 1 did not store it.
     yardstick_error: float | None = 0.0
+    looks: list[int] = field(default_factory=list)
+    measures: list[str] = field(default_factory=list)
+    #: The arms, or none for a study of format 1, which kept nothing of them.
+    arms: list[Any] = field(default_factory=list)
+    #: Whether each repetition's count and total for each arm are kept.
+    keeps_arms: bool = False
+    #: Each arm's true mean reward and their largest standard error, if they have been worked out.
+    arm_means: list[float] | None = None
+    arm_means_error: float = 0.0
 
     @property
     def checkpoints(self) -> Any:

@@ -1,15 +1,20 @@
 """What a study found."""
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from scmsim.bandit.contexts import combinations_table
+from scmsim.bandit.nodes import BanditNodes
 from scmsim.errors import ScmsimError, require_known
 from scmsim.model.domain import Array
 from scmsim.play.units import OPTIMAL, REALIZED, REGRET
 from scmsim.study.comparison import t_test
+from scmsim.study.looks import Endings
 from scmsim.study.part import Part
 from scmsim.study.record import Record, yardsticks_in_words
 
@@ -29,21 +34,22 @@ class Results:
     True
     >>> figure = results.plot("regret.png")
     >>> results.report("report.html")
+    >>> list(results.arms), list(results.measures), results.simple_regret.shape
+    (['agent', 'repetition', 'arm', 'n', 'mean'], ['agent', 'repetition', 'trials'], (1000, 3))
     """
 
-    def __init__(self, record: Record, whole: Part) -> None:
-        self._record = record
+    def __init__(self, record: Record, whole: Part, bandit: BanditNodes | None = None) -> None:
+        self._record, self._endings, self._bandit = record, whole.endings, bandit
         agents, checkpoints = record.agents, record.checkpoints
         finals, curves = whole.finals, whole.curves
 
-        def by_agent(values: Array) -> pd.DataFrame:
-            return pd.DataFrame(values.T, columns=agents).rename_axis(
-                index="repetition", columns="agent"
-            )
-
+        by_agent, trials = (
+            self._by_agent,
+            whole.endings.trials if whole.endings else checkpoints[-1],
+        )
         self.regret = by_agent(finals[..., REGRET])
         self.realized_regret = by_agent(finals[..., REALIZED])
-        self._optimal_rate = by_agent(finals[..., OPTIMAL] / checkpoints[-1])
+        self._optimal_rate = by_agent(finals[..., OPTIMAL] / trials)
         self.curves = pd.DataFrame(
             {
                 "agent": np.repeat(agents, len(checkpoints)),
@@ -55,11 +61,18 @@ class Results:
             }
         )
         self.notes = list(record.notes)
+        for name, values in whole.endings.measures.items() if whole.endings else ():
+            if undefined := int(np.isnan(values).sum()):
+                self.notes.append(
+                    f"The measure {name!r}{record.where} is NaN in {undefined:,} of "
+                    f"{values.size:,} runs, which its mean leaves out."
+                )
         self._remarks = [*yardsticks_in_words([record]), *self.notes]
 
     def summary(self) -> pd.DataFrame:
         """Each agent's mean final regret of both kinds, and its share of optimal choices.
 
+        Each measure has its mean and its Monte Carlo error, and so has `trials` if runs can stop.
         `attrs["yardstick"]` names what regret is measured from. If that is estimated, the column
         `yardstick_error` says about how far regret may be off besides its `stderr`.
         """
@@ -72,9 +85,55 @@ class Results:
                 "optimal_rate": self._optimal_rate.mean(),
             }
         )
+        for name in ["trials"] * bool(self._record.looks) + self._record.measures:
+            values = _values_of(self._known(), name)
+            counts = (~np.isnan(values)).sum(axis=1)
+            table[name] = self._by_agent(values).mean()
+            table[f"{name}_stderr"] = _spreads(values) / np.sqrt(counts.clip(1))
         table.attrs["yardstick"] = self._record.yardstick
         if (error := self._record.yardstick_error) != 0:
             table["yardstick_error"] = np.nan if error is None else error * self._record.horizon
+        return table
+
+    @cached_property
+    def measures(self) -> pd.DataFrame:
+        """A row for each agent and repetition, with its number of `trials` and each measure."""
+        endings = self._known()
+        columns = {"trials": endings.trials, **endings.measures}
+        return self._long({name: values.ravel() for name, values in columns.items()})
+
+    @cached_property
+    def arms(self) -> pd.DataFrame:
+        """A row for each agent, repetition and arm, with its `n` outcomes and their `mean`."""
+        n, total = self._known()[2:4]
+        if n is None or total is None:
+            raise ScmsimError(
+                "Repetitions × agents × arms was too large for each arm's tally to be kept. Use "
+                "fewer repetitions, or get what you need from measures=."
+            )
+        columns = {"n": n.ravel(), "mean": (total / np.where(n > 0, n, np.nan)).ravel()}
+        return self._long(columns, arm=self._record.arms)
+
+    @cached_property
+    def simple_regret(self) -> pd.DataFrame:
+        """The best arm's true mean less that of the arm recommended at the end, like `regret`.
+
+        That arm is the one with the best observed mean, unless the agent has `recommend`.
+        """
+        recommended, record = self._known().recommended, self._record
+        found = (
+            self._bandit.overall_means
+            if self._bandit
+            else (record.arm_means, record.arm_means_error)
+        )
+        if found is None or found[0] is None:
+            raise ScmsimError(
+                "The arms' true means cannot be worked out reliably, so neither can simple regret. "
+                "world.expectation(outcome, do=...) says why."
+            )
+        means, error = np.array(found[0]), found[1]
+        table = self._by_agent(means.max() - means[recommended])
+        table.attrs["stderr_of_means"] = error
         return table
 
     def compare(
@@ -106,6 +165,43 @@ class Results:
             path, (self._record, self.regret, self.curves), self.summary(), self._remarks
         )
 
+    def _known(self) -> Endings:
+        return _required(self._endings)
+
+    def _by_agent(self, values: Array) -> pd.DataFrame:
+        table = pd.DataFrame(values.T, columns=self._record.agents)
+        return table.rename_axis(index="repetition", columns="agent")
+
+    def _long(self, columns: dict[str, Array], **inner: Sequence[Any]) -> pd.DataFrame:
+        axes = {"agent": self._record.agents, "repetition": range(len(self.regret)), **inner}
+        return combinations_table(axes).assign(**columns)
+
     def __repr__(self) -> str:
         table = self.summary().to_string(float_format="{:.3f}".format)
         return "\n".join([table, *self._remarks])
+
+
+def spread_of(whole: Part, name: str) -> float:
+    """The largest standard deviation among the agents, of regret, the trials or a measure."""
+    if name == "regret":
+        return float(whole.finals[..., REGRET].std(axis=1, ddof=1).max())
+    return float(np.nan_to_num(_spreads(_values_of(_required(whole.endings), name))).max())
+
+
+def _required(endings: Endings | None) -> Endings:
+    if endings is None:
+        raise ScmsimError(
+            "This study was begun in format 1, which keeps regret alone. Run it into a new folder."
+        )
+    return endings
+
+
+def _values_of(endings: Endings, name: str) -> Array:
+    return endings.trials if name == "trials" else endings.measures[name]
+
+
+def _spreads(values: Array) -> Array:
+    """By agent. An event that never or always happened counts as having been otherwise once."""
+    spreads: Array = pd.DataFrame(values.T, dtype=float).std().to_numpy()
+    is_unseen = (spreads == 0) & (values.dtype == bool)
+    return np.where(is_unseen, values.shape[1] ** -0.5, spreads)

@@ -34,6 +34,9 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
         elif old.cell not in begun:  # Such as one that failed, and has been mended.
             store.records[old.cell] = Record(old.parameters, cell=old.cell)
         elif old.fingerprint and new.fingerprint:
+            # All parts of a cell hold the same things, and format 1's hold nothing of the arms.
+            new.arms, new.keeps_arms = old.arms and new.arms, old.keeps_arms
+            job.game = job.game and job.game._replace(keeps_arms=old.keeps_arms)
             if not (found := changes(old, new)):
                 # A fingerprint cannot see into libraries, so under others a repetition is rerun.
                 if old.versions != new.versions and not reproduces(job, old, most=1):
@@ -59,22 +62,22 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
 
 def _reproduces(job: Job, old: Record, threads: int, progress: bool, most: int = 2**63) -> bool:
     """Whether playing the stored repetitions again, or the first `most`, gives their results."""
-    arena, folder = job.arena, job.folder
+    game, folder = job.game, job.folder
     wanted = pieces(range(old.repetitions)[:most], old.part_size)
-    assert arena
+    assert game
     assert folder
     parts = {i: part for i in range(len(wanted)) if (part := read_part(folder, old, i))}
     groups = [g for i in parts for g in pieces(wanted[i][: len(parts[i])], old.group_size)]
 
     def agrees(group: range, stop: threading.Event) -> bool:
         index, first = divmod(group.start, old.part_size)
-        again = Part.played(arena, old.seed, group, stop, advance).finals
+        again = Part.played(game, old.seed, group, stop, advance).finals
         return np.allclose(again, parts[index].finals[:, first : first + len(group)], 1e-9, 0)
 
     with progress_bar(old.horizon * sum(map(len, groups)), progress) as advance:
-        arena.compile()
+        game.arena.compile()
         same = all(in_order(agrees, groups, threads if len(groups) > 1 else 1))
-    arena.release()
+    game.arena.release()
     return same
 
 

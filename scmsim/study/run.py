@@ -3,17 +3,17 @@
 import math
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from scmsim.engine.threads import thread_count
-from scmsim.errors import ScmsimError, warn, whole_number
+from scmsim.errors import ScmsimError, require_known, warn, whole_number
 from scmsim.io.progress import progress_bar
-from scmsim.play.units import REGRET
 from scmsim.study.job import Job
+from scmsim.study.results import spread_of
 from scmsim.study.resuming import admit
 from scmsim.study.runners import on_executor, on_threads
 from scmsim.study.store import Store, opened
@@ -29,7 +29,7 @@ class Run:
     threads: int | None
     executor: Executor | None
     out: str | os.PathLike[str] | None
-    stderr: float | None
+    stderr: float | Mapping[str, float] | None
     max_repetitions: int
     progress: bool
 
@@ -40,10 +40,11 @@ class Run:
             self.executor = self.executor.get_executor(pure=False)  # type: ignore[union-attr]
         if self.executor is not None and self.threads is not None:
             raise ScmsimError("Give threads= or executor=, not both.")
-        if self.stderr is not None and not (
-            isinstance(self.stderr, numbers.Real) and 0 < self.stderr < math.inf
-        ):
-            raise ScmsimError(f"stderr is a target above 0, not {self.stderr!r}.")
+        given = {} if self.stderr is None else self.stderr
+        self._targets = dict(given) if isinstance(given, Mapping) else {"regret": given}
+        for target in self._targets.values():
+            if not (isinstance(target, numbers.Real) and 0 < float(target) < math.inf):
+                raise ScmsimError(f"stderr is a target above 0, not {target!r}.")
         self.max_repetitions = whole_number(
             self.max_repetitions, "max_repetitions", _FEWEST_TO_JUDGE, MOST_REPETITIONS
         )
@@ -51,7 +52,14 @@ class Run:
 
     def finish(self, jobs: Sequence[Job]) -> None:
         """A job's own failure is left in its record."""
+        # Threads that run Python only take turns, and slow one another down.
+        if self.threads is None and any(
+            p.is_python for j in jobs if j.arena for p in j.arena.players
+        ):
+            self._threads = 1
         for job in jobs if self.stderr else ():
+            for name in self._targets if job.game else ():
+                require_known(name, ["regret", "trials", *job.record.measures], "target of stderr")
             job.record.repetitions = max(job.record.repetitions, _FEWEST_TO_JUDGE * bool(job.arena))
         self._check_memory(jobs)
         with ExitStack() as stack:
@@ -89,16 +97,20 @@ class Run:
     def _wants_more(self, job: Job) -> bool:
         """The next size depends on the results alone, so a resumed run takes the same steps."""
         record = job.record
-        if self.stderr is None or record.error:
+        if not self._targets or record.error:
             return False
-        spread = job.whole().finals[..., REGRET].std(axis=1, ddof=1).max()
-        needed = (spread / self.stderr) ** 2
+        whole = job.whole()
+        needs = {
+            name: (spread_of(whole, name) / target) ** 2 for name, target in self._targets.items()
+        }
+        name = max(needs, key=needs.__getitem__)
+        needed, what = needs[name], "" if name == "regret" else f" of {name!r}"
         if needed <= record.repetitions:
             return False
         if record.repetitions >= self.max_repetitions:
             record.notes = [
                 *record.notes,
-                f"The standard error{record.where} is above {self.stderr:g} after "
+                f"The standard error{what}{record.where} is above {self._targets[name]:g} after "
                 f"{record.repetitions:,} repetitions. It needs about {needed:,.0f}: raise "
                 "max_repetitions.",
             ]

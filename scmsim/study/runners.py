@@ -36,8 +36,8 @@ def on_threads(
     def play(task: tuple[Job, range], stop: threading.Event) -> Played:
         job, group = task
         try:
-            assert job.arena
-            return job, group, Part.played(job.arena, job.record.seed, group, stop, advance)
+            assert job.game
+            return job, group, Part.played(job.game, job.record.seed, group, stop, advance)
         except Exception as problem:
             return job, group, error_text(problem)
 
@@ -58,8 +58,8 @@ def on_executor(
             yield job, group, answer if isinstance(answer, str) else answer[i]
 
     try:
-        for job, arena, groups in _tasks(work):
-            future = executor.submit(shipping.play, versions(), arena, job.record.seed, groups)
+        for job, game, groups in _tasks(work):
+            future = executor.submit(shipping.play, versions(), game, job.record.seed, groups)
             waiting.append((job, groups, future))
             while waiting and (len(waiting) >= _IN_FLIGHT or waiting[0][2].done()):
                 yield from oldest()
@@ -82,12 +82,12 @@ def _tasks(work: Work) -> Iterator[tuple[Job, bytes, list[range]]]:
     total = sum(steps[job] * sum(map(len, parts)) for job, parts in work.items())
     for job, parts in work.items():
         try:
-            assert job.arena
-            arena = shipping.packed(job.arena)
+            assert job.game
+            game = shipping.packed(job.game)
         except ScmsimError as problem:
             job.record.error = str(problem)
             continue
         size = min(_STEPS_A_TASK, total // _ENOUGH_TASKS) // (steps[job] * job.record.group_size)
         groups = job.groups(parts)
         while not job.record.error and (some := list(itertools.islice(groups, max(1, size)))):
-            yield job, arena, some
+            yield job, game, some

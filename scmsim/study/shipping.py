@@ -1,11 +1,9 @@
-"""Send an arena to workers that have scmsim, but none of the user's files."""
+"""Send a study to workers that have scmsim, but none of the user's files."""
 
 import io
 import pickle
 import pkgutil
-import site
 import sys
-import sysconfig
 import threading
 import zlib
 from functools import lru_cache
@@ -14,12 +12,11 @@ from typing import Any
 
 import cloudpickle
 
-from scmsim.compiler.values import is_our_intrinsic
+from scmsim.compiler.values import installed_folders, is_our_intrinsic
 from scmsim.engine.families import FAMILIES, Family
 from scmsim.errors import ScmsimError, error_text
-from scmsim.play.arena import Arena
 from scmsim.study.identity import versions
-from scmsim.study.part import Part
+from scmsim.study.part import Game, Part
 
 _registry = threading.Lock()
 
@@ -37,18 +34,18 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def packed(arena: Arena) -> bytes:
+def packed(game: Game) -> bytes:
     buffer = io.BytesIO()
     with _registry:
         own = _users_modules()
         for module in own:
             cloudpickle.register_pickle_by_value(module)
         try:
-            _Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(arena)
+            _Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(game)
         except (pickle.PicklingError, TypeError) as problem:
             raise ScmsimError(
                 f"The study cannot be sent to workers: {problem}. Take that out of what its "
-                "equations read, or run it without an executor."
+                "equations and agents read, or use no executor."
             ) from None
         finally:
             for module in own:
@@ -56,21 +53,21 @@ def packed(arena: Arena) -> bytes:
     return zlib.compress(buffer.getbuffer(), 1)
 
 
-def play(sender: dict[str, str], arena: bytes, seed: int, groups: list[range]) -> list[Part] | str:
+def play(sender: dict[str, str], game: bytes, seed: int, groups: list[range]) -> list[Part] | str:
     """On a worker. The study's own failure comes back as text, unlike one of the executor."""
     for name in ("python", "scmsim"):
         digits = 2 if name == "python" else None
         if sender[name].split(".")[:digits] != versions()[name].split(".")[:digits]:
             raise ScmsimError(f"A worker has {name} {versions()[name]}. Install {sender[name]}.")
     try:
-        return [Part.played(_unpacked(arena), seed, group) for group in groups]
+        return [Part.played(_unpacked(game), seed, group) for group in groups]
     except Exception as problem:
         return error_text(problem)
 
 
 @lru_cache(2)
-def _unpacked(arena: bytes) -> Arena:
-    return pickle.loads(zlib.decompress(arena))  # type: ignore[no-any-return]
+def _unpacked(game: bytes) -> Game:
+    return pickle.loads(zlib.decompress(game))  # type: ignore[no-any-return]
 
 
 def _family(name: str) -> Family:
@@ -79,7 +76,7 @@ def _family(name: str) -> Family:
 
 def _users_modules() -> list[ModuleType]:
     """Those that are not installed, and so may be absent from a worker."""
-    installed = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+    installed = installed_folders()
     skipped = {*cloudpickle.list_registry_pickle_by_value(), "__main__"}
     return [
         module

@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from scmsim.bandit import Agent
-from scmsim.bandit.checks import is_built_in
+from scmsim.bandit.checks import hook_of, is_built_in
+from scmsim.compiler.fingerprint import python_digest
 from scmsim.compiler.snapshot import Snapshot
 from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Weights
 from scmsim.model.domain import Domain
@@ -20,14 +23,19 @@ def of_variable(variable: Mechanism) -> Any:
     return variable.family, terms, _of_domain(variable.labels), variable.generation
 
 
-def of_agent(agent: Agent, initial_state: dict[str, Any]) -> Any:
+def of_agent(agent: Agent, initial_state: dict[str, Any], observes: bool) -> Any:
     """A built-in agent counts by its name and settings, and a user's by its state and code."""
     if is_built_in(agent):
         settings = _settings(agent)
         del settings["calibration"]  # Prior data have a form of their own.
         return _name(agent), settings
     start, *steps = Snapshot().of((agent.start, agent.choose, agent.learn))
-    return agent.bins, initial_state, start, steps
+    # What release 0.1 lacked counts only where it is used.
+    caps: Any = initial_state.get("index_caps")
+    state = {k: v for k, v in initial_state.items() if v is not caps or np.isfinite(v).any()}
+    hooks = [hook_of(agent, "learn_after") if observes else None, hook_of(agent, "recommend")]
+    more = [python_digest(getattr(hook, "__func__", hook))[0] for hook in hooks if hook]
+    return agent.bins, state, start, steps + more
 
 
 def _of_term(term: Term) -> Any:

@@ -1,9 +1,12 @@
 """A regret study: agents, a bandit, and many repetitions."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from scmsim.bandit import Agent, Bandit, nodes_of
 from scmsim.bandit.checks import named_agents
@@ -12,6 +15,9 @@ from scmsim.errors import ScmsimError, require_known, whole_number
 from scmsim.play.arena import Arena
 from scmsim.study.identity import identity_of, versions
 from scmsim.study.job import Job
+from scmsim.study.log import logged
+from scmsim.study.looks import Plan, Progress
+from scmsim.study.part import Game
 from scmsim.study.record import Record, plain
 from scmsim.study.results import Results
 from scmsim.study.run import MOST_REPETITIONS, Run
@@ -19,6 +25,9 @@ from scmsim.study.trace import Trace, traced
 
 MOST_TRIALS = 10**10
 MOST_PENDING = 10**7
+MOST_LOGGED = 10**7
+#: Of repetitions × agents × arms. Past it, the results do not keep each arm's tally.
+MOST_KEPT = 5 * 10**7
 SIZES = ("horizon", "repetitions", "seed", "delay", "batch")
 
 
@@ -27,6 +36,9 @@ class Study:
 
     An outcome is known once `delay` more units have had their arms, and agents learn what is known
     after every `batch` units.
+
+    A repetition ends at the first of its `looks` at which `stop(run)` is true. Each of `measures`
+    is then called on it. `run` has the `trial`, and `n`, `total`, `mean` and `sd` by arm.
 
     >>> from scmsim.agents import RDC, Thompson
     >>> from scmsim.scenarios import greedy_casino
@@ -46,6 +58,9 @@ class Study:
         *,
         delay: int = 0,
         batch: int = 1,
+        looks: Iterable[int] = (),
+        stop: Callable[[Progress], Any] | None = None,
+        measures: Mapping[str, Callable[[Progress], Any]] | None = None,
     ) -> None:
         if not isinstance(bandit, Bandit):
             raise ScmsimError(f"A study needs a Bandit, not a {type(bandit).__name__}.")
@@ -55,6 +70,8 @@ class Study:
         self.seed = checked_seed(seed)
         self.delay = whole_number(delay, "delay", 0, MOST_PENDING)
         self.batch = whole_number(batch, "batch", 1, MOST_PENDING)
+        self.looks, self.stop, self.measures = looks, stop, measures
+        self.looks = self._plan().looks
         self._unseeded = seed is None
         self._settings: Mapping[str, Any] = {}
 
@@ -64,21 +81,21 @@ class Study:
         executor: Executor | None = None,
         out: str | os.PathLike[str] | None = None,
         *,
-        stderr: float | None = None,
+        stderr: float | Mapping[str, float] | None = None,
         max_repetitions: int = 10**6,
         progress: bool = True,
     ) -> Results:
         """Run on `threads`, by default one a core, or on an `executor`. Neither changes a result.
 
         `out` is a folder to store into and resume from. With `stderr`, repetitions are added until
-        each agent's regret has at most that standard error.
+        each agent's regret has at most that standard error. For measures, give a dictionary.
         """
         run = Run(threads, executor, out, stderr, max_repetitions, progress)
         job = self._job({}, fingerprinted=out is not None)
         run.finish([job])
         if job.record.error:
             raise ScmsimError(job.record.error)
-        return Results(job.record, job.whole())
+        return Results(job.record, job.whole(), job.bandit)
 
     def trace(self, repetition: int, agent: str | None = None) -> Trace:
         """One repetition of one agent, trial by trial, exactly as `run` plays it.
@@ -87,10 +104,54 @@ class Study:
         >>> greedy_casino.study().trace(7, "Thompson").trials.columns.tolist()
         ['D', 'B', 'intent', 'X', 'Y', 'optimal', 'regret']
         """
+        name, number = (
+            self._one(agent),
+            whole_number(repetition, "repetition", 0, MOST_REPETITIONS - 1),
+        )
+        (length,) = self._lengths(name, range(number, number + 1))
+        return traced(self.bandit, name, self.agents[name], self._record({}), number, length)
+
+    def log(self, agent: str | None = None, repetitions: int = 1) -> pd.DataFrame:
+        """A row for each trial of an agent's first repetitions, exactly as `run` plays them.
+
+        Each has the model's observed variables under the arm played, and that arm's `propensity`.
+        Where `exact_propensity` is false, that was estimated from choices by copies of the agent.
+
+        >>> from scmsim.scenarios import greedy_casino
+        >>> greedy_casino.study().log("Thompson").columns.tolist()
+        ['repetition', 'trial', 'intent', 'X', 'Y', 'propensity', 'exact_propensity']
+        """
+        name = self._one(agent)
+        count = whole_number(
+            repetitions, "With this horizon, repetitions", most=max(1, MOST_LOGGED // self.horizon)
+        )
+        whole_number(self.horizon, "The horizon of a log", most=MOST_LOGGED)
+        lengths = self._lengths(name, range(count))
+        return logged(self.bandit, name, self.agents[name], self._record({}), lengths)
+
+    def _one(self, agent: str | None) -> str:
         name = next(iter(self.agents)) if agent is None and len(self.agents) == 1 else agent
         require_known(name, self.agents, "agent")
-        number = whole_number(repetition, "repetition", 0, MOST_REPETITIONS - 1)
-        return traced(self.bandit, str(name), self.agents[str(name)], self._record({}), number)
+        return str(name)
+
+    def _lengths(self, name: str, repetitions: range) -> list[int]:
+        """The trial at which each of these repetitions stops."""
+        if self.stop is None:
+            return [self.horizon] * len(repetitions)
+        game = self._game({name: self.agents[name]}, self._record({}))
+        tally, plan = game.arena.run(self.seed, repetitions), replace(game.plan, measures={})
+        return list(plan.ended(tally, game.arena, repetitions, False).trials[0].tolist())
+
+    def _plan(self) -> Plan:
+        outcome = nodes_of(self.bandit).outcome
+        return Plan.checked(self.looks, self.stop, self.measures, self.horizon, self.delay, outcome)
+
+    def _game(self, agents: Mapping[str, Agent], record: Record) -> Game:
+        plan, lag = self._plan(), (self.delay, self.batch)
+        arena = Arena(
+            self.bandit, agents, record.checkpoints, record.group_size, *lag, plan.recorded
+        )
+        return Game(arena, plan, record.keeps_arms)
 
     def _record(self, parameters: Mapping[str, Any]) -> Record:
         graph, nodes = self.bandit.world.graph, nodes_of(self.bandit)
@@ -102,17 +163,22 @@ class Study:
             notes=nodes.notes,
             yardstick=nodes.yardstick,
             yardstick_error=nodes.means.error + nodes.scores.error,
+            looks=list(self.looks) if self.stop else [],
+            measures=list(self.measures or ()),
+            arms=list(self.bandit.arms),
+            keeps_arms=self.repetitions * len(self.agents) * len(self.bandit.arms) <= MOST_KEPT,
             parents={name: list(graph.pred[name]) for name in graph},
             latent=[name for name, latent in graph.nodes(data="latent") if latent],
         )
 
     def _job(self, parameters: Mapping[str, Any], fingerprinted: bool) -> Job:
         record = self._record(parameters)
-        arena = Arena(
-            self.bandit, self.agents, record.checkpoints, record.group_size, self.delay, self.batch
-        )
+        game, nodes = self._game(self.agents, record), nodes_of(self.bandit)
         if not fingerprinted:
-            return Job(record, arena)
-        record.fingerprint, tied_to_release = identity_of(self.bandit, self.agents, arena.players)
+            return Job(record, game, nodes)
+        record.fingerprint, tied_to_release = identity_of(
+            self.bandit, self.agents, game.arena.players, game.plan
+        )
         record.versions = versions()
-        return Job(record, arena, tied_to_release)
+        record.arm_means, record.arm_means_error = nodes.overall_means or (None, 0.0)
+        return Job(record, game, nodes, tied_to_release)

@@ -11,10 +11,11 @@ from typing import Any
 
 from scmsim.errors import ScmsimError, error_text, listing, name_list, require_known, warn
 from scmsim.study.job import Job
+from scmsim.study.looks import COLUMNS
 from scmsim.study.record import Record, label, plain
 from scmsim.study.run import Run
 from scmsim.study.study import Study
-from scmsim.study.sweep_results import COLUMNS, SweepResults
+from scmsim.study.sweep_results import SweepResults
 
 MOST_CELLS = 10_000
 
@@ -60,7 +61,7 @@ class Sweep:
         executor: Executor | None = None,
         out: str | os.PathLike[str] | None = None,
         *,
-        stderr: float | None = None,
+        stderr: float | Mapping[str, float] | None = None,
         max_repetitions: int = 10**6,
         progress: bool = True,
     ) -> SweepResults:
@@ -73,7 +74,10 @@ class Sweep:
         failed = [job for job in jobs if job.record.error]
         if failed != unbuilt:
             _report(failed, len(jobs))
-        return SweepResults([(j.record, None if j.record.error else j.whole()) for j in jobs])
+        return SweepResults(
+            [(j.record, None if j.record.error else j.whole()) for j in jobs],
+            [j.bandit for j in jobs],
+        )
 
     def _jobs(self, fingerprinted: bool) -> list[Job]:
         """Each is frozen before the next is made, which might change what its agents read."""
@@ -84,6 +88,8 @@ class Sweep:
                 study = copy.copy(self._make_study(**cell))
                 if not isinstance(study, Study):
                     raise ScmsimError(f"The function must return a Study, not {study!r}.")
+                for name in cell.keys() & (study.measures or {}).keys():
+                    raise ScmsimError(f"{name!r} is both a parameter and a measure. Rename one.")
                 if study._unseeded:
                     drawn_seed = study.seed = study.seed if drawn_seed is None else drawn_seed
                 settings = {**fixed, **study._settings}

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -15,17 +16,20 @@ from scmsim.study.results import Results
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-#: No parameter may have the name of another column.
-COLUMNS = {"agent", "repetition", "trial", "regret", "stderr", "realized_regret", "realized_sd"}
-COLUMNS |= {"optimal_rate", "optimal_stderr", "repetitions_run", "failure"}
-
 
 class SweepResults:
     """The results of `Sweep.run`. `failures` has a row for each cell that has none."""
 
-    def __init__(self, cells: Sequence[tuple[Record, Part | None]]) -> None:
+    def __init__(
+        self, cells: Sequence[tuple[Record, Part | None]], bandits: Sequence[Any] = ()
+    ) -> None:
+        """The cells' `bandits` give the arms' true means, unless their records do."""
         self.parameters = list(cells[0][0].parameters)
-        self._cells = [Results(record, part) for record, part in cells if part]
+        self._cells = [
+            Results(record, part, bandit)
+            for (record, part), bandit in zip_longest(cells, bandits)
+            if part
+        ]
         failed = [
             record.parameters | {"failure": record.error} for record, part in cells if not part
         ]
@@ -64,6 +68,23 @@ class SweepResults:
     def curves(self) -> pd.DataFrame:
         """A row for each cell, agent and checkpoint."""
         return self._long(lambda cell: cell.curves, self._cells)
+
+    @cached_property
+    def measures(self) -> pd.DataFrame:
+        """A row for each cell, agent and repetition."""
+        return self._long(lambda cell: cell.measures, self._cells)
+
+    @cached_property
+    def arms(self) -> pd.DataFrame:
+        """A row for each cell, agent, repetition and arm."""
+        return self._long(lambda cell: cell.arms, self._cells)
+
+    @cached_property
+    def simple_regret(self) -> pd.DataFrame:
+        """A row for each cell, repetition and agent."""
+        return self._long(
+            lambda c: c.simple_regret.stack().reset_index(name="simple_regret"), self._cells
+        )
 
     def plot(
         self,
@@ -109,6 +130,8 @@ class SweepResults:
         tables = list(map(table, cells))
         keys = pd.DataFrame([cell._record.parameters for cell in cells], columns=self.parameters)
         keys = keys.loc[keys.index.repeat(list(map(len, tables)))].reset_index(drop=True)
+        # An older program's parameter may have the name of a column that came later.
+        keys = keys.rename(columns=lambda name: f"swept {name}" if name in tables[0] else name)
         return pd.concat([keys, pd.concat(tables, ignore_index=True)], axis=1)
 
 

@@ -38,21 +38,25 @@ class Trace:
         return f"<Trace of {len(self.trials):,} trials, with a regret of {self.regret:g}>"
 
 
-def traced(bandit: Bandit, name: str, agent: Agent, record: Record, repetition: int) -> Trace:
+def traced(
+    bandit: Bandit, name: str, agent: Agent, record: Record, repetition: int, length: int
+) -> Trace:
+    """It stops after `length` trials."""
     horizon = record.horizon
     if horizon > MOST_TRIALS:
         raise ScmsimError(f"A trace has at most {MOST_TRIALS:,} trials. Use a shorter horizon.")
-    trials = np.arange(1, horizon + 1)
-    arena = Arena(bandit, {name: agent}, trials, 1, record.delay, record.batch)
-    played, one = np.empty(horizon, np.int32), range(repetition, repetition + 1)
-    tally = arena.run(record.seed, one, played=played)
-    regret, optimal = tally.curves[0, 0]
+    arena = Arena(bandit, {name: agent}, np.arange(1, horizon + 1), 1, record.delay, record.batch)
+    trials = np.arange(1, length + 1)
+    played, one = np.empty(length, np.int32), range(repetition, repetition + 1)
+    tally = arena.run(record.seed, one, trials=length, played=played)
+    regret, optimal = tally.curves[0, 0, :, :length]
     table = _units(bandit, stream_keys(record.seed, "world", one), played)
     scores = {"optimal": np.diff(optimal, prepend=0) > 0, "regret": regret}
     for column, values in scores.items():
         table[f"the agent's {column}" if column in table else column] = values
     (player,), (state,) = arena.players, arena.final_states()
-    beliefs = agent.beliefs(SimpleNamespace(**state), player.problem)
+    state = {} if player.is_python else state
+    beliefs = {} if player.is_python else agent.beliefs(SimpleNamespace(**state), player.problem)
     posteriors = beliefs.get("posteriors")
     return Trace(
         table.set_axis(pd.Index(trials, name="trial")),

@@ -2,14 +2,15 @@
 
 import math
 import os
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Agent, Bandit, nodes_of
-from scmsim.errors import ScmsimError, whole_number
+from scmsim.bandit import Agent, Bandit, PythonAgent, nodes_of
+from scmsim.errors import ScmsimError, ScmsimWarning, whole_number
 from scmsim.loader import Scenario
 from scmsim.model.distributions import Bernoulli, Beta, Categorical, Normal
 from scmsim.model.domain import Array
@@ -41,7 +42,8 @@ def check_agent(
     >>> from scmsim.agents import Thompson
     >>> check_agent(Thompson())
     """
-    bandits = [_ordinary(2), _ordinary(3)] if bandit is None else [bandit]
+    observes = ["X"] * (getattr(agent, "knows_observed", False) is True)
+    bandits = [_ordinary(2, observes), _ordinary(3, observes)] if bandit is None else [bandit]
     rate, horizon = checked_rate(false_alarm), whole_number(horizon, "horizon", 2)
     name = getattr(agent, "__name__", type(agent).__name__)
     for each in bandits:
@@ -52,7 +54,13 @@ def check_agent(
                 failure.add_note("This was in a default bandit. To use your own, pass bandit=.")
             raise
         for best in (each.arms[0], each.arms[-1]) if learns else ():
-            _check_learning(agent, _easy(each, best), best, horizon, rate / 2 / len(bandits))
+            _check_learning(
+                agent,
+                _easy(each, best, agent.knows_observed),
+                best,
+                horizon,
+                rate / 2 / len(bandits),
+            )
 
 
 def check_scenario(
@@ -129,16 +137,17 @@ def _totals(study: Study, repetitions: range) -> Array:
 def _check_repetitions(study: Study) -> Array:
     together, again = (_totals(study, range(_FEW)) for _ in range(2))
     alone = _totals(study, range(_FEW - 1, _FEW))
-    for i, name in enumerate(study.agents):
+    for i, (name, agent) in enumerate(study.agents.items()):
+        place = "its own attributes" if isinstance(agent, PythonAgent) else "the arrays of state()"
+        remedy = f"Keep all that changes in {place}."
         _require(
             np.array_equal(together[i], again[i]),
-            f"Agent {name!r} plays differently from the same seed. Draw only through scmsim.draw "
-            "and rng, and keep all that changes in the arrays of state().",
+            f"Agent {name!r} plays differently from the same seed. Draw only from rng. {remedy}",
         )
         _require(
             np.array_equal(together[i, -1], alone[i, 0]),
             f"Agent {name!r} plays a repetition differently after others than alone, so it carries "
-            "something between them. Keep all that changes in the arrays of state().",
+            f"something between them. {remedy}",
         )
     return together
 
@@ -147,7 +156,8 @@ def _check_learning(agent: Agent, easy: Bandit, best: Any, horizon: int, rate: f
     """Hoeffding's bound holds for any agent, because a repetition's share lies from 0 to 1."""
     count, half = math.ceil(-math.log(rate) / (2 * _MARGIN**2)), horizon // 2
     name = type(agent).__name__
-    tally = _play(Study(easy, {name: agent}), [half, horizon], range(count))
+    with warnings.catch_warnings(action="ignore", category=ScmsimWarning):  # Of the easy bandit.
+        tally = _play(Study(easy, {name: agent}), [half, horizon], range(count))
     later = tally.totals[0, :, OPTIMAL] - tally.curves[0, :, 1, 0]
     mistakes = 1 - later.mean() / (horizon - half)
     _require(
@@ -158,7 +168,7 @@ def _check_learning(agent: Agent, easy: Bandit, best: Any, horizon: int, rate: f
     )
 
 
-def _ordinary(arms: int) -> Bandit:
+def _ordinary(arms: int, observes: Sequence[str] = ()) -> Bandit:
     world = {
         "U": Categorical([0.4, 0.3, 0.2, 0.1]),
         "C": Bernoulli(0.5),
@@ -167,10 +177,17 @@ def _ordinary(arms: int) -> Bandit:
         "X": lambda P1: P1,
         "Y": Bernoulli(lambda X, U, C: 0.3 + 0.4 * ((U + C) % arms == X)),
     }
-    return Bandit(SCM(world, ["U"]), treatment="X", outcome="Y", intents=["P1", "P2"], context="C")
+    return Bandit(
+        SCM(world, ["U"]),
+        treatment="X",
+        outcome="Y",
+        intents=["P1", "P2"],
+        context="C",
+        observes=observes,
+    )
 
 
-def _easy(bandit: Bandit, best: Any) -> Bandit:
+def _easy(bandit: Bandit, best: Any, observes_parents: bool) -> Bandit:
     """The same units and actors, with an outcome that depends on the arm alone."""
     treatment, added = bandit.treatment, {}
     if not isinstance(treatment, str):
@@ -188,4 +205,5 @@ def _easy(bandit: Bandit, best: Any) -> Bandit:
         intents=bandit.intents,
         context=bandit.context,
         arms=bandit.arms,
+        observes=[treatment] if observes_parents else bandit.observes,
     )

@@ -32,7 +32,7 @@ def read_records(
     if not kept.any():
         raise ScmsimError(f"No row of {sheet.name} has all of {listing(c.name for c in columns)}.")
     if not kept.all():
-        warn(f"{(~kept).sum():,} rows of {sheet.name} lack a value, and were left out.")
+        warn(f"Rows that lack a value were left out: {(~kept).sum():,} of {len(kept):,}.")
     assigned, observed, *rest = (column.only(kept) for column in columns)
     is_randomised = _truths(rest.pop()) if flag else np.full(kept.sum(), bool(randomised))
     order = np.argsort(is_randomised, kind="stable")

@@ -8,7 +8,7 @@ import numpy as np
 from scmsim.bandit import nodes_of
 from scmsim.data.covariates import joint_codes
 from scmsim.data.trial import Covariate, Design, Outcomes, Trial
-from scmsim.engine.nodes import Node, Noise, ancestors
+from scmsim.engine.nodes import Node, Noise, ancestors, cell_count
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program, evaluate
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
@@ -52,6 +52,11 @@ class Simulation:
         if cluster and not own.issuperset(self._strata):
             raise ScmsimError(
                 f"Whole clusters are randomised, so cluster= must also list {listing(strata)}."
+            )
+        if cluster and clusters is None and cell_count(self._shared) < least:
+            raise ScmsimError(
+                f"{listing(cluster)} has fewer than {least} values, which is two clusters an arm. "
+                "Give the number of clusters as clusters=."
             )
         self._noise = [
             n for n in ancestors(self._shared) if isinstance(n.operation, Noise) and clusters

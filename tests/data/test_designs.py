@@ -279,3 +279,52 @@ def test_mistakes(design, change, options, message):
     table, named, _ = made(design)
     with pytest.raises(ScmsimError, match=message):
         audit(table.assign(**change), **ROLES | named | options)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "options"),
+    [
+        ("alive", (1, 0), {"good": 1}),
+        ("CNSR", (1, 0), {}),
+        ("status", (1, 2), {"event": 2}),
+        ("status", ("lost", "dead"), {"event": "Dead"}),
+    ],
+)
+def test_an_event_however_it_is_coded(name, values, options):
+    table, design, _ = worlds.censored(np.random.default_rng(0))
+    expected = MainEffect(designs.read(table, design))
+    table[name], table["days"] = np.take(values, table["y"]), pd.to_timedelta(table["days"], "D")
+    found = MainEffect(designs.read(table, design | {"outcome": name, "good": None} | options))
+    assert found.gain() == approx(expected.gain())
+    assert found.contrasts.to_numpy() == approx(expected.contrasts.to_numpy())
+
+
+def test_times_that_all_end_in_the_event():
+    table, design, _ = worlds.censored(np.random.default_rng(0))
+    found = MainEffect(designs.read(table.assign(y=1), design | {"at": 200}))
+    assert found.arms["mean"].to_dict() == approx(
+        (table["days"] <= 200).groupby(table["rx"]).mean().to_dict()
+    )
+
+
+@pytest.mark.parametrize("stored", [np.float32, lambda p: p.round(2)])
+def test_chances_that_were_rounded(stored):
+    rng = np.random.default_rng(0)
+    treated = rng.random(900) < 2 / 3
+    table = worlds.table_of(
+        rng, treated, rng.normal(50 + 5 * treated), p=stored(np.where(treated, 2, 1) / 3)
+    )
+    means = table.groupby("rx")["y"].mean()
+    assert MainEffect(designs.read(table, {"propensity": "p"})).gain().estimate == approx(
+        means["drug"] - means["placebo"]
+    )
+
+
+def test_sites_may_number_their_patients_alike():
+    table = worlds.strata(np.random.default_rng(0))[0]
+    table["id"] = table.groupby("site").cumcount()
+    found = [
+        MainEffect(designs.read(table, {"strata": "site"} | more)).gain()
+        for more in ({}, {"patient": "id"})
+    ]
+    assert found[0] == found[1]

@@ -144,6 +144,67 @@ CASES = {
         "cannot be told",
         {"arms": (1, 2)},
     ),
+    "no treatment": (
+        PLAIN.replace({"drug": "aspirin", "placebo": "no treatment"}),
+        {},
+        "'no treatment' as the control",
+        {"reference": "no treatment"},
+    ),
+    "tight control": (
+        PLAIN.replace({"drug": "tight control", "placebo": "usual"}),
+        {},
+        "cannot be told",
+        {"reference": "usual"},
+    ),
+    "99.9": (
+        every(PLAIN.assign(y=PLAIN["y"] / 10), 50, "y", 99.9),
+        {},
+        "'y' is 99.9",
+        {"missing": 99.9},
+    ),
+    "a crossover": (
+        made(worlds.crossover).rename(columns={"id": "MRN"}),
+        {},
+        "patient='MRN'",
+        {"patient": "MRN"},
+    ),
+    "an arm without outcomes": (
+        every(every(PLAIN, 3, "y", None), 3, "rx", "surgery"),
+        {},
+        "No row of the arm 'surgery'",
+        {"arms": ("drug", "placebo")},
+    ),
+    "CDISC's names": (
+        TIMED.assign(CNSR=1 - TIMED["died"]).drop(columns="died").rename(columns={"days": "AVAL"}),
+        {"outcome": "AVAL"},
+        "hazard ratio of 0",
+        {"outcome": "CNSR", "time": "AVAL"},
+    ),
+    "months followed": (
+        TIMED.rename(columns={"days": "months_followed", "died": "quitted"}),
+        {"outcome": "months_followed"},
+        "time of follow-up",
+        {"outcome": "quitted", "time": "months_followed"},
+    ),
+    "a flag that may be either way round": (
+        TIMED.rename(columns={"died": "censor"}),
+        {"outcome": "censor", "time": "days"},
+        "The other way round",
+        {"event": 1},
+    ),
+    "a good 1": (
+        TIMED.rename(columns={"died": "ok"}),
+        {"outcome": "ok", "time": "days", "good": 1},
+        "The other way round",
+        {"event": 0},
+    ),
+    "a good event": (
+        TIMED.rename(columns={"died": "healed"}),
+        {"outcome": "healed", "time": "days"},
+        "a good event",
+        {"good": 1},
+    ),
+    "no chance at all": (PLAIN.assign(p=1), {"propensity": "p"}, "is 1 in every row", None),
     "a copy": (
         PLAIN.assign(z=2 * PLAIN["y"] + PLAIN["weight"] / 12),
         {},
@@ -161,7 +222,7 @@ def test_a_doubt_opens_the_summary_and_its_option_settles_it(case, tmp_path):
     assert found.doubts == [str(warning.message) for warning in caught]
     assert len(found.doubts) == 1
     assert repr(found).startswith("These results may be wrong")
-    assert not found.patients["supported"].any()
+    assert not np.any(found.patients.get("supported", False))
     if remedy is not None:
         assert not audit(table, **ROLES | options | remedy, errors=0).doubts
 
@@ -214,6 +275,9 @@ def test_what_only_looks_like_a_sign():
         saturation=rng.integers(88, 100, 600),
         age_in_months=12 * PLAIN["age"],
         visit_no=rng.integers(1, 4, 600),
+        site=np.arange(600) // 100,
+        subject=np.arange(600) % 100,
+        marital_status=rng.integers(2, size=600),
     ).rename(columns={"y": "pain_relief"})
     found = audit(table.sort_values("rx"), treatment="rx", outcome="pain_relief", errors=0)
     assert (found.doubts, list(found.left_out)) == ([], ["id", "dose", "months"])

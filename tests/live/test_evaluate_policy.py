@@ -144,8 +144,7 @@ def test_a_recommenders_propensities_are_thompsons(tmp_path):
         outcome = int(rng.random() < MEANS[context, advice.arm])
         clinic.record(advice.patient, outcome)
         shapes[context, advice.arm, 1 - outcome] += 1
-    assert np.abs(gaps).max() < SIGMAS * np.sqrt(0.25 / 1000)
-    assert_mean(gaps, 0)
+    assert np.abs(gaps).max() < 1e-3  # The error of the sum above.
     clinic.save(tmp_path / "clinic.json")
     patients = Recommender.load(tmp_path / "clinic.json").patients
     assert patients.equals(clinic.patients)
@@ -180,3 +179,8 @@ def test_estimating_a_propensity_leaves_the_agent_as_it_was():
     assert [each.propensity for each in advice[1::2]] == [1] * 10
     assert_mean([each.propensity for each in advice[::2]], 0.5)
     assert sum(each.arm == "a" for each in advice) == 10
+
+
+@pytest.mark.parametrize("trials", [60, pytest.param(1500, marks=pytest.mark.long)])
+def test_an_audit_of_thompsons_log_holds_the_effect(trials):
+    assert_rate(~designs.audits_covered("Thompson", trials, 1000), at_most=0.05)

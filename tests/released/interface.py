@@ -69,7 +69,8 @@ def _members(name, kind):
         value = getattr(kind, member)
         if inspect.isroutine(value) and not isinstance(value, cached_property):
             # Each built-in agent has the compiled functions of Agent, which are called by position.
-            if kind is scmsim.Agent or not hasattr(scmsim.Agent, member):
+            is_inherited = issubclass(kind, scmsim.Agent) and hasattr(scmsim.Agent, member)
+            if kind is scmsim.Agent or not is_inherited:
                 found[f"{name}.{member}"] = _parameters(value)
         elif not (issubclass(kind, scmsim.Agent) and kind is not scmsim.Agent):
             found[f"{name}.{member}"] = []

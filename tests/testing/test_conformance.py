@@ -9,6 +9,7 @@ from checks import assert_mean as within_errors
 
 from scmsim import SCM, Agent, Bandit, Normal, ScmsimError, agents
 from scmsim.loader import built_in_names
+from scmsim.scenarios import parallel_bandit
 from scmsim.testing import assert_mean, check_agent, check_scenario
 from scmsim.testing.conformance import _ordinary
 from scmsim.trial import HIRCT, Records
@@ -22,6 +23,10 @@ def test_built_in_agents(name):
     if name == "LinearThompson":
         world = bandit.world.extend({"age": Normal(60, 10)})
         check_agent(kind(), Bandit(world, treatment="X", outcome="Y", context=["C", "age"]))
+        return
+    if name == "Parallel":
+        study = parallel_bandit.study(rare=1, coins=2)
+        check_agent(kind(), study.bandit, learns=False)
         return
     if name in ("Transfer", "CausalThompson", "RDCPlus", "RDCStar"):
         records = Records(bandit, observational=20, experimental=20, actor="P1")

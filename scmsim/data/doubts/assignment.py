@@ -7,19 +7,45 @@ from typing import Any
 import numpy as np
 import scipy
 
-from scmsim.data.covariates import is_identifier, is_measurement, numbers_or_none, words_of
+from scmsim.data.covariates import is_identifier, is_measurement, numbers_or_none
 from scmsim.data.design import MOST_NUMERIC_STRATA
 from scmsim.data.doubts.sign import FALSE_ALARM, Sign, option, unexplained_columns
 from scmsim.data.leaks import LEAK, Leaks, association
 from scmsim.data.main_effect.balance import RARE
-from scmsim.data.reading import CONTROLS
+from scmsim.data.names import words_of
+from scmsim.data.regression import LEAST_CHANCE
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
 from scmsim.io.columns import Column, key_of, truths
 
 _CHANCES = {"propensity", "pscore", "ps", "p", "prob", "probability", "chance"}
-_LIKELY_CONTROLS = {"tau", "obs", "observation", "soc", "standard", "usual", "waitlist", "pbo"}
-_TREATMENTS = {"treatment", "treated", "active", "drug", "intervention", "experimental", "new"}
+_LIKELY_CONTROLS = {
+    "tau",
+    "obs",
+    "observation",
+    "soc",
+    "standard",
+    "usual",
+    "waitlist",
+    "pbo",
+    "no",
+}
+#: Unlike "tight control", or "therapy + usual care".
+_PLAIN_CONTROL = re.compile(
+    r"(\w\W+|\d+_|matching |matched |active )?(control|none|usual care|standard care)"
+    r"\W*(arm|group)?|.*(placebo|sham).*|0(?![\d.]).*"
+)
+_TREATMENTS = {
+    "arm",
+    "group",
+    "treatment",
+    "treated",
+    "active",
+    "drug",
+    "intervention",
+    "experimental",
+    "new",
+}
 
 
 def predicted_arm(trial: Trial, accounted: Collection[str]) -> Iterator[Sign]:
@@ -84,6 +110,15 @@ def wrong_chances(trial: Trial) -> Iterator[Sign]:
     design, request = trial.design, trial.origin.request
     if not design.is_known:
         return
+    if trial.chance.min() == 1:
+        yield Sign(
+            f"{request.propensity!r} is 1 in every row, so no row could have had another arm. The "
+            "arms are compared as they are, which is fair only if nothing that chose them also "
+            "bears on the outcome.",
+            {},
+            "Use a log in which arms were chosen at random at least some of the time.",
+        )
+        return
     whole = trial.left_out.get("in another arm", 0) / len(trial) + 1
     for place, arm in enumerate(trial.arms):
         gaps = (trial.arm == place) / trial.chance - whole
@@ -109,8 +144,9 @@ def wrong_chances(trial: Trial) -> Iterator[Sign]:
 def poor_overlap(trial: Trial) -> Iterator[Sign]:
     chances = trial.design.chances
     if trial.design.is_observational and chances is not None:
-        rare = (chances.min(axis=1) < RARE).mean()
-        if rare > 0.1:
+        least = chances.min(axis=1)
+        rare, impossible = (least < RARE).mean(), (least < 2 * LEAST_CHANCE).sum()
+        if rare > 0.1 or impossible >= max(10, 0.02 * len(trial)):
             yield Sign(
                 f"The arms overlap poorly: {rare:.0%} of the rows had a chance of some arm below "
                 f"{RARE:.0%}. For them the effect is extrapolated by the outcome model.",
@@ -122,8 +158,8 @@ def poor_overlap(trial: Trial) -> Iterator[Sign]:
 
 def unclear_control(trial: Trial) -> Iterator[Sign]:
     request, keys = trial.origin.request, list(map(key_of, trial.arms))
-    controls = [key for key in keys if re.fullmatch(CONTROLS, key) or re.match(r"0(?![\d.])", key)]
-    treated = [bool(_TREATMENTS & set(words_of(key))) for key in keys]
+    controls = [key for key in keys if _PLAIN_CONTROL.fullmatch(key)]
+    treated = [_TREATMENTS.issuperset(words_of(key) or ["?"]) for key in keys]
     is_told = controls == keys[:1] or truths(keys) == [0, 1] or treated == [False, True]
     if request.arms is None and request.reference is None and not is_told:
         first, *others = trial.arms

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from scmsim.data.covariates import is_identifier, joint_codes, names_a_patient, names_a_place
+from scmsim.data.covariates import is_identifier, joint_codes
 from scmsim.data.doubts.sign import Sign, option, unexplained_columns
 from scmsim.data.folds import own_generator
+from scmsim.data.names import names_a_patient, names_a_place, surely_names_a_patient
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
 from scmsim.io.columns import Column
@@ -42,17 +43,19 @@ def grouping_signs(trial: Trial) -> Iterator[Sign]:
 
 
 def _repeated_patients(trial: Trial, columns: list[Column]) -> Sign | None:
+    others = [*columns, *map(trial.origin.column, trial.origin.request.strata)]
+    places = [column for column in others if names_a_place(column.name)]
     for column in columns:
         rows, patients = int((~column.missing).sum()), len(column.distinct)
-        # A code such as visit_no or drug_id has too few values.
-        if (
-            names_a_patient(column.name)
-            and max(_VARIED, rows**0.5 / 2) <= patients < rows
-            and _is_of_patients(column, trial)
+        if not (
+            names_a_patient(column.name) and patients < rows and _is_of_patients(column, trial)
         ):
+            continue
+        # Sites often number their patients from 1 each.
+        if not any(joint_codes([column.codes, p.codes]).max() + 1 == len(trial) for p in places):
             return Sign(
                 f"{column.name!r} has {patients:,} values in {rows:,} rows. If a patient has "
-                "several rows, the intervals here are too narrow.",
+                "several rows, the intervals here take them for different patients.",
                 {f"with {column.name!r} as the patient": {"patient": (column.name,)}},
                 f"If so, pass {option('patient', column.name)}, or remove rows that were entered "
                 f"twice. If it is no patient's number, pass {option('exclude', [column.name])}.",
@@ -62,9 +65,12 @@ def _repeated_patients(trial: Trial, columns: list[Column]) -> Sign | None:
 
 def _is_of_patients(column: Column, trial: Trial) -> bool:
     """A patient keeps one arm, but in a crossover, where the name must then leave no doubt."""
+    count = len(column.distinct)
+    if surely_names_a_patient(column.name):
+        return count >= 4
+    # A code such as visit_no or drug_id has too few values.
     pairs = joint_codes([column.codes, trial.arm]).max() + 1
-    is_plain = column.name.casefold().startswith(("id", "pat", "subj", "usubj", "pid", "part"))
-    return is_plain or bool(pairs <= 1.05 * (len(column.distinct) + 1))
+    return bool(count >= max(_VARIED, len(trial) ** 0.5 / 2) and pairs <= 1.05 * (count + 1))
 
 
 def _repeated_rows(trial: Trial, columns: list[Column]) -> Sign | None:

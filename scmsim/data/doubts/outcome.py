@@ -6,62 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 import scipy
 
-from scmsim.data.covariates import is_identifier, numbers_or_none, words_of
+from scmsim.data.covariates import is_identifier, numbers_or_none
 from scmsim.data.doubts.sign import FALSE_ALARM, Sign, option, unexplained_columns
-from scmsim.data.leaks import Leaks, unevenness
+from scmsim.data.leaks import Leaks
+from scmsim.data.names import names_a_harm
 from scmsim.data.reading import assigned_arms
-from scmsim.data.trial import Trial
+from scmsim.data.trial import Arms, Trial
 from scmsim.errors import listing
-from scmsim.io.columns import Column, truths
+from scmsim.io.columns import Column
 from scmsim.model.domain import Array
 
-_HARM = re.compile(
-    r"die[ds]?|dead|deaths?|deceased|mort(ality)?|fatal|events?|relapsed?|recur.*|progress(ed|ion)|"
-    r"infect.*|sepsis|strokes?|mi|mace|bleed.*|adverse|s?ae|tox.*|complications?|readmi.*|"
-    r"hospitali[sz].*|fail.*|pain|harm.*|injur.*|fractures?|falls?|seizures?|errors?|los|cost|"
-    r"nausea|vomit.*|depression|anxiety|severity|disability"
-)
-_FREEDOM_FROM = {"no", "not", "non", "free", "without", "relief", "reduction", "improvement"}
-_EVENT = re.compile(rf"{_HARM.pattern}|status|cens.*|alive|surviv.*|observed|delta")
-_TIME = re.compile(
-    r"t|tte|fu|os|pfs|dfs|(fu|surv|s)?time|(day|week|month|year|yr)s?|follow(up)?|surv.*|duration"
-)
-_BESIDE_TIME = {"to", "of", "in", "up", "until", "last", "total", "at", "risk", "study", "on"}
-_CODE = re.compile(r"-[1-9]|-?(9+|9+[78]|77+|88+)")
-
-
-def censored_times(trial: Trial) -> Iterator[Sign]:
-    """An excluded column counts too: a time of follow-up is recorded after treatment."""
-    request, outcome = trial.origin.request, trial.origin.column(trial.origin.outcome)
-    if request.time is not None:
-        return
-    for other in unexplained_columns(trial, also=request.exclude):
-        time, flag = (other, outcome) if trial.outcomes.binary else (outcome, other)
-        numbers = numbers_or_none(time) if _names_a_time(time.name) else None
-        if numbers is None or (numbers < 0).any() or not _marks_events(flag, flag is outcome):
-            continue
-        # If all who had no event were followed equally long, the event's rate is a fair risk.
-        is_varied = all(len(np.unique(numbers[flag.codes == c])) > 2 for c in range(2))
-        related = (unevenness(time, codes) for codes in (flag.codes, trial.arm))
-        is_plain = (
-            flag is not outcome
-            or any(map(_HARM.fullmatch, words_of(flag.name)))
-            or "time" in time.name.casefold()
-        )
-        if flag is outcome and not is_varied:
-            continue
-        if min(related) < FALSE_ALARM or (is_plain and (time.name not in request.exclude)):
-            reading: dict[str, object] = {"outcome": flag.name, "time": time.name}
-            if flag is not outcome or request.good is None:
-                reading |= {"good": _no_event(flag)}
-            yield Sign(
-                f"{time.name!r} looks like a time of follow-up, and {flag.name!r} like its event. "
-                "Censored times are not outcomes, and the effect here ignores censoring.",
-                {"as a time to an event": reading},
-                f"If so, pass {option('outcome', flag.name)} and {option('time', time.name)}. If "
-                f"not, rename the column {other.name!r} or remove it.",
-            )
-            return
+_CODE = re.compile(r"-[1-9]|-?(9+|9+[78]|77+|88+|99+\.9+)")
 
 
 def codes_for_missing(trial: Trial) -> Iterator[Sign]:
@@ -106,11 +61,24 @@ def uneven_dropout(trial: Trial) -> Iterator[Sign]:
         )
 
 
+def arm_without_outcomes(trial: Trial) -> Iterator[Sign]:
+    labels, known = trial.origin.sheet.column(trial.origin.treatment).labels, Arms.of(trial.arms)
+    lost = [
+        arm
+        for key, arm in zip(labels.keys, labels.spellings, strict=True)
+        if known.find(key) is None
+    ]
+    if lost and trial.origin.request.arms is None:
+        yield Sign(
+            f"No row of the arm {listing(lost)} has an outcome, so it is left out.",
+            {},
+            "Recover its outcomes, or remove its rows.",
+        )
+
+
 def named_for_a_harm(trial: Trial) -> Iterator[Sign]:
     request, outcomes = trial.origin.request, trial.outcomes
-    words = words_of(request.outcome)
-    is_harm = any(map(_HARM.fullmatch, words)) and not _FREEDOM_FROM & set(words)
-    if is_harm and request.good is None and request.time is None:
+    if names_a_harm(request.outcome) and request.good is request.time is request.event is None:
         good, other = (
             (outcomes.labels[-1], outcomes.labels[0]) if outcomes.binary else ("lower", "higher")
         )
@@ -148,31 +116,10 @@ def _copies(trial: Trial, others: list[Column]) -> Iterator[Sign]:
             )
 
 
-def _names_a_time(name: str) -> bool:
-    """Every word fits, so that days_to_death does and years_smoking does not."""
-    words = words_of(name)
-    fits = (_TIME.fullmatch(w) or _EVENT.fullmatch(w) or w in _BESIDE_TIME for w in words)
-    return any(map(_TIME.fullmatch, words)) and all(fits)
-
-
-def _marks_events(column: Column, is_outcome: bool) -> bool:
-    is_named = is_outcome or any(map(_EVENT.fullmatch, words_of(column.name)))
-    return is_named and 2 <= len(column.labels.keys) <= 3
-
-
-def _no_event(flag: Column) -> object:
-    """The likeliest value for it. None leaves the choice to the reader of the outcome."""
-    if truths(flag.labels.keys):
-        return 1 if "alive" in words_of(flag.name) else None
-    return min(flag.labels.keys, key=lambda key: (not re.match("alive|cens|no", key), key))
-
-
-def _stray_codes(numbers: Array) -> list[int]:
+def _stray_codes(numbers: Array) -> list[float]:
     """Values such as 999 or -9 that lie beyond a gap, or in a heap, at either end."""
     values, counts = np.unique(numbers, return_counts=True)
-    is_code = [
-        v % 1 == 0 and bool(_CODE.fullmatch(f"{v:.0f}")) for v in (*values[:3], *values[-3:])
-    ]
+    is_code = [bool(_CODE.fullmatch(f"{v:.15g}")) for v in (*values[:3], *values[-3:])]
     looks = dict(zip((*values[:3], *values[-3:]), is_code, strict=True))
     lower = next(
         (i for i, v in enumerate(values[:3]) if not (v < 0 and looks[v])), min(3, len(values))
@@ -180,7 +127,7 @@ def _stray_codes(numbers: Array) -> list[int]:
     upper = next(
         (i for i, v in enumerate(values[:-4:-1]) if not (v > 0 and looks[v])), min(3, len(values))
     )
-    found: list[int] = []
+    found: list[float] = []
     rest = values[lower : len(values) - upper]
     for own, heaps, reach in ((values, counts, lower), (values[::-1], counts[::-1], upper)):
         for size in range(reach if len(rest) > 1 else 0, 0, -1):
@@ -192,7 +139,7 @@ def _stray_codes(numbers: Array) -> list[int]:
             )
             is_apart = gap > 3 * np.median(np.diff(rest)) or code < 0 <= own[size]
             if is_far or (is_apart and heap >= max(5, 3 * heaps[size : size + 3].max())):
-                found += map(int, own[:size])
+                found += [int(v) if v % 1 == 0 else float(v) for v in own[:size]]
                 break
     return found
 

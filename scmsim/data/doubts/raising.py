@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from scmsim.data.doubts import assignment, outcome
+from scmsim.data.doubts import assignment, follow_up, outcome
 from scmsim.data.doubts.grouping import grouping_signs
 from scmsim.data.doubts.sign import Sign
 from scmsim.data.main_effect.contrasts import MainEffect
@@ -19,13 +19,15 @@ _OF_ANY_TABLE = (
     assignment.poor_overlap,
     outcome.codes_for_missing,
     outcome.uneven_dropout,
+    outcome.arm_without_outcomes,
     outcome.named_for_a_harm,
+    follow_up.unclear_event,
 )
 
 
 def raise_doubts(trial: Trial, also: Sequence[Search] = ()) -> list[str]:
     """`also` are the searches that suit only some analyses."""
-    signs = [*grouping_signs(trial), *outcome.censored_times(trial)]
+    signs = [*grouping_signs(trial), *follow_up.censored_times(trial)]
     # Clusters, and times of follow-up, differ between the arms in a sound trial too.
     explained, accounted = trial, []
     for changes in (changes for sign in signs for changes in sign.readings.values()):

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from scmsim.data.covariates import joint_codes
-from scmsim.data.intervals import Interval, student
+from scmsim.data.intervals import Interval, Z, student
 from scmsim.data.main_effect.hazards import HazardRatio, hazard_ratio
 from scmsim.data.reading import assigned_arms
 from scmsim.data.scores import Means, Scores, p_value_of
@@ -38,7 +39,7 @@ class MainEffect:
         """Patients are counted, however many rows they have."""
         trial, origin, follow_up = self.trial, self.trial.origin, self.trial.outcomes.follow_up
         request, sheet, assigned = origin.request, origin.sheet, assigned_arms(trial)
-        who = [sheet.column(n).labels.codes for n in (*request.patient, request.cluster) if n]
+        who = [sheet.column(n).labels.codes for n in (*request.patient, *request.places)]
         patient = joint_codes(who) if request.patient else np.arange(len(sheet))
         known = (
             ~sheet.column(origin.outcome).missing
@@ -111,8 +112,14 @@ class MainEffect:
 
     def _contrasts(self, arm: int) -> pd.DataFrame:
         trial, means = self.trial, self._means
+        estimate, low, high = (part[0, arm] for part in self._overall[4:])
         p_value = _on_scale(means, arm, np.positive, np.ones_like)[3]
-        rows = {"difference": [*(part[0, arm] for part in self._overall[4:]), p_value]}
+        is_flat = not means.variance(means.influence)[0, [0, arm]].min() > 1e-24
+        if trial.outcomes.is_rate and (is_flat or trial.design.stabilising is not None):
+            # Few events show too little spread. The interval allows for that, and so must this.
+            reach = estimate - low if estimate > 0 else high - estimate
+            p_value = 2 * scipy.special.ndtr(-Z * abs(estimate) / reach)
+        rows = {"difference": [estimate, low, high, p_value]}
         if trial.outcomes.is_rate:
             for name, scale, slope in (
                 ("risk ratio", np.log, np.reciprocal),

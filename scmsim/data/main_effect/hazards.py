@@ -51,6 +51,8 @@ def _plain(time: Array, event: Array, treated: Array, stratum: Array) -> HazardR
         return HazardRatio(p_value=p_value, log_rank=statistic)
     fit = PHReg(time, 1.0 * treated[:, None], event, strata=stratum, ties="efron").fit()
     estimate, low, high = np.exp(fit.params[0] + np.array([0, -Z, Z]) * fit.bse[0])
+    if not high < 1e6 * low:  # One arm's events all precede the other's, so no ratio is finite.
+        return HazardRatio(p_value=p_value, log_rank=statistic)
     return HazardRatio(estimate, low, high, p_value, statistic)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from scmsim.data.main_effect.balance import balance_table, overlap_table
 from scmsim.data.main_effect.contrasts import RATIOS, MainEffect
+from scmsim.data.stabilising import comes_near_zero
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
 from scmsim.io.amounts import Scale, left_out_text, p_value_text
@@ -43,6 +44,14 @@ def assumptions(trial: Trial) -> list[str]:
     request, design = trial.origin.request, trial.design
     if design.is_known:
         how = f"Each row is taken to have had the chance in {request.propensity!r} of its arm."
+        if design.stabilising is not None:
+            how += (
+                " Some chances come near 0, so rows count less where earlier ones foretell a large "
+                "variance. That takes the rows to be in the order of time, and patients and "
+                "outcomes not to change along it."
+            )
+        elif comes_near_zero(trial):
+            how += " Some chances come near 0, so the intervals may be too narrow."
     elif design.is_observational:
         how = (
             "The arms were not randomised. The estimate is doubly robust, and is a causal effect "
@@ -195,6 +204,8 @@ def _method(main: MainEffect) -> str:
     text = f"Each arm against {_named(trial.arms[0])}, in {measured(trial)}."
     text += " The p-values are not adjusted for the number of arms." * (len(trial.arms) > 2)
     text += " The odds ratio is Mantel and Haenszel's, within strata." * main.has_pooled_odds
+    if main.contrasts["estimate"].isna().any():
+        text += " A ratio is unknown where an arm has no events, or nothing but events."
     if trial.outcomes.follow_up:
         text += (
             " Risks are Kaplan and Meier's, and the restricted mean is the time without the event "

@@ -48,6 +48,7 @@ def analyze(
     confounders: Names = (),
     time: str | None = None,
     at: float | None = None,
+    event: Any = None,
     missing: Codes = None,
     exclude: Names = (),
     long: Sequence[str] | None = None,

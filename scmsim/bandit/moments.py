@@ -11,9 +11,8 @@ import numpy as np
 import scipy
 
 from scmsim import draw
-from scmsim.bandit import Problem
-
-from .state import State
+from scmsim.bandit.agent import Problem
+from scmsim.bandit.state import State
 
 COUNT, SUM, SQUARES, ORIGIN = range(4)
 WIDTH = 3

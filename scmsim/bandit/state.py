@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scmsim import ScmsimError
+from scmsim.errors import ScmsimError
 
 
 class State(dict[str, Any]):

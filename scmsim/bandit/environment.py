@@ -1,0 +1,120 @@
+"""The bandit as a gymnasium environment. It is also the plain reference for the compiled loop."""
+
+from typing import Any
+
+import numpy as np
+
+from scmsim.bandit.nodes import BanditNodes
+from scmsim.engine.nodes import Node
+from scmsim.engine.noise import checked_seed, stream_keys
+from scmsim.engine.program import evaluate
+from scmsim.errors import ScmsimError, needing_extra, whole_number
+from scmsim.model.domain import Array
+
+with needing_extra("gymnasium"):
+    import gymnasium
+    from gymnasium import spaces
+
+_UNITS_AT_ONCE = 4096
+_LARGEST = np.finfo(float).max
+
+
+class _Arms(spaces.Discrete):
+    """Without a mask, it samples the arms that every unit may have."""
+
+    def __init__(self, count: int, ruled: list[int]) -> None:
+        super().__init__(count)
+        self._safe = np.isin(range(count), ruled, invert=True).astype(np.int8)
+
+    def sample(self, mask: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        is_plain = mask is None and not options and self._safe.any()
+        return super().sample(self._safe if is_plain else mask, **options)
+
+
+class Environment(gymnasium.Env[Any, Any]):
+    """An observation has the context and the intents, with the place of each finite value.
+
+    `reset(seed=s)` starts repetition 0 of a study with that seed, and each `reset()` the next.
+    """
+
+    def __init__(self, bandit: BanditNodes, horizon: int, seed: int) -> None:
+        self._bandit, self._horizon = bandit, whole_number(horizon, "horizon")
+        self._seed, self._repetition, self._trial = checked_seed(seed), -1, self._horizon
+        self._seen = {node.name: node for node in bandit.context} | bandit.actors
+        parts = {name: _space_of(node) for name, node in self._seen.items()}
+        self.observation_space = spaces.Dict(parts) if parts else spaces.Discrete(1)
+        self.action_space = _Arms(bandit.arms.size, list(bandit.rules))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None:
+            self._seed, self._repetition = seed, -1
+        wanted = (options or {}).get("repetition", self._repetition + 1)
+        self._repetition, self._trial = whole_number(wanted, "repetition", 0), 0
+        return self._next_unit()
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        bandit, unit = self._bandit, self._unit
+        arm = self._checked(action)
+        reward, scores = float(unit(bandit.outcome.rewards[arm])), unit(bandit.scores.node)
+        *means, yardstick = scores if bandit.scores.table is None else bandit.scores.table[scores]
+        after = [unit(bandit.observed.columns[node]).item() for node in bandit.observed.by_arm[arm]]
+        played = {
+            "regret": float(yardstick - means[arm]),
+            "realized_regret": float(yardstick - reward),
+            "after": bandit.observed.named(after),
+        }
+        self._trial += 1
+        observation, info = self._next_unit()
+        return observation, reward, False, self._trial == self._horizon, played | info
+
+    def _checked(self, action: Any) -> int:
+        if self._trial == self._horizon:
+            raise ScmsimError("No episode is under way. Call reset().")
+        if not self.action_space.contains(action):
+            raise ScmsimError(
+                f"{action!r} is no arm, at trial {self._trial + 1:,}. Arms are numbered from 0 to "
+                f"{self._bandit.arms.size - 1}, whatever the treatment's values."
+            )
+        if not self._mask()[action]:
+            raise ScmsimError(
+                f"The arm {self._bandit.arms.values[action]!r} is not allowed at trial "
+                f"{self._trial + 1:,}. Choose where info['action_mask'] is 1."
+            )
+        return int(action)
+
+    def _next_unit(self) -> tuple[Any, dict[str, Any]]:
+        bandit = self._bandit
+        if self._trial % _UNITS_AT_ONCE == 0:
+            nodes = [*self._seen.values(), *bandit.outcome.rewards, bandit.scores.node]
+            nodes = list(
+                dict.fromkeys([*nodes, *bandit.rules.values(), *bandit.observed.columns.values()])
+            )
+            keys, count = (
+                stream_keys(self._seed, "world", [self._repetition]),
+                min(_UNITS_AT_ONCE, self._horizon + 1),
+            )
+            self._columns = dict(zip(nodes, evaluate(nodes, keys, count, self._trial), strict=True))
+        observation, values = dict[str, Any](), {}
+        for name, node in self._seen.items():
+            entry = self._unit(node).item()
+            observation[name] = entry if node.domain.finite else np.array([entry], float)
+            values[name] = node.domain.values[entry] if node.domain.finite else entry
+        return observation or 0, {"values": values, "action_mask": self._mask()}
+
+    def _unit(self, node: Node) -> Any:
+        return self._columns[node][self._trial % _UNITS_AT_ONCE]
+
+    def _mask(self) -> Array:
+        mask = np.ones(self._bandit.arms.size, np.int8)
+        for arm, rule in self._bandit.rules.items():
+            mask[arm] = self._unit(rule)
+        return mask
+
+
+def _space_of(node: Node) -> spaces.Space[Any]:
+    if node.domain.finite:
+        return spaces.Discrete(node.domain.size)
+    return spaces.Box(-_LARGEST / 2, _LARGEST / 2, (1,), np.float64)

@@ -1,0 +1,51 @@
+"""Weights that keep intervals valid on a log whose agent drove some chances toward 0.
+
+There a few late rows have huge inverse propensities, and no normal interval holds. So each row's
+residual gets less weight the larger its variance, as foreseen from earlier rows alone (Hadad,
+Hirshberg, Zhan, Wager and Athey 2021).
+"""
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from scmsim.data.trial import Trial
+from scmsim.model.domain import Array
+
+#: How many rows a variance is remembered for.
+_MEMORY = 20
+_DRIFT = 1e-3
+_NEAR_ZERO = 0.03
+
+
+def stabilising_weights(trial: Trial, policy: Array, residual: Array) -> Array | None:
+    """For a policy's [row, arm] chances. None if the outcomes change along with the weights."""
+    logged = trial.design.chances
+    if logged is None:  # Any guess at the other arms' chances keeps the weights foreseeable.
+        others = (1 - trial.chance) / (len(trial.arms) - 1)
+        is_own = trial.arm[:, None] == np.arange(len(trial.arms))
+        logged = np.where(is_own, trial.chance[:, None], others[:, None])
+    variance = pd.Series((policy**2 / logged.clip(1e-6)).sum(axis=1))
+    foreseen = variance.ewm(span=_MEMORY).mean().shift(fill_value=len(trial.arms)).to_numpy()
+    weight: Array = foreseen**-0.5
+    sums = np.bincount(trial.unit, (weight - weight.mean()) * residual)
+    drifts = abs(sums.sum()) > -scipy.special.ndtri(_DRIFT / 2) * np.sqrt(sums @ sums)
+    return None if drifts else weight
+
+
+def by_own_arm(trial: Trial) -> Array | None:
+    """Each row's weight for the mean of its own arm. None if plain weights serve, or must."""
+    if not comes_near_zero(trial):
+        return None
+    values, arm, found = trial.outcomes.values, trial.arm, np.empty(len(trial))
+    residual = values - (np.bincount(arm, values) / np.bincount(arm))[arm]
+    for place, always in enumerate(np.eye(len(trial.arms))):
+        weight = stabilising_weights(trial, always, residual * (arm == place))
+        if weight is None:
+            return None
+        found[arm == place] = weight[arm == place]
+    return found
+
+
+def comes_near_zero(trial: Trial) -> bool:
+    return bool(np.mean(trial.chance > 1 - _NEAR_ZERO) > 0.05)

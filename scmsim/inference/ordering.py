@@ -61,6 +61,9 @@ def elimination_order(
     # Near the limit, luck with close scores changes the cost severalfold. Search while it can pay.
     while any(plans) and len(plans) * len(sizes) < min(_MOST_STEPS, least_cost() / _CELLS_A_STEP):
         plans.append(_greedy(scopes, sizes, keep, shaken))
+        # A clique costs the same in every order.
+        if least_cost() == math.inf and len({p.largest for p in plans if p}) == 1 < len(plans) - 2:
+            break
     for plan in plans:
         if plan and plan.affordable and plan.total == least_cost():
             return plan.order, plan.total

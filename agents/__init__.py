@@ -17,6 +17,7 @@ from .random import Random
 from .rdc import RDC
 from .rdc_plus import RDCPlus
 from .rdc_star import RDCStar
+from .restarting import Restarting
 from .thompson import Thompson
 from .transfer import Transfer
 from .ucb1 import UCB1
@@ -40,6 +41,7 @@ __all__ = [
     "RDCPlus",
     "RDCStar",
     "Random",
+    "Restarting",
     "Thompson",
     "Transfer",
 ]

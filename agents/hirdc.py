@@ -11,7 +11,7 @@ from scmsim.bandit import Agent, Prior, Problem, Rule, Seen, StoredAs, seldom
 from scmsim.bandit.rule import Steps
 from scmsim.trial import toolkit
 
-from ._shared import grouping
+from ._shared import grouping, replaying
 from ._shared.actors import position
 from ._shared.exploring import checked_rule, in_context_of
 from ._shared.history import prior_unit
@@ -81,6 +81,8 @@ class HIRDC(Agent):
             raise ScmsimError("HIRDC needs actors. Give the bandit intents=, or use Thompson.")
         classes = _given_classes(self.classes, problem)
         state = grouping.new_grouping(problem, classes, in_context_of(self.explore, self))
+        if self.explore._steps.forgets:
+            state |= replaying.new_log(problem)
         if self.tolerance is None and self.classes is None:
             return state | grouping.new_schedule(actors)
         tracks = self.tolerance is not None
@@ -98,13 +100,16 @@ class HIRDC(Agent):
 
 @cache
 def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[Any, ...]:
-    pick, observe, tally, absorb, reset, no_memo, chance = steps
+    pick, observe, tally, absorb, reset, no_memo, chance, forgets = steps
     placed_row, regroup = grouping.row_placement(reset, absorb)
 
     def update(state: Any, row: Any, features: Any, arm: int, outcome: float, memo: Any) -> None:
         observe(state, state.row_group[row], features, arm, outcome, memo)
         tally(state, state.row_sums[row, np.uint64(arm)], features, arm, outcome, memo)
         state.row_units[row] += 1
+
+    if forgets:
+        update, regroup = replaying.functions(observe, regroup, no_memo)
 
     @seldom
     def start(state: Any, prior: Prior, rng: Any) -> None:

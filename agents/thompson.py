@@ -2,13 +2,20 @@
 
 from typing import Any
 
-from scmsim.bandit import Problem, Rule, StoredAs
+from scmsim.bandit import Problem, StoredAs
+from scmsim.bandit.rule import Steps
 
 from ._shared import beliefs
+from ._shared.discounting import Discounted
+from ._shared.settings import number
+from ._shared.variants import WithVariant
 
 
-class Thompson(Rule):
+class Thompson(WithVariant):
     """Thompson sampling within each observed context. It ignores intents.
+
+    With a `discount` such as 0.99, every count is multiplied by it at each outcome, so that it
+    follows a world that drifts.
 
     >>> from scmsim import Study
     >>> from scmsim.scenarios import where_to_intervene
@@ -26,8 +33,23 @@ class Thompson(Rule):
     absorb = staticmethod(beliefs.absorb)
     reset = staticmethod(beliefs.reset)
 
+    discount: float | None = None
+
+    def __init__(self, *, discount: float | None = None, **settings: Any) -> None:
+        super().__init__(**settings)
+        if discount is not None:
+            self.discount = number(discount, "discount", 1, zero=False)
+            self._take_steps()
+
+    def _own_steps(self) -> Steps | None:
+        return Discounted._steps if self.discount else None
+
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
+        if self.discount:
+            return Discounted(self.discount).state_for(problem, count)
         return beliefs.new_beliefs(problem, count)
 
     def summary(self, state: Any, problem: Problem, rows: Any) -> dict[str, Any]:
+        if self.discount:
+            return Discounted(self.discount).summary(state, problem, rows)
         return super().summary(state, problem, beliefs.sums_of(state, rows))

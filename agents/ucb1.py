@@ -3,11 +3,15 @@
 import math
 from typing import Any
 
-from scmsim.bandit import Problem, Rule, StoredAs, best_allowed
+from scmsim.bandit import Problem, StoredAs, best_allowed
 from scmsim.bandit.choosing import chance_as_best
 from scmsim.bandit.moments import COUNT, SUM, units_in
+from scmsim.bandit.rule import Steps
+from scmsim.errors import whole_number
 
+from ._shared import sliding
 from ._shared.exploring import outcome_range
+from ._shared.variants import WithVariant
 
 
 def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
@@ -18,8 +22,10 @@ def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     return best_allowed(state, rng), None
 
 
-class UCB1(Rule):
+class UCB1(WithVariant):
     """Plays the largest mean + √(2 ln t / n), with outcomes scaled to run from 0 to 1.
+
+    With a `window`, only so many of the latest outcomes count (Garivier and Moulines 2011).
 
     >>> from scmsim import Study
     >>> from scmsim.scenarios import where_to_intervene
@@ -34,5 +40,18 @@ class UCB1(Rule):
     pick = staticmethod(_pick)
     chance = staticmethod(chance_as_best)
 
+    window: int | None = None
+
+    def __init__(self, *, window: int | None = None, **settings: Any) -> None:
+        super().__init__(**settings)
+        if window is not None:
+            self.window = whole_number(window, "window")
+            self._take_steps()
+
+    def _own_steps(self) -> Steps | None:
+        forgetting = {"observe": sliding.observe, "reset": sliding.reset, "forgets": True}
+        return type(self)._steps._replace(**forgetting) if self.window else None  # type: ignore[arg-type]
+
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
-        return super().state_for(problem, count) | {"reach": outcome_range(self, problem)}
+        state = super().state_for(problem, count) | {"reach": outcome_range(self, problem)}
+        return state | sliding.new_window(problem, count, self.window) if self.window else state

@@ -7,11 +7,14 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submodules=[
         "adaptive_trial",
         "adversarial_patients",
+        "changing_habits",
         "confounded_physicians",
         "four_armed_casino",
         "greedy_casino",
         "paradoxical_switching",
         "parallel_bandit",
+        "swapping_arms",
+        "treatment_feedback",
         "where_to_intervene",
     ],
 )

@@ -12,18 +12,23 @@ import pandas as pd
 
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import checked_seed, stream_keys
-from scmsim.engine.sampling import sample_frame
+from scmsim.engine.sampling import sample_frame, with_gaps
 from scmsim.engine.threads import thread_count
 from scmsim.equations.world import EMPTY, World, Worlds
 from scmsim.errors import ScmsimError, name_list, require_known, whole_number
 from scmsim.inference import named, queries
+from scmsim.inference.conditioned import conditioned_frame
 from scmsim.inference.conditions import Event
 from scmsim.inference.exact import refuse_reachable_faults
 from scmsim.inference.queries import Axes, Quantity
+from scmsim.inference.regimes.regime import Regime, best_regime
 from scmsim.inference.solver import UNITS, Estimate, Method, Solver
+from scmsim.inference.timing import at_stated_time
 from scmsim.inference.units import unit_counterfactuals
 from scmsim.io import graph_text
 from scmsim.io.bif import read_bif
+from scmsim.io.long_form import long_form
+from scmsim.model import adjustment
 from scmsim.model import graph as graphs
 from scmsim.model.intervention_sets import intervention_sets
 from scmsim.model.under import Under, interventions
@@ -55,10 +60,16 @@ class SCM:
         self._adopt(EMPTY.extended(equations), name_list(latent, "latent"))
 
     def _adopt(self, world: World, latent: tuple[str, ...]) -> SCM:
+        latent = tuple(
+            each
+            for name in latent
+            for each in (world.meant_by(name) if name in world.repeated else [name])
+        )
         for name in latent:
             require_known(name, world.nodes, "latent variable")
         refuse_reachable_faults(world.nodes.values())
         self._world, self._latent = world, frozenset(latent)
+        self._latent |= {name for name, each in world.mechanisms.items() if each.is_latent}
         return self
 
     @classmethod
@@ -86,6 +97,9 @@ class SCM:
     def do(self, settings: Mapping[str, Any] | None = None, /, **by_name: Any) -> SCM:
         """A new model in which variables are set to values, distributions or functions.
 
+        A function that reads its own variable gets the value that it would have had. The bare name
+        of a repeated variable sets it at every visit.
+
         >>> world = SCM({"X": 0, "Y": lambda X: 2 * X}).do(X=3)
         >>> world.expectation("Y"), list(world.graph.edges)
         (6.0, [('X', 'Y')])
@@ -111,8 +125,13 @@ class SCM:
         counterfactuals: Mapping[str, Under] | None = None,
         start: int = 0,
         threads: int | None = None,
+        given: Event | None = None,
+        long: bool = False,
     ) -> pd.DataFrame:
         """Units `start` to `start + n`. `counterfactuals` adds columns from other worlds.
+
+        With `given`, they are drawn from those that meet that evidence. A `long` sample has a row
+        for each unit and visit.
 
         >>> from scmsim import Bernoulli, Under
         >>> world = SCM({"X": Bernoulli(0), "Y": lambda X: 1 + X})
@@ -120,16 +139,24 @@ class SCM:
            X  Y  Y1
         0  0  1   2
         """
-        worlds = Worlds(self._world)
+        worlds = self._worlds(given)
         nodes = self._columns(worlds, None, include_latent)
         for column, variable in (counterfactuals or {}).items():
             if column in self._world.nodes:
                 raise ScmsimError(f"The column {column!r} would hide a variable. Rename it.")
             nodes[column] = worlds.node(variable)
         refuse_reachable_faults(nodes[column] for column in counterfactuals or ())
-        keys = stream_keys(checked_seed(seed), "world")
         first, count = whole_number(start, "start", 0, 2**62), whole_number(n, "n", 0, 2**62)
-        return sample_frame(nodes, keys, first, count, thread_count(threads))
+        evidence, seed = queries.evidence_of(worlds, None, given, None), checked_seed(seed)
+        if not given:
+            rows = sample_frame(
+                nodes, stream_keys(seed, "world"), first, count, thread_count(threads)
+            )
+        elif first:
+            raise ScmsimError("A sample with given= has no start=. For more rows, change the seed.")
+        else:
+            rows = with_gaps(nodes, lambda plain: conditioned_frame(plain, evidence, count, seed))
+        return long_form(rows, self._world.repeated) if long else rows
 
     def probability(
         self,
@@ -143,7 +170,7 @@ class SCM:
         seed: int | None = 0,
     ) -> Estimate:
         """The probability of an event, which may span worlds through `Under`."""
-        worlds = Worlds(self._world)
+        worlds = self._worlds(given, factual)
         evidence = queries.evidence_of(worlds, do, given, factual)
         return Solver(method, n, seed).probability(queries.event_of(worlds, event, do), evidence)
 
@@ -159,7 +186,7 @@ class SCM:
         seed: int | None = 0,
     ) -> Estimate:
         """The mean of a variable, or of a function of variables."""
-        worlds = Worlds(self._world)
+        worlds = self._worlds(given, factual)
         evidence = queries.evidence_of(worlds, do, given, factual)
         node = queries.quantity_node(worlds, variable, do)
         return queries.mean(Solver(method, n, seed), node, evidence)
@@ -182,7 +209,9 @@ class SCM:
         [0.25, 0.5, 0.25]
         """
         solver, settings = Solver(method, n, seed), (do, given, factual)
-        return queries.table(solver, Worlds(self._world), variables, settings, distribution=True)
+        return queries.table(
+            solver, self._worlds(given, factual), variables, settings, distribution=True
+        )
 
     def table(
         self,
@@ -205,11 +234,13 @@ class SCM:
         [0.75, 0.8]
         """
         solver, settings = Solver(method, n, seed), (do, given, factual)
-        return queries.table(solver, Worlds(self._world), target, settings, distribution=False)
+        return queries.table(
+            solver, self._worlds(given, factual), target, settings, distribution=False
+        )
 
     def effect(
         self,
-        treatment: str,
+        treatment: str | Sequence[str],
         outcome: Quantity | Event,
         *,
         arms: Sequence[Any] | None = None,
@@ -222,16 +253,18 @@ class SCM:
         """The average effect of `arms=(treated, control)`, by default (1, 0).
 
         `given` makes it a conditional effect, and `factual={treatment: 1}` that on the treated.
+        For the joint effect of several treatments, each arm has a value or a rule for each.
 
         >>> from scmsim.scenarios import confounded_physicians
         >>> world = confounded_physicians.world()
         >>> round(world.effect("X", "Y", given={"P2": 0}), 2)
         0.05
         """
-        worlds = Worlds(self._world)
-        treated, control = named.two_arms(worlds, treatment, arms)
-        queries.require_untouched(worlds, treatment, given)
-        node = queries.contrast(worlds, outcome, {treatment: treated}, {treatment: control})
+        worlds = self._worlds(given, factual)
+        treated, control = named.two_settings(worlds, treatment, arms)
+        for name in (each for name in treated for each in self._world.meant_by(name)):
+            queries.require_untouched(worlds, name, given)
+        node = queries.contrast(worlds, outcome, treated, control)
         evidence = queries.evidence_of(worlds, None, given, factual)
         return queries.mean(Solver(method, n, seed), node, evidence)
 
@@ -277,6 +310,48 @@ class SCM:
         pair = named.two_arms(worlds, treatment, arms)
         return named.mediation(Solver(method, n, seed), worlds, treatment, outcome, mediators, pair)
 
+    def best_regime(
+        self,
+        outcome: Quantity | Event,
+        sees: Mapping[str, Iterable[str]],
+        *,
+        good: Literal["higher", "lower"] = "higher",
+        arms: Sequence[Any] | Mapping[str, Sequence[Any]] | None = None,
+        method: Method = "auto",
+        n: int = UNITS,
+        seed: int | None = 0,
+    ) -> Regime:
+        """The rules that give the best mean outcome, where each treatment `sees` some variables.
+
+        `arms` lists the values to choose from, for all treatments or by name.
+
+        >>> from scmsim.scenarios import greedy_casino
+        >>> world = greedy_casino.world()
+        >>> best = world.best_regime("Y", {"X": ["intent"]})
+        >>> best.rules["X"](intent=1), round(best.value, 2)
+        (0, 0.45)
+        """
+        return best_regime(
+            Solver(method, n, seed), self._world, self._latent, outcome, sees, good, arms
+        )
+
+    def intercept_for(
+        self,
+        weights: Mapping[str, float],
+        prevalence: float,
+        *,
+        n: int = UNITS,
+        seed: int | None = 0,
+    ) -> Estimate:
+        """The intercept with which `Logistic(weights, intercept)` has this mean.
+
+        >>> round(SCM({"age": 50}).intercept_for({"age": 0.03}, prevalence=0.5), 6)
+        -1.5
+        """
+        return named.intercept_for(
+            Solver("auto", n, seed, True), Worlds(self._world), weights, prevalence
+        )
+
     def counterfactual(
         self,
         data: pd.DataFrame,
@@ -301,7 +376,10 @@ class SCM:
         nodes = self._columns(Worlds(self._world), do, include_latent)
         refuse_reachable_faults(nodes.values())
         draws, n = whole_number(draws, "draws"), whole_number(n, "n", most=10**7)
-        return unit_counterfactuals(self._world, data, nodes, draws, n, checked_seed(seed))
+        seed = checked_seed(seed)
+        return with_gaps(
+            nodes, lambda plain: unit_counterfactuals(self._world, data, plain, draws, n, seed)
+        )
 
     def d_separated(
         self,
@@ -317,15 +395,26 @@ class SCM:
         sets = [self._names(names, "d_separated") for names in (first, second, given)]
         return graphs.d_separated(self.graph, *sets)
 
-    def adjustment_sets(self, treatment: str, outcome: str, *, most: int = 1000) -> list[set[str]]:
-        """All minimal observed back-door sets: `[set()]` if no adjustment is needed.
+    def adjustment_sets(
+        self, treatment: str | Sequence[str], outcome: str, *, most: int = 1000
+    ) -> list[set[str]]:
+        """All minimal observed sets to adjust for: `[set()]` if no adjustment is needed.
 
         >>> SCM({"Z": 0, "X": lambda Z: Z, "Y": lambda X, Z: X + Z}).adjustment_sets("X", "Y")
         [{'Z'}]
         """
-        for name in (treatment, outcome):
-            self._world.node(name)
-        return graphs.adjustment_sets(self.graph, treatment, outcome, whole_number(most, "most"))
+        roles = self._names(treatment, "treatment"), self._world.node(outcome).name
+        return adjustment.adjustment_sets(self.graph, *roles, whole_number(most, "most"))
+
+    def adjustment_set(self, treatment: str | Sequence[str], outcome: str) -> set[str]:
+        """The observed set to adjust for that gives the estimate of least variance.
+
+        >>> world = SCM({"Z": 0, "W": 0, "X": lambda Z: Z, "Y": lambda X, W: X + W})
+        >>> world.adjustment_set("X", "Y")
+        {'W'}
+        """
+        roles = self._names(treatment, "treatment"), self._world.node(outcome).name
+        return adjustment.efficient_set(self.graph, *roles)
 
     def intervention_sets(
         self,
@@ -366,7 +455,7 @@ class SCM:
         from scmsim.io.figures import saved
         from scmsim.io.graph_picture import graph_picture
 
-        return saved(graph_picture(self.graph), path)
+        return saved(graph_picture(self.graph, self._world.visits), path)
 
     def to_dot(self) -> str:
         """The graph in Graphviz's language.
@@ -390,10 +479,15 @@ class SCM:
     def _repr_png_(self) -> bytes | None:
         from scmsim.io.graph_picture import graph_picture
 
-        return graph_picture(self.graph)._repr_png_() if len(self.graph) <= 100 else None
+        visits = self._world.visits
+        is_small = len(self.graph) - len(visits) + len(self._world.repeated) <= 100
+        return graph_picture(self.graph, visits)._repr_png_() if is_small else None
 
     def _names(self, names: str | Iterable[str], what: str) -> tuple[str, ...]:
         return tuple(self._world.node(name).name for name in name_list(names, what))
+
+    def _worlds(self, *evidence: Any) -> Worlds:
+        return Worlds(at_stated_time(self._world, *evidence))
 
     def _columns(self, worlds: Worlds, do: Any, include_latent: bool) -> dict[str, Node]:
         names = [

@@ -13,7 +13,7 @@ from scmsim.bandit.extras import Observed, allowed_nodes
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.outcome import outcome_of
 from scmsim.bandit.tables import table_of_means
-from scmsim.engine.nodes import Node
+from scmsim.engine.nodes import Masked, Node, clocks_of, may_be_missing
 from scmsim.engine.pilot import as_finite
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, name_list, require_known
@@ -94,13 +94,28 @@ class Bandit:
         for name in self.observes:
             require_known(name, world.graph, "observed variable")
             self._require_visible(name, "observed variable")
+        rewards = [worlds.node(outcome, do) for do in self.interventions]
+        for name in (
+            *self._treatments,
+            outcome,
+            *self.intents,
+            *self.context,
+            *self.state,
+            *self.observes,
+        ):
+            if isinstance(lowered.nodes[name].operation, Masked):
+                raise may_be_missing(lowered.nodes[name], "A bandit cannot use")
+        # Regret is against the best arm at that time, whatever else the state leaves out.
+        in_state = {lowered.nodes[name] for name in self.state}
+        clocks = clocks_of(rewards, stop=in_state) if lowered.clocks else []
+        self.state += tuple(clock.name for clock in clocks)
         rules, ruled_world = allowed_nodes(lowered, domain, {} if allowed is None else allowed)
         for name in ruled_world.nodes.keys() - lowered.nodes.keys():
             self._known_beforehand(ruled_world.parents[name], "variable of allowed=")
         self._nodes = nodes = BanditNodes(
             lowered,
             domain,
-            outcome_of([worlds.node(outcome, do) for do in self.interventions], good, bounds),
+            outcome_of(rewards, good, bounds),
             {actor: intent_as_arm(lowered, actor, domain) for actor in self.intents},
             [lowered.nodes[name] for name in self.context],
             [lowered.nodes[name] for name in self.state],

@@ -15,13 +15,15 @@ from scmsim.bandit.python_agent import PythonAgent
 from scmsim.errors import ScmsimError, name_list, require_known
 
 MOST_STATE_BYTES = 4 * 2**30
+#: The settings in which a built-in agent holds another rule.
+RULES = ("explore", "rule")
 
 
 def is_built_in(agent: Agent) -> bool:
     """Whether it is one of ours, with none of its functions replaced."""
     modules = (str(getattr(f, "__module__", "")) for f in (agent.start, agent.choose, agent.learn))
     is_ours = "_stored_as" in vars(type(agent)) and all(m.startswith("scmsim.") for m in modules)
-    return is_ours and ("explore" not in vars(agent) or is_built_in(vars(agent)["explore"]))
+    return is_ours and all(is_built_in(vars(agent)[part]) for part in RULES if part in vars(agent))
 
 
 def hook_of(agent: Agent, name: str) -> Any:

@@ -23,8 +23,8 @@ def cell_node(nodes: Sequence[Node]) -> Node:
     return Node("the context", _counting(count), Lookup(np.arange(count)), tuple(nodes))
 
 
-def context_node(nodes: Sequence[Node], bins: int) -> Node:
-    axes = [node if node.domain.finite else _binned(node, bins) for node in nodes]
+def context_node(nodes: Sequence[Node], bins: int, horizon: int) -> Node:
+    axes = [node if node.domain.finite else _binned(node, bins, horizon) for node in nodes]
     axes = [axis for axis in axes if axis.domain.size > 1]
     require_few_contexts(cell_count(axes), [node.name for node in axes])
     return cell_node(axes)
@@ -38,11 +38,11 @@ def require_few_contexts(count: int, names: Sequence[str]) -> None:
         )
 
 
-def context_table(nodes: Sequence[Node], bins: int) -> pd.DataFrame:
+def context_table(nodes: Sequence[Node], bins: int, horizon: int) -> pd.DataFrame:
     """A row for each of `context_node`'s codes, with the variables' values or bins."""
     axes = {
         node.name: node.domain.values
-        or pd.IntervalIndex.from_breaks([-np.inf, *_ends(node, bins)[:-1], np.inf])
+        or pd.IntervalIndex.from_breaks([-np.inf, *_ends(node, bins, horizon)[:-1], np.inf])
         for node in nodes
     }
     return combinations_table(axes)
@@ -55,8 +55,8 @@ def combinations_table(axes: Mapping[str, Any]) -> pd.DataFrame:
     return pd.MultiIndex.from_product(axes.values(), names=axes.keys()).to_frame(index=False)
 
 
-def _ends(node: Node, bins: int) -> Array:
-    return bin_ends(pilot_columns([node])[0], bins, _FEW_INTEGERS)
+def _ends(node: Node, bins: int, horizon: int) -> Array:
+    return bin_ends(pilot_columns([node], horizon=horizon)[0], bins, _FEW_INTEGERS)
 
 
 def bin_ends(sample: Array, bins: int, few: int) -> Array:
@@ -67,8 +67,8 @@ def bin_ends(sample: Array, bins: int, few: int) -> Array:
     return ends
 
 
-def _binned(node: Node, bins: int) -> Node:
-    ends = _ends(node, bins)
+def _binned(node: Node, bins: int, horizon: int) -> Node:
+    ends = _ends(node, bins, horizon)
 
     def find_bins(out: Array, column: Array) -> None:
         out[:] = np.searchsorted(ends[:-1], column)

@@ -87,14 +87,14 @@ class Environment(gymnasium.Env[Any, Any]):
 
     def _next_unit(self) -> tuple[Any, dict[str, Any]]:
         bandit = self._bandit
-        if self._trial % _UNITS_AT_ONCE == 0:
+        if self._trial % _UNITS_AT_ONCE == 0 and self._trial < self._horizon:
             nodes = [*self._seen.values(), *bandit.outcome.rewards, bandit.scores.node]
             nodes = list(
                 dict.fromkeys([*nodes, *bandit.rules.values(), *bandit.observed.columns.values()])
             )
             keys, count = (
                 stream_keys(self._seed, "world", [self._repetition]),
-                min(_UNITS_AT_ONCE, self._horizon + 1),
+                min(_UNITS_AT_ONCE, self._horizon - self._trial),
             )
             self._columns = dict(zip(nodes, evaluate(nodes, keys, count, self._trial), strict=True))
         observation, values = dict[str, Any](), {}
@@ -105,7 +105,8 @@ class Environment(gymnasium.Env[Any, Any]):
         return observation or 0, {"values": values, "action_mask": self._mask()}
 
     def _unit(self, node: Node) -> Any:
-        return self._columns[node][self._trial % _UNITS_AT_ONCE]
+        """The last observation repeats the last unit, as the world may end at the horizon."""
+        return self._columns[node][min(self._trial, self._horizon - 1) % _UNITS_AT_ONCE]
 
     def _mask(self) -> Array:
         mask = np.ones(self._bandit.arms.size, np.int8)

@@ -9,7 +9,7 @@ from scmsim.bandit import regret
 from scmsim.bandit.extras import Observed, allowed_matrix
 from scmsim.bandit.means import Means, arm_means
 from scmsim.bandit.outcome import Outcome
-from scmsim.engine.nodes import Node, ancestors, as_reals
+from scmsim.engine.nodes import Node, ancestors, as_reals, clocks_of
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, ScmsimWarning
 from scmsim.inference.conditions import Conditions
@@ -73,6 +73,15 @@ class BanditNodes:
             return regret.against_best_arm(self.means.node, self.rules, self.allowed)
         seen = dict.fromkeys([*self.context, *self.intents] if self.yardstick == "seen" else [])
         seen |= dict.fromkeys(self.rules.values())
+        if clocks := clocks_of([*self.outcome.rewards, *seen]):
+            if seen:
+                raise ScmsimError(
+                    f"With the clock {clocks[0].name!r}, yardstick={self.yardstick!r} cannot take "
+                    "intents, a context or allowed= into account. Use yardstick='state'."
+                )
+            return regret.against_best_at_the_time(
+                self.means.node, arm_means(self.outcome.rewards, clocks)
+            )
         return regret.against_best_policy(
             self.means.node, self.outcome.rewards, list(seen), self.rules
         )
@@ -80,6 +89,8 @@ class BanditNodes:
     @cached_property
     def notes(self) -> list[str]:
         notes = [note for note in (self.means.note, self.scores.note) if note]
+        if self.means.note and clocks_of(self.state):
+            notes.append("That error was measured at the start of the clock, and may change later.")
         unexplained = set(ancestors(self.outcome.rewards, stop=self.state)) - set(self.state)
         seen = ancestors([*self.named(self.actors), *self.context], stop=self.state)
         if any(not node.parents and not node.tabulated and node in unexplained for node in seen):

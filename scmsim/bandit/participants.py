@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from scmsim.bandit.bandit import Bandit
 from scmsim.bandit.nodes import BanditNodes
-from scmsim.engine.nodes import Node, as_numbers, as_reals, recoded
+from scmsim.engine.nodes import Node, ancestors, as_numbers, as_reals, constant, recoded
 from scmsim.errors import ScmsimError, listing
-from scmsim.model.domain import REAL, Array
+from scmsim.model.domain import INTEGER, REAL, Array
 
 
 class Participants(NamedTuple):
@@ -74,9 +74,11 @@ def shared_variables(
         if name in visited:
             continue
         visited.add(name)
-        if name in there.nodes and name not in online.actors:
+        if name in here.clocks:  # The actors answer before the first trial.
+            shared[here.nodes[name]] = constant(name, INTEGER, 0)
+        elif name in there.nodes and name not in online.actors:
             shared[here.nodes[name]] = _converted(there.nodes[name], here.nodes[name])
-        elif name in online.actors or here.parents[name] or not here.mechanisms[name].noise:
+        elif name in online.actors or here.parents[name] or not _is_random(here.nodes[name]):
             stack += here.parents[name]
         else:
             raise ScmsimError(
@@ -84,6 +86,10 @@ def shared_variables(
                 "depend on. Declare it under that name in the trial's world too."
             )
     return shared
+
+
+def _is_random(node: Node) -> bool:
+    return any(each.noise for each in ancestors([node]))
 
 
 def _converted(source: Node, target: Node) -> Node:

@@ -7,6 +7,7 @@ import numpy as np
 
 from scmsim.bandit.contexts import MOST_CELLS, cell_node
 from scmsim.bandit.extras import ruled_out
+from scmsim.bandit.means import Means
 from scmsim.engine.nodes import Apply, Lookup, Node
 from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing
@@ -56,6 +57,17 @@ def against_best_arm(means: Node, rules: Mapping[int, Node], allowed: Node | Non
             np.maximum(out[:, -1], column, out=out[:, -1])
 
     return Scores(Node("regret", REAL, Apply(fill), (means,), means.width + 1))
+
+
+def against_best_at_the_time(means: Node, overall: Means) -> Scores:
+    """The yardstick is the arm whose `overall` mean, given the time alone, is the best."""
+
+    def fill(out: Array, rows: Array, over_units: Array) -> None:
+        out[:, :-1], out[:, -1] = rows, rows[np.arange(len(out)), over_units.argmax(axis=1)]
+
+    node = Node("regret", REAL, Apply(fill), (means, overall.node), means.width + 1)
+    note = overall.note and "The yardstick's arm at each time was chosen from estimated means."
+    return Scores(node, None, note, overall.error)
 
 
 def against_best_policy(

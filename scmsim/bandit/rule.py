@@ -25,6 +25,7 @@ class Steps(NamedTuple):
     reset: Callable[..., None]
     no_memo: Any
     chance: Callable[..., float]
+    forgets: bool
 
 
 @cache
@@ -93,7 +94,9 @@ class Rule(Agent):
     absorb: ClassVar[Any] = None
     #: and (state, group, context, class intents) empties a group.
     reset: ClassVar[Any] = None
-    _steps: ClassVar[Steps]
+    #: Whether the order of outcomes matters. `HIRDC` then regroups by observing them all again.
+    forgets: ClassVar[bool] = False
+    _steps: Steps
 
     def __init_subclass__(cls) -> None:
         if "pick" in vars(cls) and "choose" not in vars(cls):
@@ -101,10 +104,15 @@ class Rule(Agent):
             # A chance that is inherited belongs to another rule's picks.
             chance = cls.chance if "chance" in vars(cls) else Rule.chance
             learning = cls.observe or observe, cls.tally, cls.absorb or absorb, cls.reset or _empty
-            cls._steps = Steps(cls.pick, *learning, cls.no_memo, chance)
+            cls._steps = Steps(cls.pick, *learning, cls.no_memo, chance, cls.forgets)
             functions = map(staticmethod, in_groups(cls._steps, _context))
             cls.start, cls.choose, cls.learn, cls.propensity = functions  # type: ignore[method-assign]
             cls.check_bounds = vars(cls).get("check_bounds", True)
+
+    def _play_by(self, steps: Steps) -> None:
+        """For a rule whose settings decide its compiled parts."""
+        self._steps = steps
+        self.start, self.choose, self.learn, self.propensity = in_groups(steps, _context)  # type: ignore[method-assign]
 
     @staticmethod
     def pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, Any]:

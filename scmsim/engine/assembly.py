@@ -11,12 +11,15 @@ from scmsim.engine.draws import MOST_CUTS, coarse_thresholds
 from scmsim.engine.nodes import (
     Apply,
     Draw,
+    Expit,
     Export,
     Gaussian,
     Lookup,
+    Masked,
     Node,
     Noise,
     Quantile,
+    Tick,
     WeightedSum,
     cell_count,
 )
@@ -31,10 +34,10 @@ def is_generic(node: Node) -> bool:
     operation = node.operation
     if isinstance(operation, Quantile):
         if operation.family.name != "Normal":
-            return False
+            return operation.family.name == "Bernoulli"
         sd = node.parents[2].operation
         return isinstance(sd, Lookup) and bool((sd.table >= 0).all())
-    return not isinstance(operation, Apply) and not node.width
+    return not isinstance(operation, Apply | Masked) and not node.width
 
 
 def _counts_up(table: Array) -> bool:
@@ -85,6 +88,8 @@ class GenericRun:
             node = self._blamed[step]
             if isinstance(node.operation, Lookup | Draw):
                 raise ScmsimError(node.operation.faults[cell])
+            if isinstance(node.operation, Quantile) and node.domain.finite:
+                node.operation.family.check(node.name, buffers[1][cell : cell + 1])
             raise ScmsimError(f"{node.name!r} overflows to infinity. Rescale its weights.")
 
     def _add(self, node: Node) -> None:
@@ -100,6 +105,8 @@ class GenericRun:
             self._step(vm.EXPORT, node, node.parents, address=operation.offset)
         elif isinstance(operation, Gaussian):
             self._step(vm.GAUSSIAN, node, node.parents)
+        elif isinstance(operation, Tick | Expit):
+            self._step(vm.TICK if isinstance(operation, Tick) else vm.EXPIT, node, node.parents)
         elif isinstance(operation, WeightedSum):
             weights = np.array([operation.intercept, *operation.weights], float)
             self._step(vm.SUM, node, node.parents, weights)
@@ -117,7 +124,9 @@ class GenericRun:
                 coarse = self._place(operation, "coarse", coarse_thresholds(thresholds))
             self._step(vm.DRAW, node, node.parents, thresholds, address, coarse)
         else:
-            self._step(vm.SHIFT_AND_SCALE, node, node.parents)
+            self._step(
+                vm.BERNOULLI if node.domain.finite else vm.SHIFT_AND_SCALE, node, node.parents
+            )
 
     def _step(
         self,

@@ -35,6 +35,8 @@ class Family:
     noise_of: Formula | None = None
     # Discrete families: the interval of noise that gives a value (or a code, if finite).
     interval: Formula | None = None
+    # The least and the greatest value, where the name does not tell them.
+    support: Formula | None = None
 
     def complaint(self, *parameters: Any) -> str:
         shown = ", ".join(repr(np.asarray(parameter).tolist()) for parameter in parameters)
@@ -51,7 +53,10 @@ class Family:
     def require_finite(self, variable: str, values: Array, *parameters: Array) -> None:
         if not (finite := np.isfinite(values)).all():
             shown = ", ".join(str(parameter[finite.argmin()]) for parameter in parameters)
-            raise ScmsimError(f"{variable!r}: {self.name}({shown}) overflows. Rescale it.")
+            raise ScmsimError(
+                f"{variable!r}: {self.name}({shown}) overflows, or has no mean where one is "
+                "needed. Rescale it, or ask for a probability."
+            )
 
 
 def warn_if_rescaled(variable: str, masses: Array) -> None:
@@ -110,7 +115,7 @@ def _categorical_interval(code: Array, masses: Array) -> tuple[Array, Array]:
     return ends[units, code], ends[units, code + 1]
 
 
-def _count_interval(law: Formula) -> Formula:
+def count_interval(law: Formula) -> Formula:
     return lambda count, *parameters: tuple(law(*parameters).cdf([count - 1, count]))
 
 
@@ -120,6 +125,16 @@ def _binomial_law(n: Array, p: Array) -> Any:
 
 def _poisson_law(rate: Array) -> Any:
     return scipy.stats.poisson(rate)
+
+
+def _negative_binomial_law(mean: Array, dispersion: Array) -> Any:
+    return scipy.stats.nbinom(1 / dispersion, 1 / (1 + dispersion * mean))
+
+
+def _weibull_log_density(x: Array, shape: Array, scale: Array) -> Any:
+    ratio = x.clip(0) / scale
+    inside = np.log(shape / scale) + scipy.special.xlogy(shape - 1, ratio) - ratio**shape
+    return np.where(x >= 0, inside, -np.inf)
 
 
 def _poisson_by_search(noise: Array, rate: Array, out: Array) -> None:
@@ -169,7 +184,7 @@ _ALL = (
         mean=lambda n, p: n * p,
         log_density=_binomial_log_chance,
         law=_binomial_law,
-        interval=_count_interval(_binomial_law),
+        interval=count_interval(_binomial_law),
     ),
     Family(
         "Poisson",
@@ -179,7 +194,7 @@ _ALL = (
         mean=lambda rate: rate,
         log_density=lambda count, rate: scipy.stats.poisson.logpmf(count, rate),
         law=_poisson_law,
-        interval=_count_interval(_poisson_law),
+        interval=count_interval(_poisson_law),
     ),
     Family(
         "Uniform",
@@ -244,6 +259,45 @@ _ALL = (
         noise_of=lambda x, a, b: scipy.special.betainc(a, b, x),
         log_density=lambda x, a, b: scipy.stats.beta.logpdf(x, a, b),
         law=lambda a, b: scipy.stats.beta(a, b),
+    ),
+    Family(
+        "StudentT",
+        lambda df, mean, scale: (df > 0) & (scale > 0),
+        "df and the scale must be positive",
+        value=lambda v, df, mean, scale: mean + scale * scipy.special.stdtrit(df, v),
+        mean=lambda df, mean, scale: np.where(df > 1, mean, np.nan),
+        noise_of=lambda x, df, mean, scale: scipy.special.stdtr(df, (x - mean) / scale),
+        log_density=lambda x, df, mean, scale: scipy.stats.t.logpdf(x, df, mean, scale),
+        law=lambda df, mean, scale: scipy.stats.t(df, mean, scale),
+    ),
+    Family(
+        "Weibull",
+        lambda shape, scale: (shape > 0) & (scale > 0),
+        "the shape and the scale must be positive",
+        value=lambda v, shape, scale: scale * (-np.log1p(-v)) ** (1 / shape),
+        mean=lambda shape, scale: scale * scipy.special.gamma(1 + 1 / shape),
+        noise_of=lambda x, shape, scale: -np.expm1(-((x.clip(0) / scale) ** shape)),
+        log_density=_weibull_log_density,
+        law=lambda shape, scale: scipy.stats.weibull_min(shape, 0, scale),
+    ),
+    Family(
+        "NegativeBinomial",
+        lambda mean, dispersion: (mean >= 0) & (mean <= 1e9) & (dispersion >= 1e-8),
+        "the mean must lie in [0, 1e9], and the dispersion be at least 1e-8; for 0, use Poisson",
+        value=lambda v, *rest: _negative_binomial_law(*rest).ppf(v),
+        mean=lambda mean, dispersion: mean,
+        log_density=lambda count, *rest: _negative_binomial_law(*rest).logpmf(count),
+        law=_negative_binomial_law,
+        interval=count_interval(_negative_binomial_law),
+    ),
+    # Soft evidence: a variable that is always 1, and that weights a unit when it is observed.
+    Family(
+        "Likelihood",
+        lambda weight: weight >= 0,
+        "a likelihood must not be negative",
+        value=lambda v, weight: np.ones(len(v)),
+        log_density=lambda code, weight: np.log(weight),
+        interval=lambda code, weight: (0 * weight, 0 * weight + 1),
     ),
 )
 FAMILIES = {family.name: family for family in _ALL}

@@ -12,14 +12,16 @@ import numpy as np
 from scmsim.compiler.intrinsics import borrowed
 from scmsim.compiler.jit import seldom
 from scmsim.engine.draws import coarse_noise, draw_coarsely, draw_exactly
+from scmsim.engine.expit import expits
+from scmsim.engine.families import is_probability
 from scmsim.engine.noise import STEP, mix, uniform_at
 from scmsim.engine.normal import normal_quantiles
 from scmsim.model.domain import Array
 
 TILE = 1024
 
-NOISE, COARSE_NOISE, EXPORT, GAUSSIAN, SUM, SHIFT_AND_SCALE = range(6)
-CHECK, CELL, CODE, NUMBER, DRAW = range(6, 11)
+NOISE, COARSE_NOISE, TICK, EXPORT, GAUSSIAN, EXPIT, BERNOULLI, SUM, SHIFT_AND_SCALE = range(9)
+CHECK, CELL, CODE, NUMBER, DRAW = range(9, 14)
 # The columns of a step. Its inputs are rows FIRST_INPUT to LAST_INPUT of (offset, moves, size).
 KIND, OUT, MOVES, FIRST_INPUT, LAST_INPUT, TABLE, CELLS, STATES, ADDRESS = range(9)
 # A draw has two more: its coarse thresholds' place or 0, and whether its states run backwards.
@@ -40,13 +42,16 @@ def run_steps(
     cell_tile: Array,
     scratch: Array,
 ) -> tuple[int, int]:
-    """Evaluate `count` units under each key. Returns the failing (step, cell), or (-1, 0)."""
+    """Evaluate `count` units under each key. Returns (-1, 0), or else the step that fails.
+
+    With that step comes its table's cell, or the place of an invalid probability.
+    """
     byte_sink, real_sink = borrowed(sinks[0]), borrowed(sinks[1])
     cell_tile, scratch = borrowed(cell_tile), borrowed(scratch)
     steps, inputs, tables = borrowed(steps), borrowed(inputs), borrowed(tables)
     codes, numbers, entries = borrowed(codes), borrowed(numbers), tables.view(np.int64)
     short_tables, short_numbers = tables.view(np.int32), numbers.view(np.int32)
-    unsigned = codes.view(np.uint32)
+    unsigned, whole_numbers = codes.view(np.uint32), numbers.view(np.int64)
     for lane in range(len(keys)):
         for start in range(0, count, TILE):
             n, at = min(TILE, count - start), lane * count + start
@@ -62,6 +67,15 @@ def run_steps(
                     _noise(counter, numbers[to : to + n])
                 elif kind == COARSE_NOISE:
                     coarse_noise(counter, short_numbers[2 * to : 2 * to + n])
+                elif kind == TICK:
+                    _count_from(first_unit + start, whole_numbers[to : to + n])
+                elif kind == EXPIT:
+                    expits(_column(numbers, reads[0], at, n), numbers[to : to + n])
+                elif kind == BERNOULLI:
+                    chances = _column(numbers, reads[1], at, n)
+                    invalid = _toss(_column(numbers, reads[0], at, n), chances, codes[to : to + n])
+                    if invalid >= 0:
+                        return index, reads[1, 0] + at * reads[1, 1] + invalid
                 elif kind == EXPORT:
                     to = step[ADDRESS] + first_unit + start
                     if step[STATES]:
@@ -120,6 +134,24 @@ def _noise(counter: Any, out: Array) -> None:
     for i in range(len(out)):
         out[i] = uniform_at(counter)
         counter += STEP
+
+
+def _count_from(first: int, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = first + i
+
+
+@seldom
+def _toss(noise: Array, chances: Array, out: Array) -> int:
+    """Returns the place of a chance that is no probability, or -1."""
+    invalid = 0
+    for i in range(len(out)):
+        out[i] = noise[i] < chances[i]
+        invalid += not is_probability(chances[i])
+    for i in range(len(out) if invalid else 0):
+        if not is_probability(chances[i]):
+            return i
+    return -1
 
 
 def _weighted_sum(weights: Array, reads: Array, numbers: Array, at: int, out: Array) -> None:

@@ -25,6 +25,21 @@ class Noise:
 
 
 @dataclass(frozen=True, eq=False)
+class Tick:
+    """The unit's number."""
+
+
+@dataclass(frozen=True, eq=False)
+class Expit:
+    """The probability whose log odds are its parent."""
+
+
+@dataclass(frozen=True, eq=False)
+class Masked:
+    """Its first parent, but missing where the second is 1. Only those two have columns."""
+
+
+@dataclass(frozen=True, eq=False)
 class Gaussian:
     """The standard normal at the same quantile as its parent, a uniform."""
 
@@ -99,7 +114,19 @@ class Export:
     offset: int
 
 
-Operation: TypeAlias = Noise | Gaussian | Lookup | Draw | WeightedSum | Quantile | Apply | Export
+Operation: TypeAlias = (
+    Noise
+    | Tick
+    | Gaussian
+    | Lookup
+    | Draw
+    | WeightedSum
+    | Expit
+    | Quantile
+    | Apply
+    | Masked
+    | Export
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,6 +163,19 @@ class Node:
 
 def uniform_of(noise: Node) -> Node:
     return noise.parents[0] if isinstance(noise.operation, Gaussian) else noise
+
+
+def clocks_of(outputs: Iterable[Node], stop: Collection[Node] = ()) -> list[Node]:
+    return [n for n in ancestors(outputs, stop) if isinstance(n.operation, Tick) and n not in stop]
+
+
+def may_be_missing(node: Node, use: str, or_else: str = "") -> ScmsimError:
+    value, flag = node.parents
+    why = f"where {flag.name!r} is true" if flag.name != node.name else "for some units"
+    return ScmsimError(
+        f"{use} {node.name!r}, which is missing {why}. Use {value.name!r}, which always has a "
+        f"value, together with what makes it missing{or_else}."
+    )
 
 
 def shape_of(nodes: Iterable[Node]) -> tuple[int, ...]:

@@ -1,21 +1,58 @@
 """A fixed trial sample, for what cannot be read off a model's declarations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from scmsim.engine.nodes import Node, recoded
+from scmsim.engine.nodes import Node, Tick, ancestors, clocks_of, recoded
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import evaluate
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import BINARY, Array, Domain
 
-SURVEY_UNITS = 2**16
+PILOT_UNITS, SURVEY_UNITS = 1024, 2**16
 MOST_VALUES = 1024
+Found = TypeVar("Found")
+_known: Any = WeakKeyDictionary()
 
 
-def pilot_columns(nodes: Sequence[Node], count: int = SURVEY_UNITS) -> list[Array]:
-    return evaluate(nodes, stream_keys(0, "pilot"), count)
+def pilot_columns(
+    nodes: Sequence[Node], count: int = SURVEY_UNITS, horizon: int | None = None
+) -> list[Array]:
+    """Any clock runs evenly up to the `horizon`."""
+    return on_pilot(nodes, count, lambda columns: columns, horizon)
+
+
+def on_pilot(
+    nodes: Sequence[Node],
+    count: int,
+    use: Callable[[list[Array]], Found],
+    horizon: int | None = None,
+) -> Found:
+    """A world may hold only up to some time, so after an error the clock is stopped sooner."""
+    horizon = horizon or count
+    while True:
+        try:
+            return use(_columns(nodes, count, horizon))
+        except ScmsimError:
+            if horizon == 1 or not clocks_of(nodes):
+                raise
+            horizon = max(horizon // 4, 1)
+
+
+def _columns(nodes: Sequence[Node], count: int, horizon: int) -> list[Array]:
+    """Small columns are remembered, or a chain of n equations would take n² steps to declare."""
+    remembers = count == horizon == PILOT_UNITS
+    needed = ancestors(nodes, stop=_known if remembers else ())
+    supplied = {node: _known[node] for node in needed if remembers and node in _known}
+    times = (np.arange(count) * (horizon / count)).astype(np.int64)
+    supplied |= {node: times for node in needed if isinstance(node.operation, Tick)}
+    columns = evaluate(nodes, stream_keys(0, "pilot"), count, 0, supplied)
+    if remembers:
+        _known.update(zip(nodes, columns, strict=True))
+    return columns
 
 
 def as_finite(node: Node, role: str) -> Node:

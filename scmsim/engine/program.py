@@ -8,7 +8,16 @@ import numpy as np
 
 from scmsim.engine.assembly import GenericRun, Slot, is_generic
 from scmsim.engine.interpreter import TILE
-from scmsim.engine.nodes import Apply, Export, Lookup, Node, Quantile, ancestors
+from scmsim.engine.nodes import (
+    Apply,
+    Export,
+    Lookup,
+    Masked,
+    Node,
+    Quantile,
+    ancestors,
+    may_be_missing,
+)
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 
@@ -165,6 +174,8 @@ def _function_of(node: Node) -> Callable[..., object]:
     operation = node.operation
     if isinstance(operation, Apply):
         return operation.function
+    if isinstance(operation, Masked):
+        raise may_be_missing(node, "This cannot use")
     return partial(_look_up_rows if isinstance(operation, Lookup) else _quantiles, node)
 
 

@@ -2,14 +2,14 @@
 
 import itertools
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scmsim.engine.nodes import Export, Node
+from scmsim.engine.nodes import Export, Masked, Node
 from scmsim.engine.program import Block, Program
 from scmsim.engine.threads import in_order
 from scmsim.errors import ScmsimError
@@ -23,13 +23,34 @@ _CODES, _REALS = np.dtype(np.int8), np.dtype(np.float64)
 def sample_frame(
     nodes: Mapping[str, Node], keys: Array, first: int, count: int, threads: int
 ) -> pd.DataFrame:
-    dtypes = [compact_dtype(node.domain) for node in nodes.values()]
-    size = count * sum(dtype.itemsize for dtype in dtypes)
-    if size > MOST_BYTES:
-        raise ScmsimError(
-            f"{count:,} rows would take {size / 2**30:,.0f} GB, and one sample may take "
-            f"{MOST_BYTES // 2**30}. Draw them in parts with start=, or with `scmsim sample`."
+    return with_gaps(nodes, lambda plain: _frame(plain, keys, first, count, threads))
+
+
+def with_gaps(
+    nodes: Mapping[str, Node], frame_of: Callable[[Mapping[Any, Node]], pd.DataFrame]
+) -> pd.DataFrame:
+    """`frame_of` is given no variable that may be missing, but its value and its flag."""
+    masked = {name: n.parents for name, n in nodes.items() if isinstance(n.operation, Masked)}
+    if not masked:
+        return frame_of(nodes)
+    flags = {place: flag for place, (_, flag) in enumerate(masked.values())}
+    frame = frame_of({**nodes, **{name: value for name, (value, _) in masked.items()}, **flags})
+    columns = {name: frame[name] for name in nodes}
+    for place, name in enumerate(masked):
+        whole = (
+            columns[name].convert_dtypes()
+            if nodes[name].domain.kind == "integer"
+            else columns[name]
         )
+        columns[name] = whole.mask(frame[place].to_numpy() == 1)
+    return pd.DataFrame(columns, copy=False)
+
+
+def _frame(
+    nodes: Mapping[Any, Node], keys: Array, first: int, count: int, threads: int
+) -> pd.DataFrame:
+    dtypes = [compact_dtype(node.domain) for node in nodes.values()]
+    require_room(nodes.values(), count)
     # Columns of one type share one allocation, which is large enough to get huge pages.
     slabs = {
         kind: np.empty((dtypes.count(kind), count), kind) for kind in {*dtypes, _CODES, _REALS}
@@ -68,6 +89,14 @@ def sample_frame(
         for (name, node), column in zip(nodes.items(), columns, strict=True)
     }
     return pd.DataFrame(data, index=pd.RangeIndex(first, first + count), copy=False)
+
+
+def require_room(nodes: Iterable[Node], count: int) -> None:
+    if (size := count * sum(compact_dtype(node.domain).itemsize for node in nodes)) > MOST_BYTES:
+        raise ScmsimError(
+            f"{count:,} rows would take {size / 2**30:,.0f} GB, and one sample may take "
+            f"{MOST_BYTES // 2**30}. Draw them in parts with start=, or with `scmsim sample`."
+        )
 
 
 def as_series_values(domain: Domain, column: Array) -> Any:

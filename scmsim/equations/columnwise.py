@@ -14,21 +14,19 @@ from scmsim.compiler.bytecode import returned_labels
 from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Kernel, compile_failure
 from scmsim.engine.nodes import Apply, Node, recoded
-from scmsim.engine.pilot import pilot_columns
+from scmsim.engine.pilot import PILOT_UNITS, on_pilot
 from scmsim.equations.functions import Fault, Function, fault, results_of
 from scmsim.equations.labels import arguments_of
 from scmsim.equations.tabulate import checked_domain, common_width
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import BINARY, INTEGER, REAL, Array, Domain
 
-PILOT_UNITS = 1024
 _UNCOMPILED = "run it in plain Python by wrapping it in scmsim.uncompiled(...)"
 
 
 def columnwise_function(name: str, term: Function, parents: Sequence[Node], vector: bool) -> Node:
-    columns = pilot_columns(parents, PILOT_UNITS)
     runner = _Runner(name, term, parents, vector)
-    results = runner.in_python(columns)
+    columns, results = on_pilot(parents, PILOT_UNITS, lambda each: (each, runner.in_python(each)))
     width = common_width(name, results) if vector else 0
     runner.domain = REAL if vector else _domain_seen(name, term, parents, results)
     if term.compiled:

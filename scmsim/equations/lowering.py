@@ -1,6 +1,8 @@
 """From a variable's mechanism and its parents' nodes to its own node."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import scipy
@@ -9,37 +11,53 @@ from scmsim.engine.families import FAMILIES, Family, is_probability, noisy_masse
 from scmsim.engine.nodes import (
     Apply,
     Draw,
+    Expit,
     Lookup,
+    Masked,
     Node,
     Quantile,
+    Tick,
     WeightedSum,
     as_reals,
     constant,
+    may_be_missing,
     recoded,
 )
 from scmsim.engine.pilot import as_finite
 from scmsim.equations import tabulate
 from scmsim.equations.columnwise import columnwise_function
+from scmsim.equations.functions import Function
 from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Weights
 from scmsim.errors import ScmsimError, listing
+from scmsim.model.distributions import identity
 from scmsim.model.domain import BINARY, INTEGER, REAL, Array, Domain, domain_of
 
 MOST_MASSES = 2**22
-LARGEST_FINITE_BINOMIAL = 1000
+LARGEST_FINITE_COUNT = 1000
 
 
 def lower(
     name: str, mechanism: Mechanism, nodes: Mapping[str, Node], declared: Mapping[str, Domain]
 ) -> Node:
     """`declared` holds each variable's domain in the model without interventions."""
+    fixed = {
+        read: constant(read, domain, value) for read, (value, domain) in mechanism.fixed.items()
+    }
+    nodes = ChainMap(fixed, nodes) if fixed else nodes  # type: ignore[arg-type]
+    if mechanism.family == "Clock":
+        return Node(name, INTEGER, Tick())
+    if mechanism.family == "Missing":
+        return _missing(name, mechanism, nodes)
     vector = mechanism.family == "Categorical"
     terms = [_term(name, term, nodes, declared, vector) for term in mechanism.terms]
     if mechanism.noise is None:
         return terms[0]
     if mechanism.family == "Noisy":
         return _noisy(name, mechanism, terms[0], terms[1], declared.get(name, BINARY))
-    family = FAMILIES[str(mechanism.family)]
-    parameters = [_as_parameter(name, term) for term in terms]
+    family, parameters = mechanism.arithmetic, [as_parameter(name, term) for term in terms]
+    assert family
+    if mechanism.family == "CorrelatedNormal":
+        parameters = _given_shared_noise(name, *parameters)
     domain = _domain(name, family, mechanism.labels, parameters)
     if not _is_small(parameters, domain):
         return Node(name, domain, Quantile(family), (mechanism.noise, *parameters))
@@ -53,17 +71,22 @@ def lower(
     # A table of numbers is wrong wherever the row is. A function may never be asked for that cell.
     if invalid and (len(invalid) == len(tables[0]) or isinstance(mechanism.terms[0], Rows)):
         raise ScmsimError(faults[invalid[0]])
+    first = tables[0]
+    if invalid:
+        sound = np.arange(len(first))
+        sound[invalid] = np.setdiff1d(sound, invalid)[0]
+        tables = [table[sound] for table in tables]
+    if family.support and family.interval:
+        least, most = family.support(*tables)
+        if np.max(most) - np.min(least) <= min(LARGEST_FINITE_COUNT, MOST_MASSES / len(first)):
+            domain = Domain("integer", tuple(range(int(np.min(least)), int(np.max(most)) + 1)))
     if domain.finite:
-        if invalid:
-            sound = np.arange(len(tables[0]))
-            sound[invalid] = np.setdiff1d(sound, invalid)[0]
-            tables = [table[sound] for table in tables]
         if family.name == "Categorical":
             warn_if_rescaled(name, tables[0])
         draw = Draw(_masses(family, domain, tables), family.name == "Bernoulli", faults)
         return Node(name, domain, draw, (mechanism.noise, *axes))
     if invalid:
-        parameters[0] = Node(name, REAL, Lookup(tables[0], faults), axes)
+        parameters[0] = Node(name, REAL, Lookup(first, faults), axes)
     return Node(name, domain, Quantile(family), (mechanism.noise, *parameters))
 
 
@@ -71,6 +94,7 @@ def _term(
     name: str, term: Term, nodes: Mapping[str, Node], declared: Mapping[str, Domain], vector: bool
 ) -> Node:
     parents = [nodes[parent] for parent in term.parents]
+    refuse_missing(name, parents)
     if isinstance(term, Constant):
         return constant(name, domain_of([term.value]), term.value)
     if isinstance(term, Rows):
@@ -84,8 +108,10 @@ def _term(
                 )
         if tabulate.can_tabulate(parents):
             return tabulate.tabulated_sum(name, term, parents)
-        operation = WeightedSum(term.weights, term.intercept)
-        return Node(name, REAL, operation, tuple(map(as_reals, parents)))
+        total = Node(
+            name, REAL, WeightedSum(term.weights, term.intercept), tuple(map(as_reals, parents))
+        )
+        return Node(name, REAL, Expit(), (total,)) if term.logistic else total
     term.check_against(name, parents)
     if tabulate.can_tabulate(parents):
         if term.compiled and parents and term.may_add_numpy_booleans:
@@ -94,7 +120,48 @@ def _term(
     return columnwise_function(name, term, parents, vector)
 
 
-def _as_parameter(name: str, term: Node) -> Node:
+def refuse_missing(name: str, parents: Sequence[Node]) -> None:
+    for parent in parents:
+        if isinstance(parent.operation, Masked):
+            raise may_be_missing(parent, f"{name!r} reads")
+
+
+def _missing(name: str, mechanism: Mechanism, nodes: Mapping[str, Node]) -> Node:
+    (variable,), when = mechanism.terms[0].parents, mechanism.terms[1]
+    is_named = isinstance(when, Function) and when.code is identity.__code__
+    flag = nodes[when.parents[0]] if is_named else _term(name, when, nodes, {}, False)
+    refuse_missing(name, [flag])
+    complaint = f"The when= of {name!r} is {{!r}}. It must be true or false.".format
+    value, flag = nodes[variable], recoded(flag, BINARY, complaint)
+    if isinstance(value.operation, Masked):
+        value, earlier = value.parents
+        either = Node(name, BINARY, Lookup(np.array([0, 1, 1, 1])), (earlier, flag))
+        flag = flag if flag is earlier else either
+    return Node(name, value.domain, Masked(), (value, flag))
+
+
+def _given_shared_noise(name: str, mean: Node, sd: Node, shared: Node, own: Node) -> list[Node]:
+    """A correlated normal's mean and sd, given the latent causes that it shares."""
+
+    def times_sd(factor: Node) -> Node:
+        if isinstance(sd.operation, Lookup) and isinstance(factor.operation, Lookup):
+            return replace(
+                sd,
+                operation=Lookup(sd.operation.table * factor.operation.table, sd.operation.faults),
+            )
+        if isinstance(sd.operation, Lookup) and not sd.parents:
+            return Node(name, REAL, WeightedSum((float(sd.operation.table[0]),), 0.0), (factor,))
+        return Node(
+            name,
+            REAL,
+            Apply(lambda out, a, b: np.multiply(a, b, out), lambda a, b: a * b),
+            (sd, factor),
+        )
+
+    return [Node(name, REAL, WeightedSum((1.0, 1.0), 0.0), (mean, times_sd(shared))), times_sd(own)]
+
+
+def as_parameter(name: str, term: Node) -> Node:
     if term.domain.kind == "label":
         raise ScmsimError(
             f"A parameter of {name!r} is the label {term.domain.values[0]!r}, not a number. "
@@ -119,7 +186,7 @@ def _domain(name: str, family: Family, labels: Domain | None, parameters: Sequen
         return labels or Domain("integer", tuple(range(first.width)))
     if family.name == "Binomial" and isinstance(first.operation, Lookup):
         most = int(first.operation.table.max())
-        if 0 <= most <= LARGEST_FINITE_BINOMIAL:
+        if 0 <= most <= LARGEST_FINITE_COUNT:
             return Domain("integer", tuple(range(most + 1)))
     return INTEGER if family.interval else REAL
 
@@ -139,6 +206,9 @@ def _masses(family: Family, domain: Domain, tables: Sequence[Array]) -> Array:
         masses = scipy.stats.binom.pmf(
             domain.array, tables[0][:, None], tables[1][:, None].clip(0, 1)
         )
+    elif family.support and family.log_density:
+        with np.errstate(all="ignore"):
+            masses = np.exp(family.log_density(domain.array, *(t[:, None] for t in tables)))
     normalised: Array = masses / masses.sum(axis=1, keepdims=True)
     return normalised
 
@@ -153,7 +223,7 @@ def _noisy(name: str, mechanism: Mechanism, policy: Node, error: Node, usual: Do
         raise ScmsimError(f"The policy of {name!r} names one arm only. List them all with arms=.")
     outside = f"but the arms of {name!r} are {listing(arms.values)}."
     policy = recoded(policy, arms, lambda value: f"The policy names {value!r}, {outside}")
-    error = _as_parameter(name, error)
+    error = as_parameter(name, error)
     rule = "the probability of an error must lie in [0, 1]"
     follows = Node(name, arms, Lookup(np.arange(arms.size)), (policy,))
     if _is_small([follows, error], arms):

@@ -1,21 +1,16 @@
 """A variable's declaration, checked and frozen."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
 
-import numpy as np
-
-from scmsim.compiler.snapshot import Snapshot
-from scmsim.engine.families import FAMILIES
-from scmsim.engine.nodes import Gaussian, Node, Noise
-from scmsim.engine.noise import address
-from scmsim.equations.functions import Function, frozen_function
-from scmsim.equations.late_binding import warn_of_shared_loop_variables
-from scmsim.errors import ScmsimError, suggestion
-from scmsim.model.distributions import Distribution, Table
-from scmsim.model.domain import REAL, Array, Domain, Value, declared_domain, plain_value
-from scmsim.model.equations import Equation, Linear, from_function
+from scmsim.engine.families import Family
+from scmsim.engine.nodes import Node
+from scmsim.equations.functions import Function
+from scmsim.equations.unrolling import Fixed
+from scmsim.errors import ScmsimError
+from scmsim.model.domain import Array, Domain, Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +24,7 @@ class Weights:
     parents: tuple[str, ...]
     weights: tuple[float, ...]
     intercept: float
+    logistic: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,110 +51,22 @@ class Mechanism:
     labels: Domain | None
     noise: Node | None
     generation: int
+    #: The family's arithmetic, if it has any.
+    arithmetic: Family | None = None
+    #: What an intervention that reads its own variable gets: the mechanism that it replaced.
+    natural: "Mechanism | None" = None
+    #: The names among the terms' parents that are no variables: that one, and fixed values.
+    own_name: str | None = None
+    fixed: Mapping[str, Fixed] = field(default_factory=dict)
+    #: A repeated variable's name without its number, and that number.
+    visit: tuple[str, int] | None = None
+    is_latent: bool = False
 
-    @property
+    @cached_property
     def parents(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(parent for term in self.terms for parent in term.parents))
-
-
-def mechanisms_of(
-    declarations: Mapping[str, Any],
-    variables: Collection[str],
-    replaced: Mapping[str, Mechanism] | None = None,
-) -> dict[str, Mechanism]:
-    """Freeze declarations that may read `variables`, and that may take the place of others."""
-    freezer = _Freezer(variables)
-    mechanisms = {}
-    for name, declaration in declarations.items():
-        old = (replaced or {}).get(name)
-        generation = 0 if old is None else max(1, old.generation + (old.noise is not None))
-        mechanisms[name] = freezer.mechanism(name, declaration, generation)
-    warn_of_shared_loop_variables(freezer.functions)
-    return mechanisms
-
-
-class _Freezer:
-    def __init__(self, variables: Collection[str]) -> None:
-        self._variables = variables
-        self._snapshot = Snapshot()
-        self.functions: list[tuple[str, object]] = []
-
-    def mechanism(self, name: str, declaration: Any, generation: int) -> Mechanism:
-        if not isinstance(declaration, Distribution):
-            return Mechanism(None, (self._term(name, declaration),), None, None, generation)
-        family, labels = declaration._family, declaration._labels
-        terms = tuple(
-            self._probabilities(name, declaration)
-            if key == "probabilities"
-            else self._term(name, p)
-            for key, p in declaration._parameters.items()
-        )
-        noise = Node(name, REAL, Noise(address(name, generation)))
-        if family in FAMILIES and FAMILIES[family].gaussian:
-            noise = Node(name, REAL, Gaussian(), (noise,))
-        domain = None if labels is None else declared_domain(labels, f"The labels of {name!r}")
-        return Mechanism(family, terms, domain, noise, generation)
-
-    def _term(self, name: str, given: Any) -> Term:
-        if isinstance(given, type):
-            raise ScmsimError(f"{name!r} is the class {given.__name__}. Call it with parameters.")
-        if isinstance(given, Distribution):
-            raise ScmsimError(
-                f"A parameter of {name!r} is a distribution. Declare {given!r} as a variable of "
-                "its own, and read it with a function."
-            )
-        if isinstance(given, Linear):
-            numbers = [
-                _value(name, number) for number in (given.intercept, *given.weights.values())
-            ]
-            if any(isinstance(number, str) for number in numbers):
-                raise ScmsimError(f"The weights of {name!r} must be numbers, not {numbers!r}.")
-            intercept, *weights = map(float, numbers)
-            return Weights(self._known(name, tuple(given.weights)), tuple(weights), intercept)
-        if isinstance(given, Equation) or callable(given):
-            return self._function(name, given)
-        return Constant(_value(name, given))
-
-    def _function(self, name: str, given: Any) -> Function:
-        try:
-            equation = given if isinstance(given, Equation) else from_function(given)
-        except ScmsimError as problem:
-            raise ScmsimError(f"{name!r}: {problem}") from None
-        self._known(name, equation.parents)
-        self.functions.append((name, equation.function))
-        function = frozen_function(name, equation, self._snapshot)
-        check_constants(name, function, self._variables)
-        return function
-
-    def _probabilities(self, name: str, declaration: Distribution) -> Term:
-        given = declaration._parameters["probabilities"]
-        is_table = isinstance(declaration, Table)
-        if not is_table and (isinstance(given, Equation) or callable(given)):
-            return self._function(name, given)
-        parents = self._known(name, declaration._parents) if isinstance(declaration, Table) else ()
-        try:
-            masses = np.array(given, float, order="C")
-        except (TypeError, ValueError):
-            raise ScmsimError(
-                f"The probabilities of {name!r} must be a rectangular array of numbers"
-                f"{'' if is_table else ', or one function that returns them all'}."
-            ) from None
-        if masses.ndim != len(parents) + 1 or not masses.size:
-            raise ScmsimError(
-                f"The probabilities of {name!r} have shape {masses.shape}. They need an axis for "
-                f"each of its {len(parents)} parents, then one for its own states."
-            )
-        return Rows(parents, masses)
-
-    def _known(self, name: str, parents: tuple[str, ...]) -> tuple[str, ...]:
-        for parent in parents:
-            if parent not in self._variables:
-                raise ScmsimError(
-                    f"{name!r} reads {parent!r}, which is not a variable. "
-                    f"{suggestion(parent, self._variables)} To pass a constant, give the "
-                    "parameter a default."
-                )
-        return parents
+        read = (parent for term in self.terms for parent in term.parents)
+        own = [parent for parent in read if parent != self.own_name and parent not in self.fixed]
+        return tuple(dict.fromkeys([*own, *(self.natural.parents if self.natural else ())]))
 
 
 def check_constants(name: str, term: Term, variables: Collection[str]) -> None:
@@ -168,12 +76,3 @@ def check_constants(name: str, term: Term, variables: Collection[str]) -> None:
                 f"The parameter {parameter!r} of {name!r} has a default, which makes it a "
                 "constant, but it names a variable. Remove the default or rename the parameter."
             )
-
-
-def _value(name: str, given: Any) -> Value:
-    try:
-        return plain_value(given)
-    except ValueError as problem:
-        raise ScmsimError(
-            f"{name!r} is given {problem}. Use a value, a function of parents or a distribution."
-        ) from None

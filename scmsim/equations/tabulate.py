@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from scmsim.engine.nodes import Lookup, Node, cell_count, recoded, shape_of
 from scmsim.equations.functions import Fault, Function, results_of
@@ -44,6 +45,7 @@ def tabulated_sum(name: str, term: Weights, parents: Sequence[Node]) -> Node:
             total = total[..., None] + weight * parent.domain.array
     if not np.isfinite(total).all():
         raise ScmsimError(f"{name!r} overflows to infinity. Rescale its weights.")
+    total = scipy.special.expit(total) if term.logistic else total
     values, table = np.unique(total.ravel(), return_inverse=True)
     return Node(name, Domain("real", tuple(values.tolist())), Lookup(table), tuple(parents))
 
@@ -54,10 +56,10 @@ def tabulated_rows(
     """A `Table`. Its axes stay tied to the states that the parents had before any intervention."""
     axes = []
     for parent, length in zip(parents, term.masses.shape, strict=False):
-        states = declared[parent.name]
+        states = declared.get(parent.name, parent.domain)
         # An integer whose range is unknown, or not all reached, indexes the axis by its value.
         indexes = states.kind == "integer" and set(states.values) <= set(range(length))
-        if states.size != length and indexes and (not states.finite or 0 in states.codes):
+        if states.size != length and indexes and (states.size <= 1 or 0 in states.codes):
             states = Domain("integer", tuple(range(length)))
         if states.size != length:
             has = f"the states {listing(states.values)}" if states.finite else "no finite states"

@@ -1,19 +1,32 @@
 """A model lowered to nodes, and the other worlds that interventions make of it."""
 
+from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from scmsim.engine.nodes import Apply, Lookup, Node, constant, recoded, substituted, uniform_of
+from scmsim.engine.nodes import (
+    Apply,
+    Lookup,
+    Masked,
+    Node,
+    constant,
+    recoded,
+    substituted,
+    uniform_of,
+)
+from scmsim.equations.freezing import mechanisms_of
 from scmsim.equations.lowering import lower
-from scmsim.equations.mechanism import Constant, Mechanism, check_constants, mechanisms_of
+from scmsim.equations.mechanism import Constant, Mechanism, check_constants
 from scmsim.errors import ScmsimError, listing, require_known
 from scmsim.model.domain import Domain, domain_of
 from scmsim.model.under import Under, interventions
+from scmsim.model.visits import AtVisit, with_plain_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +41,28 @@ class World:
     def parents(self) -> dict[str, tuple[str, ...]]:
         return {name: mechanism.parents for name, mechanism in self.mechanisms.items()}
 
+    @cached_property
+    def clocks(self) -> list[str]:
+        return [name for name, each in self.mechanisms.items() if each.family == "Clock"]
+
+    @cached_property
+    def visits(self) -> dict[str, tuple[str, int]]:
+        """Of each variable of a visit from 1: its name without the number, and that number."""
+        return {name: m.visit for name, m in self.mechanisms.items() if m.visit and m.visit[1]}
+
+    @cached_property
+    def repeated(self) -> dict[str, dict[int, str]]:
+        """For each name in a call of `visits`, its variable at each visit from 1."""
+        found: dict[str, dict[int, str]] = {}
+        for name, (stem, number) in self.visits.items():
+            found.setdefault(stem, {})[number] = name
+        return found
+
+    def meant_by(self, name: Any) -> list[str]:
+        """The variable itself or, for a repeated one's bare name, that of each visit."""
+        is_bare = isinstance(name, str) and name not in self.nodes and name in self.repeated
+        return list(self.repeated[name].values()) if is_bare else [self.node(name).name]
+
     def node(self, name: Any) -> Node:
         require_known(name, self.nodes, "variable")
         return self.nodes[name]
@@ -40,14 +75,19 @@ class World:
                 raise ScmsimError(f"A variable's name must be a string, not {name!r}.")
             if name in self.nodes:
                 raise ScmsimError(f"{name!r} is already a variable. Replace it with do().")
+        declarations = with_plain_names(declarations)
         for name, old in self.mechanisms.items():
             for term in old.terms:
                 check_constants(name, term, declarations)
-        added = mechanisms_of(declarations, {**self.nodes, **declarations}.keys())
+        added = mechanisms_of(
+            declarations, {**self.nodes, **declarations}.keys(), beside=self.mechanisms
+        )
         nodes, declared = dict(self.nodes), dict(self.declared)
         for name in _in_order({name: mechanism.parents for name, mechanism in added.items()}):
             if name in added:
                 nodes[name] = lower(name, added[name], nodes, declared)
+                if (labels := added[name].labels) and nodes[name].domain.kind == "label":
+                    nodes[name] = _widened(nodes[name], labels)
                 declared[name] = nodes[name].domain
         return World({**self.mechanisms, **added}, nodes, declared)
 
@@ -91,17 +131,23 @@ class Worlds:
         return [built[name] for name in names]
 
     def changes(self, do: Mapping[str, Any]) -> dict[str, Mechanism | Node]:
-        keys = {}
+        keys, do = {}, self._at_every_visit(do)
         for name, value in do.items():
             self.base.node(name)
-            plain = isinstance(value, int | float | str)
-            keys[name] = (name, type(value), value if plain else id(value))
+            given = value.declaration if isinstance(value, AtVisit) else value
+            keys[name] = (
+                name,
+                value is given,
+                type(given),
+                given if isinstance(given, int | float | str) else id(given),
+            )
         fresh = {
             name: value
             for name, value in do.items()
             if keys[name] not in self._frozen and not isinstance(value, Under | Node)
         }
         for name, mechanism in mechanisms_of(fresh, self.base.nodes, self.base.mechanisms).items():
+            refuse_later_visits(name, mechanism.parents, self.base)
             self._frozen[keys[name]] = (fresh[name], self._with_shared_noise(mechanism))
         return {
             name: self.node(value)
@@ -111,6 +157,15 @@ class Worlds:
             else self._frozen[keys[name]][1]
             for name, value in do.items()
         }
+
+    def _at_every_visit(self, do: Mapping[str, Any]) -> dict[str, Any]:
+        """A repeated variable's bare name stands for each visit that is not set by itself."""
+        base, every = self.base, {}
+        for stem in [name for name in do if name not in base.nodes and name in base.repeated]:
+            for number, name in base.repeated[stem].items():
+                every[name] = AtVisit(stem, number, do[stem], {}, dict.fromkeys(base.repeated))
+        stems = {value.stem for value in every.values()}
+        return every | {name: value for name, value in do.items() if name not in stems}
 
     def build(
         self, names: Iterable[str], changes: Mapping[str, Mechanism | Node]
@@ -122,7 +177,7 @@ class Worlds:
         }
         order: Iterable[str] = self.base.nodes
         if any(parents[name] for name in changes):
-            order = _in_order(parents)
+            order = _in_order(parents, changes)
         needed = lineage(names, parents)
         nodes: dict[str, Node] = {}
         for name in filter(needed.__contains__, order):
@@ -151,12 +206,21 @@ class Worlds:
         if isinstance(change, Node):
             node = _alias(name, change)
         elif (
-            declared.kind == "label" and isinstance(change.terms[0], Constant) and not change.noise
+            declared.kind == "label" and not change.family and isinstance(change.terms[0], Constant)
         ):
             label = declared.values[declared.code(change.terms[0].value, name)]
             return constant(name, declared, label)
         else:
+            if natural := change.natural:
+                inputs = tuple(nodes[parent] for parent in natural.parents)
+                is_own = natural is self.base.mechanisms[name]
+                value = (
+                    self._follow(name, inputs, nodes) if is_own else self._set(name, natural, nodes)
+                )
+                nodes = ChainMap({name: value}, nodes)  # type: ignore[arg-type]
             node = lower(name, change, nodes, self.base.declared)
+            if isinstance(node.operation, Masked):
+                return node
         if declared.kind == "label":
             states = f"Its states are {listing(declared.values)}."
             return recoded(
@@ -174,10 +238,13 @@ class Worlds:
         before = tuple(base.nodes[parent] for parent in base.parents[name])
         if before == inputs:
             return base.nodes[name]
-        if all(old.domain == new.domain for old, new in zip(before, inputs, strict=True)):
-            return substituted([base.nodes[name]], dict(zip(before, inputs, strict=True)))[0]
-        node = lower(name, base.mechanisms[name], nodes, base.declared)
-        return _widened(node, base.declared[name])
+        swaps, mechanism = dict(zip(before, inputs, strict=True)), base.mechanisms[name]
+        may_lack = any(isinstance(node.operation, Masked) for node in (*before, *inputs))
+        if all(old.domain == new.domain for old, new in swaps.items()) and not may_lack:
+            return substituted([base.nodes[name]], swaps)[0]
+        if mechanism.natural:
+            return self._set(name, mechanism, nodes)
+        return _widened(lower(name, mechanism, nodes, base.declared), base.declared[name])
 
 
 def lineage(names: Iterable[str], parents: Mapping[str, Collection[str]]) -> set[str]:
@@ -191,11 +258,30 @@ def lineage(names: Iterable[str], parents: Mapping[str, Collection[str]]) -> set
     return found
 
 
-def _in_order(parents: Mapping[str, Collection[str]]) -> list[str]:
+def refuse_later_visits(name: str, parents: Iterable[str], world: World) -> None:
+    for parent in parents:
+        own, other = world.mechanisms[name].visit, world.mechanisms[parent].visit
+        if own and other and other[1] > own[1]:
+            raise reads_the_future(name, parent, "is of a later visit")
+
+
+def reads_the_future(name: str, parent: str, why: str) -> ScmsimError:
+    return ScmsimError(
+        f"The rule for {name!r} reads the future: {parent!r} {why}. Let it read only what is "
+        f"known before {name!r} is set."
+    )
+
+
+def _in_order(parents: Mapping[str, Collection[str]], changed: Collection[str] = ()) -> list[str]:
     try:
         return list(TopologicalSorter(parents).static_order())
     except CycleError as error:
         cycle = " -> ".join(error.args[1])
+        for parent, name in pairwise(error.args[1]):
+            if name in changed:
+                raise reads_the_future(
+                    name, parent, f"depends on it, in the cycle {cycle}"
+                ) from None
         raise ScmsimError(
             f"The equations form a cycle: {cycle}. Remove one of these dependencies."
         ) from None
@@ -203,6 +289,8 @@ def _in_order(parents: Mapping[str, Collection[str]]) -> list[str]:
 
 def _alias(name: str, source: Node) -> Node:
     """A node of its own, so that no table has the same node on two axes."""
+    if isinstance(source.operation, Masked):
+        return replace(source, name=name)
     copy = Lookup(np.arange(source.domain.size)) if source.domain.finite else Apply(np.copyto)
     return Node(name, source.domain, copy, (source,))
 
@@ -210,7 +298,7 @@ def _alias(name: str, source: Node) -> Node:
 def _widened(node: Node, declared: Domain) -> Node:
     """Keep the declared states where they still do, so that descendants' tables can be reused."""
     domain = node.domain
-    if not domain.finite or domain == declared:
+    if not domain.finite or domain == declared or isinstance(node.operation, Masked):
         return node
     if domain.kind == declared.kind == "label":
         declared = domain_of([*declared.values, *domain.values])

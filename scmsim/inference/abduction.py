@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.engine.nodes import Draw, Lookup, Node, Quantile, ancestors, shape_of
+from scmsim.engine.nodes import Draw, Lookup, Node, Quantile, Tick, ancestors, shape_of
 from scmsim.engine.noise import address
 from scmsim.errors import ScmsimError
 from scmsim.inference.settled import Settled, is_lost
@@ -89,6 +89,8 @@ class Abduction:
 
     def _observe(self, place: int, node: Node, by_solving: bool) -> None:
         settled = self._settled
+        if isinstance(node.operation, Tick):  # A time is given, and is no outcome of chance.
+            return
         wanted, found = settled.columns.pop(node), None
         settled.inputs.remove(node)
         if not by_solving and node.noise:

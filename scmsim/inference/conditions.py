@@ -7,14 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from scmsim.engine.nodes import Apply, Node
-from scmsim.equations.lowering import lower
-from scmsim.equations.mechanism import mechanisms_of
+from scmsim.engine.families import FAMILIES
+from scmsim.engine.nodes import Apply, Draw, Lookup, Masked, Node, Noise, Quantile
+from scmsim.engine.noise import address
+from scmsim.engine.pilot import as_finite
+from scmsim.equations.freezing import mechanisms_of
+from scmsim.equations.lowering import as_parameter, lower
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.rounding import EPSILON, matching_states, same_states
-from scmsim.model.domain import BINARY, Array
+from scmsim.model.domain import BINARY, REAL, Array
 from scmsim.model.equations import Equation
 from scmsim.model.under import Under
 
@@ -37,6 +41,21 @@ class Between:
         ends = (self.low, self.high)
         if not all(isinstance(end, numbers.Real) for end in ends) or not self.low <= self.high:
             raise ScmsimError(f"Between needs two numbers, the lower first, not {ends!r}.")
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Soft evidence: how likely some observation is under each of a variable's values.
+
+    It takes a dictionary, in which an absent value has 0, or a function. Only ratios count.
+
+    >>> from scmsim import SCM, Bernoulli
+    >>> positive_test = Likelihood({1: 0.9, 0: 0.1})
+    >>> round(SCM({"ill": Bernoulli(0.1)}).expectation("ill", given={"ill": positive_test}), 2)
+    0.5
+    """
+
+    weights: Mapping[Any, float] | Callable[[Any], float]
 
 
 class ImpossibleEvidenceError(ScmsimError):
@@ -94,7 +113,21 @@ def add_conditions(
                 f"{node.name!r}: {wanted!r} could be a range or a choice of values. "
                 "Write Between(low, high) or a set."
             )
-        if callable(wanted):
+        is_empty = (
+            wanted is None or wanted is pd.NA or (isinstance(wanted, float) and wanted != wanted)
+        )
+        if isinstance(node.operation, Masked):
+            node, flag = node.parents
+            conditions.allow(flag, np.array([not is_empty, is_empty]))
+            if is_empty:
+                continue
+        if isinstance(wanted, Likelihood):
+            if not evidence:
+                raise ScmsimError(f"A Likelihood of {node.name!r} is evidence. Pass it in given=.")
+            _require(
+                conditions, _observation(worlds, node, wanted.weights, len(conditions.allowed))
+            )
+        elif callable(wanted):
             predicate = {f"the condition on {node.name}": Equation([node.name], wanted)}
             _require(conditions, _lowered(predicate, {node.name: node}))
         elif node.domain.finite:
@@ -119,6 +152,31 @@ def _lowered(declaration: Mapping[str, Any], nodes: Mapping[str, Node]) -> Node:
     return lower(name, mechanism, nodes, {})
 
 
+def _observation(worlds: Worlds, node: Node, weights: Any, number: int) -> Node:
+    """A child of the node whose chance of being 1 is in proportion to the weights."""
+    name = f"the likelihood of {node.name}"
+    noise = Node(name, REAL, Noise(address(name, "soft evidence", number)))
+    if isinstance(weights, Mapping) and weights:
+        node, by_value = as_finite(node, "A variable with a Likelihood's dictionary"), weights
+        masks = [_mask(worlds, node, value) for value in by_value]
+        found = Lookup(
+            np.array([_number(noise, each) for each in by_value.values()], float) @ masks
+        )
+        weight = Node(name, REAL, found, (node,))
+    elif callable(weights):
+        weight = as_parameter(
+            name, _lowered({name: Equation([node.name], weights)}, {node.name: node})
+        )
+    else:
+        raise ScmsimError(f"Likelihood takes a dictionary or a function, not {weights!r}.")
+    if not isinstance(weight.operation, Lookup):
+        return Node(name, BINARY, Quantile(FAMILIES["Likelihood"]), (noise, weight))
+    FAMILIES["Likelihood"].check(node.name, table := weight.operation.table)
+    chance = table / (table.max() or 1)
+    draw = Draw(np.column_stack([1 - chance, chance]), True, weight.operation.faults)
+    return Node(name, BINARY, draw, (noise, *weight.parents))
+
+
 def _require(conditions: Conditions, truth: Node) -> None:
     if not truth.domain.finite or not set(truth.domain.values) <= {0, 1}:
         raise ScmsimError(f"In an event, {truth.name} must return True or False.")
@@ -126,7 +184,7 @@ def _require(conditions: Conditions, truth: Node) -> None:
 
 
 def _mask(worlds: Worlds, node: Node, wanted: Any) -> Array:
-    domain, declared = node.domain, worlds.base.declared[node.name]
+    domain, declared = node.domain, worlds.base.declared.get(node.name, node.domain)
     if isinstance(wanted, Between):
         if domain.kind == "label":
             raise ScmsimError(f"{node.name!r} has labels, which have no order. Give a set of them.")

@@ -1,19 +1,22 @@
 """Probabilities and means that need no sampling. Any other raises NotFiniteError."""
 
+import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from scmsim.engine.nodes import (
+    Draw,
     Lookup,
     Node,
     Noise,
     Quantile,
     ancestors,
     cell_count,
+    constant,
     uniform_of,
 )
 from scmsim.equations.tabulate import can_tabulate, joined
@@ -22,8 +25,11 @@ from scmsim.inference.averaging import has_plain_normal_noise, linear_parts
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.exact import NotFiniteError, joint
 from scmsim.inference.gaussian import conditional_means
+from scmsim.inference.ordering import TooCostlyError
 from scmsim.inference.tally import Grouped
-from scmsim.model.domain import REAL, Array
+from scmsim.model.domain import REAL, Array, Domain
+
+_MOST_SEPARATE = 24
 
 
 def _possible_joint(targets: Sequence[Node], evidence: Conditions) -> tuple[Array, float]:
@@ -55,6 +61,10 @@ def exact_means(values: Sequence[Node], groups: Sequence[Node], evidence: Condit
         mass = _possible_joint(groups, evidence)[0].ravel()
         totals = np.zeros((len(values), len(mass)))
         for total, parts in zip(totals, terms, strict=True):
+            if len(parts) > _MOST_SEPARATE:
+                with contextlib.suppress(TooCostlyError):
+                    total += _totals(*_as_one_term(parts), groups, evidence)
+                    continue
             for axes, table in parts.items():
                 total += _totals(axes, table, groups, evidence) if axes else table[0] * mass
         mean = totals / mass
@@ -74,9 +84,38 @@ def _totals(
     return np.where(flat > 0, flat * entries, 0).reshape(cell_count(groups), -1).sum(axis=1)
 
 
+def _as_one_term(terms: Mapping[tuple[Node, ...], Array]) -> tuple[tuple[Node, ...], Array]:
+    """One table with the mean of their sum, so that a long sum takes one elimination.
+
+    A chain of three-state variables picks one term at random, in proportion to its range. It then
+    ends high with a chance that is that term's place within its range, and otherwise low.
+    """
+    order = {node: i for i, node in enumerate(ancestors(axis for axes in terms for axis in axes))}
+    varying = [axes for axes, table in terms.items() if np.ptp(table)]
+    varying.sort(key=lambda axes: max(map(order.__getitem__, axes)))
+    least, ranges = sum(t.min() for t in terms.values()), [np.ptp(terms[axes]) for axes in varying]
+    left, states = np.cumsum(ranges[::-1])[::-1], Domain("label", ("waiting", "low", "high"))
+    if not (varying and np.isfinite(left[0])):
+        raise TooCostlyError
+    chain = constant("the sum", states, "waiting")
+    for axes, rest, later in zip(varying, left, [*left[1:], 0], strict=True):
+        table = terms[axes]
+        masses = np.eye(3).repeat(len(table), axis=0)
+        masses[: len(table)] = (
+            np.column_stack([0 * table + later, table.max() - table, table - table.min()]) / rest
+        )
+        chain = Node(
+            "the sum", states, Draw(masses), (Node("the sum", REAL, Noise(0)), chain, *axes)
+        )
+    return (chain,), np.array([least, least, least + left[0]])
+
+
 def _require_finite(values: Sequence[Node], means: Array) -> None:
     for place in np.flatnonzero(~np.isfinite(means).all(axis=1)).tolist():
-        raise ScmsimError(f"The mean of {values[place].name!r} overflows to infinity. Rescale it.")
+        raise ScmsimError(
+            f"The mean of {values[place].name!r} overflows to infinity, or it has no mean. "
+            "Rescale it, or ask for a probability."
+        )
 
 
 def _gaussian_means(

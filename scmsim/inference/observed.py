@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.engine.nodes import Node
+from scmsim.engine.nodes import Masked, Node
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, suggestion
 from scmsim.inference.rounding import matching_states
@@ -20,18 +20,30 @@ def observed_columns(world: World, data: pd.DataFrame) -> tuple[dict[Node, Array
         )
     for name in data.columns[data.columns.duplicated()]:
         raise ScmsimError(f"Two columns are named {name!r}. Keep one.")
-    present = data.notna().to_numpy()
-    observed: dict[Node, Array] = {}
-    for (name, series), there in zip(data.items(), present.T, strict=True):
+    observed, present = dict[Node, Array](), dict[Node, Array]()
+
+    def add(node: Node, values: Array, there: Array, column: Any) -> None:
+        before = present.setdefault(node, np.zeros(len(data), bool))
+        known = observed.setdefault(node, np.zeros(len(data), node.dtype))
+        for row in data.index[there][before[there] & (known[there] != values)][:1].tolist():
+            raise ScmsimError(
+                f"In row {row!r}, {column!r} contradicts another column on {node.name!r}. Correct "
+                "it. An empty cell of a Missing variable says that it was missing."
+            )
+        known[there], present[node] = values, before | there
+
+    for name, series in data.items():
         if name not in world.nodes:
             raise ScmsimError(
                 f"The column {name!r} is not a variable; drop it, or make it the index. "
                 + suggestion(name, world.nodes)
             )
-        node = world.nodes[name]
-        observed[node] = np.zeros(len(data), node.dtype)
-        observed[node][there] = _engine_values(node, series[there])
-    return observed, present
+        node, there = world.nodes[name], series.notna().to_numpy()
+        if isinstance(node.operation, Masked):
+            node, flag = node.parents
+            add(flag, ~there, np.ones(len(data), bool), name)
+        add(node, _engine_values(node, series[there]), there, name)
+    return observed, np.column_stack(list(present.values()))
 
 
 def _engine_values(node: Node, series: pd.Series) -> Array:

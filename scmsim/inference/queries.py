@@ -59,13 +59,17 @@ def mean(solver: Solver, node: Node, evidence: Conditions) -> Estimate:
     return Estimate(answer.mean[0, 0], answer.stderr[0, 0])
 
 
+def require_numbers(node: Node) -> None:
+    if node.domain.kind == "label":
+        raise ScmsimError(
+            f"{node.name!r} has labels, so name the one that counts: "
+            f"{{{node.name!r}: {node.domain.values[0]!r}}}."
+        )
+
+
 def difference(first: Node, second: Node) -> Node:
     for node in (first, second):
-        if node.domain.kind == "label":
-            raise ScmsimError(
-                f"{node.name!r} has labels, so name the one that counts: "
-                f"{{{node.name!r}: {node.domain.values[0]!r}}}."
-            )
+        require_numbers(node)
     if first is second:
         return constant(first.name, REAL, 0.0)
     return Node(

@@ -6,7 +6,16 @@ from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from scmsim.engine.nodes import Apply, Lookup, Node, as_reals
+from scmsim.engine.nodes import (
+    Apply,
+    Lookup,
+    Masked,
+    Node,
+    ancestors,
+    as_reals,
+    may_be_missing,
+    substituted,
+)
 from scmsim.engine.noise import checked_seed
 from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
@@ -17,6 +26,7 @@ from scmsim.inference.exact_answers import exact_means, exact_probability
 from scmsim.inference.montecarlo import sampled_means
 from scmsim.inference.ordering import MOST_CELLS, TooCostlyError
 from scmsim.inference.tally import Grouped
+from scmsim.inference.timing import require_a_time
 from scmsim.model.domain import REAL, Array
 
 Method: TypeAlias = Literal["auto", "exact", "sample"]
@@ -59,18 +69,27 @@ class Solver:
                     f"{node.name!r} has labels ({listing(node.domain.values)}), and so no mean. "
                     "Ask for the probability of one of them."
                 )
+        values, groups = self._present(values, evidence), self._present(groups, evidence)
         reals = [as_reals(node) for node in values]
-        refuse_reachable_faults([*values, *groups, *evidence.allowed, *evidence.points])
+        _check([*values, *groups, *evidence.allowed, *evidence.points])
         exact = self._try_exact(lambda: exact_means(reals, groups, evidence))
         return exact or self._sample(reals, groups, evidence)
 
     def probability(self, event: Conditions, evidence: Conditions) -> Estimate:
-        refuse_reachable_faults([*event.allowed, *evidence.allowed, *evidence.points])
+        _check([*event.allowed, *evidence.allowed, *evidence.points])
         exact = self._try_exact(lambda: exact_probability(event, evidence))
         if exact is not None:
             return Estimate(exact)
         answer = self._sample([indicator(event)], [], evidence)
         return Estimate(np.clip(answer.mean[0, 0], 0, 1), answer.stderr[0, 0])
+
+    def _present(self, nodes: Sequence[Node], evidence: Conditions) -> Sequence[Node]:
+        """A variable that may be missing has a value only if the evidence rules that out."""
+        masked = [node for node in ancestors(nodes) if isinstance(node.operation, Masked)]
+        for node in masked:
+            if self.probability(Conditions({node.parents[1]: np.array([False, True])}), evidence):
+                raise may_be_missing(node, "The query needs", ". Or rule that out with given=")
+        return substituted(nodes, {node: node.parents[0] for node in masked}) if masked else nodes
 
     def _try_exact(self, compute: Callable[[], Answer]) -> Answer | None:
         if self.method == "sample":
@@ -103,6 +122,11 @@ class Solver:
                 "probability zero, or is too rare for this n. Check it, or raise n."
             )
         return answer
+
+
+def _check(nodes: Sequence[Node]) -> None:
+    require_a_time(nodes)
+    refuse_reachable_faults(nodes)
 
 
 def indicator(event: Conditions) -> Node:

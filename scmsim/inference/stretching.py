@@ -6,6 +6,7 @@ Each noise is drawn as usual, or now and then from its rare parts. No weight exc
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,14 +41,17 @@ class Stretching:
 
     def stretched(self, uniforms: Array) -> tuple[dict[Node, Array], Array]:
         """From [noise, unit] uniforms: each noise's column, and the log of each unit's weight."""
-        share, columns, log_weight = 1 / (len(self._rare) + 2), {}, np.zeros(uniforms.shape[1])
+        share, columns = 1 / (len(self._rare) + 2), {}
         for uniform, (noise, intervals) in zip(uniforms, self._rare.items(), strict=True):
-            column = ((uniform - share) / (1 - share)).clip(2.0**-53, 1 - 2.0**-53)
+            columns[noise] = ((uniform - share) / (1 - share)).clip(2.0**-53, 1 - 2.0**-53)
             moved = np.flatnonzero(uniform < share)
-            column[moved] = _rare_draws(uniform[moved] / share, intervals)
-            log_weight -= np.log(1 - share + share * _rare_density(column, intervals))
-            columns[noise] = column
-        return columns, log_weight
+            columns[noise][moved] = _rare_draws(uniform[moved] / share, intervals)
+        return columns, np.zeros(uniforms.shape[1]) + self.log_weights(columns)
+
+    def log_weights(self, columns: dict[Node, Array]) -> Any:
+        share = 1 / (len(self._rare) + 2)
+        densities = (_rare_density(columns[noise], rare) for noise, rare in self._rare.items())
+        return -sum(np.log(1 - share + share * density) for density in densities)
 
 
 def are_farthest(noise: dict[Node, Array]) -> Array:
@@ -69,7 +73,8 @@ def _rare_draws(uniform: Array, intervals: Array) -> Array:
 
 
 def _rare_density(column: Array, intervals: Array) -> Array:
-    density: Array = 1 / (2 * _DEPTH * np.minimum(column, 1 - column).clip(_FARTHEST))
+    tail = np.minimum(column, 1 - column)
+    density: Array = (tail > _FARTHEST / 2) / (2 * _DEPTH * tail.clip(_FARTHEST))
     if not len(intervals):
         return density
     inside = sum(

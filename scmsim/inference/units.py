@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from scmsim.engine.nodes import Lookup, Node
+from scmsim.engine.nodes import Lookup, Node, clocks_of
 from scmsim.engine.noise import address, stream_keys
 from scmsim.engine.sampling import as_series_values
 from scmsim.equations.world import World
@@ -42,6 +42,11 @@ def unit_counterfactuals(
             f"{len(data):,} rows × {draws:,} draws is over {MOST_ROWS:,}. Split the rows."
         )
     columns_seen, present = observed_columns(world, data)
+    timed = {node for node, there in zip(columns_seen, present.T, strict=True) if there.all()}
+    for clock in set(clocks_of([*outputs.values(), *columns_seen])) - timed:
+        raise ScmsimError(
+            f"The world changes with {clock.name!r}, so say when: give it in every row."
+        )
     observed = dict(map(_as_merged, columns_seen, columns_seen.values()))
     columns: list[Array] = [np.empty(len(data) * draws, node.dtype) for node in outputs.values()]
     sampler = _Sampler(list(outputs.values()), candidates, seed, data.index)

@@ -1,16 +1,19 @@
 """Draw a causal graph in layers, causes to the left. Needs no Graphviz."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
 import networkx as nx
+import numpy as np
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
 from scmsim.errors import ScmsimError
 from scmsim.io.figures import Picture, literal
+from scmsim.io.plate import rolled
 
 MOST_NODES = 500
 # All lengths are in inches.
@@ -19,18 +22,25 @@ _LETTER, _PADDING, _GAP, _BOX, _ROW, _LANE = 0.092, 0.26, 0.6, 0.32, 0.52, 0.14
 Point = tuple[float, float]
 
 
-def graph_picture(graph: nx.DiGraph) -> Picture:
+def graph_picture(
+    graph: nx.DiGraph, visits: Mapping[str, tuple[str, int]] | None = None
+) -> Picture:
+    graph, plate, count = rolled(graph, visits or {})
     if not 0 < len(graph) <= MOST_NODES:
         raise ScmsimError(f"A picture holds 1 to {MOST_NODES} variables. For more, use to_dot().")
-    layers, routes = _layers(graph)
+    layers, routes = _layers(graph, _depths(graph, plate))
     widths = [_PADDING + _LETTER * max(len(n) for n in layer if n in graph) for layer in layers]
     places = _places(graph, layers, widths)
     xs, ys = zip(*places.values(), strict=True)
     left, right, bottom, top = -0.15, max(xs) + widths[-1] / 2 + 0.15, min(ys) - 0.3, max(ys) + 0.3
+    if plate:
+        left, right, bottom, top = left - 0.2, right + 0.2, bottom - 0.35, top + 0.15
     figure = Picture(figsize=(right - left, top - bottom))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()
     width_of = {node: width for layer, width in zip(layers, widths, strict=True) for node in layer}
+    if plate:
+        _draw_plate(axes, [(places[name], width_of[name]) for name in plate], count)
     for name, latent in graph.nodes(data="latent"):
         (x, y), width = places[name], width_of[name]
         axes.add_patch(
@@ -39,7 +49,11 @@ def graph_picture(graph: nx.DiGraph) -> Picture:
                 width,
                 _BOX,
                 boxstyle="round,pad=0,rounding_size=0.12",
-                facecolor="white" if latent else "#DCEAF5",
+                facecolor="white"
+                if latent
+                else "#EEEEEE"
+                if graph.nodes[name].get("earlier")
+                else "#DCEAF5",
                 linestyle="--" if latent else "-",
                 edgecolor="#333333",
             )
@@ -53,15 +67,44 @@ def graph_picture(graph: nx.DiGraph) -> Picture:
         arrow = FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=11, color="#555555")
         arrow.set(linestyle=style, linewidth=0.9)
         axes.add_patch(arrow)
+        if note := graph.edges[route[0], route[-1]].get("note"):
+            x, y = np.asarray(path.vertices)[[-5, -2]].mean(axis=0)
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            axes.text(x, y, note, ha="center", va="center", fontsize=7, bbox=box)
     return figure
 
 
-def _layers(graph: nx.DiGraph) -> tuple[list[list[Any]], list[list[Any]]]:
-    """Layers of nodes, and each edge's route. A long edge has a waypoint in each layer between."""
+def _draw_plate(axes: Any, boxes: list[tuple[Point, float]], count: int) -> None:
+    left = min(x - width / 2 for (x, _), width in boxes) - 0.12
+    right = max(x + width / 2 for (x, _), width in boxes) + 0.12
+    bottom, top = min(y for (_, y), _ in boxes) - 0.55, max(y for (_, y), _ in boxes) + 0.3
+    style = {
+        "boxstyle": "round,pad=0,rounding_size=0.08",
+        "facecolor": "#FBF6E9",
+        "edgecolor": "#B9A56B",
+    }
+    axes.add_patch(FancyBboxPatch((left, bottom), right - left, top - bottom, **style))  # type: ignore[arg-type]
+    axes.text(right - 0.06, bottom + 0.06, f"t = 1 to {count}", ha="right", va="bottom", fontsize=8)
+
+
+def _depths(graph: nx.DiGraph, plate: list[str]) -> dict[str, int]:
+    """The plate's variables have layers of their own, between their causes and their effects."""
+    if plate:
+        later = {name for layer in nx.bfs_layers(graph, plate) for name in layer} - set(plate)
+        depths: dict[str, int] = {}
+        for part in filter(None, (set(graph) - later - set(plate), plate, later)):
+            first = max(depths.values(), default=-1) + 1
+            depths |= {n: first + d for n, d in _depths(graph.subgraph(part), []).items()}
+        return depths
     depth = {n: i for i, layer in enumerate(nx.topological_generations(graph)) for n in layer}
     for name in graph:
         if not graph.in_degree(name) and graph.out_degree(name):
             depth[name] = min(depth[child] for child in graph[name]) - 1
+    return depth
+
+
+def _layers(graph: nx.DiGraph, depth: dict[str, int]) -> tuple[list[list[Any]], list[list[Any]]]:
+    """Layers of nodes, and each edge's route. A long edge has a waypoint in each layer between."""
     layers: list[list[Any]] = [[] for _ in range(max(depth.values()) + 1)]
     for name in graph:
         layers[depth[name]].append(name)

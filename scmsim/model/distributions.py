@@ -1,11 +1,12 @@
 """The distributions of a world. Each parameter is a value or a function of parents."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from scmsim.errors import name_list
+from scmsim.errors import ScmsimError, name_list
 from scmsim.model.equations import Equation, Linear
 
 Parameter: TypeAlias = float | Callable[..., Any] | Equation | Linear
@@ -196,3 +197,95 @@ class Beta(Distribution):
 
     def __init__(self, a: Parameter, b: Parameter) -> None:
         super().__init__("Beta", a=a, b=b)
+
+
+class StudentT(Distribution):
+    """Heavy tails: `mean` plus `scale` times Student's t. With `df` up to 1 it has no mean.
+
+    >>> from scmsim import SCM
+    >>> SCM({"X": StudentT(4, mean=2)}).expectation("X")
+    2.0
+    """
+
+    def __init__(self, df: Parameter, mean: Parameter = 0, scale: Parameter = 1) -> None:
+        super().__init__("StudentT", df=df, mean=mean, scale=scale)
+
+
+class Weibull(Distribution):
+    """A time that exceeds t with the chance exp(-(t / scale) ** shape).
+
+    >>> from scmsim import SCM
+    >>> SCM({"T": Weibull(0.5, 10)}).expectation("T")
+    20.0
+    """
+
+    def __init__(self, shape: Parameter, scale: Parameter) -> None:
+        super().__init__("Weibull", shape=shape, scale=scale)
+
+
+class NegativeBinomial(Distribution):
+    """A count whose variance is mean + dispersion × mean². R's `size` is 1 / dispersion.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"N": NegativeBinomial(3, 1)}).probability({"N": 0}), 2)
+    0.25
+    """
+
+    def __init__(self, mean: Parameter, dispersion: Parameter) -> None:
+        super().__init__("NegativeBinomial", mean=mean, dispersion=dispersion)
+
+
+class Truncated(Distribution):
+    """A distribution given that it lies from `low` to `high`. Nothing piles up at the ends.
+
+    >>> from scmsim import SCM
+    >>> round(SCM({"X": Truncated(Normal(0, 1), low=0)}).expectation("X"), 3)
+    0.798
+    """
+
+    def __init__(
+        self, distribution: Any, low: Parameter | None = None, high: Parameter | None = None
+    ) -> None:
+        ends = {
+            name: end
+            for name, end, open_end in (("low", low, -math.inf), ("high", high, math.inf))
+            if end is not None and not (isinstance(end, float) and end == open_end)
+        }
+        if not ends:
+            raise ScmsimError("Truncated needs low=, high= or both.")
+        super().__init__("Truncated", None, **ends)
+        self._whole = distribution
+
+
+class Missing(Distribution):
+    """A variable as it is recorded: empty where the variable or function `when` is true.
+
+    >>> from scmsim import SCM
+    >>> world = SCM({"Y": 1.5, "dropped": Bernoulli(1), "seen": Missing("Y", when="dropped")})
+    >>> world.sample(1, seed=0)["seen"].tolist()
+    [nan]
+    """
+
+    def __init__(self, variable: str, when: str | Callable[..., Any] | Equation) -> None:
+        if not isinstance(variable, str) or not (
+            isinstance(when, str | Equation) or callable(when)
+        ):
+            raise ScmsimError(
+                "Missing takes a variable's name and, as when=, another's name or a function. To "
+                "lose values at random, declare a variable such as 'lost': Bernoulli(0.1)."
+            )
+        when = Equation([when], identity) if isinstance(when, str) else when
+        super().__init__("Missing", variable=Equation([variable], identity), when=when)
+
+
+class Clock(Distribution):
+    """0, 1, 2, ...: the trial's number in a bandit, and the row's in a sample.
+
+    >>> from scmsim import SCM
+    >>> world = SCM({"t": Clock(), "Y": Bernoulli(lambda t: 0.7 if t < 100 else 0.3)})
+    >>> world.sample(3, seed=0)["t"].tolist(), world.expectation("Y", given={"t": 500})
+    ([0, 1, 2], 0.3)
+    """
+
+    def __init__(self) -> None:
+        super().__init__("Clock")

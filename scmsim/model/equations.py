@@ -47,9 +47,19 @@ class Linear:
 
     def __init__(self, weights: Mapping[str, float], intercept: float = 0.0) -> None:
         if not isinstance(weights, Mapping):
-            raise ScmsimError(f"Linear takes {{parent: weight}}, not {weights!r}.")
+            raise ScmsimError(f"{type(self).__name__} takes {{parent: weight}}, not {weights!r}.")
         self.weights = dict(weights)
         self.intercept = intercept
+
+
+class Logistic(Linear):
+    """A probability whose log odds are `intercept + Σ weight × parent`.
+
+    >>> from scmsim import SCM, Bernoulli
+    >>> world = SCM({"age": 70, "ill": Bernoulli(Logistic({"age": 0.03}, intercept=-2))})
+    >>> round(world.expectation("ill"), 3)
+    0.525
+    """
 
 
 def uncompiled(function: Callable[..., Any] | Equation) -> Equation:

@@ -43,7 +43,7 @@ class Player(Prepared):
             self.variables, self.bins = tuple(dict.fromkeys(seen)), agent.bins
             key = self.variables, self.bins, self.is_python
             if key not in contexts:
-                contexts[key] = self._context_node(nodes.named(self.variables))
+                contexts[key] = self._context_node(nodes.named(self.variables), horizon)
             self.context = contexts[key]
             #: What a `PythonAgent` sees by name.
             self.named = (
@@ -81,13 +81,13 @@ class Player(Prepared):
             found.append(-1 if arm is None else arm)
         return found
 
-    def _context_node(self, nodes: Sequence[Node]) -> Node:
+    def _context_node(self, nodes: Sequence[Node], horizon: int) -> Node:
         try:
-            return context_node(nodes, self.bins)
+            return context_node(nodes, self.bins, horizon)
         except ScmsimError:
             if not self.is_python:
                 raise
-            return context_node([], self.bins)  # It has the values themselves.
+            return context_node([], self.bins, horizon)  # It has the values themselves.
 
     def _chances(self, name: str, bandit: Bandit) -> Array:
         chances, is_one = self._observed.chances(self.context), isinstance(bandit.treatment, str)

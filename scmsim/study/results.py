@@ -129,7 +129,8 @@ class Results:
         if found is None or found[0] is None:
             raise ScmsimError(
                 "The arms' true means cannot be worked out reliably, so neither can simple regret. "
-                "world.expectation(outcome, do=...) says why."
+                "world.expectation(outcome, do=...) says why. In a world with a clock, an arm is "
+                "best only at some time."
             )
         means, error = np.array(found[0]), found[1]
         table = self._by_agent(means.max() - means[recommended])

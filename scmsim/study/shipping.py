@@ -25,7 +25,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, threading.local):
             return threading.local, ()
-        if isinstance(value, Family):
+        if isinstance(value, Family) and FAMILIES.get(value.name) is value:
             return _family, (value.name,)
         if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is not value:
             return ModuleType, (value.__name__,), vars(value)  # A snapshot of it.

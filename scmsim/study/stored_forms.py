@@ -11,16 +11,34 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Agent
-from scmsim.bandit.checks import hook_of, is_built_in
+from scmsim.bandit.checks import RULES, hook_of, is_built_in
 from scmsim.compiler.fingerprint import python_digest
 from scmsim.compiler.snapshot import Snapshot
+from scmsim.engine.families import FAMILIES
 from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Weights
 from scmsim.model.domain import Domain
 
 
 def of_variable(variable: Mechanism) -> Any:
     terms = list(map(_of_term, variable.terms))
-    return variable.family, terms, _of_domain(variable.labels), variable.generation
+    form = variable.family, terms, _of_domain(variable.labels), variable.generation
+    # What release 0.1 lacked counts only where it is used.
+    more: dict[str, Any] = {name: fixed.value for name, fixed in variable.fixed.items()}
+    if variable.natural:
+        more["its natural value"] = of_variable(variable.natural)
+    if variable.arithmetic and variable.arithmetic.name not in FAMILIES:
+        more["its law"] = variable.arithmetic.name, _some_quantiles(variable)
+    return (form, more) if more else form
+
+
+def _some_quantiles(variable: Mechanism) -> list[str]:
+    """A user's own SciPy distribution is known by them. Any valid parameters would do."""
+    assert variable.arithmetic
+    values = [term.value if isinstance(term, Constant) else 1 for term in variable.terms]
+    noise = np.linspace(0.01, 0.99, 33)
+    with np.errstate(all="ignore"):
+        found = variable.arithmetic.value(noise, *(np.full(33, v, float) for v in values))
+    return [f"{quantile:.7g}" for quantile in found]
 
 
 def of_agent(agent: Agent, initial_state: dict[str, Any], observes: bool) -> Any:
@@ -42,7 +60,9 @@ def _of_term(term: Term) -> Any:
     if isinstance(term, Constant):
         return _record("Constant", term.value, ())
     if isinstance(term, Weights):
-        return _record("Weights", term.parents, term.weights, term.intercept)
+        return _record(
+            "Logistic" if term.logistic else "Weights", term.parents, term.weights, term.intercept
+        )
     if isinstance(term, Rows):
         return _record("Rows", term.parents, term.masses)
     return term.parents, term.call, _of_domain(term.values)
@@ -67,9 +87,10 @@ def _settings(agent: Any) -> dict[str, Any]:
     names = ["explore", "context", "bins", "calibration", *agent._stored_as.settings]
     names += [name for name in own if not name.startswith("_") and not callable(own[name])]
     settings = {name: own[name] for name in names if name in own}
-    if "explore" in settings and is_built_in(rule := settings["explore"]):
-        settings["explore"] = _class_called(_name(rule))()
-        vars(settings["explore"]).update(_settings(rule))
+    for part in RULES:
+        if part in settings and is_built_in(rule := settings[part]):
+            settings[part] = _class_called(_name(rule))()
+            vars(settings[part]).update(_settings(rule))
     return settings
 
 

@@ -162,7 +162,7 @@ class Problem:
         *columns, error, slack = self.at(*fixed, self.error, self.slack)
         reach = 2.0 ** np.ceil(np.log2(np.nan_to_num(4 * error + 1.01 * slack)))
         ends = [np.broadcast_to(end, self.count) for end in self.unknowns[part].range]
-        key = reduce(_hashed, (c[unit] for c in (*columns, self.target, reach, ends[2])), STEP)
+        key = reduce(_hashed, (c[unit] for c in (*columns, self.target, reach, *ends[1:3])), STEP)
         _, first, like = np.unique(key, return_index=True, return_inverse=True)
         known = dict(zip(fixed, columns, strict=True))
         equation = Equation(*formulas, part, known, self.target, reach).of(unit[first])

@@ -74,16 +74,19 @@ def expression_of(target: Node, settled: Settled) -> Expression:
 
 
 def _is_computed_real(node: Node) -> bool:
-    kinds = nodes.WeightedSum | nodes.Apply | nodes.Quantile
+    kinds = nodes.WeightedSum | nodes.Expit | nodes.Apply | nodes.Quantile
     return node.domain == REAL and isinstance(node.operation, kinds)
 
 
 def _drawn(node: Node, parents: Sequence[Formula], found: Expression) -> Formula:
     assert isinstance(node.operation, nodes.Quantile)
-    name, (_, first, *rest) = node.operation.family.name, parents
+    own, (_, first, *rest) = node.operation.family, parents
+    name = own.name
 
     def standard(family: str, *parameters: Node | float) -> Formula:
-        return call("standard", data=Standard(node.parents[0], FAMILIES[family], parameters))
+        return call(
+            "standard", data=Standard(node.parents[0], FAMILIES.get(family, own), parameters)
+        )
 
     match name:
         case "Normal" | "LogNormal":
@@ -93,6 +96,10 @@ def _drawn(node: Node, parents: Sequence[Formula], found: Expression) -> Formula
             value = first + (rest[0] - first) * standard(name, 0.0, 1.0)
         case "Exponential":
             value = standard(name, 1.0) / first
+        case "StudentT":
+            value = rest[0] + rest[1] * standard(name, node.parents[1], 0.0, 1.0)
+        case "Weibull":
+            value = rest[0] * standard(name, node.parents[1], 1.0)
         case "Gamma":
             value = standard(name, node.parents[1], 1.0) / rest[0]
         case _:
@@ -108,6 +115,8 @@ def _computed(node: Node, parents: Sequence[Formula]) -> Formula | None:
     if isinstance(operation, nodes.WeightedSum):
         terms = zip(parents, operation.weights, strict=True)
         return sum((parent * weight for parent, weight in terms), as_formula(operation.intercept))
+    if isinstance(operation, nodes.Expit):
+        return call("expit", *parents)
     if isinstance(operation, nodes.Lookup):
         return _entry(operation.table, node, parents)
     if isinstance(operation, nodes.Draw) and node.domain.size <= _MOST_STATES:

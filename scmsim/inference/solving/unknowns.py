@@ -1,5 +1,6 @@
 """A standardised noise that an equation can be solved for."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,25 @@ class Unknown:
         (self._drawn,) = settled.peek([self.noise])
         self.column = self._natural = self._family.value(self._drawn, *self._parameters)
 
-    @property
+    @cached_property
     def range(self) -> Range:
         if self._family.gaussian:
             return Range(-1e6, -8.3, 8.3, 1e6)
         if self._family.name in ("Uniform", "Beta"):
             return Range(0.0, 0.0, 1.0, 1.0)
-        shape = self._parameters[0]
-        usual = shape + 10 * np.sqrt(shape) + 30
-        return Range(0.0, 0.0, usual, 1e4 * usual)
+        if self._family.name in ("Exponential", "Gamma"):
+            shape = self._parameters[0]
+            usual = shape + 10 * np.sqrt(shape) + 30
+            return Range(0.0, 0.0, usual, 1e4 * usual)
+        assert self._family.law
+        own = self._parameters if any(map(np.ptp, self._parameters)) else self._of(np.arange(1))
+        least, most = self._family.law(*own).support()
+        first, last = (
+            self._family.value(np.full(len(own[0]), v), *own) for v in (1e-14, 1 - 1e-14)
+        )
+        first, last = np.where(np.isinf(least), first, least), np.where(np.isinf(most), last, most)
+        reach = 1e4 * (last - first)
+        return Range(np.maximum(least, first - reach), first, last, np.minimum(most, last + reach))
 
     def log_density(self, unit: Array, place: Array) -> Any:
         assert self._family.log_density

@@ -1,0 +1,1 @@
+"""The best dynamic treatment regime: a rule for each treatment, on what it may see."""

@@ -1,0 +1,157 @@
+"""A world whose treatments follow tables of what they see: an influence diagram."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from scmsim.engine.nodes import (
+    Draw,
+    Lookup,
+    Masked,
+    Node,
+    Noise,
+    WeightedSum,
+    ancestors,
+    as_reals,
+    cell_count,
+    may_be_missing,
+    shape_of,
+)
+from scmsim.engine.noise import address
+from scmsim.engine.pilot import as_finite
+from scmsim.equations.tabulate import MOST_CELLS
+from scmsim.equations.world import World, Worlds, reads_the_future, refuse_later_visits
+from scmsim.errors import ScmsimError, listing
+from scmsim.inference.averaging import has_plain_normal_noise, linear_parts
+from scmsim.inference.queries import quantity_node, require_numbers
+from scmsim.model.domain import REAL, Array, Domain, declared_domain
+
+#: For some decisions, the code of the arm in each cell of what it sees.
+Policies = Mapping[Node, Array]
+
+
+class Diagram:
+    """A decision is a node that draws each of its `arms` alike, until a policy is put in."""
+
+    def __init__(
+        self, world: World, outcome: Any, sees: Mapping[str, Sequence[str]], arms: Any, sign: float
+    ) -> None:
+        worlds, do = Worlds(world), dict[str, Node]()
+        #: Each decision's arms, as codes. Earlier decisions come first.
+        self.arms: dict[Node, Array] = {}
+        for name in _in_order(world, sees):
+            seen = [_finite(name, node) for node in worlds.nodes(sees[name], do)]
+            if cell_count(seen) > MOST_CELLS:
+                raise ScmsimError(
+                    f"What {name!r} sees has over {MOST_CELLS:,} combinations. Let it see fewer "
+                    "variables, or summaries of them."
+                )
+            domain, codes = _arms_of(
+                world, name, arms.get(name) if isinstance(arms, Mapping) else arms
+            )
+            masses = np.tile(np.isin(range(domain.size), codes) / len(codes), (cell_count(seen), 1))
+            noise = Node(name, REAL, Noise(address(name, "regime")))
+            do[name] = Node(name, domain, Draw(masses), (noise, *seen))
+            self.arms[do[name]] = codes
+        node = quantity_node(worlds, outcome, do)
+        require_numbers(node)
+        self.reward = Node(node.name, REAL, WeightedSum((sign,), 0.0), (as_reals(node),))
+        self._nodes = ancestors([self.reward, *self.arms])
+        self._graph = nx.DiGraph((parent, n) for n in self._nodes for parent in n.parents)
+        self._terms = range(len(terms := _additive_terms(self.reward)))
+        self._graph.add_edges_from((n, term) for term, read in enumerate(terms) for n in read)
+
+    def under(self, policies: Policies) -> dict[Node, Node]:
+        """Each node's counterpart where those decisions follow the policies."""
+        new: dict[Node, Node] = {}
+        for node in self._nodes:
+            parents = tuple(map(new.__getitem__, node.parents))
+            new[node] = node if parents == node.parents else replace(node, parents=parents)
+            if node in policies:
+                new[node] = replace(
+                    new[node], operation=Draw(np.eye(node.domain.size)[policies[node]])
+                )
+        return new
+
+    def relies_on(self, decision: Node, others: Sequence[Node]) -> bool:
+        """Whether its best policy can depend on theirs (Koller and Milch 2003).
+
+        A decision's noise stands for its policy, which matters if it is d-connected to a term of
+        the reward that this decision affects.
+        """
+        affected = nx.descendants(self._graph, decision).intersection(self._terms)
+        policies = {other.parents[0] for other in others if other is not decision}
+        return not nx.is_d_separator(self._graph, policies, affected, {decision, *decision.axes})
+
+
+def _additive_terms(reward: Node) -> list[tuple[Node, ...]]:
+    """What each term reads, where the reward's mean is that of a sum, as a total cost is."""
+    parts, terms = linear_parts(reward, has_plain_normal_noise)[0], list[tuple[Node, ...]]()
+    tables = [(p.parents, p.operation.table) for p in parts if isinstance(p.operation, Lookup)]
+    terms += [(part,) for part in parts if not isinstance(part.operation, Lookup)]
+    split = set[Node]()
+    while tables:
+        axes, table = tables.pop()
+        if (
+            len(axes) == 1
+            and isinstance(inner := axes[0].operation, Lookup)
+            and axes[0] not in split
+        ):
+            split.add(axes[0])
+            tables.append((axes[0].parents, table[inner.table]))
+            continue
+        grid, joint = table.reshape(shape_of(axes)), []
+        for place, axis in enumerate(axes):
+            steps = np.moveaxis(grid - grid.take([0], place), place, 0).reshape(
+                axis.domain.size, -1
+            )
+            if len(axes) > 1 and np.ptp(steps, axis=1).max() <= 1e-13 * abs(table).max():
+                tables.append(((axis,), steps[:, 0]))
+            else:
+                joint.append(axis)
+        terms.append(tuple(joint))
+    return list(filter(None, terms))
+
+
+def _in_order(world: World, sees: Mapping[str, Sequence[str]]) -> list[str]:
+    graph = nx.DiGraph()
+    graph.add_nodes_from(world.parents)
+    for name, parents in world.parents.items():
+        # What reads its own name gets its natural value, which needs its own parents.
+        keeps_own = name not in sees or name in sees[name]
+        graph.add_edges_from((parent, name) for parent in parents * keeps_own)
+    for name, seen in sees.items():
+        refuse_later_visits(name, seen, world)
+        later = nx.descendants(graph, name)
+        for variable in (each for each in seen if each != name):
+            if variable in later:
+                raise reads_the_future(name, variable, "depends on it")
+            graph.add_edge(variable, name)
+    return [name for name in nx.topological_sort(graph) if name in sees]
+
+
+def _finite(treatment: str, node: Node) -> Node:
+    if isinstance(node.operation, Masked):
+        raise may_be_missing(node, f"The rule for {treatment!r} reads")
+    if node.domain == REAL:
+        raise ScmsimError(
+            f"A rule is a table, so {treatment!r} cannot see the continuous {node.name!r}. Add a "
+            "variable that groups its values, and let it see that."
+        )
+    return as_finite(node, f"What {treatment!r} sees")
+
+
+def _arms_of(world: World, name: str, listed: Any) -> tuple[Domain, Array]:
+    declared = world.declared[name]
+    if listed is None and not declared.finite and declared.kind == "integer":
+        declared = as_finite(world.nodes[name], "A treatment").domain
+    if listed is None and declared.size < 2:
+        has = f"is always {listing(declared.values)}" if declared.finite else "is continuous"
+        raise ScmsimError(f"The treatment {name!r} {has}. List the values to choose from in arms=.")
+    own = declared if listed is None else declared_domain(listed, f"The arms of {name!r}")
+    fits = declared.kind == "label" or all(declared.find(arm) is not None for arm in own.values)
+    domain = declared if fits else own
+    return domain, np.array([domain.code(arm, name) for arm in own.values])

@@ -1,0 +1,36 @@
+"""A sample with visits, as a row for each unit and visit."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from scmsim.errors import ScmsimError
+
+
+def long_form(wide: pd.DataFrame, repeated: Mapping[str, Mapping[int, str]]) -> pd.DataFrame:
+    """`repeated` has the columns of each repeated variable by visit. The others are copied."""
+    shown = {stem: names for stem, names in repeated.items() if names[1] in wide}
+    if not shown:
+        raise ScmsimError("A long sample needs observed variables that were declared by visits().")
+    visits, units = max(map(len, shown.values())), np.arange(len(wide))
+    columns = {
+        "unit": wide.index.repeat(visits),
+        "visit": np.tile(np.arange(1, visits + 1), len(wide)),
+    }
+    varying = {name for names in shown.values() for name in names.values()}
+    for name in (each for each in wide if each not in varying):
+        columns[f"{name} (once)" if name in (*columns, *shown) else name] = wide[name].array.repeat(
+            visits
+        )
+    for stem, names in shown.items():
+        parts = [
+            wide[name] if name in wide else wide[names[1]].where(units < 0)
+            for name in names.values()
+        ]
+        stacked = pd.concat(parts, ignore_index=True)
+        if isinstance(parts[0].dtype, pd.CategoricalDtype):
+            stacked = pd.Series(pd.api.types.union_categoricals(parts))
+        places = (units[:, None] + len(wide) * np.arange(visits)).ravel()
+        columns[f"{stem} (repeated)" * (stem in columns) or stem] = stacked.reindex(places).array
+    return pd.DataFrame(columns, copy=False)

@@ -147,6 +147,16 @@ CASES = {
     "intents": (lambda: analysed(10**6 + 1, actors=200), "200,000,000"),
     "labels": (lambda: analysed(covariates=["site"]), "200 is the limit"),
     "terms to adjust for": (lambda: audited(260, confounders=list(many(260))), "500 terms"),
+    "visits": (lambda: s.visits(50_001, each={"L": COIN}), "50,000"),
+    "correlated normals": (lambda: s.correlated(many(1001, NORMAL), 0.1), "1,000"),
+    "times": (
+        lambda: s.SCM({"t": s.Clock()}).expectation("t", given={"t": s.Between(0, 10**6)}),
+        "1,000,000",
+    ),
+    "what a treatment sees": (
+        lambda: s.SCM(many(17) | {"X": COIN}).best_regime("X", {"X": list(many(17))}),
+        "65,536",
+    ),
     "looks": (lambda: study(horizon=10**9, looks=range(1, 10**9)), "100,000"),
     "rows of a log": (lambda: study(horizon=10**6).log(repetitions=11), "10"),
     "levels of a subgroup": (lambda: audited(1, subgroups=["site"]), "at most 50"),

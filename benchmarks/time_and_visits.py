@@ -111,9 +111,7 @@ def clock():
     times = best_times(
         plain=lambda: plain.run(1, progress=False), clocked=lambda: clocked.run(1, progress=False)
     )
-    print(
-        f"A clocked study: {times['clocked']:.2f} s, {times['clocked'] / times['plain']:.2f}× a plain one"
-    )
+    print(f"A clocked study: {times['clocked'] / times['plain']:.2f}× a plain one", times)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -262,7 +263,7 @@ class SCM:
         """
         worlds = self._worlds(given, factual)
         treated, control = named.two_settings(worlds, treatment, arms)
-        for name in (each for name in treated for each in self._world.meant_by(name)):
+        for name in itertools.chain(*map(self._world.meant_by, treated)):
             queries.require_untouched(worlds, name, given)
         node = queries.contrast(worlds, outcome, treated, control)
         evidence = queries.evidence_of(worlds, None, given, factual)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from scmsim import Bandit, ScmsimError, Study, Sweep, load
+from scmsim.bandit import nodes_of
 from scmsim.cli.output import print_json, print_table
 from scmsim.errors import needing_extra
 from scmsim.io.files import writable_folder, write_table
@@ -148,6 +149,8 @@ def _print(results: Results | SweepResults, heading: dict[str, Any], json: bool)
 
 
 def _describe(bandit: Bandit) -> None:
+    if nodes_of(bandit).world.clocks:  # Classes and floors then change with the time.
+        return
     if 0 < len(bandit.intents) <= _MOST_ACTORS_DESCRIBED:
         print(
             "True intent classes", *(f"  {', '.join(names)}" for names in bandit.classes), sep="\n"

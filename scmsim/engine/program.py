@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -44,19 +45,23 @@ class Program:
         self.supplied = frozenset(supplied)
         order = ancestors(outputs, stop=self.supplied)
         stages = _stages(order, self.supplied)
-        kept = dict.fromkeys(node for node in outputs if not isinstance(node.operation, Export))
-        kept |= dict.fromkeys(_read_later(order, stages, self.supplied))
-        unit_bytes = sum(np.dtype(node.dtype).itemsize * (node.width or 1) for node in kept)
+        lasting = dict.fromkeys(node for node in outputs if not isinstance(node.operation, Export))
+        lasting |= dict.fromkeys(node for node in order if node in self.supplied)
+        kept = lasting | dict.fromkeys(_read_later(order, stages, self.supplied))
+        owners = _owners(sorted(stages, key=stages.__getitem__), lasting, kept)
+        stored = [node for node in kept if owners.get(node, node) is node]
+        unit_bytes = sum(np.dtype(node.dtype).itemsize * (node.width or 1) for node in stored)
         fitting = max(2 * TILE, BLOCK_BYTES // max(unit_bytes, 1))
         self.capacity = capacity or max(1, min(most, LARGEST_BLOCK, fitting))
         # Rows a multiple of 4 KB apart would evict one another from the cache.
         self.stride = (self.capacity + 15) // 16 * 16 | 16
         self.slots: dict[Node, Slot] = {}
         self.sizes = {True: 0, False: 0}
-        for node in (*kept, *(node for node in order if node not in kept)):
+        for node in dict.fromkeys([*stored, *owners.values()]):
             finite = node.domain.finite
             self.slots[node] = (self.sizes[finite], node in kept)
             self.sizes[finite] += self.stride * (node.width or 1) if node in kept else TILE + 16
+        self.slots |= {node: self.slots[owner] for node, owner in owners.items()}
         by_stage = defaultdict(list)
         for node, stage in stages.items():
             by_stage[stage].append(node)
@@ -168,6 +173,22 @@ def _read_later(
     for node, stage in stages.items():
         kept += [parent for parent in node.parents if stages.get(parent) != stage]
     return kept
+
+
+def _owners(
+    steps: Sequence[Node], lasting: Collection[Node], kept: Collection[Node]
+) -> dict[Node, Node]:
+    """For each passing node, the one whose room it takes. To reuse room keeps it in the cache."""
+    last_reader = {parent: node for node in steps for parent in node.parents}
+    free, owners = defaultdict[Any, list[Node]](list), dict[Node, Node]()
+    for node in steps:
+        if node not in lasting:
+            room = free[node.domain.finite, node.width, node in kept]
+            owners[node] = room.pop() if room else node
+        for done in dict.fromkeys([*node.parents, node]):
+            if done in owners and last_reader.get(done, done) is node:
+                free[done.domain.finite, done.width, done in kept].append(owners[done])
+    return owners
 
 
 def _function_of(node: Node) -> Callable[..., object]:

@@ -16,7 +16,7 @@ from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array, Domain
 
 MOST_BYTES = 8 * 2**30
-_BLOCKS_A_TASK = 8
+_BLOCKS_A_TASK, _FEWEST_VALUES_A_TASK = 8, 2**21
 _CODES, _REALS = np.dtype(np.int8), np.dtype(np.float64)
 
 
@@ -67,7 +67,8 @@ def _frame(
         else:
             copies.append((node, columns[-1], decoder))
     program = Program([*exports, *(node for node, _, _ in copies)], most=count)
-    span = program.capacity * _BLOCKS_A_TASK
+    share = max(-(-count // threads), _FEWEST_VALUES_A_TASK // max(len(nodes), 1), 1)
+    span = min(program.capacity * _BLOCKS_A_TASK, share)
     local = threading.local()
 
     def fill(begin: int, stop: threading.Event) -> None:
@@ -76,7 +77,7 @@ def _frame(
         for start in range(begin, min(begin + span, count), program.capacity):
             if stop.is_set():
                 return
-            end = min(start + program.capacity, count)
+            end = min(start + program.capacity, begin + span, count)
             local.block.run(keys, first + start, end - start)
             for node, column, decoder in copies:
                 found = local.block[node]

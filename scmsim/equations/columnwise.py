@@ -21,16 +21,32 @@ from scmsim.equations.tabulate import checked_domain, common_width
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import BINARY, INTEGER, REAL, Array, Domain
 
+#: An equation that is repeated at many visits is checked on fewer units after the first of them.
+_FULL_PILOTS, _FEW_UNITS = 4, 32
 _UNCOMPILED = "run it in plain Python by wrapping it in scmsim.uncompiled(...)"
 
 
 def columnwise_function(name: str, term: Function, parents: Sequence[Node], vector: bool) -> Node:
     runner = _Runner(name, term, parents, vector)
-    columns, results = on_pilot(parents, PILOT_UNITS, lambda each: (each, runner.in_python(each)))
+    kinds = (
+        p.domain if p.domain.kind == "label" else (p.domain.kind, p.domain.finite) for p in parents
+    )
+    earlier = term.kernels.setdefault((vector, *kinds), [])
+    units = _FEW_UNITS if len(earlier) >= _FULL_PILOTS else PILOT_UNITS
+
+    def run(whole: list[Array]) -> tuple[list[Array], list[Any]]:
+        columns = [column[:: PILOT_UNITS // units].copy() for column in whole]
+        return columns, runner.in_python(columns)
+
+    columns, results = on_pilot(parents, PILOT_UNITS, run)
     width = common_width(name, results) if vector else 0
     runner.domain = REAL if vector else _domain_seen(name, term, parents, results)
     if term.compiled:
-        runner.compile(columns, results, width)
+        is_label = runner.domain.kind == "label"
+        kernel = runner.compile(
+            columns, results, width, earlier[-1] if earlier and not (is_label or vector) else None
+        )
+        earlier += [] if is_label else [kernel]
     operation = Apply(runner.run_compiled if term.compiled else runner.run_uncompiled, term.call)
     node = Node(name, runner.domain, operation, tuple(parents), width)
     if term.values is None:
@@ -96,9 +112,11 @@ class _Runner:
                 )
         out[...] = [self.domain.codes[r] for r in results] if self.domain.finite else results
 
-    def compile(self, columns: Sequence[Array], results: list[Any], width: int) -> None:
-        self._kernel = self._make_kernel(width)
-        shape = (PILOT_UNITS, width) if width else (PILOT_UNITS,)
+    def compile(
+        self, columns: Sequence[Array], results: list[Any], width: int, kernel: Kernel | None
+    ) -> Kernel:
+        self._kernel = kernel or self._make_kernel(width)
+        shape = (len(results), width) if width else (len(results),)
         out: Array = np.empty(shape, np.int32 if self.domain.finite else self.domain.number_type)
         # numba knows the type of every branch, and the pilot only of those that it took.
         kind = type(self.run_compiled(out, *columns))
@@ -112,6 +130,7 @@ class _Runner:
         differs = ~np.isclose(out, expected, rtol=1e-6, atol=1e-9 * scale)
         if differs.any():
             self._report_difference(columns, int(np.argwhere(differs)[0, 0]), results, out)
+        return self._kernel
 
     def run_compiled(self, out: Array, *columns: Array) -> Any:
         arguments = (out, *columns, *self._decoders)

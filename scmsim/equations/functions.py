@@ -4,7 +4,7 @@ import functools
 import inspect
 import traceback
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -31,6 +31,8 @@ class Function:
     constants: tuple[str, ...]  # Parameters with a default, which must not name a variable.
     values: Domain | None
     compiled: bool
+    #: By the kinds of its parents, its kernel for each time that it was lowered. Visits share this.
+    kernels: dict[Any, list[Any]] = field(default_factory=dict)
 
     @property
     def may_add_numpy_booleans(self) -> bool:

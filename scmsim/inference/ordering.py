@@ -56,7 +56,7 @@ def elimination_order(
         return min((plan.total for plan in plans if plan and plan.affordable), default=math.inf)
 
     plans, generator = [_greedy(scopes, sizes, keep, table_size)], random.Random(0)
-    if least_cost() > _WORTH_A_SECOND_TRY:
+    if least_cost() > max(_WORTH_A_SECOND_TRY, _CELLS_A_STEP // 16 * len(sizes)):
         plans.append(_greedy(scopes, sizes, keep, weighted_fill))
     # Near the limit, luck with close scores changes the cost severalfold. Search while it can pay.
     while any(plans) and len(plans) * len(sizes) < min(_MOST_STEPS, least_cost() / _CELLS_A_STEP):

@@ -92,7 +92,10 @@ def _depths(graph: nx.DiGraph, plate: list[str]) -> dict[str, int]:
     if plate:
         later = {name for layer in nx.bfs_layers(graph, plate) for name in layer} - set(plate)
         depths: dict[str, int] = {}
-        for part in filter(None, (set(graph) - later - set(plate), plate, later)):
+        earlier = {name for name, is_earlier in graph.nodes(data="earlier") if is_earlier}
+        for part in filter(
+            None, (set(graph) - later - earlier - set(plate), earlier, plate, later)
+        ):
             first = max(depths.values(), default=-1) + 1
             depths |= {n: first + d for n, d in _depths(graph.subgraph(part), []).items()}
         return depths

@@ -32,7 +32,15 @@ def rolled(graph: nx.DiGraph, visits: Mapping[str, tuple[str, int]]) -> Rolled:
         now = visits.get(child, (child, 0))[1]
         end = added(child, now)
         for parent in graph.pred[child]:
-            times[added(parent, now), end].add(now or visits.get(parent, (parent, 0))[1])
+            if (
+                now == 1
+                and parent not in visits
+                and parent[-1] == "0"
+                and f"{parent[:-1]}1" in visits
+            ):
+                found.add_edge(parent, added(f"{parent[:-1]}1", 2), note="t = 1")
+            else:
+                times[added(parent, now), end].add(now or visits.get(parent, (parent, 0))[1])
     for (start, end), own in times.items():
         is_always = own == {0} or len(own) >= count - found.nodes[start]["earlier"]
         listed = sorted(own) if len(own) < 4 else [min(own), "…", max(own)]

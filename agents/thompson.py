@@ -1,8 +1,10 @@
 """Thompson sampling."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Never
 
 from scmsim.bandit import Problem, StoredAs
+from scmsim.bandit.participants import Source
 from scmsim.bandit.rule import Steps
 
 from ._shared import beliefs
@@ -35,8 +37,16 @@ class Thompson(WithVariant):
 
     discount: float | None = None
 
-    def __init__(self, *, discount: float | None = None, **settings: Any) -> None:
-        super().__init__(**settings)
+    def __init__(
+        self,
+        *,
+        context: Sequence[str] | None = None,
+        bins: int = 8,
+        calibration: Source | None = None,
+        discount: float | None = None,
+        **unknown: Never,
+    ) -> None:
+        super().__init__(context=context, bins=bins, calibration=calibration, **unknown)
         if discount is not None:
             self.discount = number(discount, "discount", 1, zero=False)
             self._take_steps()

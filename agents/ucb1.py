@@ -1,11 +1,13 @@
 """UCB1 (Auer, Cesa-Bianchi and Fischer 2002)."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Never
 
 from scmsim.bandit import Problem, StoredAs, best_allowed
 from scmsim.bandit.choosing import chance_as_best
 from scmsim.bandit.moments import COUNT, SUM, units_in
+from scmsim.bandit.participants import Source
 from scmsim.bandit.rule import Steps
 from scmsim.errors import whole_number
 
@@ -42,8 +44,16 @@ class UCB1(WithVariant):
 
     window: int | None = None
 
-    def __init__(self, *, window: int | None = None, **settings: Any) -> None:
-        super().__init__(**settings)
+    def __init__(
+        self,
+        *,
+        context: Sequence[str] | None = None,
+        bins: int = 8,
+        calibration: Source | None = None,
+        window: int | None = None,
+        **unknown: Never,
+    ) -> None:
+        super().__init__(context=context, bins=bins, calibration=calibration, **unknown)
         if window is not None:
             self.window = whole_number(window, "window")
             self._take_steps()

@@ -10,6 +10,7 @@ from .bandit import Bandit as Bandit
 from .bandit import PythonAgent as PythonAgent
 from .errors import ScmsimError as ScmsimError
 from .errors import ScmsimWarning as ScmsimWarning
+from .graph import Graph as Graph
 from .inference.conditions import Between as Between
 from .inference.conditions import Likelihood as Likelihood
 from .live.evaluate_policy import evaluate_policy as evaluate_policy
@@ -43,6 +44,7 @@ from .model.groups import roster as roster
 from .model.under import Under as Under
 from .model.visits import visits as visits
 from .scm import SCM as SCM
+from .study.estimators import EstimatorStudy as EstimatorStudy
 from .study.loading import load as load
 from .study.study import Study as Study
 from .study.sweep import Sweep as Sweep

@@ -32,10 +32,13 @@ from scmsim.io.long_form import long_form
 from scmsim.model import adjustment
 from scmsim.model import graph as graphs
 from scmsim.model.intervention_sets import intervention_sets
+from scmsim.model.mixed_graph import MixedGraph
 from scmsim.model.under import Under, interventions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from scmsim.io.tables import Data
 
 MOST_VARIABLES = 50_000
 
@@ -53,6 +56,10 @@ class SCM:
     models, and otherwise samples `n` units from `seed`; "exact" and "sample" insist on one way.
     """
 
+    #: Of a model from `fit`: a row for each variable, on how well its mechanism fits.
+    diagnostics: pd.DataFrame | None = None
+    _is_one_of_many = False
+
     def __init__(self, equations: Mapping[str, Any], latent: Iterable[str] = ()) -> None:
         if isinstance(equations, Mapping) and not 0 < len(equations) <= MOST_VARIABLES:
             raise ScmsimError(
@@ -61,10 +68,15 @@ class SCM:
         self._adopt(EMPTY.extended(equations), name_list(latent, "latent"))
 
     def _adopt(self, world: World, latent: tuple[str, ...]) -> SCM:
+        stems = world.repeated.keys() - world.nodes.keys()
         latent = tuple(
             each
             for name in latent
-            for each in (world.meant_by(name) if name in world.repeated else [name])
+            for each in (
+                [n for n, m in world.mechanisms.items() if m.visit and m.visit[0] == name]
+                if name in stems
+                else [name]
+            )
         )
         for name in latent:
             require_known(name, world.nodes, "latent variable")
@@ -85,6 +97,34 @@ class SCM:
         0.25
         """
         return cls(read_bif(path), latent)
+
+    @classmethod
+    def fit(
+        cls,
+        graph: Any,
+        data: Data,
+        *,
+        mechanisms: Mapping[str, Any] | None = None,
+        weights: str | None = None,
+        decimal: str | None = None,
+        seed: int | None = 0,
+    ) -> SCM:
+        """A model of a graph, fitted to a table. Its `diagnostics` are from held-out rows.
+
+        `mechanisms` gives some variables a kind by name, a scikit-learn estimator or a declaration.
+
+        >>> rows = pd.DataFrame({"X": [0, 1, 1, 1] * 5, "Y": [0, 0, 1, 1] * 5})
+        >>> round(SCM.fit("X -> Y", rows).effect("X", "Y"), 2)
+        0.67
+        """
+        from scmsim.learning.fitting.model import fitted
+
+        found = fitted(
+            MixedGraph(graph), data, mechanisms or {}, weights, decimal, checked_seed(seed)
+        )
+        world = cls(found.declarations, found.latent)
+        world.diagnostics, world._is_one_of_many = found.diagnostics, bool(found.latent)
+        return world
 
     def extend(self, equations: Mapping[str, Any], latent: Iterable[str] = ()) -> SCM:
         """A new model with more variables, such as a roster. The rest keep their values.
@@ -281,6 +321,8 @@ class SCM:
     ) -> pd.DataFrame:
         """PN, PS and PNS. A bare outcome means `{outcome: 1}`. NaN if no unit is of the kind.
 
+        `low` and `high` are Tian and Pearl's bounds: all that a trial and a survey could show.
+
         >>> from scmsim import Bernoulli
         >>> world = SCM({"X": Bernoulli(0.5), "U": Bernoulli(0.25), "Y": lambda X, U: X | U})
         >>> world.causation("X", "Y")["probability"].round(2).to_dict()
@@ -475,7 +517,8 @@ class SCM:
         return graph_text.to_dagitty(self.graph)
 
     def __repr__(self) -> str:
-        return f"<SCM of {len(self._world.nodes)} variables, {len(self._latent)} latent>"
+        caveat = ": one of many that fit its table" * self._is_one_of_many
+        return f"<SCM of {len(self._world.nodes)} variables, {len(self._latent)} latent{caveat}>"
 
     def _repr_png_(self) -> bytes | None:
         from scmsim.io.graph_picture import graph_picture

@@ -15,6 +15,7 @@ from scmsim.errors import needing_extra
 from scmsim.io.files import writable_folder, write_table
 from scmsim.io.sections import require_html
 from scmsim.loader import Scenario, check_arguments, pairs, parsed, value_of
+from scmsim.study.estimator_results import EstimatorResults
 from scmsim.study.record import label
 from scmsim.study.results import Results
 from scmsim.study.store import MANIFEST
@@ -88,7 +89,12 @@ def report(folder: Path, out: Path | None, json: bool) -> None:
     path = out or folder / "report.html"
     require_html(path)
     results = load(folder)
-    _print(results, {}, json)
+    if not isinstance(results, EstimatorResults):
+        _print(results, {}, json)
+    elif json:
+        print_json({"summary": results.summary(), "notes": results.notes})
+    else:
+        print(results)
     results.report(path)
     print(f"Wrote {path}", file=sys.stderr)
 

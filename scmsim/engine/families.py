@@ -38,6 +38,11 @@ class Family:
     # The least and the greatest value, where the name does not tell them.
     support: Formula | None = None
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Pickle cannot hold its functions."""
+        is_named = FAMILIES.get(self.name) is self
+        return (_named, (self.name,)) if is_named else super().__reduce_ex__(protocol)
+
     def complaint(self, *parameters: Any) -> str:
         shown = ", ".join(repr(np.asarray(parameter).tolist()) for parameter in parameters)
         return f"{self.name}({shown}) is not valid: {self.rule}"
@@ -57,6 +62,10 @@ class Family:
                 f"{variable!r}: {self.name}({shown}) overflows, or has no mean where one is "
                 "needed. Rescale it, or ask for a probability."
             )
+
+
+def _named(name: str) -> Family:
+    return FAMILIES[name]
 
 
 def warn_if_rescaled(variable: str, masses: Array) -> None:

@@ -15,13 +15,21 @@ from scmsim.engine.noise import address
 from scmsim.equations.from_scipy import FromScipy, as_declaration
 from scmsim.equations.functions import Function, frozen_function
 from scmsim.equations.late_binding import warn_of_shared_loop_variables
-from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Weights, check_constants
+from scmsim.equations.mechanism import (
+    Constant,
+    Mechanism,
+    Rows,
+    Term,
+    Vectorised,
+    Weights,
+    check_constants,
+)
 from scmsim.equations.unrolling import Fixed, labels_of, resolved
 from scmsim.errors import ScmsimError, suggestion
 from scmsim.model.correlated import SharedNoise
 from scmsim.model.distributions import Distribution, Table, Truncated
 from scmsim.model.domain import REAL, Value, declared_domain, plain_value
-from scmsim.model.equations import Equation, Linear, Logistic, from_function
+from scmsim.model.equations import Equation, Linear, Logistic, OnColumns, from_function
 from scmsim.model.visits import LAST, NUMBER, AtVisit
 
 
@@ -76,6 +84,12 @@ class _Freezer:
             read: resolved(read, at, self._variables, self._starts) for read in template.parents
         }
         for term in template.terms:
+            for read in term.parents if isinstance(term, Rows) else ():
+                if labels_of(read.removesuffix(LAST), at):
+                    raise ScmsimError(
+                        f"The table of {name!r} needs the order of the labels of {read!r}. List "
+                        "them with Equation(parents, function, values=[...])."
+                    )
             check_constants(name, term, {NUMBER, *at.each, *(stem + LAST for stem in at.each)})
         return replace(
             template,
@@ -91,7 +105,10 @@ class _Freezer:
     @cached_property
     def _starts(self) -> dict[str, Fixed]:
         return {
-            k: v for old in self._existing.values() for k, v in old.fixed.items() if k != NUMBER
+            k: v
+            for old in self._existing.values()
+            for k, v in old.fixed.items()
+            if k != NUMBER and v.value is not None
         }
 
     def _without_noise(self, name: str, declaration: Any) -> Mechanism:
@@ -132,7 +149,9 @@ class _Freezer:
             return self._function(name, given)
         return Constant(_value(name, given))
 
-    def _function(self, name: str, given: Any) -> Function:
+    def _function(self, name: str, given: Any) -> Function | Vectorised:
+        if isinstance(given, OnColumns):
+            return Vectorised(given.parents, given.function)
         try:
             equation = given if isinstance(given, Equation) else from_function(given)
         except ScmsimError as problem:

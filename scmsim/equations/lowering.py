@@ -1,8 +1,9 @@
 """From a variable's mechanism and its parents' nodes to its own node."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy
@@ -22,15 +23,16 @@ from scmsim.engine.nodes import (
     constant,
     may_be_missing,
     recoded,
+    shape_of,
 )
 from scmsim.engine.pilot import as_finite
 from scmsim.equations import tabulate
 from scmsim.equations.columnwise import columnwise_function
 from scmsim.equations.functions import Function
-from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Weights
+from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Vectorised, Weights
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.distributions import identity
-from scmsim.model.domain import BINARY, INTEGER, REAL, Array, Domain, domain_of
+from scmsim.model.domain import BINARY, INTEGER, REAL, Array, Domain, Value, domain_of
 
 MOST_MASSES = 2**22
 LARGEST_FINITE_COUNT = 1000
@@ -40,10 +42,9 @@ def lower(
     name: str, mechanism: Mechanism, nodes: Mapping[str, Node], declared: Mapping[str, Domain]
 ) -> Node:
     """`declared` holds each variable's domain in the model without interventions."""
-    fixed = {
-        read: constant(read, domain, value) for read, (value, domain) in mechanism.fixed.items()
-    }
-    nodes = ChainMap(fixed, nodes) if fixed else nodes  # type: ignore[arg-type]
+    if fixed := dict(_fixed_parents(mechanism, nodes)):
+        nodes = ChainMap(fixed, nodes)  # type: ignore[arg-type]
+        declared = ChainMap({read: node.domain for read, node in fixed.items()}, declared)  # type: ignore[arg-type]
     if mechanism.family == "Clock":
         return Node(name, INTEGER, Tick())
     if mechanism.family == "Missing":
@@ -90,6 +91,22 @@ def lower(
     return Node(name, domain, Quantile(family), (mechanism.noise, *parameters))
 
 
+def _fixed_parents(mechanism: Mechanism, nodes: Mapping[str, Node]) -> Iterator[tuple[str, Node]]:
+    for read, (value, states) in mechanism.fixed.items():
+        if value is not None:
+            yield read, constant(read, states, value)
+            continue
+        refuse_missing("A visit", [start := nodes[read]])
+        if states.kind == "label" or (
+            start.domain.finite and set(start.domain.values) <= set(states.values)
+        ):
+            yield read, recoded(start, states, partial(_no_such_state, read, states))
+
+
+def _no_such_state(start: str, states: Domain, value: Value) -> str:
+    return f"{start!r} is {value!r}, but its states at the visits are {listing(states.values)}."
+
+
 def _term(
     name: str, term: Term, nodes: Mapping[str, Node], declared: Mapping[str, Domain], vector: bool
 ) -> Node:
@@ -112,12 +129,39 @@ def _term(
             name, REAL, WeightedSum(term.weights, term.intercept), tuple(map(as_reals, parents))
         )
         return Node(name, REAL, Expit(), (total,)) if term.logistic else total
+    if isinstance(term, Vectorised):
+        return _vectorised(name, term, parents)
     term.check_against(name, parents)
     if tabulate.can_tabulate(parents):
         if term.compiled and parents and term.may_add_numpy_booleans:
             columnwise_function(name, term, parents, vector)  # Raises if compiled code disagrees.
         return tabulate.tabulated_function(name, term, parents, vector)
     return columnwise_function(name, term, parents, vector)
+
+
+def _vectorised(name: str, term: Vectorised, parents: Sequence[Node]) -> Node:
+    decoders = [
+        p.domain.array if p.domain.finite and p.domain.kind != "label" else None for p in parents
+    ]
+
+    def values(*columns: Array) -> Array:
+        return term.function(
+            *(c if d is None else d[c] for d, c in zip(decoders, columns, strict=True))
+        )
+
+    if tabulate.can_tabulate(parents):
+        table = values(*np.indices(shape_of(parents)).reshape(len(parents), -1))
+        return Node(
+            name, REAL, Lookup(np.ascontiguousarray(table)), tuple(parents), *table.shape[1:]
+        )
+    width = values(*np.zeros((len(parents), 1), int)).shape[1:]
+    return Node(
+        name,
+        REAL,
+        Apply(lambda out, *columns: np.copyto(out, values(*columns))),
+        tuple(parents),
+        *width,
+    )
 
 
 def refuse_missing(name: str, parents: Sequence[Node]) -> None:

@@ -1,6 +1,6 @@
 """A variable's declaration, checked and frozen."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -35,7 +35,13 @@ class Rows:
     masses: Array
 
 
-Term: TypeAlias = Constant | Weights | Rows | Function
+@dataclass(frozen=True, eq=False)
+class Vectorised:
+    parents: tuple[str, ...]
+    function: Callable[..., Array]
+
+
+Term: TypeAlias = Constant | Weights | Rows | Function | Vectorised
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +71,8 @@ class Mechanism:
     @cached_property
     def parents(self) -> tuple[str, ...]:
         read = (parent for term in self.terms for parent in term.parents)
-        own = [parent for parent in read if parent != self.own_name and parent not in self.fixed]
+        constants = {name for name, fixed in self.fixed.items() if fixed.value is not None}
+        own = [parent for parent in read if parent != self.own_name and parent not in constants]
         return tuple(dict.fromkeys([*own, *(self.natural.parents if self.natural else ())]))
 
 

@@ -11,9 +11,12 @@ from scmsim.model.visits import LAST, NUMBER, AtVisit, is_constant
 
 
 class Fixed(NamedTuple):
-    """A value that an equation reads as a parent, so that all visits share its compiled code."""
+    """A value that an equation reads as a parent, so that all visits share its compiled code.
 
-    value: Value
+    Without a value it is a start variable, to be read with the states of the later visits.
+    """
+
+    value: Value | None
     domain: Domain
 
 
@@ -43,24 +46,39 @@ def resolved(
             f"{name!r} reads {read!r}, which has no value before the first visit. Give it one, "
             f"as in start={{{stem!r}: 0}}."
         )
+    if parent in variables:
+        states = states_of(stem, at) if parent == f"{stem}0" and number else None
+        return parent, Fixed(None, states) if states else None
     return parent, starts.get(parent)
+
+
+def states_of(stem: str, at: AtVisit) -> Domain | None:
+    """Those that it has at every visit, where its declaration shows them."""
+    declaration = at.each.get(stem)
+    if isinstance(declaration, Distribution) and declaration._family == "Bernoulli":
+        return BINARY
+    listed = getattr(declaration, "_labels", getattr(declaration, "values", None))
+    return (
+        labels_of(stem, at)
+        if listed is None
+        else declared_domain(listed, f"The states of {stem!r}")
+    )
 
 
 def labels_of(stem: str, at: AtVisit) -> Domain | None:
     """Those that a function returns at some visit, though an early one may not reach them all."""
     declaration, start = at.each.get(stem), at.start.get(stem)
     code = getattr(getattr(declaration, "function", declaration), "__code__", None)
-    labels = [start] * isinstance(start, str) + (returned_labels(code) if code else [])
-    return domain_of(labels) if code and labels else None  # type: ignore[arg-type]
+    if not code or getattr(declaration, "values", None) is not None:
+        return None
+    labels = [start] if isinstance(start, str) else list(getattr(start, "_labels", None) or ())
+    labels = [label for label in (*labels, *returned_labels(code)) if isinstance(label, str)]
+    return domain_of(sorted(labels)) if labels else None
 
 
 def _start_of(stem: str, at: AtVisit) -> Fixed:
     """It has the variable's states where those are known, so that tables and labels fit it."""
-    own, declaration = declared_domain([at.start[stem]], f"The start of {stem!r}"), at.each[stem]
-    listed = getattr(declaration, "_labels", None) or getattr(declaration, "values", None)
-    states = declared_domain(listed, f"The states of {stem!r}") if listed else labels_of(stem, at)
-    if isinstance(declaration, Distribution) and declaration._family == "Bernoulli":
-        states = BINARY
+    own, states = declared_domain([at.start[stem]], f"The start of {stem!r}"), states_of(stem, at)
     if states and (code := states.find(own.values[0])) is not None:
         return Fixed(states.values[code], states)
     if states and "label" in (states.kind, own.kind):

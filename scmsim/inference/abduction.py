@@ -139,7 +139,7 @@ class Abduction:
             else:
                 assert family.noise_of
                 setting = family.noise_of(wanted, *inputs)
-            lost = is_lost(family, setting)
+            lost = is_lost(family, low if family.interval else setting)
             if not (log_weight < np.inf).all():
                 raise ScmsimError(refusal(node.name, "has an infinite density there"))
         matches = log_weight > -np.inf

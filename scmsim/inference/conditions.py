@@ -19,7 +19,7 @@ from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.rounding import EPSILON, matching_states, same_states
 from scmsim.model.domain import BINARY, REAL, Array
-from scmsim.model.equations import Equation
+from scmsim.model.equations import Equation, OnColumns
 from scmsim.model.under import Under
 
 Event: TypeAlias = Mapping[Any, Any] | Callable[..., Any]
@@ -117,6 +117,10 @@ def add_conditions(
             wanted is None or wanted is pd.NA or (isinstance(wanted, float) and wanted != wanted)
         )
         if isinstance(node.operation, Masked):
+            if isinstance(wanted, set | frozenset) and None in wanted:
+                raise ScmsimError(
+                    f"Ask of {node.name!r} being missing, None, apart from its values."
+                )
             node, flag = node.parents
             conditions.allow(flag, np.array([not is_empty, is_empty]))
             if is_empty:
@@ -163,10 +167,13 @@ def _observation(worlds: Worlds, node: Node, weights: Any, number: int) -> Node:
             np.array([_number(noise, each) for each in by_value.values()], float) @ masks
         )
         weight = Node(name, REAL, found, (node,))
-    elif callable(weights):
-        weight = as_parameter(
-            name, _lowered({name: Equation([node.name], weights)}, {node.name: node})
+    elif callable(weights) or isinstance(weights, Equation):
+        is_from_scipy = hasattr(getattr(weights, "__self__", None), "rvs")
+        equation = (OnColumns if is_from_scipy else Equation)(
+            [node.name], getattr(weights, "function", weights)
         )
+        equation._compiled = getattr(weights, "_compiled", True)
+        weight = as_parameter(name, _lowered({name: equation}, {node.name: node}))
     else:
         raise ScmsimError(f"Likelihood takes a dictionary or a function, not {weights!r}.")
     if not isinstance(weight.operation, Lookup):

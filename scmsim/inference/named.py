@@ -6,6 +6,7 @@ from functools import cache
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import scipy
 
@@ -14,6 +15,7 @@ from scmsim.errors import ScmsimError, listing, name_list
 from scmsim.inference.conditions import Conditions, Event, ImpossibleEvidenceError, function_node
 from scmsim.inference.queries import Quantity, contrast, event_of, evidence_of, mean
 from scmsim.inference.solver import Estimate, Solver
+from scmsim.model.domain import Array
 from scmsim.model.equations import Linear, Logistic
 from scmsim.model.under import Under
 
@@ -105,12 +107,55 @@ def causation(
             return Estimate(float("nan"), float("nan"))
 
     responds = both(happens(treated, True), happens(control, False))
-    return _frame(
+    table = _frame(
         "probability",
         PN=had_it_been(control, treated, True),
         PS=had_it_been(treated, control, False),
         PNS=solver.probability(responds, Conditions()),
     )
+    tried = [solver.probability(happens(do, True), Conditions()) for do in (treated, control)]
+    # A rule or a distribution is no value that a survey could record.
+    seen = [
+        solver.probability(both(event_of(worlds, do, None), happens(None, truth)), Conditions())
+        if isinstance(do[treatment], Real | str)
+        else 0.0
+        for do in (treated, control)
+        for truth in (True, False)
+    ]
+    table[["low", "high"]] = _tian_pearl(*tried, *seen)
+    return table
+
+
+def _tian_pearl(
+    if_treated: float,
+    if_control: float,
+    treated_with: float,
+    treated_without: float,
+    control_with: float,
+    control_without: float,
+) -> Array:
+    """[PN, PS and PNS, (low, high)] from the event's chance in each arm of a trial, and a survey.
+
+    `others` had neither arm, as in Li and Pearl 2022.
+    """
+    others = max(1 - treated_with - treated_without - control_with - control_without, 0)
+    anyway, never = if_control - control_with, 1 - if_treated - treated_without
+    gain, seen = if_treated - if_control, treated_with + control_with
+    with np.errstate(all="ignore"):
+        necessary = 1 - np.array([anyway, anyway - treated_without - others]) / (
+            treated_with or np.nan
+        )
+        sufficient = 1 - np.array([never, never - control_with - others]) / (
+            control_without or np.nan
+        )
+    least = max(gain, seen - if_control, if_treated - seen - others)
+    most = min(
+        if_treated,
+        1 - if_control,
+        treated_with + control_without + others,
+        gain + treated_without + control_with + others,
+    )
+    return np.array([necessary, sufficient, [least, most]]).clip(0, 1)
 
 
 def mediation(

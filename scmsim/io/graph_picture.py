@@ -8,7 +8,7 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
-from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+from matplotlib.patches import Circle, FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
 from scmsim.errors import ScmsimError
@@ -29,7 +29,12 @@ def graph_picture(
     if not 0 < len(graph) <= MOST_NODES:
         raise ScmsimError(f"A picture holds 1 to {MOST_NODES} variables. For more, use to_dot().")
     layers, routes = _layers(graph, _depths(graph, plate))
-    widths = [_PADDING + _LETTER * max(len(n) for n in layer if n in graph) for layer in layers]
+    widths = [
+        _PADDING
+        + _LETTER
+        * max(len(n) * (not graph.nodes[n].get("is_unnamed")) for n in layer if n in graph)
+        for layer in layers
+    ]
     places = _places(graph, layers, widths)
     xs, ys = zip(*places.values(), strict=True)
     left, right, bottom, top = -0.15, max(xs) + widths[-1] / 2 + 0.15, min(ys) - 0.3, max(ys) + 0.3
@@ -43,6 +48,10 @@ def graph_picture(
         _draw_plate(axes, [(places[name], width_of[name]) for name in plate], count)
     for name, latent in graph.nodes(data="latent"):
         (x, y), width = places[name], width_of[name]
+        if graph.nodes[name].get("is_unnamed"):
+            width_of[name] = 0.1
+            axes.add_patch(Circle((x, y), 0.05, facecolor="white", edgecolor="#333333"))
+            continue
         axes.add_patch(
             FancyBboxPatch(
                 (x - width / 2, y - _BOX / 2),
@@ -84,7 +93,9 @@ def _draw_plate(axes: Any, boxes: list[tuple[Point, float]], count: int) -> None
         "edgecolor": "#B9A56B",
     }
     axes.add_patch(FancyBboxPatch((left, bottom), right - left, top - bottom, **style))  # type: ignore[arg-type]
-    axes.text(right - 0.06, bottom + 0.06, f"t = 1 to {count}", ha="right", va="bottom", fontsize=8)
+    box = {"facecolor": style["facecolor"], "edgecolor": "none", "pad": 1}
+    corner = right - 0.06, bottom + 0.06
+    axes.text(*corner, f"t = 1 to {count}", ha="right", va="bottom", fontsize=8, bbox=box)
 
 
 def _depths(graph: nx.DiGraph, plate: list[str]) -> dict[str, int]:

@@ -1,5 +1,7 @@
 """A causal graph as text for other programs."""
 
+from collections.abc import Iterable
+
 import networkx as nx
 
 
@@ -7,12 +9,15 @@ def to_dot(graph: nx.DiGraph) -> str:
     return _listing(graph, "digraph", " [style=dashed]")
 
 
-def to_dagitty(graph: nx.DiGraph) -> str:
-    return _listing(graph, "dag", " [latent]")
+def to_dagitty(graph: nx.DiGraph, confounded: Iterable[tuple[str, str]] = ()) -> str:
+    more = "".join(f"  {_quoted(first)} <-> {_quoted(second)}\n" for first, second in confounded)
+    return _listing(graph, "dag", " [latent]").removesuffix("}\n") + more + "}\n"
 
 
 def _listing(graph: nx.DiGraph, keyword: str, latent_mark: str) -> str:
-    lines = [_quoted(name) + latent_mark * latent for name, latent in graph.nodes(data="latent")]
+    lines = [
+        _quoted(name) + latent_mark * bool(latent) for name, latent in graph.nodes(data="latent")
+    ]
     lines += [f"{_quoted(parent)} -> {_quoted(child)}" for parent, child in graph.edges]
     return "".join([f"{keyword} {{\n", *(f"  {line}\n" for line in lines), "}\n"])
 

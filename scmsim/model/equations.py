@@ -62,6 +62,10 @@ class Logistic(Linear):
     """
 
 
+class OnColumns(Equation):
+    """A fitted function of whole columns of numbers, in which a label comes as its place."""
+
+
 def uncompiled(function: Callable[..., Any] | Equation) -> Equation:
     """Run an equation in plain Python, a unit at a time. Use it for what numba cannot compile.
 

@@ -67,7 +67,8 @@ def changes(stored: Record, new: Record) -> list[str]:
     """What makes the two studies' results unfit to mix."""
     sizes = ("seed", "horizon", "delay", "batch")
     found = [
-        f"{name} was {getattr(stored, name)} and is {getattr(new, name)}"
+        f"{'n' if new.estimand and name == 'horizon' else name} was "
+        f"{getattr(stored, name)} and is {getattr(new, name)}"
         for name in sizes
         if getattr(stored, name) != getattr(new, name)
     ]

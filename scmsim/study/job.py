@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.errors import warn
-from scmsim.study.part import Game, Part, is_present, read_part, write_part
+from scmsim.study.part import Estimating, Game, Part, is_present, read_part, write_part
 from scmsim.study.record import Record, pieces
 
 
@@ -15,7 +15,7 @@ class Job:
     def __init__(
         self,
         record: Record,
-        game: Game | None,
+        game: Game | Estimating | None,
         bandit: BanditNodes | None = None,
         tied_to_release: set[str] | None = None,
     ) -> None:

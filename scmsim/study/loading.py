@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from scmsim.errors import ScmsimError, warn
+from scmsim.study.estimator_results import EstimatorResults
 from scmsim.study.part import Part, read_part
 from scmsim.study.record import Record
 from scmsim.study.results import Results
@@ -11,7 +12,7 @@ from scmsim.study.store import Store
 from scmsim.study.sweep_results import SweepResults
 
 
-def load(folder: str | os.PathLike[str]) -> Results | SweepResults:
+def load(folder: str | os.PathLike[str]) -> Results | SweepResults | EstimatorResults:
     """The results in a run's `out` folder. Of an unfinished one, those so far, with a warning.
 
     >>> import tempfile
@@ -38,6 +39,8 @@ def load(folder: str | os.PathLike[str]) -> Results | SweepResults:
     if short:
         which = f"{len(short)} of its {len(cells)} cells" if short[0].parameters else "its study"
         warn(f"{folder} lacks results for {which}. See the notes, and any failures.")
+    if any(record.estimand for record, _ in cells):
+        return EstimatorResults(cells, warns=False)
     record, part = cells[0]
     return Results(record, part) if part and not record.parameters else SweepResults(cells)
 

@@ -3,10 +3,10 @@
 import hashlib
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +19,20 @@ from scmsim.study.looks import Endings, Plan
 from scmsim.study.moments import Moments
 from scmsim.study.record import Record
 
-TABLES = ("curves", "measures", "regret")
+TABLES = ("curves", "measures", "regret", "estimates")
+ESTIMATES = ("estimate", "low", "high")
 _FINALS = ("regret", "realized_regret", "optimal_choices")
 _CURVES = ("regret", "optimal_rate", "regret_squares", "optimal_rate_squares")
+
+
+class Estimating(Protocol):
+    """What takes a game's place in a study of estimators."""
+
+    arena: None
+
+    def played(
+        self, seed: int, group: range, stop: threading.Event | None, advance: Callable[[int], None]
+    ) -> "Part": ...
 
 
 class Game(NamedTuple):
@@ -37,16 +48,24 @@ class Part:
     finals: Array  # [agent, repetition, (regret, realised regret, optimal choices)]
     curves: Moments  # Of [agent, (regret, rate of optimal choices), checkpoint].
     endings: Endings | None = None
+    #: Of estimators, whose `finals` are `ESTIMATES`: [estimator, repetition], why it failed or "".
+    failures: Array | None = None
+
+    @classmethod
+    def of_estimates(cls, estimates: Array, failures: Array) -> "Part":
+        return cls(estimates, Moments(estimates.shape[1], np.empty(0), np.empty(0)), None, failures)
 
     @classmethod
     def played(
         cls,
-        game: Game,
+        game: Game | Estimating,
         seed: int,
         group: range,
         stop: threading.Event | None = None,
         advance: Callable[[int], None] = lambda _: None,
     ) -> "Part":
+        if not isinstance(game, Game):
+            return game.played(seed, group, stop, advance)
         arena, tally = game.arena, game.arena.run(seed, group, stop, advance)
         is_cut_short = stop is not None and stop.is_set()
         endings = None if is_cut_short else game.plan.ended(tally, arena, group, game.keeps_arms)
@@ -61,6 +80,10 @@ class Part:
     @classmethod
     def joined(cls, parts: Sequence["Part"]) -> "Part":
         finals = np.concatenate([part.finals for part in parts], axis=1)
+        if parts[0].failures is not None:
+            return cls.of_estimates(
+                finals, np.hstack([p.failures for p in parts if p.failures is not None])
+            )
         known = [part.endings for part in parts if part.endings]
         endings = Endings.joined(known) if len(known) == len(parts) else None
         return cls(finals, reduce(Moments.merged, (part.curves for part in parts)), endings)
@@ -80,27 +103,38 @@ def write_part(folder: Path, record: Record, index: int, part: Part) -> None:
 def read_part(folder: Path, record: Record, index: int) -> Part | None:
     """None if it is absent, damaged or from another study."""
     try:
-        tables = {
-            name: _read(_path(folder, name, record, index))
-            for name in TABLES
-            if record.arms or name != "measures"
-        }
-        shape = len(record.agents), -1
-        finals = np.stack([tables["regret"][n].to_numpy().reshape(shape) for n in _FINALS], axis=2)
-        curves = np.stack([tables["curves"][n].to_numpy().reshape(shape) for n in _CURVES], axis=1)
-        part = Part(finals, Moments(finals.shape[1], curves[:, :2], curves[:, 2:]))
-        if record.arms:
-            part = replace(part, endings=_endings(tables["measures"], record))
+        names = (
+            ["estimates"]
+            if record.estimand
+            else ["curves", "regret", *["measures"] * bool(record.arms)]
+        )
+        tables = {name: _read(_path(folder, name, record, index)) for name in names}
+        part = _from_tables(tables, record)
         checksum = _checksum(record, index, part).encode()
         sound = all(
             # The checksum covers the measures, whose NaNs would never be equal.
-            (name == "measures" or tables[name].equals(table))
+            (name in ("measures", "estimates") or tables[name].equals(table))
             and (tables[name].schema.metadata or {})[b"checksum"] == checksum
             for name, table in _tables(record, index, part).items()
         )
     except (OSError, pa.ArrowException, LookupError, ValueError, TypeError):
         return None
     return part if sound else None
+
+
+def _from_tables(tables: dict[str, pa.Table], record: Record) -> Part:
+    def stacked(table: str, columns: Sequence[str], axis: int) -> Array:
+        return np.stack(
+            [tables[table][n].to_numpy().reshape(len(record.agents), -1) for n in columns], axis
+        )
+
+    if record.estimand:
+        return Part.of_estimates(
+            stacked("estimates", ESTIMATES, 2), stacked("estimates", ["failure"], 0)[0]
+        )
+    finals, curves = stacked("regret", _FINALS, 2), stacked("curves", _CURVES, 1)
+    endings = _endings(tables["measures"], record) if record.arms else None
+    return Part(finals, Moments(finals.shape[1], curves[:, :2], curves[:, 2:]), endings)
 
 
 def _endings(table: pa.Table, record: Record) -> Endings:
@@ -125,11 +159,12 @@ def _columns_of(endings: Endings) -> dict[str, Array]:
 
 
 def is_present(folder: Path, record: Record, index: int) -> bool:
-    return _path(folder, "regret", record, index).exists()
+    return _path(folder, "estimates" if record.estimand else "regret", record, index).exists()
 
 
 def cells_with_parts(folder: Path) -> set[int]:
-    return {int(path.name[:5]) for path in folder.glob(f"regret/{'[0-9]' * 5}-*.parquet")}
+    paths = (folder.glob(f"{table}/{'[0-9]' * 5}-*.parquet") for table in ("regret", "estimates"))
+    return {int(path.name[:5]) for each in paths for path in each}
 
 
 def _read(path: Path) -> pa.Table:
@@ -153,10 +188,13 @@ def _tables(record: Record, index: int, part: Part) -> dict[str, pa.Table]:
             }
         )
 
+    repetitions = index * record.part_size + np.arange(len(part))
+    if part.failures is not None:
+        columns = dict(zip(ESTIMATES, np.moveaxis(part.finals, 2, 0), strict=True))
+        return {"estimates": table("repetition", repetitions, columns | {"failure": part.failures})}
     series = [*part.curves.mean.swapaxes(0, 1), *part.curves.squared_deviations.swapaxes(0, 1)]
     counts = {"repetitions": np.full(series[0].shape, len(part))}
     finals = dict(zip(_FINALS, np.moveaxis(part.finals, 2, 0), strict=True))
-    repetitions = index * record.part_size + np.arange(len(part))
     tables = {
         "curves": table(
             "trial", record.checkpoints, counts | dict(zip(_CURVES, series, strict=True))

@@ -1,5 +1,7 @@
 """Pictures of a study."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import scipy
@@ -98,3 +100,55 @@ def sweep_picture(summary: pd.DataFrame, against: str, parameters: list[str]) ->
 
 def _style(index: int) -> tuple[str, str]:
     return COLOURS[index % len(COLOURS)], _LINES[index // len(COLOURS) % len(_LINES)]
+
+
+def estimators_picture(summary: pd.DataFrame, parameters: Sequence[str]) -> Picture:
+    """A row for each cell of a sweep, or for each estimator of a lone study."""
+    titles = {"bias": "Bias", "rmse": "RMSE", "coverage": "Coverage", "power": "Power"}
+    titles = {
+        name: title for name, title in titles.items() if summary[name].notna().any()
+    } or titles
+    cells = [
+        ", ".join(f"{name}={row[name]}" for name in parameters) or row["estimator"]
+        for row in summary.to_dict("records")
+    ]
+    (places, labels), names = pd.factorize(np.array(cells)), list(summary["estimator"].unique())
+    figure = Picture(
+        figsize=(2 + 2.3 * len(titles), min(1.3 + 0.3 * len(summary), 30)), layout="constrained"
+    )
+    panels = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
+    for axes, (measure, title) in zip(panels, titles.items(), strict=True):
+        for i, name in enumerate(names):
+            own = (summary["estimator"] == name).to_numpy()
+            heights = places[own] + bool(parameters) * 0.6 * ((i + 0.5) / len(names) - 0.5)
+            reach, colour = 1.96 * summary[f"{measure}_stderr"][own], COLOURS[i % len(COLOURS)]
+            axes.errorbar(
+                summary[measure][own],
+                heights,
+                xerr=reach,
+                fmt="o",
+                color=colour,
+                label=literal(name),
+            )
+        if measure != "power":
+            axes.axvline(
+                0.95 * (measure == "coverage"), color="#777777", linewidth=0.8, linestyle="--"
+            )
+        if measure in ("coverage", "power"):
+            axes.set_xlim(-0.04, 1.04)
+            as_percent(axes.xaxis)
+        axes.set_title(title)
+        plain_axes(axes, "x")
+    panels[0].set(
+        yticks=range(len(labels)),
+        yticklabels=list(map(literal, labels)),
+        ylim=(len(labels) - 0.5, -0.5),
+    )
+    if parameters:
+        figure.legend(
+            *panels[0].get_legend_handles_labels(),
+            loc="outside lower center",
+            ncols=min(len(names), 5),
+            frameon=False,
+        )
+    return figure

@@ -15,7 +15,7 @@ YARDSTICKS = {
 }
 # Groups and parts depend on the horizon alone, so sums add up in one order however a study runs.
 _TRIALS_A_GROUP, _LARGEST_GROUP = 2**18, 256
-_TRIALS_A_PART, _GROUPS_A_PART = 2**22, 16
+_TRIALS_A_PART, _GROUPS_A_PART, _ESTIMATES_A_GROUP = 2**22, 16, 8
 
 
 @dataclass
@@ -50,6 +50,8 @@ class Record:
     #: Each arm's true mean reward and their largest standard error, if they have been worked out.
     arm_means: list[float] | None = None
     arm_means_error: float = 0.0
+    #: Of a study of estimators: the truth, its stderr and the null. `horizon` is then its n.
+    estimand: dict[str, float] = field(default_factory=dict)
 
     @property
     def checkpoints(self) -> Any:
@@ -59,7 +61,11 @@ class Record:
     @property
     def group_size(self) -> int:
         """The repetitions of one task."""
-        return max(1, min(_LARGEST_GROUP, _TRIALS_A_GROUP // self.horizon))
+        return (
+            _ESTIMATES_A_GROUP
+            if self.estimand
+            else max(1, min(_LARGEST_GROUP, _TRIALS_A_GROUP // self.horizon))
+        )
 
     @property
     def part_size(self) -> int:

@@ -185,7 +185,7 @@ class Results:
 def spread_of(whole: Part, name: str) -> float:
     """The largest standard deviation among the agents, of regret, the trials or a measure."""
     if name == "regret":
-        return float(whole.finals[..., REGRET].std(axis=1, ddof=1).max())
+        return float(np.nan_to_num(_spreads(whole.finals[..., REGRET])).max())
     return float(np.nan_to_num(_spreads(_values_of(_required(whole.endings), name))).max())
 
 

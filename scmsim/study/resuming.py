@@ -12,7 +12,7 @@ from scmsim.errors import ScmsimError, listing
 from scmsim.io.progress import progress_bar
 from scmsim.study.identity import changes, may_be_the_same
 from scmsim.study.job import Job
-from scmsim.study.part import Part, cells_with_parts, read_part, write_part
+from scmsim.study.part import Game, Part, cells_with_parts, read_part, write_part
 from scmsim.study.record import Record, pieces
 from scmsim.study.store import Store
 
@@ -36,7 +36,8 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
         elif old.fingerprint and new.fingerprint:
             # All parts of a cell hold the same things, and format 1's hold nothing of the arms.
             new.arms, new.keeps_arms = old.arms and new.arms, old.keeps_arms
-            job.game = job.game and job.game._replace(keeps_arms=old.keeps_arms)
+            if isinstance(job.game, Game):
+                job.game = job.game._replace(keeps_arms=old.keeps_arms)
             if not (found := changes(old, new)):
                 # A fingerprint cannot see into libraries, so under others a repetition is rerun.
                 if old.versions != new.versions and not reproduces(job, old, most=1):
@@ -72,12 +73,14 @@ def _reproduces(job: Job, old: Record, threads: int, progress: bool, most: int =
     def agrees(group: range, stop: threading.Event) -> bool:
         index, first = divmod(group.start, old.part_size)
         again = Part.played(game, old.seed, group, stop, advance).finals
-        return np.allclose(again, parts[index].finals[:, first : first + len(group)], 1e-9, 0)
+        return np.allclose(again, parts[index].finals[:, first : first + len(group)], 1e-9, 0, True)
 
     with progress_bar(old.horizon * sum(map(len, groups)), progress) as advance:
-        game.arena.compile()
+        if game.arena:
+            game.arena.compile()
         same = all(in_order(agrees, groups, threads if len(groups) > 1 else 1))
-    game.arena.release()
+    if game.arena:
+        game.arena.release()
     return same
 
 

@@ -53,14 +53,13 @@ class Run:
     def finish(self, jobs: Sequence[Job]) -> None:
         """A job's own failure is left in its record."""
         # Threads that run Python only take turns, and slow one another down.
-        if self.threads is None and any(
-            p.is_python for j in jobs if j.arena for p in j.arena.players
-        ):
+        in_python = any(p.is_python for j in jobs if j.arena for p in j.arena.players)
+        if self.threads is None and (in_python or any(job.record.estimand for job in jobs)):
             self._threads = 1
         for job in jobs if self.stderr else ():
             for name in self._targets if job.game else ():
                 require_known(name, ["regret", "trials", *job.record.measures], "target of stderr")
-            job.record.repetitions = max(job.record.repetitions, _FEWEST_TO_JUDGE * bool(job.arena))
+            job.record.repetitions = max(job.record.repetitions, _FEWEST_TO_JUDGE * bool(job.game))
         self._check_memory(jobs)
         with ExitStack() as stack:
             store = None if self.out is None else stack.enter_context(opened(Path(self.out)))

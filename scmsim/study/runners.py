@@ -27,8 +27,8 @@ def on_threads(
     def tasks() -> Iterator[tuple[Job, range]]:
         for job, parts in work.items():
             try:
-                assert job.arena
-                job.arena.compile()
+                if job.arena:
+                    job.arena.compile()
             except Exception as problem:
                 job.record.error = error_text(problem)
             yield from ((job, group) for group in job.groups(parts) if not job.record.error)

@@ -13,10 +13,9 @@ from typing import Any
 import cloudpickle
 
 from scmsim.compiler.values import installed_folders, is_our_intrinsic
-from scmsim.engine.families import FAMILIES, Family
 from scmsim.errors import ScmsimError, error_text
 from scmsim.study.identity import versions
-from scmsim.study.part import Game, Part
+from scmsim.study.part import Estimating, Game, Part
 
 _registry = threading.Lock()
 
@@ -25,8 +24,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, threading.local):
             return threading.local, ()
-        if isinstance(value, Family) and FAMILIES.get(value.name) is value:
-            return _family, (value.name,)
         if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is not value:
             return ModuleType, (value.__name__,), vars(value)  # A snapshot of it.
         if is_our_intrinsic(value):
@@ -34,7 +31,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def packed(game: Game) -> bytes:
+def packed(game: Game | Estimating) -> bytes:
     buffer = io.BytesIO()
     with _registry:
         own = _users_modules()
@@ -68,10 +65,6 @@ def play(sender: dict[str, str], game: bytes, seed: int, groups: list[range]) ->
 @lru_cache(2)
 def _unpacked(game: bytes) -> Game:
     return pickle.loads(zlib.decompress(game))  # type: ignore[no-any-return]
-
-
-def _family(name: str) -> Family:
-    return FAMILIES[name]
 
 
 def _users_modules() -> list[ModuleType]:

@@ -15,7 +15,7 @@ from scmsim.bandit.checks import RULES, hook_of, is_built_in
 from scmsim.compiler.fingerprint import python_digest
 from scmsim.compiler.snapshot import Snapshot
 from scmsim.engine.families import FAMILIES
-from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Weights
+from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Vectorised, Weights
 from scmsim.model.domain import Domain
 
 
@@ -63,6 +63,8 @@ def _of_term(term: Term) -> Any:
         return _record(
             "Logistic" if term.logistic else "Weights", term.parents, term.weights, term.intercept
         )
+    if isinstance(term, Vectorised):
+        return _record("Vectorised", term.parents, python_digest(term.function)[0])
     if isinstance(term, Rows):
         return _record("Rows", term.parents, term.masses)
     return term.parents, term.call, _of_domain(term.values)

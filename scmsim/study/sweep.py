@@ -10,14 +10,18 @@ from concurrent.futures import Executor
 from typing import Any
 
 from scmsim.errors import ScmsimError, error_text, listing, name_list, require_known, warn
+from scmsim.study.estimator_results import MEASURES, EstimatorResults
+from scmsim.study.estimators import EstimatorStudy
 from scmsim.study.job import Job
 from scmsim.study.looks import COLUMNS
+from scmsim.study.part import ESTIMATES
 from scmsim.study.record import Record, label, plain
 from scmsim.study.run import Run
 from scmsim.study.study import Study
 from scmsim.study.sweep_results import SweepResults
 
 MOST_CELLS = 10_000
+_OF_ESTIMATORS = ("estimator", *ESTIMATES, *MEASURES)
 
 
 class Sweep:
@@ -37,7 +41,7 @@ class Sweep:
 
     def __init__(
         self,
-        make_study: Callable[..., Study],
+        make_study: Callable[..., Study | EstimatorStudy],
         grid: Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]],
     ) -> None:
         if not callable(make_study):
@@ -64,19 +68,24 @@ class Sweep:
         stderr: float | Mapping[str, float] | None = None,
         max_repetitions: int = 10**6,
         progress: bool = True,
-    ) -> SweepResults:
-        """As `Study.run`. A cell that fails is reported, and the others go on."""
+    ) -> Any:
+        """As `Study.run`. A cell that fails is reported, and the others go on.
+
+        It returns `SweepResults` or, for studies of estimators, `EstimatorResults`.
+        """
         run = Run(threads, executor, out, stderr, max_repetitions, progress)
         jobs = self._jobs(fingerprinted=out is not None)
         unbuilt = [job for job in jobs if job.record.error]
         _report(unbuilt, len(jobs))
+        if len(kinds := {bool(job.record.estimand) for job in jobs if job.game}) > 1:
+            raise ScmsimError("A sweep's cells must all be a Study, or all an EstimatorStudy.")
         run.finish(jobs)
         failed = [job for job in jobs if job.record.error]
         if failed != unbuilt:
             _report(failed, len(jobs))
-        return SweepResults(
-            [(j.record, None if j.record.error else j.whole()) for j in jobs],
-            [j.bandit for j in jobs],
+        cells = [(job.record, None if job.record.error else job.whole()) for job in jobs]
+        return (
+            EstimatorResults(cells) if any(kinds) else SweepResults(cells, [j.bandit for j in jobs])
         )
 
     def _jobs(self, fingerprinted: bool) -> list[Job]:
@@ -86,9 +95,10 @@ class Sweep:
         for cell in self.cells:
             try:
                 study = copy.copy(self._make_study(**cell))
-                if not isinstance(study, Study):
+                if not isinstance(study, Study | EstimatorStudy):
                     raise ScmsimError(f"The function must return a Study, not {study!r}.")
-                for name in cell.keys() & (study.measures or {}).keys():
+                measures = study.measures or () if isinstance(study, Study) else _OF_ESTIMATORS
+                for name in cell.keys() & set(measures):
                     raise ScmsimError(f"{name!r} is both a parameter and a measure. Rename one.")
                 if study._unseeded:
                     drawn_seed = study.seed = study.seed if drawn_seed is None else drawn_seed

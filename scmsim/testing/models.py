@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 import networkx as nx
 
 from scmsim.errors import ScmsimError
+from scmsim.model.arrows import checked_graph, unused_name
 from scmsim.model.distributions import Normal, Table
 from scmsim.model.equations import Linear
 from scmsim.scm import SCM
 from scmsim.testing.choices import MOST_STATES, Choices, Size, Tables, size_range, st
-from scmsim.testing.shapes import causal_graph, checked_graph, graphs, unused_name
+from scmsim.testing.shapes import causal_graph, graphs
 from scmsim.testing.source import Call
 
 Shape: TypeAlias = str | nx.DiGraph | st.SearchStrategy[nx.DiGraph] | None

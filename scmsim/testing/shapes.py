@@ -1,17 +1,15 @@
 """Causal graphs: written as text, or drawn at random."""
 
 import itertools
-import re
 from collections.abc import Iterable
 
 import networkx as nx
 
-from scmsim.errors import ScmsimError, name_list, require_known
+from scmsim.errors import ScmsimError, name_list
+from scmsim.model.arrows import graph_from_text, plain_names
 from scmsim.testing.choices import Choices, Size, size_range, st
 
 MOST_VARIABLES = 12
-
-_ARROW = re.compile(r"\s*(<->|->|<-)\s*")
 
 
 class Graph(nx.DiGraph):  # type: ignore[misc]
@@ -29,22 +27,7 @@ def causal_graph(arrows: str, latent: Iterable[str] = ()) -> nx.DiGraph:
     >>> causal_graph("X -> M -> Y, X <-> Y")
     causal_graph('X -> M, M -> Y, U_X_Y -> X, U_X_Y -> Y', latent=['U_X_Y'])
     """
-    graph, hidden, confounded = Graph(), list(name_list(latent, "latent")), []
-    for chain in filter(None, map(str.strip, re.split(r"[,;\n]", arrows))):
-        parts = _ARROW.split(chain)
-        graph.add_nodes_from(_plain_names(parts[::2], f"In {chain!r}, each part between arrows"))
-        for left, arrow, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
-            if arrow == "<->":
-                confounded.append((left, right))
-            else:
-                graph.add_edge(*((left, right) if arrow == "->" else (right, left)))
-    for name in hidden:
-        require_known(name, graph, "latent variable")
-    for pair in confounded:
-        hidden.append(unused_name("_".join(["U", *pair]), graph))
-        graph.add_edges_from((hidden[-1], name) for name in pair)
-    nx.set_node_attributes(graph, {name: name in hidden for name in graph}, "latent")
-    return checked_graph(graph)
+    return Graph(graph_from_text(arrows, latent))
 
 
 def graphs(
@@ -59,34 +42,11 @@ def graphs(
     >>> bool(falsify(lambda graph: not nx.has_path(graph, "Y", "X"), graph=graphs()))
     True
     """
-    named = _plain_names(name_list(variables, "variables"), "Each variable")
+    named = plain_names(name_list(variables, "variables"), "Each variable")
     extra = size_range(others, "others", 0, MOST_VARIABLES)
     if not 0 < len(named) + extra[0] <= len(named) + extra[-1] <= MOST_VARIABLES:
         raise ScmsimError(f"Graphs have 1 to {MOST_VARIABLES} observed variables.")
     return _graphs(named, extra, size_range(confounders, "confounders", 0, MOST_VARIABLES))
-
-
-def checked_graph(graph: nx.DiGraph) -> nx.DiGraph:
-    if not isinstance(graph, nx.DiGraph) or not len(graph):
-        raise ScmsimError(f"A graph is text such as 'X -> Y', or a DiGraph, not {graph!r}.")
-    if not nx.is_directed_acyclic_graph(graph):
-        cycle = [str(edge[0]) for edge in nx.find_cycle(graph)]
-        raise ScmsimError(f"The graph has the cycle {' -> '.join(cycle + cycle[:1])}. Break it.")
-    return graph
-
-
-def unused_name(name: str, taken: Iterable[str]) -> str:
-    return unused_name(name + "_", taken) if name in taken else name
-
-
-def _plain_names(names: Iterable[str], what: str) -> list[str]:
-    for name in names:
-        if not re.fullmatch(r"\w([\w .']*[\w'])?", name):
-            raise ScmsimError(
-                f"{what} must be a name of letters and digits, not {name!r}. The arrows are "
-                "->, <- and <->."
-            )
-    return list(names)
 
 
 @st.composite

@@ -132,7 +132,8 @@ def test_every_built_in_agent_keeps_to_the_allowed_arms(name):
     bandit = ruled(2 if name == "CausalThompson" else 3)
     records = Records(bandit, observational=50, experimental=50)
     given = dict.fromkeys(("CausalThompson", "RDCPlus", "RDCStar"), records) | {
-        "Transfer": HIRCT(bandit, 200)
+        "Transfer": HIRCT(bandit, 200),
+        "Restarting": agents.Thompson(),
     }
     agent = getattr(agents, name)(*([given[name]] if name in given else []))
     results = Study(bandit, {"a": agent}, 1000, 20).run()  # A forbidden choice would be an error.

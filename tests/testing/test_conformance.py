@@ -32,7 +32,9 @@ def test_built_in_agents(name):
         records = Records(bandit, observational=20, experimental=20, actor="P1")
         check_agent(kind(HIRCT(bandit, 100) if name == "Transfer" else records), bandit)
         return
-    agent = kind(*{"Follow": ["P1"], "RDC": ["P2"]}.get(name, ()))
+    agent = kind(
+        *{"Follow": ["P1"], "RDC": ["P2"], "Restarting": [agents.Thompson()]}.get(name, ())
+    )
     if name in ("Follow", "Random"):
         check_agent(agent, learns=False)
         with pytest.raises(AssertionError, match="does not learn"):

@@ -2,9 +2,9 @@
 
 import networkx as nx
 from claims import cells, refuted, roles, same, separated, theorem
-from hypothesis import assume
+from hypothesis import assume, reject
 
-from scmsim import Under
+from scmsim import Graph, ScmsimError, Under
 from scmsim.testing import evidence, finite_models, graphs, interventions, linear_models
 
 ANY = finite_models()
@@ -204,3 +204,29 @@ test_monotonicity_identifies_pns = theorem(world=finite_models("X -> Y", states=
 test_pns_needs_monotonicity = refuted(world=finite_models("X -> Y", states=2))(
     pns_is_its_lower_bound
 )
+
+
+# Identification
+
+
+def by_formula(graph, world, x):
+    try:
+        formula = Graph(graph).identify("Y", do="X")
+    except ScmsimError:
+        reject()
+    return formula.probability(world, {"Y": 1}, do=x)
+
+
+CONFOUNDED = finite_models(graphs(others=3, confounders=3), positive=True)
+
+
+@theorem(world=CONFOUNDED, x=set_x)
+def test_an_identified_formula_gives_the_effect(world, x):
+    assert by_formula(world, world, x) == same(world.probability({"Y": 1}, do=x))
+
+
+@refuted(world=CONFOUNDED, x=set_x)
+def test_a_formula_needs_every_hidden_cause_to_be_in_the_graph(world, x):
+    assert by_formula(world.latent_projection()[0], world, x) == same(
+        world.probability({"Y": 1}, do=x)
+    )

@@ -105,6 +105,13 @@ def test_rows_that_repeat_come_with_a_warning(monkeypatch):
         assert len(world.sample(500, 0, given={"Y": 0.1})) == 500
 
 
+def test_a_precise_measurement_as_scipys_density():
+    rows = SCM({"bp": Normal(120, 15)}).sample(
+        2000, 0, given={"bp": Likelihood(stats.norm(150, 3).pdf)}
+    )
+    assert_follows(rows["bp"], stats.norm((120 + 25 * 150) / 26, 15 / 26**0.5))
+
+
 def test_soft_evidence_is_an_unnamed_observation():
     world = SCM(
         {

@@ -91,6 +91,21 @@ def test_labels_that_an_early_visit_cannot_reach():
     assert rows["S"].tolist() == ["ill", "dead", "dead"]
 
 
+@pytest.mark.parametrize(
+    "start", [Categorical([0.2, 0.8], ["ill", "well"]), lambda B: "well" if B else "ill"]
+)
+def test_a_drawn_start_has_the_states_of_the_visits(start):
+    each = {
+        "S": Table(["S_last"], [[0.9, 0.1, 0], [0.3, 0.6, 0.1], [0, 0, 1]], ["well", "ill", "dead"])
+    }
+    for equations in (
+        visits(1, start={"S": start}, each=each),
+        {"S0": start, **visits(1, each=each)},
+    ):
+        assert SCM({"B": Bernoulli(0.8), **equations}).probability({"S1": "ill"}) == approx(0.2)
+    assert list(SCM({"B": 1, **visits(1, start={"S": start}, each=each)}, ["S"]).sample(1)) == ["B"]
+
+
 def test_a_long_sample_is_the_wide_one():
     later = visits(2, each={"gone": Bernoulli(0.5), "seen": Missing("L", when="gone")})
     world = WORLD.extend(later, latent=["gone"])
@@ -204,6 +219,14 @@ def test_natural_values_that_are_real_or_labelled():
                 visits(2, start={"S": "x"}, each={"S": Table(["S_last"], np.eye(2), ["a", "b"])})
             ),
             "starts at 'x'",
+        ),
+        (
+            lambda: SCM(
+                visits(
+                    1, each={"S": lambda visit: "a" if visit else "b", "Y": Table(["S"], np.eye(2))}
+                )
+            ),
+            "needs the order",
         ),
         (lambda: visits(10**9, each=EACH), "at most 25,000"),
         (lambda: WORLD.do(A1=lambda L2: L2), "'A1' reads the future: 'L2'"),

@@ -136,10 +136,10 @@ def _in_order(world: World, sees: Mapping[str, Sequence[str]]) -> list[str]:
 def _finite(treatment: str, node: Node) -> Node:
     if isinstance(node.operation, Masked):
         raise may_be_missing(node, f"The rule for {treatment!r} reads")
-    if node.domain == REAL:
+    if not node.domain.finite and (node.domain == REAL or node.noise):
         raise ScmsimError(
-            f"A rule is a table, so {treatment!r} cannot see the continuous {node.name!r}. Add a "
-            "variable that groups its values, and let it see that."
+            f"A rule is a table, and {node.name!r} has endless values. Add a variable that groups "
+            f"or caps them, and let {treatment!r} see that."
         )
     return as_finite(node, f"What {treatment!r} sees")
 

@@ -25,14 +25,22 @@ class TreatmentRule(Equation):
         name, domain, names = decision.name, decision.domain, [n.name for n in decision.axes]
         cells = list(itertools.product(*(axis.domain.values for axis in decision.axes)))
         arms = {cell: domain.values[code] for cell, code in zip(cells, policy, strict=True)}
-        super().__init__(names, lambda *seen: arms[seen], values=domain.values)
+
+        def rule(*seen: Any) -> Any:
+            if seen not in arms:
+                raise ScmsimError(
+                    f"The rule for {name!r} has no row for {listing(names)} = {seen}."
+                )
+            return arms[seen]
+
+        super().__init__(names, rule, values=domain.values)
         self._compiled = False
         columns = [*(f"natural {each}" if each == name else each for each in names), name]
         rows = [(*cell, arms[cell]) for cell in itertools.compress(cells, reached)]
         self.table = pd.DataFrame(rows, columns=columns)
 
     def __call__(self, *values: Any, **by_name: Any) -> Any:
-        return self.function(*values, *(by_name[name] for name in self.parents[len(values) :]))
+        return self.function(*values, *(by_name.get(name) for name in self.parents[len(values) :]))
 
     def __repr__(self) -> str:
         *seen, name = map(str, self.table)

@@ -1,0 +1,1 @@
+"""From a graph and a table: identification, estimates, bounds and fitted models."""

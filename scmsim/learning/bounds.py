@@ -1,0 +1,264 @@
+"""The least and the greatest value of a query among all models that fit a graph and a table."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import networkx as nx
+import numpy as np
+import scipy
+
+from scmsim.data.intervals import Z
+from scmsim.errors import ScmsimError, listing, warn
+from scmsim.inference.solver import Estimate
+from scmsim.learning.effect import by_formula
+from scmsim.learning.formula import Formula, require_discrete
+from scmsim.learning.identification import NotIdentifiableError
+from scmsim.learning.independence import independences, tested
+from scmsim.learning.responses import Responses, TooLargeError, least, nearest
+from scmsim.learning.rows import Rows, arms_of, outcome_name, worth_of
+from scmsim.learning.tables import table_of
+from scmsim.model.domain import Array
+from scmsim.model.mixed_graph import MixedGraph, districts
+
+QUERIES = ("effect", "PN", "PS", "PNS")
+_MOST_TO_TEST = 30
+#: A model's declarations, and its latent variables.
+Witness = tuple[dict[str, Any], list[str]]
+
+
+class Question(NamedTuple):
+    of: str
+    treatment: str
+    outcome: Any
+    arms: Sequence[Any] | None
+    trial: Rows | None
+
+
+@dataclass(frozen=True, repr=False)
+class Bounds:
+    """`low` and `high` have a `stderr`, and `interval` covers both with 95% confidence.
+
+    If they are `sharp`, some model of the graph reaches each. `witnesses` are two such models, or
+    None.
+    """
+
+    low: Estimate
+    high: Estimate
+    sharp: bool
+    witnesses: tuple[Any, Any] | None = None
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.low - Z * self.low.stderr, self.high + Z * self.high.stderr
+
+    def __repr__(self) -> str:
+        kind = "Sharp bounds" if self.sharp else "Bounds that are valid, but may not be sharp"
+        error = ", or {:.4g} to {:.4g} with sampling error".format(*self.interval)
+        is_sampled = bool(self.low.stderr or self.high.stderr)
+        return f"{kind}: {self.low:.4g} to {self.high:.4g}{error * is_sampled}."
+
+
+def bounds(graph: MixedGraph, rows: Rows, question: Question, build: Callable[..., Any]) -> Bounds:
+    """`build` makes a model from a witness."""
+    treatment, outcome = question.treatment, outcome_name(question.outcome)
+    require_discrete(rows, graph.variables)
+    rows = rows.merged(graph.variables)
+    _warn_of_dependences(graph, rows)
+    inside = _confounded_part(graph, treatment, outcome)
+    point = None
+    if question.of == "effect" and question.trial is None:
+        with contextlib.suppress(NotIdentifiableError):
+            point = Formula(graph, outcome, treatment, ())
+    try:
+        responses = Responses(graph, rows, inside, [treatment])
+    except TooLargeError:
+        if not point and all(len(graph.bidirected[name]) == len(inside) - 1 for name in inside):
+            raise
+        responses = None
+    others = _other_districts(graph, rows, inside) if responses and responses.is_saturated else None
+    if point and others is None:
+        with contextlib.suppress(ScmsimError):  # With an empty stratum there are only bounds.
+            found = by_formula(point, rows, treatment, question.outcome, question.arms)
+            return Bounds(found, found, True)
+    if responses is None:  # The bounds of the bow hold in any graph.
+        bow = MixedGraph(nx.DiGraph([("", treatment), ("", outcome), (treatment, outcome)]), [""])
+        responses = Responses(bow, rows, [treatment, outcome])
+    (low, first), (high, second) = _Programme(responses, rows, question).ends()
+    if others is None:
+        return Bounds(low, high, False)
+    (one, latent), (other, _) = responses.declarations(first), responses.declarations(second)
+    models = (
+        build(others[0] | one, [*others[1], latent]),
+        build(others[0] | other, [*others[1], latent]),
+    )
+    return Bounds(low, high, True, models)
+
+
+def _confounded_part(graph: MixedGraph, treatment: str, outcome: str) -> list[str]:
+    """The outcome and its mediators, with their districts and all that lies between any two."""
+    directed, district = graph.directed, {name: each for each in districts(graph) for name in each}
+    inside, before = (
+        {outcome} | nx.descendants(directed, treatment) & nx.ancestors(directed, outcome),
+        set[str](),
+    )
+    while inside != before:
+        before, inside = inside, {other for name in inside for other in district[name]}
+        later, earlier = (
+            set().union(*(reach(directed, n) for n in inside))
+            for reach in (nx.descendants, nx.ancestors)
+        )
+        inside |= later & (earlier | {treatment} | nx.ancestors(directed, treatment))
+    return [name for name in graph.variables if name in inside]
+
+
+def _other_districts(graph: MixedGraph, rows: Rows, inside: Sequence[str]) -> Witness | None:
+    """Mechanisms for the other variables that reproduce the table. None if that is not assured."""
+    found, latent = dict[str, Any](), list[str]()
+    for district in (each for each in districts(graph) if each[0] not in inside):
+        if len(district) == 1:
+            found[district[0]] = table_of(
+                rows, district[0], list(graph.directed.pred[district[0]])
+            )[0]
+            continue
+        try:
+            own = Responses(graph, rows, district)
+        except TooLargeError:
+            return None
+        (chances,), (wanted,) = own.observed(rows.weights[None])
+        seen = chances.repeat(own.size) > 0
+        shares, _ = nearest(own.shown[seen], wanted[seen], np.ones(seen.sum()))
+        if not own.is_saturated or abs(own.shown @ shares - wanted)[seen].max() > 1e-8:
+            return None
+        declarations, name = own.declarations(shares)
+        found, latent = found | declarations, [*latent, name]
+    return found, latent
+
+
+def _warn_of_dependences(graph: MixedGraph, rows: Rows) -> None:
+    if rows.are_counts and len(graph.variables) <= _MOST_TO_TEST:
+        table = tested(independences(graph), rows)
+        for first, second, given, *_ in table[table["adjusted_p_value"] < 0.001].to_numpy()[:1]:
+            warn(
+                f"The table contradicts the graph, in which {first!r} and {second!r} are "
+                f"independent given {listing(given)}. The bounds may be wrong. See graph.test."
+            )
+
+
+class _Programme:
+    """The query, and what a trial shows, are averages over the outside variables."""
+
+    def __init__(self, responses: Responses, rows: Rows, question: Question) -> None:
+        self._responses, self._rows, self._question = responses, rows, question
+        treatment, outcome = rows[question.treatment], rows[outcome_name(question.outcome)]
+        arms, worth = arms_of(treatment, question.arms), worth_of(outcome, question.outcome)
+        if question.of != "effect" and not set(worth) <= {0, 1}:
+            raise ScmsimError(
+                f"{question.of} needs an event, as in {{{outcome.name!r}: {outcome.values[-1]!r}}}."
+            )
+        under = [
+            responses.world({treatment.name: arm})[outcome.name]
+            for arm in range(len(treatment.values))
+        ]
+        natural, (treated, control) = (
+            responses.world()[treatment.name],
+            (worth[under[arm]] for arm in arms),
+        )
+        # [setting, type]: the query is the mean of the first among those that the second marks.
+        self._among = {
+            "PN": (natural == arms[0]) * treated,
+            "PS": (natural == arms[1]) * (1 - control),
+        }.get(question.of, np.ones_like(treated))
+        self._value = (
+            treated - control if question.of == "effect" else treated * (1 - control) * self._among
+        )
+        self._tried = np.empty((0, *treated.shape))
+        if trial := question.trial:
+            codes = [
+                np.array(list(map(own.code, trial[own.name].values)))[trial[own.name].column]
+                for own in (treatment, outcome)
+            ]
+            tried, arm = np.unique(codes[0][trial.weights > 0], return_inverse=False), codes[0]
+            self._trial_cells = (
+                arm[:, None] == tried.repeat(len(worth)),
+                codes[1][:, None] == np.tile(range(len(worth)), len(tried)),
+            )
+            self._tried = np.array(
+                [under[each] == code for each in tried for code in range(len(worth))], float
+            )
+
+    def _data(self, weights: Array, trial_weights: Array | None) -> tuple[Array, Array]:
+        """For each resample: the settings' chances, and all that the types must reproduce."""
+        chances, wanted = self._responses.observed(weights)
+        if trial_weights is None:
+            return chances, wanted
+        in_arm, has_value = self._trial_cells
+        return chances, np.hstack(
+            [wanted, trial_weights @ (in_arm & has_value) / (trial_weights @ in_arm)]
+        )
+
+    def ends(self) -> list[tuple[Estimate, Array]]:
+        """The least and the greatest value, each with the shares of the types that reach it."""
+        responses, trial = self._responses, self._question.trial
+        (chances,), (wanted,) = self._data(
+            self._rows.weights[None], trial.weights[None] if trial else None
+        )
+        importance = np.append(chances.repeat(responses.size), np.full(len(self._tried), 0.5))
+        seen, sparse = importance > 0, scipy.sparse
+        matrix = sparse.vstack(
+            [responses.shown, sparse.csr_array(chances @ self._tried)], format="csr"
+        )[seen]
+        data = self._rows.resampled(0, 2**24 // len(self._rows.weights))
+        resampled = self._data(
+            np.vstack([*data]), np.vstack([*trial.resampled(1, 10**6)]) if trial else None
+        )
+
+        def shortfall(shares: Array, slopes: Array) -> Array:
+            """For each resample, the sum by the slopes of what the shares fail to reproduce."""
+            shown = np.broadcast_to(
+                responses.shown @ shares, (len(resampled[0]), responses.shown.shape[0])
+            )
+            given = np.hstack([shown, resampled[0] @ (self._tried @ shares).T])
+            return np.asarray((resampled[1] - given)[:, seen] @ slopes)
+
+        fitting, slopes = nearest(matrix, wanted[seen], importance[seen] ** 0.5)
+        gap = (wanted[seen] - matrix @ fitting) @ slopes
+        if gap > 1e-9:
+            self._report_contradiction(
+                gap, shortfall(fitting, slopes).std(), int(seen.sum() - (chances > 0).sum())
+            )
+        if not (share := chances @ self._among @ fitting) > 1e-12:
+            raise ScmsimError(
+                f"No row is of the kind that {self._question.of} is about, so it has no value."
+            )
+        found = []
+        for sign in (1, -1):
+            shares, slopes = least(sign * chances @ self._value, matrix, matrix @ fitting)
+            value = chances @ self._value @ shares / share
+            # To first order, an optimum moves as its Lagrangian does.
+            moved = resampled[0] @ (self._value @ shares) + sign * shortfall(shares, slopes)
+            if self._question.of in ("PN", "PS"):
+                _, of_share = least(chances @ self._among, matrix, matrix @ fitting)
+                moved -= value * (
+                    resampled[0] @ (self._among @ shares) + shortfall(shares, of_share)
+                )
+            is_exact = self._rows.is_exact and (not trial or trial.is_exact)
+            found.append(
+                (Estimate(value + 0.0, 0 if is_exact else max(moved.std() / share, 1e-12)), shares)
+            )
+        return found
+
+    def _report_contradiction(self, gap: float, stderr: float, freedom: int) -> None:
+        """The broken inequality was picked from many, so it is held to Scheffé's standard."""
+        what = "the table and the trial together" if self._question.trial else "the table"
+        if gap**2 > stderr**2 * scipy.special.chdtri(max(freedom, 1), 0.01):
+            raise ScmsimError(
+                f"The data contradict the graph: no model of it gives {what}, beyond sampling "
+                "error. An instrument may affect the outcome directly or share a cause with it, or "
+                "a trial may be of other people. Add the edge that is in doubt."
+            )
+        warn(
+            f"No model of the graph gives {what} exactly. Sampling error can explain that, but the "
+            "data may contradict the graph. These bounds are of the nearest table that one does."
+        )

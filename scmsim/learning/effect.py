@@ -1,0 +1,133 @@
+"""An average effect from a table: by the identified formula, or doubly robust by adjustment."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scmsim.data.doubts.assignment import poor_overlap
+from scmsim.data.doubts.outcome import codes_for_missing
+from scmsim.data.intervals import Interval, Z
+from scmsim.data.main_effect.contrasts import MainEffect
+from scmsim.data.reading import read_trial
+from scmsim.data.request import Request
+from scmsim.errors import ScmsimError, warn
+from scmsim.inference.solver import Estimate
+from scmsim.io.tables import Data, read_table
+from scmsim.learning.evaluation import Evaluation
+from scmsim.learning.formula import Formula, estimated, require_discrete
+from scmsim.learning.rows import Rows, arms_of, outcome_name, read_rows, worth_of
+from scmsim.model.adjustment import efficient_set
+from scmsim.model.domain import Array
+from scmsim.model.mixed_graph import MixedGraph, with_hidden_causes
+
+MOST_COUNTED = 10**7
+
+
+def effect(
+    graph: MixedGraph,
+    data: Data,
+    treatments: Any,
+    outcome: Any,
+    arms: Any,
+    weights: str | None,
+    decimal: str | None,
+) -> Interval:
+    formula, chosen = Formula(graph, name := outcome_name(outcome), treatments, ()), list[str]()
+    if isinstance(treatments, str):
+        with contextlib.suppress(ScmsimError):
+            valid = efficient_set(with_hidden_causes(graph), [treatments], name)
+            chosen = [each for each in graph.variables if each in valid]
+    rows = read_rows(
+        data, list(dict.fromkeys([*formula.variables, *chosen])), weights, decimal, graph.variables
+    )
+    if rows.real_among(chosen) or (
+        chosen and rows.real_among(set(formula.variables) - {name, treatments})
+    ):
+        return _doubly_robust(rows, treatments, outcome, arms, chosen)
+    found = by_formula(formula, rows, treatments, outcome, arms)
+    return Interval(float(found), found - Z * found.stderr, found + Z * found.stderr)
+
+
+def by_formula(formula: Formula, rows: Rows, treatments: Any, outcome: Any, arms: Any) -> Estimate:
+    if isinstance(treatments, str):
+        treatments, arms = (
+            [treatments],
+            arms and [[arm] for arm in arms] if isinstance(arms, tuple | list) else arms,
+        )
+    if arms is not None and np.shape(np.array(arms, object)) != (2, len(treatments)):
+        raise ScmsimError(
+            f"arms= is (treated, control), with a value for each treatment, not {arms!r}."
+        )
+    pairs = [None] * len(treatments) if arms is None else list(zip(*arms, strict=True))
+    codes = {name: arms_of(rows[name], pair) for name, pair in zip(treatments, pairs, strict=True)}
+    name, shares = outcome_name(outcome), None
+    require_discrete(
+        rows, [each for each in formula.variables if each != name or isinstance(outcome, Mapping)]
+    )
+    rows = rows.merged(formula.variables)
+    if rows[name].values:
+        worth = worth_of(rows[name], outcome)
+    else:  # Its mean is that of a coin whose chance is the outcome's place within its range.
+        least, reach = rows[name].column.min(), np.ptp(rows[name].column)
+        worth, shares = np.array([0, reach]), (name, (rows[name].column - least) / reach)
+
+    def difference(evaluation: Evaluation) -> Array:
+        treated, control = (
+            evaluation.at(
+                formula._product,
+                {name: worth}
+                | {t: np.eye(len(rows[t].values))[pair[side]] for t, pair in codes.items()},
+            )
+            for side in range(2)
+        )
+        return np.asarray(treated - control)
+
+    return estimated(formula, rows, difference, shares)
+
+
+def _doubly_robust(
+    rows: Rows, treatment: str, outcome: Any, arms: Sequence[Any] | None, chosen: list[str]
+) -> Interval:
+    name, (treated, control) = outcome_name(outcome), arms_of(rows[treatment], arms)
+    if not rows.are_counts or rows.weights.sum() > MOST_COUNTED:
+        raise ScmsimError(
+            f"With real-valued covariates, weights= must count up to {MOST_COUNTED:,} rows."
+        )
+    require_discrete(rows, [name] * isinstance(outcome, Mapping))
+    places, arm = (
+        np.arange(len(rows.weights)).repeat(rows.weights.astype(int)),
+        rows[treatment].column,
+    )
+    for variable in (rows[each] for each in chosen if rows[each].values):
+        for code in (treated, control):
+            for lacking in np.setdiff1d(
+                variable.column[places], variable.column[places][arm[places] == code]
+            )[:1]:
+                warn(
+                    f"No row has {treatment} = {rows[treatment].values[code]!r} and "
+                    f"{variable.name} = {variable.values[lacking]!r}, so the effect there is the "
+                    "outcome model's guess."
+                )
+    values = (
+        worth_of(rows[name], outcome)[rows[name].column] if rows[name].values else rows[name].column
+    )
+    columns: dict[str, Any] = {
+        each: pd.Categorical(rows[each].column) if rows[each].is_labelled else rows[each].numbers
+        for each in chosen
+    }
+    sheet = read_table(
+        pd.DataFrame(columns | {treatment: arm, name: values}).iloc[places].reset_index(drop=True)
+    )
+    trial = read_trial(
+        sheet, Request(treatment, name, "higher", reference=control, confounders=tuple(chosen))
+    )
+    for sign in (*poor_overlap(trial), *codes_for_missing(trial)):
+        warn(f"{sign.seen} Correct or leave out such rows.")
+    found = MainEffect(trial).gain(trial.arms.index(treated))
+    # Two values are analysed as the rate of the higher.
+    return Interval(
+        *(part * (np.ptp(values) if trial.outcomes.binary else 1) for part in map(float, found))
+    )

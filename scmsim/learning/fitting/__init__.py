@@ -1,0 +1,1 @@
+"""A model fitted to a table, a mechanism at a time."""

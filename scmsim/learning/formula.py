@@ -1,0 +1,176 @@
+"""An identified query, which can be printed and evaluated."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import scipy
+
+from scmsim.errors import ScmsimError, listing, warn
+from scmsim.inference.solver import Estimate
+from scmsim.learning.algebra import Product, Sum, free_in
+from scmsim.learning.bit_graph import BitGraph
+from scmsim.learning.evaluation import Evaluation, Joint
+from scmsim.learning.identification import identified
+from scmsim.learning.printing import Printer
+from scmsim.learning.rows import Rows, Variable, read_rows
+from scmsim.model.domain import Array
+from scmsim.model.mixed_graph import MixedGraph, known_names
+
+FEWEST_IN_A_STRATUM = 5
+Value = Callable[[Evaluation], Array]
+
+
+class Formula:
+    """P(outcomes | do(treatments), given) in terms of the observed `variables`' distribution."""
+
+    def __init__(self, graph: MixedGraph, outcomes: Any, treatments: Any, given: Any) -> None:
+        roles = {"The outcomes": outcomes, "do=": treatments, "given=": given}
+        self._roles = [known_names(graph, names, role) for role, names in roles.items()]
+        named = [name for names in self._roles for name in names]
+        if not self._roles[0] or len(set(named)) < len(named):
+            raise ScmsimError("Name at least one outcome, and give each variable one role.")
+        self._graph, self._all = BitGraph(graph), graph.variables
+        self._sets = list(map(self._graph.of, self._roles))
+        self._product = identified(self._graph, *self._sets)
+        self.variables = self._graph.names(_used(self._product) | sum(self._sets))
+
+    def __repr__(self) -> str:
+        return Printer(self._graph, latex=False).equation(self._sets, self._product)
+
+    def latex(self) -> str:
+        return Printer(self._graph, latex=True).equation(self._sets, self._product)
+
+    def _repr_latex_(self) -> str:
+        return f"${self.latex()}$"
+
+    def probability(
+        self,
+        source: Any,
+        event: Mapping[str, Any],
+        *,
+        do: Mapping[str, Any] | None = None,
+        given: Mapping[str, Any] | None = None,
+        weights: str | None = None,
+        decimal: str | None = None,
+    ) -> Estimate:
+        """From a finite SCM's observed distribution, exactly, or from a table, with a `stderr`."""
+        settings = [event, do or {}, given or {}]
+        for names, setting, role in zip(
+            self._roles, settings, ("The event", "do=", "given="), strict=True
+        ):
+            if not isinstance(setting, Mapping) or setting.keys() != set(names):
+                raise ScmsimError(
+                    f"{role} must give a value for each of {listing(names)}, and no other."
+                )
+        if hasattr(source, "latent_projection"):
+            variables, joint = _of_model(source, self.variables)
+        else:
+            rows = read_rows(source, self.variables, weights, decimal, self._all)
+            variables = require_discrete(rows, self.variables)
+        indicators = {
+            name: np.eye(len(variables[name].values))[variables[name].code(value)]
+            for setting in settings
+            for name, value in setting.items()
+        }
+
+        def value(evaluation: Evaluation) -> Array:
+            return evaluation.at(self._product, indicators)
+
+        if hasattr(source, "latent_projection"):
+            return Estimate(
+                _known(
+                    Evaluation(self._graph, {n: v.values for n, v in variables.items()}, joint),
+                    value,
+                    "unit",
+                )
+            )
+        return estimated(self, rows.merged(self.variables), value)
+
+
+def require_discrete(rows: Rows, names: Sequence[str]) -> Mapping[str, Variable]:
+    if real := rows.real_among(names):
+        raise ScmsimError(
+            f"This needs discrete variables, and {listing(real)} has many values. Group them, or "
+            "fit a model with SCM.fit."
+        )
+    return rows.variables
+
+
+def estimated(
+    formula: Formula, rows: Rows, value: Value, shares: tuple[str, Array] | None = None
+) -> Estimate:
+    """`shares` names a real outcome, and gives each row's share of 1 in place of its value."""
+    values = {name: variable.values or (0, 1) for name, variable in rows.variables.items()}
+
+    def evaluation(weights: Array, least: float = 0) -> Evaluation:
+        @cache
+        def masses(names: tuple[str, ...]) -> Array:
+            others = [name for name in names if not shares or name != shares[0]]
+            size, count = math.prod(rows.shape(others)), len(rows.weights)
+            by_cell = scipy.sparse.csr_array(
+                (np.ones(count), (range(count), rows.cells(others))), (count, size)
+            )
+            shape = len(weights), *rows.shape(others)
+            if not shares or len(others) == len(names):
+                return np.asarray(weights @ by_cell).reshape(shape)
+            parts = [
+                ((weights * part) @ by_cell).reshape(shape) for part in (1 - shares[1], shares[1])
+            ]
+            return np.stack(parts, names.index(shares[0]) + 1)
+
+        return Evaluation(formula._graph, values, lambda names: masses(tuple(names)), least)
+
+    estimate = _known(plain := evaluation(rows.weights[None]), value, "row")
+    if rows.is_exact:
+        return Estimate(estimate)
+    thin = evaluation(
+        (rows.weights if rows.are_counts else 1.0 * (rows.weights > 0))[None],
+        FEWEST_IN_A_STRATUM - 1,
+    )
+    if np.isnan(value(thin)).any() and (stratum := thin.stratum_needed(value)):
+        warn(f"Fewer than {FEWEST_IN_A_STRATUM} rows have {stratum}, so the error may be larger.")
+    at_once = 2**22 // max(plain.largest, len(rows.weights))
+    again = np.concatenate([value(evaluation(each)) for each in rows.resampled(0, at_once)])
+    # A standard error of 0 would claim that it is exact.
+    return Estimate(
+        estimate, again.std(ddof=1) if np.ptp(again) > 1e-13 else 1 / rows.weights.sum()
+    )
+
+
+def _known(evaluation: Evaluation, value: Value, row: str) -> float:
+    (found,) = value(evaluation)
+    if np.isnan(found):
+        stratum = evaluation.stratum_needed(value)
+        cause = f"no {row} has {stratum}" if stratum else "one of its denominators is 0"
+        raise ScmsimError(
+            f"The formula needs a stratum that is empty: {cause}. Nothing says what would happen "
+            "there. Group some values, leave such units out, or use graph.bounds."
+        )
+    return float(found)
+
+
+def _of_model(world: Any, names: Sequence[str]) -> tuple[Mapping[str, Variable], Joint]:
+    def joint(chosen: Sequence[str]) -> Array:
+        chances = world.distribution(list(chosen), method="exact")["probability"].to_numpy()
+        return np.reshape(chances, (1, *(len(variables[name].values) for name in chosen)))
+
+    variables = {
+        name: Variable(
+            name, np.empty(0), tuple(world.distribution(name, method="exact").index.tolist())
+        )
+        for name in names
+    }
+    return variables, joint
+
+
+def _used(product: Product) -> int:
+    found, met, stack = 0, set[Sum](), [product]
+    while stack:
+        found |= free_in(factors := stack.pop())
+        new = {factor for factor in factors if isinstance(factor, Sum)} - met
+        met |= new
+        stack += [total.body for total in new]
+    return found

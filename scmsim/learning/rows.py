@@ -1,0 +1,207 @@
+"""The columns of a table that a graph names, each as discrete or as real."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from scmsim.data.covariates import MOST_LEVELS, is_measurement, joint_codes, merged_truths
+from scmsim.errors import ScmsimError, listing, suggestion, warn
+from scmsim.io.columns import Column, key_of, truths
+from scmsim.io.tables import Data, Sheet, read_table
+from scmsim.model.domain import Array, Value
+
+#: A column of whole numbers with up to this many values is discrete, and another with half as many.
+MOST_DISCRETE = 20
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A discrete one has `values`, and its column holds their places."""
+
+    name: str
+    column: Array
+    values: tuple[Value, ...] = ()
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.values) and isinstance(self.values[0], str)
+
+    @property
+    def numbers(self) -> Array:
+        return np.array(self.values, float)[self.column] if self.values else self.column
+
+    def code(self, value: Any) -> int:
+        keys = list(map(key_of, self.values))
+        meanings = truths([key_of(value), *keys])
+        if key_of(value) in keys:
+            return keys.index(key_of(value))
+        if meanings and meanings[0] in meanings[1:]:
+            return meanings[1:].index(meanings[0])
+        raise ScmsimError(f"{self.name!r} is never {value!r}. It is {listing(self.values)}.")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`weights` are counts if whole, a distribution if they sum to 1, and else a survey's."""
+
+    variables: Mapping[str, Variable]
+    weights: Array
+    sheet: Sheet
+    kept: Array
+
+    def __getitem__(self, name: str) -> Variable:
+        return self.variables[name]
+
+    @property
+    def are_counts(self) -> bool:
+        return not (self.weights % 1).any()
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.are_counts and abs(self.weights.sum() - 1) < 1e-6
+
+    def real_among(self, names: Collection[str]) -> list[str]:
+        return [name for name in names if not self[name].values]
+
+    def shape(self, names: Sequence[str]) -> tuple[int, ...]:
+        return tuple(len(self[name].values) for name in names)
+
+    def cells(self, names: Sequence[str]) -> Array:
+        """Each row's place among the combinations of these discrete variables."""
+        cell = np.zeros(len(self.weights), np.int64)
+        for name in names:
+            cell = cell * len(self[name].values) + self[name].column
+        return cell
+
+    def merged(self, names: Sequence[str]) -> "Rows":
+        """With only these variables, and with counted rows that are alike as one."""
+        chosen = {name: self[name] for name in names}
+        if not self.are_counts:
+            return replace(self, variables=chosen)
+        codes = [
+            v.column if v.values else np.unique(v.column, return_inverse=True)[1]
+            for v in chosen.values()
+        ]
+        _, first, kind = np.unique(joint_codes(codes), return_index=True, return_inverse=True)
+        chosen = {name: replace(v, column=v.column[first]) for name, v in chosen.items()}
+        return replace(self, variables=chosen, weights=np.bincount(kind, self.weights))
+
+    def resampled(self, seed: int, at_once: int) -> Iterator[Array]:
+        """[resample, row] weights of the Bayesian bootstrap, which leaves no stratum empty."""
+        generator, at_once = np.random.default_rng(seed), min(max(at_once, 1), RESAMPLES)
+        shapes, scales = (self.weights, 1) if self.are_counts else (1, self.weights)
+        for start in range(0, RESAMPLES, at_once):
+            size = min(at_once, RESAMPLES - start), len(self.weights)
+            yield (
+                np.broadcast_to(self.weights, size)
+                if self.is_exact
+                else generator.gamma(shapes, scales, size)
+            )
+
+
+def read_rows(
+    data: Data,
+    needed: Sequence[str],
+    weights: str | None,
+    decimal: str | None,
+    also_in_graph: Sequence[str] = (),
+) -> Rows:
+    """Rows that lack a `needed` value are left out, with a warning."""
+    sheet = read_table(data, [*needed, *also_in_graph, *filter(None, [weights])], decimal)
+    for name in (each for each in (*needed, *also_in_graph) if not sheet.has(each)):
+        raise ScmsimError(
+            f"{sheet.name} has no column {name!r}, which the graph has. If it was not measured, "
+            f"pass latent=[{name!r}] to Graph. {suggestion(name, list(filter(None, sheet.names)))}"
+        )
+    sheet.require_distinct([*needed, *filter(None, [weights])])
+    weight = np.ones(len(sheet)) if weights is None else sheet.column(weights).numbers()
+    if weights is not None and not (weight >= 0).all():
+        raise sheet.column(weights).complaint(~(weight >= 0), "must be a count or a weight, from 0")
+    lacking = [name for name in needed if sheet.column(name).missing.any()]
+    complete = ~np.any([weight < 0, *(sheet.column(name).missing for name in lacking)], axis=0)
+    if not weight[complete].any():
+        raise ScmsimError(f"No row of {sheet.name} has a weight and all of {listing(needed)}.")
+    if lacking:
+        warn(
+            f"Rows that lack a value of {listing(lacking, 5)} were left out: "
+            f"{(~complete).sum():,} of {len(sheet):,}. That takes them to be like the rest."
+        )
+    variables = {
+        name: _variable(name, sheet.column(name).only(complete), weights is not None)
+        for name in needed
+    }
+    for note in (note for name in needed for note in sheet.notes.get(name, ())):
+        warn(note)
+    return Rows(variables, weight[complete], sheet, complete)
+
+
+def _variable(name: str, column: Column, is_weighted: bool) -> Variable:
+    if not column.is_numeric:
+        codes, keys, labels = merged_truths(column)
+        if len(keys) > MOST_LEVELS:
+            raise ScmsimError(
+                f"{name!r} has {len(keys):,} labels, and {MOST_LEVELS} is the limit. Group them."
+            )
+        order = np.argsort(keys)
+        return Variable(
+            name, np.argsort(order)[codes], tuple(str(labels[place]) for place in order)
+        )
+    numbers = column.numbers()
+    if len(column.distinct) > MOST_LEVELS:
+        return Variable(name, numbers)
+    values = np.unique(numbers)
+    is_whole = not (values % 1).any() and abs(values).max() < 2**53
+    repeats = is_weighted or len(values) <= max(2, len(numbers) / 2)
+    if is_measurement(column) and not (repeats and len(values) <= MOST_DISCRETE / (2 - is_whole)):
+        return Variable(name, numbers)
+    return Variable(
+        name,
+        np.searchsorted(values, numbers),
+        tuple(values.astype(int if is_whole else float).tolist()),
+    )
+
+
+def arms_of(treatment: Variable, arms: Sequence[Any] | None) -> tuple[int, int]:
+    """The codes of (treated, control)."""
+    if not treatment.values:
+        raise ScmsimError(
+            f"The treatment {treatment.name!r} has too many values to compare two of them. Group "
+            "them, or fit a model with SCM.fit."
+        )
+    if arms is None and truths(map(key_of, treatment.values)):
+        arms = 1, 0
+    if isinstance(arms, str) or not isinstance(arms, Sequence) or len(arms) != 2:
+        raise ScmsimError(
+            f"Say which two values of {treatment.name!r} to compare, as arms=(treated, control). "
+            f"It is {listing(treatment.values)}."
+        )
+    return treatment.code(arms[0]), treatment.code(arms[1])
+
+
+def outcome_name(outcome: Any) -> str:
+    if isinstance(outcome, Mapping) and len(outcome) != 1:
+        raise ScmsimError(
+            f"The outcome is a name, or one value as in {{'Y': 'alive'}}, not {outcome!r}."
+        )
+    return next(iter(outcome)) if isinstance(outcome, Mapping) else outcome  # type: ignore[no-any-return]
+
+
+def worth_of(variable: Variable, outcome: Any) -> Array:
+    """What each value of a discrete outcome counts as: itself, or 1 for the event."""
+    if isinstance(outcome, Mapping):
+        wanted = outcome[variable.name]
+        codes = list(
+            map(variable.code, wanted if isinstance(wanted, set | frozenset) else [wanted])
+        )
+        return 1.0 * np.isin(range(len(variable.values)), codes)
+    if not variable.is_labelled:
+        return np.array(variable.values, float)
+    if meanings := truths(map(key_of, variable.values)):
+        return np.array(meanings, float)
+    raise ScmsimError(
+        f"{variable.name!r} has labels, so name the one that counts: "
+        f"{{{variable.name!r}: {variable.values[0]!r}}}."
+    )

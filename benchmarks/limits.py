@@ -157,6 +157,13 @@ CASES = {
         lambda: s.SCM(many(17) | {"X": COIN}).best_regime("X", {"X": list(many(17))}),
         "65,536",
     ),
+    "a graph": (lambda: s.Graph(",".join(many(2001))), "2,000"),
+    "response types": (
+        lambda: s.Graph("X -> Y, X <-> Y").bounds(
+            pd.DataFrame({"X": range(80), "Y": range(80)}) % 8, "X", "Y", arms=(1, 0)
+        ),
+        "131,072",
+    ),
     "looks": (lambda: study(horizon=10**9, looks=range(1, 10**9)), "100,000"),
     "rows of a log": (lambda: study(horizon=10**6).log(repetitions=11), "10"),
     "levels of a subgroup": (lambda: audited(1, subgroups=["site"]), "at most 50"),

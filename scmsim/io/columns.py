@@ -18,6 +18,7 @@ from scmsim.model.domain import Array
 MISSING = {"", "na", "n/a", "n.a.", "nan", "nat", "<na>", "#n/a", "null", ".", "?", "-", "–", "—"}
 _FORMULA_ERRORS = {"#ref!", "#div/0!", "#value!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]|_x00[01][0-9A-F]_")
+_DIGIT = re.compile(r"\d")
 _SHORT_NUMBER = re.compile(r"(-?)0*(\d+)(?:[.,](\d\d?))?")
 _TRUTHS = dict.fromkeys(["1", "yes", "y", "true", "t"], 1) | dict.fromkeys(
     ["0", "no", "n", "false", "f"], 0
@@ -132,6 +133,10 @@ class Column:
     def labels(self) -> Labels:
         """Values that differ only in case, spaces or a needless .0 are one label."""
         merged, keys = pd.factorize(np.array(list(map(key_of, self.distinct.tolist())), object))
+        if len(keys) == len(merged):
+            return Labels(
+                self.codes.astype(np.int32, copy=False), keys.tolist(), self.distinct.tolist()
+            )
         counts = np.bincount(self.codes + 1, minlength=len(merged) + 1)[1:]
         usual = np.empty(len(keys), np.int64)
         by_count = np.argsort(-counts, kind="stable")[::-1]
@@ -142,6 +147,8 @@ class Column:
     @property
     def is_numeric(self) -> bool:
         """Whether most of its cells hold numbers. Bands such as <65 and ≥65 are labels."""
+        if self.distinct.dtype == object and not any(map(_DIGIT.search, self.distinct)):
+            return False
         if (numerals := self._numerals) is None:
             return True
         plain = numerals.valid & ~numerals.bounded

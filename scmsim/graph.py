@@ -12,7 +12,7 @@ import pandas as pd
 from scmsim.data.intervals import Interval
 from scmsim.errors import ScmsimError, require_known
 from scmsim.io import graph_text
-from scmsim.io.tables import Data
+from scmsim.io.tables import Data, read_table
 from scmsim.learning import independence
 from scmsim.learning.bounds import QUERIES, Bounds, Question, bounds
 from scmsim.learning.effect import effect
@@ -86,11 +86,20 @@ class Graph(MixedGraph):
         roles = known_names(
             self, [treatment, outcome_name(outcome)], "The treatment and the outcome"
         )
-        tried = None if trial is None else read_rows(trial, roles, weights, decimal)
-        if tried:
-            require_discrete(tried, roles)
-        question = Question(of, treatment, outcome, arms, tried and tried.merged(roles))
-        return bounds(self, read_rows(data, self.variables, weights, decimal), question, SCM)
+        wanted = [*self.variables, *filter(None, [weights])]
+        sheets = [read_table(each, wanted, decimal) for each in (data, trial) if each is not None]
+        # One table may hold counts, and the other individuals.
+        has_weights = [bool(weights and sheet.has(weights)) for sheet in sheets]
+        rows, *tried = (
+            read_rows(sheet, names, weights if has or not any(has_weights) else None, decimal)
+            for sheet, names, has in zip(sheets, (self.variables, roles), has_weights, strict=False)
+        )
+        for each in tried:
+            require_discrete(each, roles)
+        tried = [each.merged(roles).with_unseen(roles[1], roles[:1]) for each in tried]
+        return bounds(
+            self, rows, Question(of, treatment, outcome, arms, next(iter(tried), None)), SCM
+        )
 
     def independences(self) -> pd.DataFrame:
         """For each pair that some set separates: `first`, `second`, and a minimal set as `given`.

@@ -14,12 +14,13 @@ MOST_TERMS = 500
 #: A number with no more values than this gets a term for each, as a label does.
 FEW_VALUES = 5
 LEAST_CHANCE = 1e-3
+_SKEWED = 2
 
 
 def terms_of(covariates: Mapping[str, Covariate], rows: int) -> pd.DataFrame:
     """A term for each label but the first; a line and a square for a measurement.
 
-    A missing value has a term of its own.
+    A skewed amount has its logarithm too, and a missing value has a term of its own.
     """
     terms: dict[str, Array] = {}
     for name, covariate in covariates.items():
@@ -32,6 +33,9 @@ def terms_of(covariates: Mapping[str, Covariate], rows: int) -> pd.DataFrame:
         else:
             terms[name] = np.where(known, values - values[known].mean(), 0) / values[known].std()
             terms[f"{name}²"] = terms[name] ** 2
+            if levels[0] >= 0 and np.mean(terms[name][known] ** 3) > _SKEWED:
+                logs = np.log(np.where(known, values, 0).clip(levels[levels > 0][0]))
+                terms[f"log {name}"] = (logs - logs[known].mean()) * known
         if len(levels) and not known.all():
             terms[f"{name} is missing"] = ~known
         if len(terms) > MOST_TERMS:

@@ -9,11 +9,10 @@ import networkx as nx
 import numpy as np
 import scipy
 
-from scmsim.data.intervals import Z
 from scmsim.errors import ScmsimError, listing, warn
 from scmsim.inference.solver import Estimate
 from scmsim.learning.effect import by_formula
-from scmsim.learning.formula import Formula, require_discrete
+from scmsim.learning.formula import Formula, interval_of, require_discrete
 from scmsim.learning.identification import NotIdentifiableError
 from scmsim.learning.independence import independences, tested
 from scmsim.learning.responses import Responses, TooLargeError, least, nearest
@@ -46,12 +45,9 @@ class Bounds:
 
     low: Estimate
     high: Estimate
+    interval: tuple[float, float]
     sharp: bool
     witnesses: tuple[Any, Any] | None = None
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        return self.low - Z * self.low.stderr, self.high + Z * self.high.stderr
 
     def __repr__(self) -> str:
         kind = "Sharp bounds" if self.sharp else "Bounds that are valid, but may not be sharp"
@@ -66,6 +62,7 @@ def bounds(graph: MixedGraph, rows: Rows, question: Question, build: Callable[..
     require_discrete(rows, graph.variables)
     rows = rows.merged(graph.variables)
     _warn_of_dependences(graph, rows)
+    merged, rows = rows, rows.with_unseen(outcome, [treatment])
     inside = _confounded_part(graph, treatment, outcome)
     point = None
     if question.of == "effect" and question.trial is None:
@@ -80,20 +77,21 @@ def bounds(graph: MixedGraph, rows: Rows, question: Question, build: Callable[..
     others = _other_districts(graph, rows, inside) if responses and responses.is_saturated else None
     if point and others is None:
         with contextlib.suppress(ScmsimError):  # With an empty stratum there are only bounds.
-            found = by_formula(point, rows, treatment, question.outcome, question.arms)
-            return Bounds(found, found, True)
+            found, again = by_formula(point, merged, treatment, question.outcome, question.arms)
+            return Bounds(found, found, interval_of(found, again)[1:], True)
     if responses is None:  # The bounds of the bow hold in any graph.
         bow = MixedGraph(nx.DiGraph([("", treatment), ("", outcome), (treatment, outcome)]), [""])
         responses = Responses(bow, rows, [treatment, outcome])
-    (low, first), (high, second) = _Programme(responses, rows, question).ends()
+    (low, below, first), (high, above, second) = _Programme(responses, rows, question).ends()
+    interval = interval_of(low, below).low, interval_of(high, above).high
     if others is None:
-        return Bounds(low, high, False)
+        return Bounds(low, high, interval, False)
     (one, latent), (other, _) = responses.declarations(first), responses.declarations(second)
     models = (
         build(others[0] | one, [*others[1], latent]),
         build(others[0] | other, [*others[1], latent]),
     )
-    return Bounds(low, high, True, models)
+    return Bounds(low, high, interval, True, models)
 
 
 def _confounded_part(graph: MixedGraph, treatment: str, outcome: str) -> list[str]:
@@ -198,8 +196,8 @@ class _Programme:
             [wanted, trial_weights @ (in_arm & has_value) / (trial_weights @ in_arm)]
         )
 
-    def ends(self) -> list[tuple[Estimate, Array]]:
-        """The least and the greatest value, each with the shares of the types that reach it."""
+    def ends(self) -> list[tuple[Estimate, Array, Array]]:
+        """The least and the greatest value, each with its resamples and the types' shares."""
         responses, trial = self._responses, self._question.trial
         (chances,), (wanted,) = self._data(
             self._rows.weights[None], trial.weights[None] if trial else None
@@ -210,8 +208,9 @@ class _Programme:
             [responses.shown, sparse.csr_array(chances @ self._tried)], format="csr"
         )[seen]
         data = self._rows.resampled(0, 2**24 // len(self._rows.weights))
-        resampled = self._data(
-            np.vstack([*data]), np.vstack([*trial.resampled(1, 10**6)]) if trial else None
+        resampled = self._data(  # The data themselves come first.
+            np.vstack([self._rows.weights, *data]),
+            np.vstack([trial.weights, *trial.resampled(1, 10**6)]) if trial else None,
         )
 
         def shortfall(shares: Array, slopes: Array) -> Array:
@@ -244,9 +243,9 @@ class _Programme:
                     resampled[0] @ (self._among @ shares) + shortfall(shares, of_share)
                 )
             is_exact = self._rows.is_exact and (not trial or trial.is_exact)
-            found.append(
-                (Estimate(value + 0.0, 0 if is_exact else max(moved.std() / share, 1e-12)), shares)
-            )
+            again = (value + (moved - moved[0]) / share).clip(self._value.min(), self._value.max())
+            stderr = 0 if is_exact else max(again.std(), 1e-12)
+            found.append((Estimate(value + 0.0, stderr), again, shares))
         return found
 
     def _report_contradiction(self, gap: float, stderr: float, freedom: int) -> None:

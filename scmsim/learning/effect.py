@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from scmsim.data.doubts.assignment import poor_overlap
+from scmsim.data.doubts.misfit import missed_confounding
 from scmsim.data.doubts.outcome import codes_for_missing
-from scmsim.data.intervals import Interval, Z
+from scmsim.data.intervals import Interval
 from scmsim.data.main_effect.contrasts import MainEffect
 from scmsim.data.reading import read_trial
 from scmsim.data.request import Request
@@ -17,13 +18,14 @@ from scmsim.errors import ScmsimError, warn
 from scmsim.inference.solver import Estimate
 from scmsim.io.tables import Data, read_table
 from scmsim.learning.evaluation import Evaluation
-from scmsim.learning.formula import Formula, estimated, require_discrete
-from scmsim.learning.rows import Rows, arms_of, outcome_name, read_rows, worth_of
+from scmsim.learning.formula import Formula, estimated, interval_of, require_discrete
+from scmsim.learning.rows import Rows, Variable, arms_of, outcome_name, read_rows, worth_of
 from scmsim.model.adjustment import efficient_set
 from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph, with_hidden_causes
 
 MOST_COUNTED = 10**7
+_ROWS_A_LEVEL = 100
 
 
 def effect(
@@ -47,11 +49,12 @@ def effect(
         chosen and rows.real_among(set(formula.variables) - {name, treatments})
     ):
         return _doubly_robust(rows, treatments, outcome, arms, chosen)
-    found = by_formula(formula, rows, treatments, outcome, arms)
-    return Interval(float(found), found - Z * found.stderr, found + Z * found.stderr)
+    return interval_of(*by_formula(formula, rows, treatments, outcome, arms))
 
 
-def by_formula(formula: Formula, rows: Rows, treatments: Any, outcome: Any, arms: Any) -> Estimate:
+def by_formula(
+    formula: Formula, rows: Rows, treatments: Any, outcome: Any, arms: Any
+) -> tuple[Estimate, Array]:
     if isinstance(treatments, str):
         treatments, arms = (
             [treatments],
@@ -67,7 +70,7 @@ def by_formula(formula: Formula, rows: Rows, treatments: Any, outcome: Any, arms
     require_discrete(
         rows, [each for each in formula.variables if each != name or isinstance(outcome, Mapping)]
     )
-    rows = rows.merged(formula.variables)
+    rows = rows.merged(formula.variables).with_unseen(name, treatments)
     if rows[name].values:
         worth = worth_of(rows[name], outcome)
     else:  # Its mean is that of a coin whose chance is the outcome's place within its range.
@@ -115,7 +118,9 @@ def _doubly_robust(
         worth_of(rows[name], outcome)[rows[name].column] if rows[name].values else rows[name].column
     )
     columns: dict[str, Any] = {
-        each: pd.Categorical(rows[each].column) if rows[each].is_labelled else rows[each].numbers
+        each: pd.Categorical(rows[each].column)
+        if _by_level(rows[each], len(places))
+        else rows[each].numbers
         for each in chosen
     }
     sheet = read_table(
@@ -126,8 +131,16 @@ def _doubly_robust(
     )
     for sign in (*poor_overlap(trial), *codes_for_missing(trial)):
         warn(f"{sign.seen} Correct or leave out such rows.")
+    for sign in missed_confounding(trial):
+        warn(f"{sign.seen} {sign.remedy}")
     found = MainEffect(trial).gain(trial.arms.index(treated))
     # Two values are analysed as the rate of the higher.
     return Interval(
-        *(part * (np.ptp(values) if trial.outcomes.binary else 1) for part in map(float, found))
+        *(float(part * (np.ptp(values) if trial.outcomes.binary else 1)) for part in found)
     )
+
+
+def _by_level(covariate: Variable, count: int) -> bool:
+    """Discrete numbers may be codes too, so each gets its own term where the rows suffice."""
+    has_enough = 0 < _ROWS_A_LEVEL * len(covariate.values) <= count
+    return covariate.is_labelled or covariate.is_coded or has_enough

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from scmsim.data.intervals import Interval
 from scmsim.errors import ScmsimError, listing, warn
 from scmsim.inference.solver import Estimate
 from scmsim.learning.algebra import Product, Sum, free_in
@@ -64,6 +65,8 @@ class Formula:
             if not isinstance(setting, Mapping) or setting.keys() != set(names):
                 raise ScmsimError(
                     f"{role} must give a value for each of {listing(names)}, and no other."
+                    if names
+                    else f"This formula takes no {role}. Pass that to identify too."
                 )
         if hasattr(source, "latent_projection"):
             variables, joint = _of_model(source, self.variables)
@@ -87,7 +90,8 @@ class Formula:
                     "unit",
                 )
             )
-        return estimated(self, rows.merged(self.variables), value)
+        rows = rows.merged(self.variables).with_unseen(self._roles[0][-1], self._roles[1])
+        return estimated(self, rows, value)[0]
 
 
 def require_discrete(rows: Rows, names: Sequence[str]) -> Mapping[str, Variable]:
@@ -101,8 +105,11 @@ def require_discrete(rows: Rows, names: Sequence[str]) -> Mapping[str, Variable]
 
 def estimated(
     formula: Formula, rows: Rows, value: Value, shares: tuple[str, Array] | None = None
-) -> Estimate:
-    """`shares` names a real outcome, and gives each row's share of 1 in place of its value."""
+) -> tuple[Estimate, Array]:
+    """The value, and that in each resample.
+
+    `shares` names a real outcome, and gives each row's share of 1 in place of its value.
+    """
     values = {name: variable.values or (0, 1) for name, variable in rows.variables.items()}
 
     def evaluation(weights: Array, least: float = 0) -> Evaluation:
@@ -125,7 +132,7 @@ def estimated(
 
     estimate = _known(plain := evaluation(rows.weights[None]), value, "row")
     if rows.is_exact:
-        return Estimate(estimate)
+        return Estimate(estimate), np.array([estimate])
     thin = evaluation(
         (rows.weights if rows.are_counts else 1.0 * (rows.weights > 0))[None],
         FEWEST_IN_A_STRATUM - 1,
@@ -135,9 +142,14 @@ def estimated(
     at_once = 2**22 // max(plain.largest, len(rows.weights))
     again = np.concatenate([value(evaluation(each)) for each in rows.resampled(0, at_once)])
     # A standard error of 0 would claim that it is exact.
-    return Estimate(
-        estimate, again.std(ddof=1) if np.ptp(again) > 1e-13 else 1 / rows.weights.sum()
-    )
+    stderr = again.std(ddof=1) if np.ptp(again) > 1e-13 else 1 / rows.weights.sum()
+    return Estimate(estimate, stderr), again
+
+
+def interval_of(estimate: float, resamples: Array) -> Interval:
+    """By percentiles, which follow the skew of a rare event's error."""
+    low, high = np.quantile(resamples, [0.025, 0.975]).tolist()
+    return Interval(float(estimate), min(low, float(estimate)), max(high, float(estimate)))
 
 
 def _known(evaluation: Evaluation, value: Value, row: str) -> float:

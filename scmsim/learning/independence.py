@@ -1,7 +1,7 @@
 """The conditional independences that a graph implies, and tests of them on a table."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -88,8 +88,10 @@ def _residual_covariance(
     """Shah and Peters 2020, with additive splines of the conditions and their pairwise products."""
     weights, count = rows.weights, rows.weights.sum()
     knots = int(np.clip(count**0.25 - 1, 1, 9))
-    terms = [np.ones((len(weights), 1)), *(_spline(rows[name], knots) for name in given)]
+    conditions = [rows[name] for name in given]
+    terms = [np.ones((len(weights), 1)), *(_spline(each, knots) for each in conditions)]
     terms += [a[:, :1] * b[:, :1] for a, b in itertools.combinations(terms[1:7], 2)]
+    terms += [_spline(other, knots) for each in conditions for other in _other_forms(each)]
     basis, sides = np.hstack(terms), [_spline(first, 1), _spline(second, 1)]
     root = np.sqrt(weights)[:, None]
     left, right = (
@@ -113,3 +115,12 @@ def _spline(variable: Variable, knots: int) -> Array:
     scaled = (variable.column - variable.column.mean()) / variable.column.std()
     bends = np.quantile(scaled, np.arange(1, knots + 1) / (knots + 1))
     return np.column_stack([scaled, *(abs(scaled - bend) for bend in bends)])
+
+
+def _other_forms(condition: Variable) -> Iterator[Variable]:
+    """A few bends cannot follow codes, nor a skewed amount that acts through its logarithm."""
+    if (coded := condition.by_value()) is not condition:
+        yield coded
+    elif not condition.values and abs(scipy.stats.skew(condition.column)) > 1:
+        ranks = scipy.stats.rankdata(condition.column)
+        yield Variable(condition.name, scipy.special.ndtri(ranks / (len(ranks) + 1)))

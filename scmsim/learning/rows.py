@@ -1,7 +1,7 @@
 """The columns of a table that a graph names, each as discrete or as real."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,15 @@ RESAMPLES = 1000
 
 @dataclass(frozen=True)
 class Variable:
-    """A discrete one has `values`, and its column holds their places."""
+    """A discrete one has `values`, and its column holds their places.
+
+    The numbers of one that `is_coded` only name categories or sites.
+    """
 
     name: str
     column: Array
     values: tuple[Value, ...] = ()
+    is_coded: bool = False
 
     @property
     def is_labelled(self) -> bool:
@@ -32,6 +36,13 @@ class Variable:
     @property
     def numbers(self) -> Array:
         return np.array(self.values, float)[self.column] if self.values else self.column
+
+    def by_value(self) -> "Variable":
+        """As discrete, if its numbers repeat so often that they may be codes."""
+        values, places = np.unique(self.column, return_inverse=True)
+        if self.values or len(values) > min(MOST_LEVELS, len(places) / 30):
+            return self
+        return Variable(self.name, places, tuple(values.tolist()))
 
     def code(self, value: Any) -> int:
         keys = list(map(key_of, self.values))
@@ -45,12 +56,15 @@ class Variable:
 
 @dataclass(frozen=True)
 class Rows:
-    """`weights` are counts if whole, a distribution if they sum to 1, and else a survey's."""
+    """`weights` are counts if whole, a distribution if `is_exact`, and else a survey's.
+
+    `unseen` are the gamma shapes and scales of the last rows, which only resamples have.
+    """
 
     variables: Mapping[str, Variable]
     weights: Array
-    sheet: Sheet
-    kept: Array
+    is_exact: bool
+    unseen: tuple[Array, Array] = field(default_factory=lambda: (np.empty(0), np.empty(0)))
 
     def __getitem__(self, name: str) -> Variable:
         return self.variables[name]
@@ -58,10 +72,6 @@ class Rows:
     @property
     def are_counts(self) -> bool:
         return not (self.weights % 1).any()
-
-    @property
-    def is_exact(self) -> bool:
-        return not self.are_counts and abs(self.weights.sum() - 1) < 1e-6
 
     def real_among(self, names: Collection[str]) -> list[str]:
         return [name for name in names if not self[name].values]
@@ -89,28 +99,54 @@ class Rows:
         chosen = {name: replace(v, column=v.column[first]) for name, v in chosen.items()}
         return replace(self, variables=chosen, weights=np.bincount(kind, self.weights))
 
+    def with_unseen(self, outcome: str, arms: Sequence[str]) -> "Rows":
+        """Resamples get one more row in each arm, shared among all of the outcome's values.
+
+        That is Jeffreys's prior. Without it, an arm with no events would have no sampling error.
+        """
+        size, count = len(self[outcome].values), len(self.weights)
+        if not size or self.is_exact:
+            return self
+        shapes, scales = self._gammas
+        arm = joint_codes([np.zeros(count, int), *(self[name].column for name in arms)])
+        share = shapes / np.bincount(arm, shapes).clip(1)[arm] / size
+        columns = {name: np.tile(v.column, size + 1) for name, v in self.variables.items()}
+        columns[outcome][count:] = np.arange(size).repeat(count)
+        return Rows(
+            {name: replace(self[name], column=column) for name, column in columns.items()},
+            np.append(self.weights, np.zeros(size * count)),
+            False,
+            (np.tile(share, size), np.tile(scales, size)),
+        )
+
+    @property
+    def _gammas(self) -> tuple[Array, Array]:
+        own = self.weights[: len(self.weights) - len(self.unseen[0])]
+        pair = (own, np.ones(len(own))) if self.are_counts else (1.0 * (own > 0), own)
+        return np.append(pair[0], self.unseen[0]), np.append(pair[1], self.unseen[1])
+
     def resampled(self, seed: int, at_once: int) -> Iterator[Array]:
         """[resample, row] weights of the Bayesian bootstrap, which leaves no stratum empty."""
         generator, at_once = np.random.default_rng(seed), min(max(at_once, 1), RESAMPLES)
-        shapes, scales = (self.weights, 1) if self.are_counts else (1, self.weights)
         for start in range(0, RESAMPLES, at_once):
             size = min(at_once, RESAMPLES - start), len(self.weights)
             yield (
                 np.broadcast_to(self.weights, size)
                 if self.is_exact
-                else generator.gamma(shapes, scales, size)
+                else generator.gamma(*self._gammas, size)
             )
 
 
 def read_rows(
-    data: Data,
+    data: Data | Sheet,
     needed: Sequence[str],
     weights: str | None,
     decimal: str | None,
     also_in_graph: Sequence[str] = (),
 ) -> Rows:
     """Rows that lack a `needed` value are left out, with a warning."""
-    sheet = read_table(data, [*needed, *also_in_graph, *filter(None, [weights])], decimal)
+    wanted = [*needed, *also_in_graph, *filter(None, [weights])]
+    sheet = data if isinstance(data, Sheet) else read_table(data, wanted, decimal)
     for name in (each for each in (*needed, *also_in_graph) if not sheet.has(each)):
         raise ScmsimError(
             f"{sheet.name} has no column {name!r}, which the graph has. If it was not measured, "
@@ -135,7 +171,29 @@ def read_rows(
     }
     for note in (note for name in needed for note in sheet.notes.get(name, ())):
         warn(note)
-    return Rows(variables, weight[complete], sheet, complete)
+    is_exact = weights is not None and _is_distribution(sheet, weights, [*needed, *also_in_graph])
+    return Rows(variables, weight[complete], is_exact and not lacking)
+
+
+def _is_distribution(sheet: Sheet, weights: str, names: Sequence[str]) -> bool:
+    """It lists each combination of values once, as counts do. A survey's rows repeat them."""
+    weight = sheet.column(weights).numbers()
+    is_whole, sums_to_one = not (weight % 1).any(), abs(weight.sum() - 1) < 1e-6
+    columns = [sheet.column(name) for name in dict.fromkeys(names)]
+    is_measured = any(len(column.distinct) > MOST_LEVELS for column in columns)
+    repeats = len(sheet) / (joint_codes([column.codes for column in columns]).max() + 1)
+    if is_whole and len(sheet) > 100 and weight.mean() > 5 and (is_measured or repeats > 5):
+        warn(
+            f"{weights!r} is taken to count {weight.sum():,.0f} rows. If it holds a survey's "
+            "weights, the sampling error is much larger: divide them by their mean."
+        )
+    if sums_to_one and not is_whole and (is_measured or repeats > 1):
+        warn(
+            f"{weights!r} sums to 1, but the rows look like individuals, so it is taken as a "
+            "survey's weights. For a distribution, give each combination of values one row."
+        )
+        return False
+    return bool(sums_to_one and not is_whole)
 
 
 def _variable(name: str, column: Column, is_weighted: bool) -> Variable:
@@ -145,6 +203,9 @@ def _variable(name: str, column: Column, is_weighted: bool) -> Variable:
             raise ScmsimError(
                 f"{name!r} has {len(keys):,} labels, and {MOST_LEVELS} is the limit. Group them."
             )
+        if len(keys) == 1 and (meanings := truths(keys)):  # An event may never occur.
+            other = ("yes", "no")[meanings[0]]
+            keys, labels = [*keys, other], [*labels, other]
         order = np.argsort(keys)
         return Variable(
             name, np.argsort(order)[codes], tuple(str(labels[place]) for place in order)
@@ -153,6 +214,7 @@ def _variable(name: str, column: Column, is_weighted: bool) -> Variable:
     if len(column.distinct) > MOST_LEVELS:
         return Variable(name, numbers)
     values = np.unique(numbers)
+    values = np.arange(2.0) if values.tolist() in ([0], [1]) else values
     is_whole = not (values % 1).any() and abs(values).max() < 2**53
     repeats = is_weighted or len(values) <= max(2, len(numbers) / 2)
     if is_measurement(column) and not (repeats and len(values) <= MOST_DISCRETE / (2 - is_whole)):
@@ -161,6 +223,7 @@ def _variable(name: str, column: Column, is_weighted: bool) -> Variable:
         name,
         np.searchsorted(values, numbers),
         tuple(values.astype(int if is_whole else float).tolist()),
+        not is_measurement(column),
     )
 
 
@@ -191,6 +254,11 @@ def outcome_name(outcome: Any) -> str:
 
 def worth_of(variable: Variable, outcome: Any) -> Array:
     """What each value of a discrete outcome counts as: itself, or 1 for the event."""
+    if len(variable.values) == 1:
+        raise ScmsimError(
+            f"{variable.name!r} is {variable.values[0]!r} in every row, so the table does not show "
+            "what else it could be. Code it as 0 and 1, or add its other values with a weight of 0."
+        )
     if isinstance(outcome, Mapping):
         wanted = outcome[variable.name]
         codes = list(

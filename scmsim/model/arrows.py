@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import networkx as nx
 
-from scmsim.errors import ScmsimError, name_list, require_known
+from scmsim.errors import ScmsimError, name_list, require_known, warn
 
 _ARROW = re.compile(r"\s*(<->|->|<-)\s*")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -70,8 +70,13 @@ def _dagitty_chains(kind: str, body: str, hidden: list[str]) -> list[Chain]:
             if token == "}":
                 break
             if token[0] == "[" and chain:
-                is_latent = re.search(r"\b(latent|unobserved)\b", re.sub(_QUOTED, "", token))
-                hidden.extend(chain[0] if is_latent and len(chain) == 1 else ())
+                marks = re.findall(r"\w+", re.sub(_QUOTED, "", token)) * (len(chain) == 1)
+                hidden.extend(chain[0] if {"latent", "unobserved"} & set(marks) else ())
+                if "selected" in marks:
+                    warn(
+                        f"{chain[0][0]!r} is marked as selected, which is not taken into account. "
+                        "Answers from a table hold only if its rows were not chosen by that."
+                    )
             elif _ARROW.fullmatch(token) and len(chain) % 2:
                 chain.append(token)
             elif token == "{" or re.match(r'".|-?[\w.]', token):

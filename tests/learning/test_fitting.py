@@ -114,7 +114,8 @@ def test_a_users_own_choices():
         "crp": "normal",
         "Z": Normal(Linear({"Y": 9}), 1),
     }
-    world = SCM.fit(Graph(CLINIC), CLINIC.sample(4000, 0), mechanisms=chosen)
+    with pytest.warns(ScmsimWarning, match="normal mechanism of 'crp' misses"):
+        world = SCM.fit(Graph(CLINIC), CLINIC.sample(4000, 0), mechanisms=chosen)
     assert world.diagnostics["mechanism"][list(chosen)].tolist() == [
         "DecisionTreeRegressor",
         "DecisionTreeClassifier",

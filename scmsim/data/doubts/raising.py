@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from scmsim.data.doubts import assignment, follow_up, outcome
+from scmsim.data.doubts import assignment, follow_up, misfit, outcome
 from scmsim.data.doubts.grouping import grouping_signs
 from scmsim.data.doubts.sign import Sign
 from scmsim.data.main_effect.contrasts import MainEffect
@@ -17,6 +17,7 @@ Search = Callable[[Trial], Iterator[Sign]]
 _OF_ANY_TABLE = (
     assignment.wrong_chances,
     assignment.poor_overlap,
+    misfit.missed_confounding,
     outcome.codes_for_missing,
     outcome.uneven_dropout,
     outcome.arm_without_outcomes,

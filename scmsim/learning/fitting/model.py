@@ -12,6 +12,7 @@ from scmsim.errors import ScmsimError, listing, require_known, warn
 from scmsim.io.tables import Data
 from scmsim.learning.fitting import regressions
 from scmsim.learning.fitting.hidden import LatentClasses
+from scmsim.learning.fitting.misfit import misses_the_mean
 from scmsim.learning.fitting.predictor import Curve, columns_of, matrix_of
 from scmsim.learning.fitting.regressions import Fit, Regression
 from scmsim.learning.rows import Rows, read_rows
@@ -63,7 +64,9 @@ def fitted(
         if len(district) == 1:
             (name,) = district
             fitter = _Fitter(rows, name, list(graph.directed.pred[name]))
-            declarations[name], scores[name] = fitter.declared(chosen.get(name), held)
+            declarations[name], scores[name] = fitter.declared(
+                chosen.get(name), held, bool(graph.directed.succ[name])
+            )
             continue
         if given := [name for name in district if name in chosen]:
             raise ScmsimError(
@@ -106,7 +109,7 @@ class _Fitter:
         self._rows, self._variable, self._parents = rows, rows[name], parents
         self._terms: dict[bool, tuple[list[Curve], Array]] = {}
 
-    def declared(self, choice: Any, held: Array) -> tuple[Any, dict[str, Any]]:
+    def declared(self, choice: Any, held: Array, has_effects: bool) -> tuple[Any, dict[str, Any]]:
         if not (choice is None or isinstance(choice, str) or hasattr(choice, "predict")):
             return choice, {"mechanism": "given"}
         if isinstance(choice, str):
@@ -129,9 +132,29 @@ class _Fitter:
                 - _Fitter(self._rows, self._variable.name, []).score(plain, held)["log_likelihood"]
             )
         if kind != "table":
-            return self._fit(kind, self._rows.weights).declaration, score
+            fit = self._fit(kind, self._rows.weights)
+            if self._parents:
+                self._warn_of_misfit(fit, score, has_effects)
+            return fit.declaration, score
         table, score["unseen"] = table_of(self._rows, self._variable.name, self._parents)
         return table, score
+
+    def _warn_of_misfit(self, fit: Fit, score: Mapping[str, Any], has_effects: bool) -> None:
+        variable, kind = self._variable, score["mechanism"]
+        if fit.chances is not None:
+            certain = np.average(fit.chances.max(axis=1) > 0.999, weights=self._rows.weights)
+            if has_effects and certain > 0.5 and score["gain"] > 0.1:
+                warn(
+                    f"The parents of {variable.name!r} all but decide it in {certain:.0%} of the "
+                    "rows. For those, the effect of setting it is the mechanisms' extrapolation."
+                )
+        if misses_the_mean(self._rows, variable.name, self._parents, fit):
+            first = "'additive normal', " * ("lognormal" in kind or "count" in kind)
+            warn(
+                f"The {kind} mechanism of {variable.name!r} misses how its mean depends on "
+                f"{listing(self._parents, 5)}, so effects on it may be wrong. In mechanisms=, give "
+                f"it {first}a scikit-learn estimator or a declaration."
+            )
 
     def score(self, kind: Any, held: Array) -> dict[str, Any]:
         """On the `held` weights, of a fit to the rest."""

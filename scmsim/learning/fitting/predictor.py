@@ -16,18 +16,24 @@ _BENDS = 5
 
 @dataclass(frozen=True)
 class Curve:
-    """A number is scaled, and bends at the `knots`. Each label but the first has a term."""
+    """A number is scaled, and bends at the `knots`. Each label but the first has a term.
+
+    So has each of the numbers in `levels`, between which the curve is straight.
+    """
 
     name: str
     labels: int = 0
     centre: float = 0.0
     scale: float = 1.0
     knots: tuple[float, ...] = ()
+    levels: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, variable: Variable, bends: bool) -> "Curve":
         if variable.is_labelled:
             return cls(variable.name, len(variable.values))
+        if len(variable.values) > 2 and (bends or variable.is_coded):
+            return cls(variable.name, levels=variable.values)
         numbers = variable.numbers
         line = cls(variable.name, 0, float(numbers.mean()), float(numbers.std()) or 1.0)
         if not bends:
@@ -40,6 +46,8 @@ class Curve:
     def terms(self, column: Array) -> list[Array]:
         if self.labels:
             return [column == code for code in range(1, self.labels)]
+        if self.levels:
+            return [np.interp(column, self.levels, own) for own in np.eye(len(self.levels))[1:]]
         return [
             (column - self.centre) / self.scale,
             *((column - knot).clip(0) / self.scale for knot in self.knots),
@@ -81,7 +89,9 @@ class Predictor:
         """Lines become `Linear` or `Logistic`, on which queries can be exact."""
         if not self.curves:
             return self.from_terms(np.ones((1, 1)))[0].tolist()
-        if self.link not in ("identity", "logit") or any(c.labels or c.knots for c in self.curves):
+        if self.link not in ("identity", "logit") or any(
+            c.labels or c.knots or c.levels for c in self.curves
+        ):
             return OnColumns([curve.name for curve in self.curves], self)
         intercept, *slopes = self.coefficients.tolist()
         weights = {c.name: slope / c.scale for c, slope in zip(self.curves, slopes, strict=True)}

@@ -18,12 +18,16 @@ _MOST_BINS = 200
 
 
 class Fit(NamedTuple):
-    """For every row, the log of its value's chance or density, and its predicted mean."""
+    """For every row, the log of its value's chance or density, and its predicted mean.
+
+    A discrete variable's may also have the `chances` of all its values.
+    """
 
     declaration: Any
     log_likelihood: Array
     mean: Array | None
     size: int
+    chances: Array | None = None
 
 
 #: From the variable, its parents' curves, their [term, row] matrix, and the rows' weights.
@@ -177,6 +181,7 @@ def by_chances(variable: Variable, declaration: Any, chances: Array, size: int) 
         own,
         None if variable.is_labelled else chances @ np.array(variable.values),
         size,
+        chances,
     )
 
 

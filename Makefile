@@ -19,6 +19,7 @@ test-long: .venv/installed-dev
 
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/bandits.py
+	$(BIN)/python benchmarks/cold_start.py
 	$(BIN)/python benchmarks/models.py $(NETWORKS)
 	$(BIN)/python benchmarks/learning.py $(NETWORKS)
 	$(BIN)/python benchmarks/stress.py

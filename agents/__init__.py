@@ -8,6 +8,7 @@ from .epsilon_greedy import EpsilonGreedy
 from .exp3 import EXP3
 from .follow import Follow
 from .gaussian_thompson import GaussianThompson
+from .gittins import Gittins
 from .hirdc import HIRDC
 from .kl_ucb import KLUCB
 from .linear_thompson import LinearThompson
@@ -35,6 +36,7 @@ __all__ = [
     "EpsilonGreedy",
     "Follow",
     "GaussianThompson",
+    "Gittins",
     "LinearThompson",
     "Oracle",
     "Parallel",

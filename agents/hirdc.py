@@ -8,6 +8,7 @@ import numpy as np
 
 from scmsim import ScmsimError
 from scmsim.bandit import Agent, Prior, Problem, Rule, Seen, StoredAs, seldom
+from scmsim.bandit.agent import idle_without_data
 from scmsim.bandit.rule import Steps
 from scmsim.trial import toolkit
 
@@ -112,6 +113,7 @@ def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[
         update, regroup = replaying.functions(observe, regroup, no_memo)
 
     @seldom
+    @idle_without_data
     def start(state: Any, prior: Prior, rng: Any) -> None:
         changed = False
         for unit in range(len(prior.arm)):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError
-from scmsim.bandit import Problem, Rule, StoredAs, best_allowed
+from scmsim.bandit import Problem, Rule, StoredAs, best_allowed, seldom
 from scmsim.bandit.choosing import chance_as_best
 from scmsim.bandit.moments import COUNT, SUM, WIDTH, units_in
 
@@ -15,34 +15,70 @@ from ._shared.exploring import outcome_range
 from ._shared.settings import number
 
 _NEARLY_ONE = 1 - 1e-15
-# Kept beside an arm's sums: the entropy of its mean, and the count at which that was worked out.
-_ENTROPY, _AS_OF = WIDTH, WIDTH + 1
+# Kept beside an arm's sums: its index, the count and level at which that was worked out, and its
+# slope in the level. The index is concave in the level, so later it lies under that tangent.
+_INDEX, _AS_OF, _LEVEL, _SLOPE = range(WIDTH, WIDTH + 4)
+# Far more than the error of `upper_bound`.
+_MARGIN = 1e-7
 
 
 def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
-    """An arm's bound is worked out only if it reaches the best so far, which needs no logarithm."""
+    """An index is worked out only if its range overlaps that of the best arm so far.
+
+    Each arm that is the best so far scores its rank, so ties fall as they would among the indices.
+    """
     row = state.beliefs[group]
-    log_t = math.log(max(units_in(row), 1))
-    level, top, log_top, log_rest = log_t + state.c * math.log(max(log_t, 1)), 0.0, 0.0, 0.0
+    level = math.log(max(units_in(row), 1))
+    if state.c:
+        level += state.c * math.log(max(level, 1))
+    best, rank, top_low, top_high = 0, 0.0, -1.0, -1.0
     for arm in range(state.arms):
-        sums, state.scores[arm] = row[arm], 0.0
-        cap = state.index_caps[arm]
+        sums, cap = row[arm], state.index_caps[arm]
         if not state.allowed_arms[arm] or cap < 0:
             state.scores[arm] = -1.0
             continue
-        if not sums[COUNT]:
-            state.scores[arm] = cap
-        elif top <= 1:
-            mean, allowed = min(sums[SUM] / (sums[COUNT] * state.reach), 1.0), level / sums[COUNT]
-            if sums[_AS_OF] != sums[COUNT]:
-                sums[_ENTROPY], sums[_AS_OF] = _entropy(mean), sums[COUNT]
-            to_top = -sums[_ENTROPY] - mean * log_top - (1 - mean) * log_rest
-            if mean >= top or to_top <= allowed + 1e-9:
-                state.scores[arm] = min(upper_bound(mean, sums[_ENTROPY], allowed), cap)
-        if state.scores[arm] > top:
-            top = state.scores[arm]
-            log_top, log_rest = math.log(top), math.log1p(-min(top, _NEARLY_ONE))
+        low, high = _index_range(sums, level, state.reach, cap)
+        if low <= top_high and high >= top_low:
+            rival, its_cap = row[best], state.index_caps[best]
+            if sums[COUNT] == rival[COUNT] and sums[SUM] == rival[SUM] and cap == its_cap:
+                state.scores[arm] = rank
+                continue
+            low = high = _index(sums, level, state.reach, cap)
+            top_low = top_high = _index(rival, level, state.reach, its_cap)
+        if low > top_high:
+            best, rank, top_low, top_high = arm, rank + 1, low, high
+        state.scores[arm] = rank if high >= top_low else 0.0
     return best_allowed(state, rng), None
+
+
+def _index_range(sums: Any, level: float, reach: float, cap: float) -> tuple[float, float]:
+    """Without a logarithm. kl(m, q) is (q - m)² / 2v, for a variance v = x (1 - x) between them."""
+    n = sums[COUNT]
+    if not n:
+        return cap, cap
+    if sums[_AS_OF] == n:
+        low = sums[_INDEX]
+        high = low + sums[_SLOPE] * (level - sums[_LEVEL])
+    else:
+        mean, twice = min(sums[SUM] / (n * reach), 1.0), 2 * level / n
+        farthest = min(mean + 0.5 * math.sqrt(twice), 1.0)
+        widest = min(max(mean, 0.5), farthest)
+        low = mean + math.sqrt(twice * min(mean * (1 - mean), farthest * (1 - farthest)))
+        high = mean + math.sqrt(twice * widest * (1 - widest))
+    return min(low - _MARGIN, cap), min(high + _MARGIN, cap)
+
+
+@seldom
+def _index(sums: Any, level: float, reach: float, cap: float) -> float:
+    n = sums[COUNT]
+    if not n:
+        return cap
+    mean = min(sums[SUM] / (n * reach), 1.0)
+    q = upper_bound(mean, _entropy(mean), level / n)
+    if q > mean:
+        sums[_INDEX], sums[_AS_OF], sums[_LEVEL] = q, n, level
+        sums[_SLOPE] = q * (1 - q) / (n * (q - mean))
+    return min(q, cap)
 
 
 def _entropy(p: float) -> float:
@@ -107,7 +143,7 @@ class KLUCB(Rule):
             least = problem.bounds[0] if problem.bounds else 0.0
             low, high = (_reward_bounds(self.arm_bounds, problem) - least) / reach
             settings["index_caps"] = np.where(high < low.max(), -1, high.clip(0))
-        return self.sums_state(problem, count, _AS_OF + 1, WIDTH) | settings
+        return self.sums_state(problem, count, _SLOPE + 1, WIDTH) | settings
 
 
 def _reward_bounds(given: Any, problem: Problem) -> Any:

@@ -1,4 +1,4 @@
-"""Thompson sampling as others write it. `means` is [context, arm], and each returns mean regret."""
+"""Agents as others write them. `means` is [context, arm], and each returns its mean regret."""
 
 import numba
 import numpy as np
@@ -22,6 +22,39 @@ def by_numba(generator, means, horizon, repetitions):
                 losses[context, arm] += 1
             regret += best[context] - means[context, arm]
     return regret / repetitions
+
+
+@numba.njit
+def by_bisection(generator, means, horizon, repetitions):
+    """kl-UCB, with each index found to six decimals."""
+    (contexts, arms), regret = means.shape, 0.0
+    best = np.array([row.max() for row in means])
+    for _ in range(repetitions):
+        pulls, wins = np.zeros(means.shape), np.zeros(means.shape)
+        for _ in range(horizon):
+            context, arm, top = int(generator.random() * contexts), 0, -1.0
+            level = np.log(max(pulls[context].sum(), 1))
+            for other in range(arms):
+                n = pulls[context, other]
+                value = _kl_index(wins[context, other] / n, level / n) if n else 2.0
+                if value > top:
+                    arm, top = other, value
+            pulls[context, arm] += 1
+            wins[context, arm] += generator.random() < means[context, arm]
+            regret += best[context] - means[context, arm]
+    return regret / repetitions
+
+
+@numba.njit
+def _kl_index(mean, allowed):
+    p, low, high = min(max(mean, 1e-15), 1 - 1e-15), mean, 1.0
+    while high - low > 1e-6:
+        q = (low + high) / 2
+        if p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q)) > allowed:
+            high = q
+        else:
+            low = q
+    return low
 
 
 def by_numpy(generator, means, horizon, repetitions):

@@ -1,28 +1,20 @@
-"""The bandit loop against numba, NumPy, river and MABWiser: python benchmarks/bandits.py"""
+"""The bandit loop against numba, NumPy, river and MABWiser: python benchmarks/bandits.py [PART]"""
 
-import os
+import itertools
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
-from bandit_peers import by_mabwiser, by_numba, by_numpy, by_river
-from measure import PEAK, best_times, in_new_process, report
+from bandit_peers import by_bisection, by_mabwiser, by_numba, by_numpy, by_river
+from measure import best_times, report
 
 from scmsim import SCM, Agent, Bandit, Bernoulli, Categorical, Study
-from scmsim.agents import Thompson
+from scmsim.agents import HIRDC, KLUCB, Thompson
 from scmsim.scenarios import confounded_physicians as physicians
 
 HORIZON = 10_000
-
-FIRST_RUN = """
-import time
-start = time.perf_counter()
-from scmsim.scenarios import confounded_physicians
-imported = peak()
-confounded_physicians.study().run(progress=False)
-print(time.perf_counter() - start, peak() - imported)
-"""
 
 
 class FirstArm(Agent):
@@ -33,12 +25,12 @@ class FirstArm(Agent):
         return 0, None
 
 
-def in_four_contexts(means, agent, repetitions):
+def in_four_contexts(means, agent, repetitions, **lag):
     table, arms = means.T.reshape(-1, 2, 2), means.shape[1]
     equations = dict.fromkeys("SR", Bernoulli(0.5)) | {"X": Categorical([1 / arms] * arms)}
     world = SCM(equations | {"Y": Bernoulli(lambda X, S, R: table[X, S, R])})
     bandit = Bandit(world, treatment="X", outcome="Y", context=["S", "R"])
-    return Study(bandit, {"agent": agent}, HORIZON, repetitions)
+    return Study(bandit, {"agent": agent}, HORIZON, repetitions, **lag)
 
 
 def nanoseconds(**rivals):
@@ -74,14 +66,59 @@ def two_arms():
     report("Six-agent study, two threads", ns["six_twice"], ns["six"], "ns", "one thread")
 
 
-def many_arms(arms):
-    generator, count = np.random.default_rng(0), 800 // arms
-    means = generator.uniform(0.3, 0.8, (4, arms))
+def many_arms():
+    generator = np.random.default_rng(0)
+    for (low, high), arms in itertools.product([(0.1, 0.7), (0.49, 0.51)], [4, 10, 32, 100]):
+        means, count = spread_means(low, high, arms), 1600 // arms
+        ns = nanoseconds(
+            ours=timed(in_four_contexts(means, Thompson(), count)),
+            peer=(count // 4, partial(by_numba, generator, means, HORIZON, count // 4)),
+        )
+        report(f"Thompson, {arms} arms from {low} to {high}", ns["ours"], ns["peer"], "ns", "numba")
+
+
+def spread_means(low, high, arms):
+    """[context, arm], in another order in each context."""
+    return np.random.default_rng(0).permuted(np.tile(np.linspace(low, high, arms), (4, 1)), axis=1)
+
+
+def delays():
+    means = physicians.RECOVERY.reshape(2, 4).T.copy()
+    lags = {"none": {}, "delay=10": {"delay": 10}, "delay=1000": {"delay": 1000}}
+    lags |= {"batch=100": {"batch": 100}}
     ns = nanoseconds(
-        ours=timed(in_four_contexts(means, Thompson(), count)),
-        peer=(count, lambda: by_numba(generator, means, HORIZON, count)),
+        **{name: timed(in_four_contexts(means, Thompson(), 500, **lags[name])) for name in lags}
     )
-    report(f"Thompson, {arms} arms", ns["ours"], ns["peer"], "ns", "numba")
+    for name in list(lags)[1:]:
+        report(f"Thompson, 2 arms, {name}", ns[name], ns["none"], "ns", "no delay")
+
+
+def kl_ucb():
+    for arms in (2, 10):
+        means, generator = spread_means(0.1, 0.7, arms), np.random.default_rng(0)
+        ns = nanoseconds(
+            ours=timed(in_four_contexts(means, KLUCB(), 100)),
+            peer=(10, partial(by_bisection, generator, means, HORIZON, 10)),
+        )
+        report(f"KLUCB, {arms} arms", ns["ours"], ns["peer"], "ns", "bisection")
+
+
+def many_actors():
+    def of(actors, noise):
+        errors = [noise] * (actors // 2)
+        return timed(
+            Study(physicians.bandit(errors, errors), {"a": HIRDC()}, HORIZON, 200 // actors)
+        )
+
+    for (few, many), noise in itertools.product([(10, 100), (4, 40)], [0.04, 0.12]):
+        ns = nanoseconds(few=of(few, noise), many=of(many, noise))
+        report(
+            f"HIRDC, {few} actors who err {noise:.0%}",
+            ns["few"],
+            ns["many"],
+            "ns",
+            f"{many} actors",
+        )
 
 
 def command_line():
@@ -95,18 +132,7 @@ def command_line():
     print(f"scmsim --help: {times['help']:.2f} s; a small warm run: {times['run']:.2f} s")
 
 
-def main():
-    two_arms()
-    many_arms(4)
-    many_arms(32)
-    command_line()
-    with tempfile.TemporaryDirectory() as cache:
-        for state in ("empty", "filled"):
-            seconds, megabytes = in_new_process(
-                PEAK + FIRST_RUN, {**os.environ, "SCMSIM_CACHE": cache}
-            )
-            print(f"Full study, cache {state}: {seconds:.1f} s, {megabytes:.0f} MB above imports")
-
-
 if __name__ == "__main__":
-    main()
+    for part in (two_arms, many_arms, delays, kl_ucb, many_actors, command_line):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()

@@ -12,8 +12,9 @@ import numpy as np
 from scmsim import draw
 from scmsim.bandit import Problem, best_allowed, moments, seldom
 from scmsim.bandit.moments import COUNT, SUM, WIDTH
+from scmsim.bandit.state import SAMPLER
 
-from . import two_betas
+from . import lazy_rivals, two_betas
 
 TWO_BETAS, BETA, GAUSSIAN = range(3)
 
@@ -29,11 +30,14 @@ def new_beliefs(problem: Problem, groups: int) -> dict[str, Any]:
     )
     blanks = {TWO_BETAS: two_betas.BLANK, BETA: [1.0] * 2 * arms, GAUSSIAN: [0.0] * WIDTH * arms}
     blank = np.array(blanks[kind])
+    is_lazy = kind == BETA and not problem.restricts_arms
     return moments.new_overall(problem) | {
         "width": WIDTH,
         "kind": kind,
         "blank": blank,
         "beliefs": np.broadcast_to(blank, (groups, len(blank))),
+        "lazy_rivals": np.broadcast_to(0.0, (groups, lazy_rivals.width(arms * is_lazy))),
+        SAMPLER: 2 if is_lazy else 1,
     }
 
 
@@ -41,6 +45,8 @@ def pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     row = state.beliefs[np.uint64(group)]
     if state.kind == TWO_BETAS:
         return int(draw.uniform(rng) >= two_betas.first_wins(row)), None
+    if state.sampler_version == 2:
+        return lazy_rivals.pick(row, state.lazy_rivals[np.uint64(group)], rng), None
     if state.kind == BETA and not state.restricts_arms:
         return draw.largest_beta(rng, row), None
     _draw_each(row, state.kind, state.overall, state.scores, rng)
@@ -62,7 +68,7 @@ def observe(state: Any, group: int, features: Any, arm: int, outcome: float, mem
     elif state.kind == TWO_BETAS:
         two_betas.count_outcome(row, arm, outcome)
     else:
-        row[2 * arm + (outcome == 0)] += 1
+        lazy_rivals.count_outcome(row, state.lazy_rivals[np.uint64(group)], arm, outcome)
 
 
 def absorb(state: Any, group: int, arm: int, sums: Any) -> None:
@@ -74,11 +80,13 @@ def absorb(state: Any, group: int, arm: int, sums: Any) -> None:
     row[2 * arm + 1] += sums[COUNT] - sums[SUM]
     if state.kind == TWO_BETAS:
         two_betas.forget(row)
+    lazy_rivals.forget(state.lazy_rivals[group])
 
 
 def reset(state: Any, group: int, context: int, intents: Any) -> None:
     for i in range(len(state.blank)):
         state.beliefs[group, i] = state.blank[i]
+    lazy_rivals.forget(state.lazy_rivals[group])
 
 
 def sums_of(state: Any, rows: Any) -> Any:

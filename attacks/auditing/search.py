@@ -15,8 +15,8 @@ from scmsim.effects.network import Network, outputs
 from scmsim.effects.subgroup import Subgroup, find_rule, on_held_out
 from scmsim.effects.support import effect_ranges
 from scmsim.effects.variation import variation_test, within_clusters
-from scmsim.io.progress import progress_bar
 from scmsim.nets.estimator import fit_network
+from scmsim.progress import progress_bar
 
 from ..certificates import verdicts
 from ..measurement import Errors, error_table, limits_of, starting_errors

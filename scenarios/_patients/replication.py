@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.errors import whole_number
-from scmsim.io.progress import progress_bar
+from scmsim.progress import progress_bar
 
 from . import claims, figures
 from .infants import ihdp

@@ -2,15 +2,16 @@
 
 import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Never
+from typing import Any, NamedTuple, Never, TypeVar
 
 from scmsim.bandit.participants import Source
 from scmsim.errors import UnknownSettingError, name_list, suggestion, whole_number
 from scmsim.model.domain import Array
 
 MOST_BINS = 10**7
+_Start = TypeVar("_Start", bound=Callable[..., None])
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,12 @@ class StoredAs(NamedTuple):
     name: str
     version: int
     settings: tuple[str, ...] = ()
+
+
+def idle_without_data(start: _Start) -> _Start:
+    """Marks a `start` that a study without prior data need not compile."""
+    start._idle_without_data = True  # type: ignore[attr-defined]
+    return start
 
 
 class Agent:

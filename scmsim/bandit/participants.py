@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from scmsim.bandit.bandit import Bandit
 from scmsim.bandit.nodes import BanditNodes
+from scmsim.compiler.kernel import Call
 from scmsim.engine.nodes import Node, ancestors, as_numbers, as_reals, constant, recoded
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import INTEGER, REAL, Array
@@ -44,6 +45,10 @@ class Source(ABC):
     @abstractmethod
     def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
         """For one thread, a function of (seed, repetitions) that also gives these nodes."""
+
+    def _calls(self, whole_trial: bool) -> list[Call]:
+        """The kernels of its own that its sampler needs."""
+        return []
 
     @abstractmethod
     def _identity(self) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from scmsim.bandit import moments
-from scmsim.bandit.agent import Agent, Prior, Problem, Seen
+from scmsim.bandit.agent import Agent, Prior, Problem, Seen, idle_without_data
 
 
 class Steps(NamedTuple):
@@ -33,6 +33,7 @@ def in_groups(steps: Steps, group_of: Callable[..., int]) -> tuple[Any, Any, Any
     """An agent's start, choose, learn and propensity. A unit's group never changes."""
     pick, observe, no_memo, chance = steps.pick, steps.observe, steps.no_memo, steps.chance
 
+    @idle_without_data
     def start(state: Any, prior: Prior, rng: Any) -> None:
         for unit in range(len(prior.arm)):
             group = group_of(state, prior.context[unit], prior.intents[unit])

@@ -4,6 +4,10 @@ from typing import Any
 
 from scmsim.errors import ScmsimError
 
+#: A built-in agent whose sampler has been replaced by one with the same chances, but another stream
+#: of choices, has this entry. Set to an earlier number it plays as then, to check a stored study.
+SAMPLER = "sampler_version"
+
 
 class State(dict[str, Any]):
     """`|` refuses a name that both sides have. To replace an entry on purpose, assign to it."""

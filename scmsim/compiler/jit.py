@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -68,6 +69,10 @@ def jitted(value: Any, digest: str, *, check_bounds: bool) -> Any:
 
         rebuilt(function, convert, announce)
         dispatcher = made[id(function)]
+        if _is_fast() and not (signatures or _is_users(function)):
+            from scmsim.compiler.helpers import HelperDispatcher
+
+            dispatcher.__class__ = HelperDispatcher
         for signature in signatures:
             dispatcher.compile(signature)
         dispatcher._can_compile = not signatures
@@ -116,9 +121,22 @@ def _enters_python(function: FunctionType) -> bool:
     return has_own_name or "objmode" in function.__code__.co_names
 
 
+def _is_fast() -> bool:
+    return bool(numba.__version__.startswith(FAST_RELEASES))
+
+
+def compiling() -> AbstractContextManager[None]:
+    """The context in which a kernel is compiled."""
+    if not _is_fast():
+        return nullcontext()
+    from scmsim.compiler.helpers import numbas_own_linked_only
+
+    return numbas_own_linked_only()
+
+
 def _compiler_for(function: FunctionType) -> Any:
     """Users' functions are compiled in full, since `print` and recursion need machine code."""
-    if not numba.__version__.startswith(FAST_RELEASES):
+    if not _is_fast():
         return Compiler
     if not _is_users(function):
         from scmsim.compiler.helpers import HelperCompiler

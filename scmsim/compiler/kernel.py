@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding
 import numba
@@ -27,9 +27,10 @@ import platformdirs
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from scmsim.compiler.fingerprint import fingerprint
-from scmsim.compiler.jit import jitted
+from scmsim.compiler.jit import compiling, jitted
 from scmsim.compiler.overloads import teach_numba
 from scmsim.compiler.snapshot import Snapshot
+from scmsim.progress import compiling_notice
 
 COMPILE_ERRORS = (NumbaError, UnsupportedBytecodeError, TypeError, NotImplementedError)
 
@@ -53,6 +54,10 @@ class Kernel:
     def __call__(self, *arguments: Any) -> Any:
         return self.specialised(*arguments)(*arguments)
 
+    @property
+    def is_loaded(self) -> bool:
+        return bool(self._compiled)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_compiled": {}}
 
@@ -61,11 +66,25 @@ class Kernel:
         key = tuple(map(_type_key, arguments))
         if key not in self._compiled:
             with _lock:
-                self._compiled[key] = self._load(tuple(map(numba.typeof, arguments)))
+                self._compiled[key] = self.load(self.types_of(arguments))
         return self._compiled[key]
 
-    def _load(self, types: tuple[Any, ...]) -> Any:
-        digest = fingerprint((self._source, self._bindings, self._checked, str(types), _platform()))
+    @staticmethod
+    def types_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(map(numba.typeof, arguments))
+
+    def uncached(self, *arguments: Any) -> str | None:
+        """Its digest for arguments like these, if the disk cache could hold it and does not."""
+        if tuple(map(_type_key, arguments)) in self._compiled:
+            return None
+        digest = self._digest(self.types_of(arguments))
+        return None if not digest or digest in _loaded or _is_on_disk(digest) else digest
+
+    def _digest(self, types: tuple[Any, ...]) -> str | None:
+        return fingerprint((self._source, self._bindings, self._checked, str(types), _platform()))
+
+    def load(self, types: tuple[Any, ...]) -> Any:
+        digest = self._digest(types)
         if digest is None:
             return self._compile(uuid.uuid4().hex, types, None)
         if digest not in _loaded:
@@ -97,10 +116,18 @@ class Kernel:
         module.kernel.__qualname__ = f"kernel_{digest}"
         options = {"nogil": True, "no_cfunc_wrapper": True, "cache": file is not None}
         dispatcher = numba.njit(**options)(module.kernel)
-        with _verified(Path(dispatcher.stats.cache_path)) if file else contextlib.nullcontext():
+        checked_cache = _verified(Path(dispatcher.stats.cache_path)) if file else None
+        with checked_cache or contextlib.nullcontext(), compiling(), compiling_notice():
             dispatcher.compile(types)
         dispatcher.disable_compile()
         return dispatcher
+
+
+class Call(NamedTuple):
+    """A kernel, and arguments of the types that it will be called with."""
+
+    kernel: Kernel
+    arguments: tuple[Any, ...]
 
 
 @cache
@@ -131,6 +158,10 @@ def compile_failure(error: Exception, code: Any = None) -> str:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("SCMSIM_CACHE") or platformdirs.user_cache_path("scmsim"))
+
+
+def _is_on_disk(digest: str) -> bool:
+    return any((cache_folder() / digest).glob("*/checksum"))
 
 
 def _type_key(argument: Any) -> Any:

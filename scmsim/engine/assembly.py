@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.compiler.kernel import compiled
+from scmsim.compiler.kernel import Call, compiled
 from scmsim.engine import interpreter as vm
 from scmsim.engine.draws import MOST_CUTS, coarse_thresholds
+from scmsim.engine.in_numpy import column_of, overflow_of
 from scmsim.engine.nodes import (
     Apply,
     Draw,
@@ -58,11 +59,23 @@ def _signed_address(noise: Node) -> int:
     return noise.operation.address - (noise.operation.address >> 63 << 64)
 
 
+class _Allowance:
+    """A process works in NumPy until that has taken about as long as loading the kernel would."""
+
+    seconds = 0.2
+
+    @classmethod
+    def covers(cls, nodes: int, units: int, *, spending: bool = True) -> bool:
+        left = cls.seconds - nodes * (2e-5 + 1e-8 * units)
+        cls.seconds = left if spending else cls.seconds
+        return left > 0 and not compiled(vm.run_steps).is_loaded
+
+
 class GenericRun:
     """Nodes that one call of the generic kernel evaluates."""
 
     def __init__(self, nodes: Sequence[Node], slots: Mapping[Node, Slot]) -> None:
-        self._slots = slots
+        self._nodes, self._slots = nodes, slots
         self._blamed: list[Node] = []
         self._rows: list[tuple[int, ...]] = []
         self._reads: list[tuple[int, int, int]] = []
@@ -80,9 +93,11 @@ class GenericRun:
         self._kernel: Any = None
 
     def __call__(self, keys: Array, first: int, count: int, *buffers: Any) -> None:
-        tiles = np.empty(vm.TILE, np.uint32), np.empty(vm.TILE)
-        arguments = (*self._arrays, keys, first, count, *buffers, *tiles)
-        self._kernel = self._kernel or compiled(vm.run_steps).specialised(*arguments)
+        if not self._kernel and _Allowance.covers(len(self._nodes), len(keys) * count):
+            self._in_numpy(keys, first, count, *buffers)
+            return
+        kernel, arguments = self._call(keys, first, count, *buffers)
+        self._kernel = self._kernel or kernel.specialised(*arguments)
         step, cell = self._kernel(*arguments)
         if step >= 0:
             node = self._blamed[step]
@@ -90,7 +105,39 @@ class GenericRun:
                 raise ScmsimError(node.operation.faults[cell])
             if isinstance(node.operation, Quantile) and node.domain.finite:
                 node.operation.family.check(node.name, buffers[1][cell : cell + 1])
-            raise ScmsimError(f"{node.name!r} overflows to infinity. Rescale its weights.")
+            raise overflow_of(node)
+
+    def calls_for(self, units: int, *buffers: Any) -> list[Call]:
+        """The kernel, if so many units will need it."""
+        is_small = _Allowance.covers(len(self._nodes), units, spending=False)
+        return [] if is_small else [self._call(np.zeros(1, np.uint64), 0, 0, *buffers)]
+
+    def _call(self, *arguments: Any) -> Call:
+        tiles = np.empty(vm.TILE, np.uint32), np.empty(vm.TILE)
+        return Call(compiled(vm.run_steps), (*self._arrays, *arguments, *tiles))
+
+    @np.errstate(all="ignore")
+    def _in_numpy(
+        self, keys: Array, first: int, count: int, codes: Array, numbers: Array, sinks: Any
+    ) -> None:
+        def stored(node: Node) -> Array:
+            buffer = codes if node.domain.finite else numbers.view(node.dtype)
+            return buffer[self._slots[node][0] :][: len(keys) * count]
+
+        columns: dict[Node, Array] = {}
+        last_reader = {parent: node for node in self._nodes for parent in node.parents}
+        for node in self._nodes:
+            parents = {p: columns[p] if p in columns else stored(p) for p in node.parents}
+            if isinstance(node.operation, Export):
+                sink = sinks[not node.domain.finite][node.operation.offset + first :]
+                sink[:count] = parents[node.parents[0]]
+            elif self._slots[node][1]:
+                stored(node)[:] = column_of(node, parents, keys, first, count)
+            else:
+                columns[node] = column_of(node, parents, keys, first, count)
+            for parent in parents:
+                if last_reader[parent] is node:
+                    columns.pop(parent, None)
 
     def _add(self, node: Node) -> None:
         operation = node.operation

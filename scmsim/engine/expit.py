@@ -1,6 +1,7 @@
 """The logistic function on a column. The library's exp is a call, which no loop can vectorise."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +19,15 @@ _ROUNDER = 1.5 * 2.0**52
 def expits(log_odds: Array, out: Array) -> None:
     for i in range(len(out)):
         x = -log_odds[i]
-        x = 708.0 if x > 708 else -708.0 if x < -708 else x
-        rounded = x * (1 / _LOG_TWO) + _ROUNDER
-        twos = rounded - _ROUNDER
-        power = np.uint64(np.float64(rounded).view(np.uint64) + np.uint64(1023) << np.uint64(52))
-        out[i] = 1 / (1 + _exp(x - twos * _LOG_TWO - twos * _ITS_REST) * power.view(np.float64))
+        out[i] = expit_within_reach(708.0 if x > 708 else -708.0 if x < -708 else x)
+
+
+def expit_within_reach(x: Any) -> Any:
+    """1 / (1 + exp(x)), for a number or an array from -708 to 708."""
+    rounded = x * (1 / _LOG_TWO) + _ROUNDER
+    twos = rounded - _ROUNDER
+    power = np.uint64(np.float64(rounded).view(np.uint64) + np.uint64(1023) << np.uint64(52))
+    return 1 / (1 + _exp(x - twos * _LOG_TWO - twos * _ITS_REST) * power.view(np.float64))
 
 
 def _exp(r: float) -> float:

@@ -4,6 +4,7 @@ It is here, and not scipy's, because each part of it can be made to vectorise.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -46,23 +47,23 @@ _FAR = (
 # fmt: on
 
 
-def _polynomial(c: tuple[float, ...], x: float) -> float:
+def _polynomial(c: tuple[float, ...], x: Any) -> Any:
     """By Estrin's scheme, whose steps need not wait for one another."""
     square = x * x
     high = (c[0] * x + c[1]) * square + (c[2] * x + c[3])
     return high * (square * square) + ((c[4] * x + c[5]) * square + (c[6] * x + c[7]))
 
 
-def _ratio(piece: tuple[tuple[float, ...], ...], x: float) -> float:
+def _ratio(piece: tuple[tuple[float, ...], ...], x: Any) -> Any:
     return _polynomial(piece[0], x) / _polynomial(piece[1], x)
 
 
-def _central(v: float) -> float:
+def _central(v: Any) -> Any:
     offset = v - 0.5
     return offset * _ratio(_CENTRAL, 0.180625 - offset * offset)
 
 
-def _log(v: float) -> float:
+def _log(v: Any) -> Any:
     """The library's is a call, which no loop can vectorise. This is 2 atanh of the fraction."""
     bits = np.float64(v).view(np.uint64) + _TO_ROOT_TWO
     fraction = np.uint64((bits & _FRACTION) + _HALF_ROOT_TWO).view(np.float64)
@@ -70,7 +71,7 @@ def _log(v: float) -> float:
     s = (fraction - 1) / (fraction + 1)
     square = s * s
     series = 2 / 3 + square * (2 / 5 + square * _polynomial(_ATANH, square))
-    return float(exponent * math.log(2) + (2 * s + s * square * series))
+    return exponent * math.log(2) + (2 * s + s * square * series)
 
 
 def _depth(v: float) -> float:
@@ -94,3 +95,13 @@ def normal_quantiles(noise: Array, out: Array, places: Array, tails: Array) -> N
         v, out[places[i]] = noise[places[i]], tails[i]
         if min(v, 1.0 - v) < _FAR_OUT:
             out[places[i]] = math.copysign(_ratio(_FAR, _depth(v) - 5.0), v - 0.5)
+
+
+def normal_quantiles_in_numpy(noise: Array) -> Array:
+    out: Array = _central(noise)
+    tails = np.flatnonzero(abs(noise - 0.5) > CENTRE)
+    nearest = np.minimum(noise[tails], 1.0 - noise[tails])
+    depth = np.sqrt(-_log(nearest))
+    size = np.where(nearest < _FAR_OUT, _ratio(_FAR, depth - 5.0), _ratio(_NEAR, depth - 1.6))
+    out[tails] = np.copysign(size, noise[tails] - 0.5)
+    return out

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from scmsim.compiler.kernel import Call
 from scmsim.engine.assembly import GenericRun, Slot, is_generic
 from scmsim.engine.interpreter import TILE
 from scmsim.engine.nodes import (
@@ -96,6 +97,12 @@ class Block:
             else:
                 _function_of(step)(self[step], *(self[parent] for parent in step.parents))
         return self
+
+    def calls_for(self, units: int) -> list[Call]:
+        """The generic kernel, if so many units will need it."""
+        runs = (step for step in self._program.steps if isinstance(step, GenericRun))
+        buffers = self._codes, self._numbers, self._sinks
+        return [call for run in runs for call in run.calls_for(units, *buffers)][:1]
 
     def __getitem__(self, node: Node) -> Array:
         """A view of the node's column, good until the next run."""

@@ -1,7 +1,7 @@
 """Run repetitions of several agents on one bandit. All of them meet the same units."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,13 @@ import numpy as np
 from scmsim.bandit.agent import Agent, Prior
 from scmsim.bandit.bandit import Bandit, nodes_of
 from scmsim.bandit.participants import Sampler
+from scmsim.compiler.kernel import Call
+from scmsim.compiler.side_by_side import compile_together
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
 from scmsim.model.domain import Array
 from scmsim.play.delayed import Lag, new_lag
-from scmsim.play.loop import REFUSED, loop
+from scmsim.play.loop import REFUSED
 from scmsim.play.player import Player
 from scmsim.play.prepared import BadChoiceError
 from scmsim.play.priors import Questionnaire, no_prior
@@ -68,10 +70,13 @@ class Arena:
         self._most_waiting = min(delay + batch, horizon) if delay or batch > 1 else 0
         contexts: dict[Any, Node] = {}
         self.players = [
-            Player(name, agent, bandit, horizon, contexts) for name, agent in agents.items()
+            Player(name, agent, bandit, horizon, contexts, self._most_waiting > 0)
+            for name, agent in agents.items()
         ]
         self.program = program_for(nodes, self.players, min(2**17, horizon * most_lanes))
         sources = dict.fromkeys(player.source for player in self.players if player.source)
+        for player in () if sources else self.players:  # Otherwise like agents share one kernel.
+            player.starts = not player.is_idle_without_data
         limits = [self.program.capacity // horizon]
         limits += [
             _STATE_BYTES_AT_ONCE // player.state_bytes
@@ -106,9 +111,31 @@ class Arena:
         """After this thread has run one repetition."""
         return list(map(Player.lane_of, self.players, self._workspace().states))
 
-    def compile(self) -> None:
+    def compile(self, repetitions: int = 1, processes: int = 1) -> None:
         """Play one trial, so that the slow first call is on this thread, where Ctrl-C works."""
+        compile_together(self._calls(repetitions), processes)
         self.run(0, range(1), trials=0)
+
+    def _calls(self, repetitions: int) -> Iterator[Call]:
+        workspace, block = self._workspace(), _Block(range(1), 0, 1, True)
+        tally, rngs = self._tally(1).of(0, slice(1)), np.zeros((1, 1), np.uint64)
+        yield from workspace.supply.calls_for(repetitions * self._horizon)
+        for questionnaire in self._questionnaires:
+            yield from questionnaire.calls()
+        for i, player in enumerate(self.players):
+            arguments = self._arguments(i, block, tally, None)
+            yield player.call(player.driver, workspace.states[i], rngs, arguments, self._no_prior)
+
+    def _tally(self, repetitions: int) -> Tally:
+        sizes = self._bandit.arms.size, len(self.marks), int(self._looks.max()) + 1
+        return Tally.empty(len(self.players), repetitions, *sizes)
+
+    def _arguments(self, i: int, block: _Block, tally: Tally, memos: Any) -> tuple[Any, ...]:
+        supply, _, lags, _, arms = self._workspace()
+        units, lag = supply.units[i], lags[i]
+        if self.players[i].is_python:
+            units, lag = units._replace(contexts=arms), None
+        return units, block.first, block.size, self.marks, self._looks, tally, arms, lag, memos
 
     def run(
         self,
@@ -124,8 +151,7 @@ class Arena:
         `trials` ends each repetition early, and 0 only rehearses one trial. With one agent and one
         repetition, `played` can take each trial's arm.
         """
-        sizes = self._bandit.arms.size, len(self.marks), int(self._looks.max()) + 1
-        tally = Tally.empty(len(self.players), len(repetitions), *sizes)
+        tally = self._tally(len(repetitions))
         keys = stream_keys(seed, "world", repetitions)
         rngs = [
             stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self.players
@@ -157,14 +183,11 @@ class Arena:
         self, i: int, block: _Block, tally: Tally, rngs: Array, prior: Prior, memos: Any
     ) -> Any:
         """Returns the memos of the units that still wait for their outcomes."""
-        (supply, states, lags, _, arms), player = self._workspace(), self.players[i]
-        units, lag = supply.units[i], lags[i]
-        if player.is_python:
-            units, lag = units._replace(contexts=arms), None
-        arguments = units, block.first, block.size, self.marks, self._looks, tally, arms, lag, memos
+        (_, states, _, _, arms), player = self._workspace(), self.players[i]
+        arguments = self._arguments(i, block, tally, memos)
         try:
             memos = player.play(
-                loop, states[i], rngs, *arguments, prior=prior, starting=not block.first
+                player.driver, states[i], rngs, *arguments, prior=prior, starting=not block.first
             )
         except BadChoiceError as mistake:
             lane, trial = divmod(int((arms == REFUSED).argmax()), block.size)

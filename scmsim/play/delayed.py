@@ -29,7 +29,7 @@ def new_lag(delay: int, batch: int, units: Units, size: int) -> Lag:
 def due_after(trial: int, delay: int, batch: int) -> range:
     """The trials, counted from 0, whose outcomes are learned once this one has its arm."""
     known = trial + 1 - delay
-    return range(max(0, known - batch), known if (trial + 1) % batch == 0 else 0)
+    return range(max(0, known - batch), known if batch == 1 or (trial + 1) % batch == 0 else 0)
 
 
 def postponed(learn: Callable[..., Any]) -> Callable[..., None]:
@@ -38,9 +38,7 @@ def postponed(learn: Callable[..., Any]) -> Callable[..., None]:
     ) -> None:
         """Put the unit among those that wait, and learn from any whose outcomes are now due."""
         waiting, size = borrowed(lag.waiting), len(lag.waiting.keys)
-        slot = trial % size
-        if trial < size:
-            memos.append((arm, memo))
+        slot = np.uint64(trial) % np.uint64(size)
         memos[slot] = (arm, memo)
         waiting.contexts[slot], waiting.keys[slot] = units.contexts[unit], units.keys[unit]
         waiting.rewards[0, slot] = units.rewards[arm, unit]
@@ -51,7 +49,9 @@ def postponed(learn: Callable[..., Any]) -> Callable[..., None]:
         for variable in range(len(units.seen_after)):
             waiting.after[variable, slot] = units.after[units.after_rows[arm, variable], unit]
         for due in due_after(trial, lag.delay, lag.batch):
-            its_arm, its_memo = memos[due % size]
-            learn(state, waiting, due % size, its_arm, its_memo, waiting.rewards[0, due % size])
+            before = np.int64(slot) - (trial - due)
+            its = np.uint64(before + size * (before < 0))
+            its_arm, its_memo = memos[its]
+            learn(state, waiting, its, its_arm, its_memo, waiting.rewards[0, its])
 
     return learn_later

@@ -13,7 +13,7 @@ from scmsim.bandit.python_agent import PythonAgent
 from scmsim.engine.nodes import Node
 from scmsim.errors import ScmsimError, listing, name_list, warn
 from scmsim.model.domain import Array
-from scmsim.play.loop import loop
+from scmsim.play.loop import delayed_loop, loop
 from scmsim.play.prepared import BadChoiceError, Prepared
 from scmsim.play.python_stepper import copy_of, failure
 
@@ -30,7 +30,13 @@ class _AsPlayed(Agent):
 
 class Player(Prepared):
     def __init__(
-        self, name: str, agent: Agent, bandit: Bandit, horizon: int, contexts: dict[Any, Node]
+        self,
+        name: str,
+        agent: Agent,
+        bandit: Bandit,
+        horizon: int,
+        contexts: dict[Any, Node],
+        delayed: bool = False,
     ):
         """Through `contexts`, agents that condition on the same things share one context node."""
         nodes, self._observed = nodes_of(bandit), nodes_of(bandit).observed
@@ -67,7 +73,9 @@ class Player(Prepared):
                 outcome_offset=nodes.outcome.offset,
                 **(self.source._sizes(agent.sees_trial) if self.source else {}),
             )
-            super().__init__(name, _AsPlayed() if self.is_python else agent, problem, [loop])
+            self.driver = delayed_loop if delayed and not self.is_python else loop
+            super().__init__(name, _AsPlayed() if self.is_python else agent, problem, [self.driver])
+        self.is_idle_without_data = self.is_python or hasattr(agent.start, "_idle_without_data")
 
     def recommendations(self, state: list[Any], lanes: int) -> list[int]:
         found = []

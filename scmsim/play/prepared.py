@@ -16,7 +16,7 @@ from scmsim.bandit.agent import Agent, Prior, Problem
 from scmsim.bandit.checks import checked_state, hook_of, is_built_in
 from scmsim.compiler.intrinsics import borrowed
 from scmsim.compiler.jit import with_line
-from scmsim.compiler.kernel import COMPILE_ERRORS, Kernel, compile_failure
+from scmsim.compiler.kernel import COMPILE_ERRORS, Call, Kernel, compile_failure
 from scmsim.compiler.snapshot import Snapshot
 from scmsim.engine.noise import address
 from scmsim.errors import ScmsimError
@@ -90,6 +90,8 @@ class Prepared:
         )
         self._kernels = {d: make(d, functions, layout, agent.check_bounds) for d in drivers}
         self._compiled: dict[Any, Any] = {}
+        #: Whether `start` has work to do. One that is idle without data can be left uncompiled.
+        self.starts = True
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_compiled": {}}
@@ -124,7 +126,7 @@ class Prepared:
             if prior is not None and starting and isinstance(field, np.ndarray):
                 lanes[: len(rngs)] = field
         key = (driver, *map(type, arguments))
-        arguments = (prior, starting, rngs, *arguments, *state)
+        arguments = self.call(driver, state, rngs, arguments, prior, starting).arguments
         if key not in self._compiled:
             self._compiled[key] = self._compile(driver, arguments)
         try:
@@ -138,6 +140,18 @@ class Prepared:
         if not valid:
             raise BadChoiceError(self.name, arm, self.problem)
         return result
+
+    def call(
+        self,
+        driver: Driver,
+        state: list[Any],
+        rngs: Array,
+        arguments: Sequence[Any],
+        prior: Prior | None,
+        starting: bool = True,
+    ) -> Call:
+        given = prior if self.starts else None
+        return Call(self._kernels[driver], (given, starting, rngs, *arguments, *state))
 
     def _compile(self, driver: Driver, arguments: Sequence[Any]) -> Any:
         try:

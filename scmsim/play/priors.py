@@ -9,6 +9,7 @@ from scmsim.bandit.agent import Prior
 from scmsim.bandit.bandit import nodes_of
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.participants import Participants, Sampler, Source, shared_variables
+from scmsim.compiler.kernel import Call
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
@@ -39,6 +40,9 @@ class Questionnaire:
 
     def sampler(self) -> Sampler:
         return self._source._sampler(list(self._shared.values()), bool(self._whole))
+
+    def calls(self) -> list[Call]:
+        return self._source._calls(bool(self._whole))
 
     def priors(self, draw: Sampler, seed: int, repetitions: range) -> dict[Player, Prior]:
         drawn = draw(seed, repetitions)

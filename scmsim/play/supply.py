@@ -7,7 +7,7 @@ import numpy as np
 
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.python_agent import Shown
-from scmsim.compiler.kernel import compiled
+from scmsim.compiler.kernel import Call, compiled
 from scmsim.engine.program import Block, Program
 from scmsim.intents.keys import fill_keys
 from scmsim.model.domain import Array
@@ -53,6 +53,10 @@ class Supply:
         self._bandit.outcome.check_declared_bounds(self._block)
         if self._bandit.actors:
             compiled(fill_keys)(self.units[0].intents, self.units[0].keys[: count * len(keys)])
+
+    def calls_for(self, units: int) -> list[Call]:
+        keys = Call(compiled(fill_keys), (self.units[0].intents, self.units[0].keys))
+        return self._block.calls_for(units) + [keys] * bool(self._bandit.actors)
 
     def shown(self, player: Player, rows: slice, first: int) -> Shown:
         """These rows of the block for a `PythonAgent`. The first is that trial, counted from 0."""

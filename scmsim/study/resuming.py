@@ -9,7 +9,7 @@ import numpy as np
 
 from scmsim.engine.threads import in_order
 from scmsim.errors import ScmsimError, listing
-from scmsim.io.progress import progress_bar
+from scmsim.progress import progress_bar
 from scmsim.study.identity import changes, may_be_the_same
 from scmsim.study.job import Job
 from scmsim.study.part import Game, Part, cells_with_parts, read_part, write_part

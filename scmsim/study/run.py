@@ -11,7 +11,7 @@ from pathlib import Path
 
 from scmsim.engine.threads import thread_count
 from scmsim.errors import ScmsimError, require_known, warn, whole_number
-from scmsim.io.progress import progress_bar
+from scmsim.progress import progress_bar
 from scmsim.study.job import Job
 from scmsim.study.results import spread_of
 from scmsim.study.resuming import admit

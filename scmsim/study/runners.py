@@ -28,7 +28,7 @@ def on_threads(
         for job, parts in work.items():
             try:
                 if job.arena:
-                    job.arena.compile()
+                    job.arena.compile(sum(map(len, parts)), threads)
             except Exception as problem:
                 job.record.error = error_text(problem)
             yield from ((job, group) for group in job.groups(parts) if not job.record.error)

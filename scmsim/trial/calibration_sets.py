@@ -7,7 +7,7 @@ import numpy as np
 
 from scmsim.bandit import Bandit, nodes_of
 from scmsim.bandit.participants import Participants, Sampler, Source
-from scmsim.compiler.kernel import compiled
+from scmsim.compiler.kernel import Call, Kernel, compiled
 from scmsim.engine.nodes import Draw, Node, ancestors
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program
@@ -35,6 +35,15 @@ class CalibrationSet(Source):
         whole = {"trial_size": self._n, "trial_classes": len(self.bandit.intents)}
         return {"prior_size": self.size} | (whole if whole_trial else {})
 
+    def _examine(self) -> Kernel:
+        return compiled(_by_tolerance if self._rule and self._rule[0] >= 0 else _by_learned_classes)
+
+    def _calls(self, whole_trial: bool) -> list[Call]:
+        codes = np.empty((0, 0, 0), np.int32)
+        trials = codes.reshape(0, 0), codes.ravel(), np.empty((0, 0)), 0
+        call = Call(self._examine(), (*trials, 0.0, False, np.empty((0, 0), np.int64), codes))
+        return [call] * bool(self.bandit.intents and (self._rule or whole_trial))
+
     def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
         bandit, rule, arm = nodes_of(self.bandit), self._rule, self._arm
         rewards, actors = bandit.outcome.rewards, len(bandit.intents)
@@ -43,7 +52,7 @@ class CalibrationSet(Source):
         at_once = max(1, min(256, 2**16 // n))
         block = Block(Program([*bandit.intents, *rewards, arm, *nodes], capacity=at_once * n))
         tolerance, diverse_arms = rule or (checked_tolerance(None), False)
-        examine = compiled(_by_tolerance if tolerance >= 0 else _by_learned_classes)
+        examine = self._examine()
 
         def draw(seed: int, repetitions: range) -> Participants:
             keys, parts = stream_keys(seed, "trial", repetitions), []

@@ -18,8 +18,8 @@ from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list, whole_number
 from scmsim.intents.classes import Grouping
 from scmsim.intents.clustering import learn_classes
-from scmsim.io.progress import progress_bar
 from scmsim.model.domain import Array
+from scmsim.progress import progress_bar
 from scmsim.trial.analysis.analyze import FEWEST_PATIENTS
 from scmsim.trial.analysis.confounding import confounding_test
 from scmsim.trial.analysis.policy import HeldOut

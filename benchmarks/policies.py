@@ -1,4 +1,4 @@
-"""Checks of agents: python benchmarks/policies.py [transfer] [worlds] [replay] [long]"""
+"""Checks of agents: python benchmarks/policies.py [transfer] [worlds] [replay] [gittins] [long]"""
 
 import sys
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from transfer_worlds import physicians, physicians_cases, random_cases
 
-from scmsim import SCM, Bandit, Bernoulli, Beta, Normal, Study, agents, replay_log
-from scmsim.agents import HIRDC, KLUCB, RDC, Random, Thompson, Transfer
+from scmsim import SCM, Bandit, Bernoulli, Beta, Categorical, Normal, Study, agents, replay_log
+from scmsim.agents import HIRDC, KLUCB, RDC, Gittins, Random, Thompson, Transfer
 from scmsim.bandit.bandit import nodes_of
+from scmsim.scenarios import confounded_physicians
 from scmsim.trial import HIRCT, Records
 
 
@@ -62,6 +63,36 @@ def replay(trials=200):
             )
 
 
+FOUR_WORLDS = {
+    "The physicians' four cells": confounded_physicians.RECOVERY.reshape(2, 4).T,
+    "0.2, 0.3, 0.5, 0.6": np.array([[0.2, 0.3, 0.5, 0.6]]),
+    "0.02, 0.05": np.array([[0.02, 0.05]]),
+    "Ten arms, 0.1 to 0.7": np.linspace(0.1, 0.7, 10)[None],
+}
+
+
+def gittins_against_thompson(means, repetitions):
+    """`means` is [context, arm]. Each context has 2,500 trials on average."""
+    contexts, arms = means.shape
+    equations = {"C": Categorical([1 / contexts] * contexts), "X": Categorical([1 / arms] * arms)}
+    world = SCM(equations | {"Y": Bernoulli(lambda X, C: means[C, X])})
+    bandit = Bandit(world, treatment="X", outcome="Y", context=["C"])
+    two = {"Gittins": Gittins(), "Thompson": Thompson()}
+    return Study(bandit, two, 2500 * contexts, repetitions).run(progress=False).regret
+
+
+def gittins():
+    regrets = {name: gittins_against_thompson(means, 4000) for name, means in FOUR_WORLDS.items()}
+    two = {"Gittins": HIRDC(explore=Gittins()), "Thompson": HIRDC()}
+    noisy = Study(confounded_physicians.study().bandit, two, 10_000, 4000)
+    for name, regret in (regrets | {"HIRDC": noisy.run(progress=False).regret}).items():
+        figures = (
+            f"{agent} {own.mean():.1f} ± {own.sem():.1f}, 99th percentile {own.quantile(0.99):.0f}"
+            for agent, own in regret.items()
+        )
+        print(f"{name}:", "; ".join(figures))
+
+
 def every_agent(bandit):
     """Each that can handle the bandit, whose actor is P."""
     records = Records(bandit, observational=500, experimental=500)
@@ -94,6 +125,12 @@ def long_run():
 
 
 if __name__ == "__main__":
-    checks = {"transfer": transfer, "worlds": worlds, "replay": replay, "long": long_run}
+    checks = {
+        "transfer": transfer,
+        "worlds": worlds,
+        "replay": replay,
+        "gittins": gittins,
+        "long": long_run,
+    }
     for check in sys.argv[1:] or checks:
         checks[check]()

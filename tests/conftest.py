@@ -16,6 +16,11 @@ settings.register_profile("deep", settings.get_profile("ci"), derandomize=False,
 settings.load_profile("ci")
 
 
+@pytest.fixture(autouse=True)
+def _compiling_in_one_process(monkeypatch):
+    monkeypatch.setattr("scmsim.compiler.side_by_side.MOST_PROCESSES", 1)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = ROOT.parent / "shared" / "data"

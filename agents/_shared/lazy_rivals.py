@@ -104,7 +104,7 @@ def _passed_over(a: float, b: float, bar: float, density: float) -> float:
 
 
 @seldom
-def _follow_rival(counts: Any, kept: Any, arm: int, failed: int) -> None:
+def _follow_rival(counts: Any, kept: Any, arm: int, failed: Any) -> None:
     """One of this arm's counts has just risen by 1."""
     a, b, bar = counts[2 * arm], counts[2 * arm + 1], kept[_BAR]
     growth = (1 - bar if failed else bar) * (a + b - 1) / (counts[2 * arm + failed] - 1)

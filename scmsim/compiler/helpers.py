@@ -11,12 +11,16 @@ from typing import Any
 
 from numba.core import types
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, Flags
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.core.typed_passes import NoPythonSupportedFeatureValidation
+from numba.core.typed_passes import NopythonRewrites, NoPythonSupportedFeatureValidation
+from numba.core.untyped_passes import InlineClosureLikes
 
 from scmsim.compiler.uncounted import Uncounted
+
+# Helpers have no expressions on whole arrays, and define no functions within themselves.
+_NEEDLESS = (NopythonRewrites, InlineClosureLikes)
 
 
 class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
@@ -80,6 +84,7 @@ class _Helper(_LinkedOnly):
 class HelperCompiler(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         (passes,) = super().define_pipelines()
+        passes.passes = [step for step in passes.passes if step[0] not in _NEEDLESS]
         passes.add_pass_after(Uncounted, NoPythonSupportedFeatureValidation)
         passes.finalize()
         return [passes]
@@ -106,9 +111,12 @@ def numbas_own_linked_only() -> Iterator[None]:
             state.library = _LinkedOnly(state.targetctx.codegen(), function.__qualname__)
         return plain(compiler, function)
 
+    # numba reads all of its flags, one property at a time, whenever it looks up an overload.
+    defaults = {name: option.default for name, option in Flags.options.items()}
     with global_compiler_lock:
-        plain, Compiler.compile_extra = Compiler.compile_extra, compile_extra
+        plain, values = Compiler.compile_extra, Flags.values
+        Compiler.compile_extra, Flags.values = compile_extra, lambda flags: defaults | flags._values
         try:
             yield
         finally:
-            Compiler.compile_extra = plain
+            Compiler.compile_extra, Flags.values = plain, values

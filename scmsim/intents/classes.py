@@ -119,9 +119,11 @@ class Grouping:
     def _refitted_errors(self, members: Array) -> Array:
         if len(members) == 1:
             return np.array([np.nan])
-        rows, counts, _, _ = self._own_rows(members)
+        rows, counts, answered, _ = self._own_rows(members)
         rates = np.nan_to_num(self.errors[members], nan=0.1)
-        vectorised.fit_errors(rows, counts, self.arms, np.zeros_like(members), rates, np.inf)
+        vectorised.fit_errors(
+            rows, counts, answered, self.arms, np.zeros_like(members), rates, np.inf
+        )
         return np.full(2, rates.mean()) if len(members) == 2 else rates
 
     def _error_interval(self, members: Array) -> tuple[Array, Array]:

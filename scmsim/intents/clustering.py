@@ -82,12 +82,13 @@ def _split_test(own_rows: Any, fit_errors: Any) -> Callable[..., bool]:
             return False
         own, totals, answered, units = own_rows(rows, counts, arms, members)
         rates = np.full(size, 0.1)
-        one_class = fit_errors(own, totals, arms, np.zeros(size, np.int64), rates, math.inf)
+        together = np.zeros(size, np.int64)
+        one_class = fit_errors(own, totals, answered, arms, together, rates, math.inf)
         apart = int(side.sum())
         more_parameters = max(1, arms * (arms - 1) - (apart == 1) - (apart == size - 1))
         # BIC, and a penalty for having searched among these actors for the best split.
         needed = one_class + 0.5 * more_parameters * math.log(max(units, 2.0)) + 2 * math.log(size)
-        if fit_errors(own, totals, arms, side, rates.copy(), needed) >= needed:
+        if fit_errors(own, totals, answered, arms, side, rates.copy(), needed) >= needed:
             return True
         worst, excess = 0, -1.0
         for place in range(size):
@@ -129,18 +130,19 @@ def _correlations(pairs: Array) -> Array:
 def _distances(correlations: Array) -> Array:
     """One minus the cosine between two actors' correlations with the others."""
     actors = len(correlations)
-    distance = np.zeros((actors, actors))
+    distance, dots = np.zeros((actors, actors)), np.zeros((actors, actors))
     for i in range(actors):
+        for k in range(actors):
+            own = correlations[i, k]
+            for j in range(i + 1):
+                dots[i, j] += own * correlations[k, j]
         for j in range(i):
             # A little of their own correlation links a pair that resembles nobody else, and the
             # constant keeps an actor who resembles nobody from matching a class by chance.
-            dot = (0.25 * correlations[i, j]) ** 2
-            first = second = dot + 0.002 - correlations[i, j] ** 2
-            for k in range(actors):
-                dot += correlations[i, k] * correlations[j, k]
-                first += correlations[i, k] ** 2
-                second += correlations[j, k] ** 2
-            distance[i, j] = distance[j, i] = 1 - dot / math.sqrt(first * second)
+            link = (0.25 * correlations[i, j]) ** 2
+            rest = link + 0.002 - correlations[i, j] ** 2
+            lengths = math.sqrt((rest + dots[i, i]) * (rest + dots[j, j]))
+            distance[i, j] = distance[j, i] = 1 - (link + dots[i, j]) / lengths
     return distance
 
 
@@ -152,12 +154,22 @@ def _bisected(distance: Array, members: Array) -> Array:
     for i in range(size):
         for j in range(size):
             between[i, j] = distance[members[i], members[j]]
+    # Each group's nearest earlier one, which is sought again only if a merger may have changed it.
+    nearest, kept, gone = np.zeros(size, np.int64), 0, 0
     for _ in range(size - 2):
-        nearest, kept, gone = math.inf, 0, 0
-        for i in range(size):
-            for j in range(i):
-                if weight[i] and weight[j] and between[i, j] < nearest:
-                    nearest, kept, gone = between[i, j], j, i
+        least, (merged, absorbed) = math.inf, (kept, gone)
+        for i in range(1, size):
+            if not weight[i]:
+                continue
+            j = nearest[i]
+            is_stale = (j == merged) | (j == absorbed) | (i == merged)
+            if is_stale | (merged < i) & (between[i, merged] <= between[i, j]):
+                j = 0
+                for k in range(i):
+                    j = k if weight[k] and between[i, k] < between[i, j] else j
+            nearest[i] = j
+            if between[i, j] < least:
+                least, kept, gone = between[i, j], j, i
         total = weight[kept] + weight[gone]
         for k in range(size):
             mean = (weight[kept] * between[kept, k] + weight[gone] * between[gone, k]) / total

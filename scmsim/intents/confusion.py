@@ -39,7 +39,7 @@ class _Table:
 
     def __init__(self, intents: Array, arms: int, members: Array) -> None:
         found = vectorised.own_rows(intents, np.ones(len(intents)), arms, members)
-        self.rows, self.counts, _, units = found
+        self.rows, self.counts, self.answered, units = found
         self.votes, self.arms = vectorised.votes_of(self.rows, arms), arms
         #: BIC's price of one parameter.
         self.cost = np.log(max(units, 2)) / 2
@@ -80,7 +80,9 @@ class _Table:
         free, sides = self.arms * (self.arms - 1), [1 * (labels == c) for c in np.unique(labels)]
         for side in [0 * labels, *sides[1 if len(sides) < 3 else 0 :]]:
             rates = np.full(len(side), 0.1)
-            plain = vectorised.fit_errors(self.rows, self.counts, self.arms, side, rates, np.inf)
+            plain = vectorised.fit_errors(
+                self.rows, self.counts, self.answered, self.arms, side, rates, np.inf
+            )
             more = max(len(side) * (free - 1) - free * side.any(), 1)
             if self.one.likelihood - self.cost * more < plain:
                 return False

@@ -17,6 +17,8 @@ from scmsim.compiler.jit import seldom
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 
+_MOST_ARMS_AS_BITS = 16
+
 
 def checked_tolerance(tolerance: float | None) -> float:
     """The tolerance as compiled code takes it: -1 stands for none."""
@@ -31,27 +33,48 @@ def new_pairs(actors: int, arms: int) -> Array:
 
 @seldom
 def pairs_of(rows: Array, counts: Array, arms: int) -> Array:
-    actors = rows.shape[1]
+    """Among many actors most rows occur once. Those are compared as bits, 64 rows at a time."""
+    actors, words = rows.shape[1], (len(rows) + 63 >> 6) * (arms <= _MOST_ARMS_AS_BITS)
     pairs, said = new_pairs(actors, arms), np.zeros((actors, arms))
-    agreed = np.zeros((actors, actors))
+    agreed, bits = np.zeros((actors, actors)), np.zeros((actors, words * arms), np.uint64)
+    singles = 0
     for row in range(len(rows)):
         intents, count = rows[row], counts[row]
+        is_single = (count == 1) & (words > 0)
+        word, bit = (singles >> 6) * arms, np.uint64(1) << np.uint64(singles & 63)
+        singles += is_single
         for i in range(actors):
             arm = intents[i]
-            if arm >= 0:
-                said[i, arm] += count
-                for j in range(i):
-                    agreed[i, j] += count * (intents[j] == arm)
-            else:
+            if arm < 0:
                 for j in range(actors):
                     if intents[j] >= 0:
                         pairs[j, i, intents[j]] -= count
+                continue
+            said[i, np.uint64(arm)] += count
+            if is_single:
+                bits[i, np.uint64(word + arm)] |= bit
+                continue
+            for j in range(i):
+                agreed[i, j] += count * (intents[j] == arm)
     for i in range(actors):
+        for j in range(i):
+            alike = 0
+            for word in range((singles + 63 >> 6) * arms):
+                alike += ones_in(bits[i, word] & bits[j, word])
+            pairs[i, j, arms] = pairs[j, i, arms] = agreed[i, j] + alike
         for j in range(actors):
-            pairs[i, j, arms] = agreed[max(i, j), min(i, j)]
             for arm in range(arms):
                 pairs[i, j, arm] += said[i, arm]
     return pairs
+
+
+def ones_in(word: Any) -> int:
+    """LLVM knows this loop, and makes one instruction of it."""
+    count = 0
+    while word:
+        word &= word - np.uint64(1)
+        count += 1
+    return count
 
 
 def moments(pairs: Array, i: Any, j: Any) -> tuple[float, float, float, float]:

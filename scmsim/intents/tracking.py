@@ -16,6 +16,7 @@ from scmsim.intents.correlation import (
     link_classes,
     moments,
     new_pairs,
+    ones_in,
     passes,
 )
 from scmsim.model.domain import Array
@@ -120,20 +121,11 @@ def _count(counts: Array, bits: Array, entry: Array, filled: Any) -> None:
     for arm in range(np.uint64(1), arms):
         one, other = bits[arm, i] & both, bits[arm, j] & both
         first, second, differed = first | one, second | other, differed | (one ^ other)
-        counts[i, j, arm] += _ones(one)
-        counts[j, i, arm] += _ones(other)
-    counts[i, j, 0] += _ones(both ^ first)
-    counts[j, i, 0] += _ones(both ^ second)
-    counts[i, j, arms] += _ones(both ^ differed)
-
-
-def _ones(word: Any) -> int:
-    """LLVM knows this loop, and makes one instruction of it."""
-    count = 0
-    while word:
-        word &= word - np.uint64(1)
-        count += 1
-    return count
+        counts[i, j, arm] += ones_in(one)
+        counts[j, i, arm] += ones_in(other)
+    counts[i, j, 0] += ones_in(both ^ first)
+    counts[j, i, 0] += ones_in(both ^ second)
+    counts[i, j, arms] += ones_in(both ^ differed)
 
 
 def _safe_wait(counts: Array, i: Any, j: Any, value: float, tolerance: float) -> int:

@@ -50,10 +50,16 @@ def own_rows(
 
 
 def fit_errors(
-    rows: Array, counts: Array, arms: int, side: Array, errors: Array, enough: float
+    rows: Array,
+    counts: Array,
+    answered: Array,
+    arms: int,
+    side: Array,
+    errors: Array,
+    enough: float,
 ) -> float:
     votes, sides = votes_of(rows, arms), np.eye(2)[side]
-    answered, alone = counts @ (rows >= 0), sides.sum(axis=0)[side] == 1
+    alone = sides.sum(axis=0)[side] == 1
     two_classes = (0.7 * np.eye(arms) + 0.3 / arms) / arms
     joint = two_classes if side.any() else np.full((arms, 1), 1 / arms)
     others, likelihood = joint.shape[1], -np.inf

@@ -99,6 +99,8 @@ class Arena:
         ]
         self._no_prior = no_prior(self._lanes, len(nodes.actors), len(nodes.features))
         self._local = threading.local()
+        #: So many of the first repetitions play as they did in release 0.1, which stored them.
+        self.earlier_repetitions = 0
         self.state_bytes = self._lanes * sum(player.state_bytes for player in self.players)
         unit_bytes = 4 * len(nodes.actors) + 8 * len(nodes.features) + 32
         self.state_bytes += len(agents) * self._most_waiting * unit_bytes
@@ -161,9 +163,10 @@ class Arena:
             self._horizon if trials is None else max(trials, 1),
             self.program.capacity,
         )
-        for start in range(0, len(repetitions), self._lanes):
-            lanes = slice(start, start + self._lanes)
+        for lanes in self._lanes_of(repetitions):
             numbers, carried = repetitions[lanes], dict[int, Any]()
+            for player, state in zip(self.players, workspace.states, strict=True):
+                player.choose_sampler(state, numbers.start < self.earlier_repetitions)
             priors = self.priors(seed, numbers)
             for first in range(0, horizon, span):
                 block = _Block(numbers, first, min(span, horizon - first), trials == 0)
@@ -178,6 +181,13 @@ class Arena:
                     played[first : first + block.size] = workspace.played[: block.size]
                 advance(block.size * len(numbers))
         return tally
+
+    def _lanes_of(self, repetitions: range) -> Iterator[slice]:
+        """The repetitions that share a block have one version of the sampler."""
+        earlier = len(range(repetitions.start, min(self.earlier_repetitions, repetitions.stop)))
+        for first, stop in ((0, earlier), (earlier, len(repetitions))):
+            for start in range(first, stop, self._lanes):
+                yield slice(start, min(start + self._lanes, stop))
 
     def _play(
         self, i: int, block: _Block, tally: Tally, rngs: Array, prior: Prior, memos: Any

@@ -10,6 +10,7 @@ from scmsim.bandit.checks import checking, hook_of, own_context
 from scmsim.bandit.contexts import context_node
 from scmsim.bandit.extras import carry_whole_effect
 from scmsim.bandit.python_agent import PythonAgent
+from scmsim.bandit.state import SAMPLER
 from scmsim.engine.nodes import Node
 from scmsim.errors import ScmsimError, listing, name_list, warn
 from scmsim.model.domain import Array
@@ -76,6 +77,11 @@ class Player(Prepared):
             self.driver = delayed_loop if delayed and not self.is_python else loop
             super().__init__(name, _AsPlayed() if self.is_python else agent, problem, [self.driver])
         self.is_idle_without_data = self.is_python or hasattr(agent.start, "_idle_without_data")
+        self.sampler_version: int = self.fields.get(SAMPLER, 1)
+
+    def choose_sampler(self, state: list[Any], is_earlier: bool) -> None:
+        if self.sampler_version > 1:
+            state[list(self.fields).index(SAMPLER)] = 1 if is_earlier else self.sampler_version
 
     def recommendations(self, state: list[Any], lanes: int) -> list[int]:
         found = []

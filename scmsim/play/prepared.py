@@ -18,6 +18,7 @@ from scmsim.compiler.intrinsics import borrowed
 from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Call, Kernel, compile_failure
 from scmsim.compiler.snapshot import Snapshot
+from scmsim.compiler.whole import whole
 from scmsim.engine.noise import address
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
@@ -29,11 +30,11 @@ _SOURCE = """\
 def kernel(prior, starting, rngs, {arguments}{fields}):
     lane = 0
     while True:
-        state, rng = State({state}), borrowed(rngs[lane])
+        state, rng = whole(State({state})), borrowed(rngs[lane])
         if prior is not None:
             if starting:
                 start(state, Prior({prior}), rng)
-        valid, arm, result = drive(state, rng, lane, {arguments})
+        valid, arm, result = drive(state, rng, lane, {passed})
         if not valid or lane == len(rngs) - 1:
             return valid, arm, result
         lane += 1
@@ -179,9 +180,11 @@ def _kernel(
     start = functions.start
     drive, (names, are_arrays) = driver(functions), zip(*layout, strict=True)
     fields = [f"field{i}" for i in range(len(layout))]
+    arguments = [f"argument{i}" for i in range(drive.__code__.co_argcount - 3)]
     entries = zip(fields, are_arrays, strict=True)
     source = _SOURCE.format(
-        arguments="".join(f"argument{i}, " for i in range(drive.__code__.co_argcount - 3)),
+        arguments="".join(f"{name}, " for name in arguments),
+        passed=", ".join(f"whole({name})" for name in arguments),
         fields=", ".join(fields),
         state=", ".join(f"borrowed({f}[lane])" if is_array else f for f, is_array in entries),
         prior=", ".join(f"prior.{name}[lane]" for name in Prior._fields),
@@ -189,7 +192,7 @@ def _kernel(
     called = Snapshot().of({"start": start, "drive": drive})
     # Units is here so that its fields are part of the kernel's digest.
     types = {"State": _state_type(names), "Prior": Prior, "Units": Units, "borrowed": borrowed}
-    return Kernel(source, called | types, tuple(called) if check_bounds else ())
+    return Kernel(source, called | types | {"whole": whole}, tuple(called) if check_bounds else ())
 
 
 _cached_kernel = cache(_kernel)

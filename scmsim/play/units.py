@@ -51,26 +51,38 @@ class Functions(NamedTuple):
 
     def on_units(self, *, by_rows: bool = False) -> tuple[Callable[..., Any], Callable[..., None]]:
         """Its choosing and its learning."""
-        choose, learn = (on_units(f, by_rows=by_rows) for f in (self.choose, self.learn))
+        choose = on_units(self.choose, by_rows=by_rows)
+        learn = on_units(self.learn, by_rows=by_rows, learning=True)
         if self.learn_after is not None:
-            learn = _then_shown_more(learn, on_units(self.learn_after, by_rows=by_rows))
+            after = on_units(self.learn_after, by_rows=by_rows, learning=True)
+            learn = _then_shown_more(learn, after)
         return _among_allowed(choose) if self.restricts_arms else choose, learn
 
 
-def on_units(function: Callable[..., Any], *, by_rows: bool = False) -> Callable[..., Any]:
+def on_units(
+    function: Callable[..., Any], *, by_rows: bool, learning: bool = False
+) -> Callable[..., Any]:
     """An agent's `choose` or `learn`, taking a block and a unit's place in it instead of `seen`.
 
     `by_rows` says that each unit's intents, and its features, are contiguous in memory.
     """
     view = borrowed_as_contiguous if by_rows else borrowed
 
-    def step(state: Any, units: Units, unit: Any, *rest: Any) -> Any:
+    # One function with *rest would make numba take the state apart and put it together again, and
+    # a helper that returned `Seen` would count references to its arrays.
+    def choose(state: Any, units: Units, unit: Any, last: Any) -> Any:
         context: Any = np.int64(units.contexts[unit])
         intents, features = view(units.intents[:, unit]), view(units.features[:, unit])
         key = in_context(units.keys[unit], context)
-        return function(state, Seen(context, intents, features, key), *rest)
+        return function(state, Seen(context, intents, features, key), last)
 
-    return step
+    def learn(state: Any, units: Units, unit: Any, arm: Any, memo: Any, outcome: Any) -> Any:
+        context: Any = np.int64(units.contexts[unit])
+        intents, features = view(units.intents[:, unit]), view(units.features[:, unit])
+        key = in_context(units.keys[unit], context)
+        return function(state, Seen(context, intents, features, key), arm, memo, outcome)
+
+    return learn if learning else choose
 
 
 def _among_allowed(choose: Callable[..., Any]) -> Callable[..., Any]:

@@ -52,6 +52,20 @@ class Record:
     arm_means_error: float = 0.0
     #: Of a study of estimators: the truth, its stderr and the null. `horizon` is then its n.
     estimand: dict[str, float] = field(default_factory=dict)
+    #: The latest version of its agents' samplers, and how many repetitions came from version 1.
+    sampler_version: int = 1
+    earlier_repetitions: int = 0
+
+    @property
+    def remarks(self) -> list[str]:
+        """Its notes, and where the stream of random choices changes, if it does."""
+        change = (
+            f"The first {self.earlier_repetitions:,} repetitions{self.where} were stored by scmsim "
+            "0.1, and are kept. The rest come from a faster Thompson sampler, which has the same "
+            "chances and another stream of choices. So they are one valid sample, but a new run "
+            "with this seed gives other numbers for the first ones."
+        )
+        return self.notes + [change] * (0 < self.earlier_repetitions < self.repetitions)
 
     @property
     def checkpoints(self) -> Any:

@@ -60,7 +60,7 @@ class Results:
                 "optimal_stderr": curves.stderr[:, 1].ravel(),
             }
         )
-        self.notes = list(record.notes)
+        self.notes = record.remarks
         for name, values in whole.endings.measures.items() if whole.endings else ():
             if undefined := int(np.isnan(values).sum()):
                 self.notes.append(

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from scmsim.engine.threads import in_order
-from scmsim.errors import ScmsimError, listing
+from scmsim.errors import ScmsimError, listing, warn
 from scmsim.progress import progress_bar
 from scmsim.study.identity import changes, may_be_the_same
 from scmsim.study.job import Job
@@ -38,6 +38,7 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
             new.arms, new.keeps_arms = old.arms and new.arms, old.keeps_arms
             if isinstance(job.game, Game):
                 job.game = job.game._replace(keeps_arms=old.keeps_arms)
+            _keep_earlier_stream(job, old)
             if not (found := changes(old, new)):
                 # A fingerprint cannot see into libraries, so under others a repetition is rerun.
                 if old.versions != new.versions and not reproduces(job, old, most=1):
@@ -59,6 +60,24 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
             if part := read_part(store.folder, old, index):
                 write_part(store.folder, new, index, part)  # Its checksum covers the fingerprint.
         store.note([new])
+    for record in (job.record for job in jobs):
+        for remark in record.remarks[len(record.notes) :]:
+            warn(remark)
+
+
+def _keep_earlier_stream(job: Job, old: Record) -> None:
+    """What an earlier sampler played stays as it is, even if a part must be played again."""
+    new, folder = job.record, job.folder
+    assert folder
+    if old.sampler_version < new.sampler_version:
+        old.sampler_version = new.sampler_version
+        for index, repetitions in reversed(list(enumerate(old.parts))):
+            if part := read_part(folder, old, index):
+                old.earlier_repetitions = repetitions.start + len(part)
+                break
+    new.earlier_repetitions = old.earlier_repetitions
+    if job.arena:
+        job.arena.earlier_repetitions = old.earlier_repetitions
 
 
 def _reproduces(job: Job, old: Record, threads: int, progress: bool, most: int = 2**63) -> bool:

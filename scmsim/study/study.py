@@ -180,5 +180,6 @@ class Study:
             self.bandit, self.agents, game.arena.players, game.plan
         )
         record.versions = versions()
+        record.sampler_version = max(player.sampler_version for player in game.arena.players)
         record.arm_means, record.arm_means_error = nodes.overall_means or (None, 0.0)
         return Job(record, game, nodes, tied_to_release)

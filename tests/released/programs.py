@@ -185,3 +185,15 @@ def trial():
     age, rx = generator.integers(30, 90, 300), np.arange(300) % 2
     features = pd.DataFrame({"age": age, "sex": generator.choice(["f", "m", None], 300)})
     return features, generator.normal(3 * rx * (age > 60)), rx
+
+
+def three_arms(repetitions=5):
+    world = SCM(
+        {
+            "P": Categorical([0.5, 0.3, 0.2]),
+            "X": lambda P: P,
+            "Y": Bernoulli(lambda X, P: 0.2 + 0.2 * X + 0.1 * (X == P)),
+        }
+    )
+    agents = {"ts": built_in.Thompson(), "hirdc": built_in.HIRDC(), "kl": built_in.KLUCB()}
+    return Study(Bandit(world, treatment="X", outcome="Y", intents=["P"]), agents, 400, repetitions)

@@ -16,7 +16,7 @@ def write_rows(path, rows):
 
 
 def store(folder):
-    for name in ("finished", "unfinished", "derived", "sweep"):
+    for name in ("finished", "unfinished", "derived", "sweep", "three_arms"):
         getattr(programs, name)().run(out=folder / name)
         (folder / name / ".lock").unlink(missing_ok=True)
     for last_part in folder.glob("unfinished/*/*1.parquet"):

@@ -81,6 +81,23 @@ def test_an_unfinished_study_resumes_to_the_unbroken_result(copy_of, played):
 
 
 @same_bytecode
+def test_a_study_of_three_arms_keeps_its_repetitions_and_goes_on_with_the_new_sampler(copy_of):
+    folder = copy_of("three_arms")
+    kept, fresh = scmsim.load(folder).regret, programs.three_arms(12).run().regret
+    assert kept["kl"].equals(fresh["kl"][:5])
+    assert (kept["ts"] != fresh["ts"][:5]).all()
+    finished = programs.three_arms().run(out=folder)
+    assert (finished.regret.equals(kept), finished.notes) == (True, [])
+    for repetitions in (8, 12):
+        with pytest.warns(ScmsimWarning, match="first 5 repetitions were stored by scmsim 0.1"):
+            resumed = programs.three_arms(repetitions).run(out=folder)
+        for results in (resumed, scmsim.load(folder)):
+            assert results.regret[:5].equals(kept)
+            assert results.regret[5:].equals(fresh[5:repetitions])
+            assert "another stream of choices" in results.notes[0]
+
+
+@same_bytecode
 @pytest.mark.parametrize(
     ("name", "change", "part"),
     [

@@ -6,7 +6,7 @@ from checks import SIGMAS
 
 from scmsim import ScmsimError
 from scmsim.compiler.kernel import compiled
-from scmsim.intents import classes
+from scmsim.intents import classes, vectorised
 from scmsim.intents.classes import Grouping
 from scmsim.trial import find_classes, toolkit
 
@@ -61,6 +61,20 @@ def test_numpy_and_compiled_code_agree(seed):
     for row, expected in zip(intents, ours.class_intents, strict=True):
         toolkit.class_intents(row, ours.labels, ours.weights, tally, votes)
         assert votes.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("arms", [2, 3, 20])
+def test_compiled_code_agrees_on_a_large_panel_with_repeated_rows(arms):
+    table, truth = ratings(0, [[0.03] * 12, [0.1] * 9, [0.01] * 3], arms, 0.8, 700, 0.02)
+    rows, counts = np.unique(table.fillna(-1).to_numpy(np.int16), axis=0, return_counts=True)
+    assert 64 < (counts == 1).sum() < len(rows)
+    found = []
+    for learn in (compiled(toolkit.learn_classes), vectorised.learn_classes):
+        found.append((np.zeros(24, np.int64), np.zeros(24)))
+        learn(rows, counts * 1.0, arms, *found[-1])
+    assert found[0][0].tolist() == found[1][0].tolist()
+    assert found[0][0].max() + 1 == len(truth)
+    np.testing.assert_allclose(found[0][1], found[1][1], rtol=1e-9)
 
 
 def test_a_careful_actor_outvotes_two_careless_ones():

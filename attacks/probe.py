@@ -11,11 +11,12 @@ from torch.overrides import TorchFunctionMode
 
 from scmsim import ScmsimError
 from scmsim.errors import require_known
+from scmsim.nets.batch import widest_float
 
 Loss = Callable[[Tensor], Tensor]
 
-# Beyond this logit even a double would lose a loss's slope, which is all that a step needs.
-_FARTHEST = 300.0
+# Beyond this logit a loss's slope would be lost, which is all that a step needs.
+_FARTHEST = {torch.float64: 300.0, torch.float32: 40.0}
 _SIGMOIDS = (torch.sigmoid, Tensor.sigmoid, torch.nn.functional.sigmoid, torch.special.expit)
 
 
@@ -49,7 +50,7 @@ class Probe:
                 module.training = mode
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self._scores(self._raw(x).to(x.device).double())
+        return self._scores(self._raw(x).to(x.device).to(widest_float(x.device)))
 
     def gradient(self, x: Tensor, loss: Loss, true_length: bool = False) -> Tensor:
         """Each patient's steepest ascent. At its true length it may round to 0."""
@@ -59,19 +60,19 @@ class Probe:
                 raw = self._raw(point)
             if not raw.requires_grad:
                 raise ScmsimError("The model's outputs have no gradient. Do not detach them.")
-            held = raw.detach().to(x.device).double()
+            held = raw.detach().to(x.device).to(widest_float(x.device))
             scores = self._scores(held).requires_grad_()
             (slopes,) = torch.autograd.grad(loss(scores).sum(), scores)
             if self._kind == "probabilities":
                 slopes = slopes * (2 + 2 * scores.detach().cosh())
-            size = slopes.abs().amax(dim=-1, keepdim=True).clamp(min=1e-300)
+            size = slopes.abs().amax(dim=-1, keepdim=True).clamp(min=torch.finfo(held.dtype).tiny)
             (gradient,) = torch.autograd.grad(
                 raw, point, (slopes / size).to(raw), materialize_grads=True
             )
         return gradient.nan_to_num(0) * (size.to(x) if true_length else 1)
 
     def _raw(self, x: Tensor) -> Tensor:
-        raw = self._model(x if self._like is None else x.to(self._like))
+        raw = self._model(x if self._like is None else x.to(self._like.dtype).to(self._like.device))
         if isinstance(raw, tuple | list):
             raw = torch.stack([part.reshape(x.shape[:-1]) for part in raw], dim=-1)
         if raw.shape != (*x.shape[:-1], 2):
@@ -90,7 +91,8 @@ class Probe:
                     "The model's outputs are not probabilities. Pass outputs='logits'."
                 )
             return raw.logit().clamp(-_SlopedSigmoids.REACH, _SlopedSigmoids.REACH)
-        return raw.clamp(-_FARTHEST, _FARTHEST) if self.binary else raw
+        farthest = _FARTHEST[raw.dtype]
+        return raw.clamp(-farthest, farthest) if self.binary else raw
 
 
 class _SlopedSigmoids(TorchFunctionMode):

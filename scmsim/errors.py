@@ -6,8 +6,9 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from traceback import walk_stack
+
+_PASSED_OVER = ("scmsim", "contextlib", "functools")
 
 
 class ScmsimError(Exception):
@@ -40,9 +41,9 @@ class ScmsimWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
-    package = str(Path(__file__).parent)
-    files = (frame.f_code.co_filename for frame, _ in walk_stack(None))
-    inside = next((depth for depth, file in enumerate(files) if not file.startswith(package)), 0)
+    callers = walk_stack(sys._getframe(1))
+    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in callers)
+    inside = next((depth for depth, name in enumerate(packages) if name not in _PASSED_OVER), 0)
     warnings.warn(message, ScmsimWarning, stacklevel=inside + 2)
 
 

@@ -87,7 +87,7 @@ class SCM:
 
     @classmethod
     def from_bif(cls, path: str | os.PathLike[str], latent: Iterable[str] = ()) -> SCM:
-        """Read a Bayesian network from a .bif or .bif.gz file. States keep their labels.
+        """Read a Bayesian network from a BIF or XMLBIF file, gzipped or not. States keep labels.
 
         >>> import pathlib
         >>> text = "variable rain { type discrete [2] { no, yes }; }"

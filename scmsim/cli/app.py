@@ -99,7 +99,7 @@ def report(
 @app.command()
 def sample(
     scenario: Annotated[
-        str, Argument(help="A built-in name, a Python file or a .bif file.", metavar="SCENARIO")
+        str, Argument(help="A built-in name, a Python file or a BIF file.", metavar="SCENARIO")
     ],
     n: Annotated[int, Option("--n", "-n", help="The number of rows.")] = 1000,
     seed: int = 0,

@@ -51,7 +51,7 @@ def sample(
 
 
 def _world(reference: str, settings: Sequence[str]) -> SCM:
-    if not reference.lower().endswith((".bif", ".bif.gz")):
+    if not reference.lower().removesuffix(".gz").endswith((".bif", ".xml", ".xmlbif", ".bifxml")):
         return Scenario(reference).world(settings)
     if settings:
         raise ScmsimError("A network has no parameters for --set. To fix a variable, use --do.")

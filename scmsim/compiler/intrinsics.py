@@ -1,19 +1,31 @@
 """What numba does not offer: arrays with no reference count. The caller must keep them alive."""
 
+from collections.abc import Callable
 from typing import Any
 
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+#: With NUMBA_DISABLE_JIT=1, kernels run as plain Python, where a debugger can enter an agent.
+IN_PYTHON = bool(config.DISABLE_JIT)
 
-@intrinsic  # type: ignore[untyped-decorator]
+
+def intrinsic_or(in_python: Callable[..., Any]) -> Callable[[Any], Any]:
+    return lambda typing: in_python if IN_PYTHON else intrinsic(typing)
+
+
+def unchanged(value: Any) -> Any:
+    return value
+
+
+@intrinsic_or(unchanged)
 def borrowed(_: Any, arrays: Any) -> Any:
     """An array or a tuple of them, without the count that costs two atomic operations a use."""
     return arrays(arrays), _emit
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic_or(unchanged)
 def borrowed_as_contiguous(_: Any, array: Any) -> Any:
     """For a slice that the caller knows to be contiguous, where numba's types cannot show it."""
     return array.copy(layout="C")(array), _emit

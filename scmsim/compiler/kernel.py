@@ -11,7 +11,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -27,6 +26,7 @@ import platformdirs
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from scmsim.compiler.fingerprint import fingerprint
+from scmsim.compiler.intrinsics import IN_PYTHON
 from scmsim.compiler.jit import compiling, jitted
 from scmsim.compiler.overloads import teach_numba
 from scmsim.compiler.snapshot import Snapshot
@@ -71,11 +71,11 @@ class Kernel:
 
     @staticmethod
     def types_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(map(numba.typeof, arguments))
+        return () if IN_PYTHON else tuple(map(numba.typeof, arguments))
 
     def uncached(self, *arguments: Any) -> str | None:
         """Its digest for arguments like these, if the disk cache could hold it and does not."""
-        if tuple(map(_type_key, arguments)) in self._compiled:
+        if IN_PYTHON or tuple(map(_type_key, arguments)) in self._compiled:
             return None
         digest = self._digest(self.types_of(arguments))
         return None if not digest or digest in _loaded or _is_on_disk(digest) else digest
@@ -84,6 +84,10 @@ class Kernel:
         return fingerprint((self._source, self._bindings, self._checked, str(types), _platform()))
 
     def load(self, types: tuple[Any, ...]) -> Any:
+        if IN_PYTHON:
+            scope = dict(self._bindings)
+            exec(compile(self._source, "<kernel>", "exec"), scope)
+            return np.errstate(over="ignore")(scope["kernel"])  # The generator wraps around.
         digest = self._digest(types)
         if digest is None:
             return self._compile(uuid.uuid4().hex, types, None)
@@ -202,6 +206,7 @@ def _write_once(file: Path, source: str) -> None:
     if file.exists():
         return
     file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=file.parent, encoding="utf-8", delete=False) as draft:
-        draft.write(source)
-    os.replace(draft.name, file)
+    # One of tempfile's would be closed to the others who share the cache.
+    draft = file.with_name(uuid.uuid4().hex)
+    draft.write_text(source, "utf-8")
+    draft.replace(file)

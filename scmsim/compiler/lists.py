@@ -6,10 +6,11 @@ from numba import types
 from numba.core import cgutils
 from numba.core.datamodel import default_manager
 from numba.cpython.listobj import ListInstance
-from numba.extending import intrinsic
+
+from scmsim.compiler.intrinsics import intrinsic_or, unchanged
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic_or(lambda items: None)
 def blank_item(_: Any, items: Any) -> Any:
     """An item of the list's type with all bits 0, to be overwritten before it is read."""
 
@@ -19,7 +20,7 @@ def blank_item(_: Any, items: Any) -> Any:
     return items.dtype(items), emit
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic_or(unchanged)
 def borrowed_items(_: Any, items: Any) -> Any:
     """A pointer to its items, or the list itself if they hold arrays, which must be counted.
 

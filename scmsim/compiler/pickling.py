@@ -10,7 +10,8 @@ from typing import Any
 
 import cloudpickle
 
-from scmsim.compiler.values import installed_folders, is_our_intrinsic
+from scmsim.compiler.origins import is_from_a_package, is_standard
+from scmsim.compiler.values import is_our_intrinsic
 
 _registry = threading.Lock()
 
@@ -42,13 +43,12 @@ def pickled(value: Any) -> bytes:
 
 def _users_modules() -> list[ModuleType]:
     """Those that are not installed, and so may be absent from a worker."""
-    installed = installed_folders()
     skipped = {*cloudpickle.list_registry_pickle_by_value(), "__main__"}
     return [
         module
         for name, module in list(sys.modules.items())
         if type(module) is ModuleType
-        and not (vars(module).get("__file__") or installed[0]).startswith(installed)
+        and not (is_standard(module) or is_from_a_package(module))
         and name == module.__name__
         and name not in skipped
         and name.partition(".")[0] != "scmsim"

@@ -1,9 +1,7 @@
 """The kinds of value that a function can read, and a way to clone it along with them."""
 
 import functools
-import site
 import sys
-import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from types import CellType, FunctionType, ModuleType, SimpleNamespace
@@ -12,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.compiler.bytecode import names_read
+from scmsim.compiler.origins import is_from_a_package, is_standard
 from scmsim.errors import ScmsimError
 
 LIBRARIES = frozenset({"llvmlite", "numba", "numpy", "pandas", "scipy"})
@@ -44,25 +43,14 @@ def from_library(value: Any) -> bool:
         return isinstance(value, np.ufunc)
     package = module.__name__.partition(".")[0]
     # A user's own `code.py` or `statistics.py` has a standard name but lives elsewhere.
-    file = getattr(module, "__file__", None) or sys.base_prefix
-    standard = package in sys.stdlib_module_names and file.startswith(sys.base_prefix)
-    return standard or package in LIBRARIES
-
-
-def installed_folders() -> tuple[str, ...]:
-    return *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")
+    return package in LIBRARIES or (package in sys.stdlib_module_names and is_standard(module))
 
 
 def is_installed(value: Any) -> bool:
     """Whether a module, function or class belongs to any installed package, and is not a user's."""
     name = value.__name__ if isinstance(value, ModuleType) else module_name(value)
-    file = getattr(sys.modules.get(name), "__file__", None) or ""
     is_ours = name.partition(".")[0] == "scmsim" and not name.startswith("scmsim.scenarios")
-    return (
-        is_ours
-        or from_library(value)
-        or (file.startswith(installed_folders()) and name != "__main__")
-    )
+    return is_ours or from_library(value) or is_from_a_package(sys.modules.get(name))
 
 
 def is_namespace(value: Any) -> bool:

@@ -8,7 +8,9 @@ from typing import Any
 
 from numba import types
 from numba.core.datamodel.models import TupleModel
-from numba.extending import intrinsic, register_model
+from numba.extending import register_model
+
+from scmsim.compiler.intrinsics import intrinsic_or, unchanged
 
 
 class _Whole(types.NamedTuple):  # type: ignore[misc]
@@ -29,7 +31,7 @@ class _Model(TupleModel):  # type: ignore[misc]
         return value
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic_or(unchanged)
 def whole(_: Any, value: Any) -> Any:
     """Anything but a named tuple stays as it is."""
 

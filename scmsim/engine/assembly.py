@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scmsim.compiler.intrinsics import IN_PYTHON
 from scmsim.compiler.kernel import Call, compiled
 from scmsim.engine import interpreter as vm
 from scmsim.engine.draws import MOST_CUTS, coarse_thresholds
@@ -68,7 +69,7 @@ class _Allowance:
     def covers(cls, nodes: int, units: int, *, spending: bool = True) -> bool:
         left = cls.seconds - nodes * (2e-5 + 1e-8 * units)
         cls.seconds = left if spending else cls.seconds
-        return left > 0 and not compiled(vm.run_steps).is_loaded
+        return IN_PYTHON or (left > 0 and not compiled(vm.run_steps).is_loaded)
 
 
 class GenericRun:

@@ -1,12 +1,13 @@
 """Run pure tasks on a thread pool, in order, with little in flight and a prompt stop."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
+from scmsim.compiler.intrinsics import IN_PYTHON
 from scmsim.errors import whole_number
 
 Task = TypeVar("Task")
@@ -16,7 +17,15 @@ Result = TypeVar("Result")
 def thread_count(threads: int | None) -> int:
     if threads is not None:
         return whole_number(threads, "threads", most=1024)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return 1 if IN_PYTHON else _cores()
+
+
+@cache
+def _cores() -> int:
+    """Those that this process may use, within a container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def in_order(

@@ -3,7 +3,8 @@
 import csv
 import os
 import re
-import tempfile
+import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,23 +26,35 @@ def writing(path: str | os.PathLike[str], *, synced: bool = True) -> Iterator[Pa
     """
     target = Path(path)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft") as folder:
-            draft = Path(folder, target.name)
+        with _own_folder_in(target.parent) as folder:
+            draft = folder / target.name
             yield draft
             if synced:
                 with draft.open("rb+") as file:
                     os.fsync(file)
+            if target.exists():  # Patients' data that were kept private stay so.
+                shutil.copymode(target, draft)
             draft.replace(target)
     except OSError as problem:
         raise ScmsimError(f"{target} cannot be written: {problem.strerror or problem}.") from None
 
 
+@contextmanager
+def _own_folder_in(parent: Path) -> Iterator[Path]:
+    """On Windows, a file from one of `tempfile`'s folders stays closed to all but its owner."""
+    folder = parent / f".draft{uuid.uuid4().hex[:12]}"
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def writable_folder(folder: Path) -> Path:
     """Find out before a long run, and not after it."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        with _own_folder_in(folder):
+            pass
     except OSError as problem:
         raise ScmsimError(
             f"The folder {folder} cannot be written to: {problem.strerror}. Choose another."

@@ -80,7 +80,7 @@ def _old(path: Path) -> Iterator[_Tab]:
         is_error = cell.ctype == xlrd.XL_CELL_ERROR
         return xlrd.error_text_from_code[cell.value] if is_error else cell.value
 
-    with open(os.devnull, "w") as quiet:
+    with open(os.devnull, "w", encoding="utf-8") as quiet:
         book = xlrd.open_workbook(path, formatting_info=True, logfile=quiet)
     for tab in book.sheets():
         rows = [list(map(value, row)) for row in tab.get_rows()]

@@ -8,10 +8,18 @@ import networkx as nx
 from scmsim.errors import ScmsimError, name_list, require_known, warn
 
 _ARROW = re.compile(r"\s*(<->|->|<-)\s*")
-_QUOTED = r'"(?:[^"\\]|\\.)*"'
-_DAGITTY = re.compile(r"\s*(\w*)\s*(?:\w+\s*)?\{(.*)\}\s*", re.DOTALL)
+_PIECE = r'"(?:[^"\\]|\\[\s\S])*"'
+_QUOTED = rf"{_PIECE}(?:\s*\+\s*{_PIECE})*"
+_NAME = rf"(?:{_QUOTED}|[\w.]+)"
+_DAGITTY = re.compile(rf"\s*(?:(?i:strict)\s+)?(\w*)\s*(?:{_NAME}\s*)?\{{(.*)\}}\s*", re.DOTALL)
+_MARKS = rf'\[(?:{_QUOTED}|[^]"])*\]'
+# Settings of the whole graph. Quoted names and marks match too, so that none is found within them.
+_SETTING = re.compile(
+    rf"\bgraph\s*{_MARKS}|{_NAME}\s*=\s*(?:{_QUOTED}|[^\s;{{}}]+)|({_NAME}|{_MARKS})"
+)
+_HIDDEN_MARKS = {"latent", "l", "unobserved", "u"}
 _TOKEN = re.compile(
-    rf'{_QUOTED}|\[(?:{_QUOTED}|[^]"])*\]|<->|->|<-(?![-@])|[<@]?--[>@]?|(?:[\w.]|-(?![->@]))+|[^\s;,]'
+    rf"{_QUOTED}|{_MARKS}|<->|->|<-(?![-@])|[<@]?--[>@]?|(?:[\w.]|-(?![->@]))+|[^\s;,]"
 )
 
 #: Names, and then an arrow and more names, any number of times.
@@ -54,14 +62,7 @@ def _dagitty_chains(kind: str, body: str, hidden: list[str]) -> list[Chain]:
     """Adds to `hidden` what is marked as latent."""
     if kind.lower() not in ("", "dag", "digraph"):
         raise ScmsimError(f"Only a dag can be read, and not a {kind}. Direct every edge.")
-    tokens, chains = (
-        iter(
-            _TOKEN.findall(
-                re.sub(rf"({_QUOTED}|\[[^]]*\])|\w+\s*=\s*(?:{_QUOTED}|\S+)", r"\1", body)
-            )
-        ),
-        list[Chain](),
-    )
+    tokens, chains = iter(_TOKEN.findall(_SETTING.sub(r"\1", body))), list[Chain]()
 
     def group() -> list[str]:
         """The names up to the closing brace."""
@@ -70,8 +71,9 @@ def _dagitty_chains(kind: str, body: str, hidden: list[str]) -> list[Chain]:
             if token == "}":
                 break
             if token[0] == "[" and chain:
-                marks = re.findall(r"\w+", re.sub(_QUOTED, "", token)) * (len(chain) == 1)
-                hidden.extend(chain[0] if {"latent", "unobserved"} & set(marks) else ())
+                keys = re.findall(rf"({_NAME})(?:\s*=\s*(?:{_QUOTED}|[^\s,;\]]+))?", token)
+                marks = set(map(_unquoted, keys * (len(chain) == 1)))
+                hidden.extend(chain[0] if _HIDDEN_MARKS & marks else ())
                 if "selected" in marks:
                     warn(
                         f"{chain[0][0]!r} is marked as selected, which is not taken into account. "
@@ -99,7 +101,9 @@ def _dagitty_chains(kind: str, body: str, hidden: list[str]) -> list[Chain]:
 def _unquoted(token: str) -> str:
     if token[0] != '"':
         return token
-    return re.sub(r"\\(.)", lambda found: "\n" if found[1] == "n" else found[1], token[1:-1])
+    text = "".join(piece[1:-1] for piece in re.findall(_PIECE, token))
+    escapes = {"n": "\n", '"': '"', "\\": "\\"}
+    return re.sub(r'\\([n"\\]|[\r\n]+)', lambda found: escapes.get(found[1], ""), text)
 
 
 def checked_graph(graph: nx.DiGraph) -> nx.DiGraph:

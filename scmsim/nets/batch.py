@@ -1,5 +1,6 @@
 """Patients as tensors, which is how nets and attacks see them."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -15,7 +16,16 @@ with needing_extra("nets"):
     from torch import Tensor
 
 
-@dataclass(frozen=True)
+#: The kinds of device that have no float64.
+WITHOUT_DOUBLES = {"mps"}
+
+
+def widest_float(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type in WITHOUT_DOUBLES else torch.float64
+
+
+# Lightning's precision plugins refuse a frozen dataclass.
+@dataclass(unsafe_hash=True)
 class Batch:
     """The arrays of `Patients`. `neighbour_outcome` is there only if an attack asks for it."""
 
@@ -69,6 +79,13 @@ class Batches:
     def __len__(self) -> int:
         return len(range(0, self._arms.shape[1], self._size))
 
+    def state_dict(self) -> dict[str, Any]:
+        """Lightning keeps it in a checkpoint, so that a resumed run shuffles as an unbroken one."""
+        return {"generators": states_of(self._generators)}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        set_states(self._generators, saved["generators"])
+
     def __iter__(self) -> Iterator[Batch]:
         count, n = self._arms.shape
         order = np.tile(np.arange(n), (count, 1))
@@ -79,6 +96,16 @@ class Batches:
             rows = order[:, start : start + self._size] + n * np.arange(count)[:, None]
             rows = np.take_along_axis(rows, self._arms.ravel()[rows].argsort(kind="stable"), 1)
             yield _gathered(flat, torch.from_numpy(rows))
+
+
+def states_of(generators: Sequence[np.random.Generator]) -> str:
+    """As text, because `torch.load` takes no integer of 128 bits."""
+    return json.dumps([generator.bit_generator.state for generator in generators])
+
+
+def set_states(generators: Sequence[np.random.Generator], states: str) -> None:
+    for generator, state in zip(generators, json.loads(states), strict=False):
+        generator.bit_generator.state = state
 
 
 def _gathered(flat: Batch, rows: Tensor) -> Batch:

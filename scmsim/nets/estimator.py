@@ -3,19 +3,21 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from scmsim.effects import estimator_file
-from scmsim.effects.encoding import Feature, covariates_of, encoded, features_of
+from scmsim.effects.encoding import MOST_VALUES, Feature, covariates_of, encoded, features_of
 from scmsim.effects.network import Layer, Network, outputs
 from scmsim.effects.sparse_model import fit_sparse
-from scmsim.errors import ScmsimError, listing, require_known
+from scmsim.errors import ScmsimError, listing, require_known, whole_number
 from scmsim.model.domain import Array
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
 
     `model` is "sparse", which needs no tuning and no randomness, or the "paper"'s net. A labelled
     treatment takes `arms=(treated, control)`, and a labelled outcome the `good` value.
+    `treatment` names the column of X that holds each row's arm, by its name or its position.
 
     >>> generator = np.random.default_rng(0)
     >>> X, treated = generator.normal(size=(1000, 5)), generator.integers(2, size=1000)
@@ -52,6 +55,12 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
     True
     """
 
+    __metadata_request__fit: ClassVar = {"treatment": True}
+    __metadata_request__score: ClassVar = {"treatment": True}
+    # Pickles made by release 0.1 lack these two.
+    treatment: str | int | None = None
+    _arm_column: str | int | None = None
+
     def __init__(
         self,
         model: Literal["sparse", "paper"] = "sparse",
@@ -59,20 +68,37 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
         arms: Sequence[Any] | None = None,
         good: Any = None,
         random_state: Any = None,
+        treatment: str | int | None = None,
     ) -> None:
+        self.treatment = treatment
         self.model, self.arms, self.good, self.random_state = model, arms, good, random_state
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        takes = tags.input_tags
+        takes.sparse = takes.allow_nan = takes.string = takes.categorical = True
+        tags.target_tags.required = True
+        return tags
+
     def fit(self, X: Any, y: Any, treatment: Any = None) -> Self:
-        """`X` is an array or a DataFrame. Its text and categorical columns are labels."""
+        """`X` is an array, a sparse matrix or a DataFrame, whose text columns are labels.
+
+        `treatment` is each row's arm, or the name of the column of X that holds it.
+        """
         require_known(self.model, MODELS, "model")
+        column = treatment if isinstance(treatment, str) else self.treatment
+        X, arms = _parted(X, column)
+        if arms is not None and treatment is not None and not isinstance(treatment, str):
+            raise ScmsimError(f"The arms are in X's column {column!r}, so give fit() no others.")
         covariates = covariates_of(X)
-        treated, outcome = self._roles(X, y, treatment)
+        treated, outcome = self._roles(X, y, treatment if arms is None else arms)
         if min(treated.sum(), (1 - treated).sum()) < FEWEST_IN_AN_ARM:
             raise ScmsimError(f"Each arm needs at least {FEWEST_IN_AN_ARM} patients.")
         features, binary = features_of(covariates), bool(np.isin(outcome, (0, 1)).all())
         seed = int(check_random_state(self.random_state).randint(2**31))
         x = encoded(features, covariates)
         network = fit_network(self.model, x, treated, outcome, binary, seed)
+        self._arm_column = column
         return self._fitted(features, network, binary, isinstance(X, pd.DataFrame))
 
     def effect(self, X: Any) -> Array:
@@ -88,17 +114,24 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
         means = outputs(self._layers(), self.encode(X))
         return means.clip(0, 1) if self.binary_ else means
 
-    def score(self, X: Any, y: Any, treatment: Any = None) -> float:
+    def score(self, X: Any, y: Any, treatment: Any = None, sample_weight: Any = None) -> float:
         """How much its effects lower the squared error, against one effect for all the rows."""
-        (treated, outcome), means = self._roles(X, y, treatment), self.predict_outcomes(X)
-        effect, share = np.diff(means)[:, 0], treated.mean()
+        means = self.predict_outcomes(X)
+        if treatment is None or isinstance(treatment, str):
+            treatment = _parted(X, treatment or self._arm_column)[1]
+        treated, outcome = self._roles(_dense(X), y, treatment)
+        mean = partial(np.average, weights=sample_weight)
+        effect, share = np.diff(means)[:, 0], mean(treated)
         signal = (treated - share) / (share * (1 - share))
         signal *= outcome - means @ [1 - share, share]
-        return float(signal.var() - np.mean((signal - effect) ** 2))
+        return float(mean((signal - mean(signal)) ** 2 - (signal - effect) ** 2))
 
     def encode(self, X: Any) -> Array:
         """The matrix that `module` takes: raw numbers, a 0/1 column a label, and one for gaps."""
         self._layers()
+        X = _dense(X)
+        if isinstance(self._arm_column, int) and np.shape(X)[1:] == (len(self._features) + 1,):
+            X = _parted(X, self._arm_column)[0]
         return encoded(self._features, covariates_of(X, self._features))
 
     def module(self) -> "torch.nn.Module":
@@ -120,6 +153,10 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
         settings["arms"] = None if self.arms is None else list(self.arms)
         if not isinstance(self.random_state, int | np.integer):
             settings["random_state"] = None
+        # Left out where it is not used, so that release 0.1 can read the file too.
+        settings["treatment"] = self._arm_column
+        if self._arm_column is None:
+            del settings["treatment"]
         named = hasattr(self, "feature_names_in_")
         facts = {"settings": settings, "binary": self.binary_, "named": named}
         estimator_file.write(path, facts, self._features, network)
@@ -128,7 +165,9 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """It runs no code from the file."""
         facts, features, network = estimator_file.read(path)
-        return cls(**facts["settings"])._fitted(features, network, facts["binary"], facts["named"])
+        loaded = cls(**facts["settings"])
+        loaded._arm_column = loaded.treatment
+        return loaded._fitted(features, network, facts["binary"], facts["named"])
 
     def _fitted(self, features: Any, network: Network, binary: bool, named: bool) -> Self:
         self._features, self._network, self.binary_ = features, network, binary
@@ -145,7 +184,11 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _roles(self, X: Any, y: Any, treatment: Any) -> tuple[Array, Array]:
         if treatment is None:
-            raise ScmsimError("Give each row's arm, as in fit(X, y, treatment=arms).")
+            raise ScmsimError(
+                "Give each row's arm, as in fit(X, y, treatment=arms). For a search or "
+                "cross-validation, keep it in X and name it with EffectEstimator(treatment='rx'), "
+                "or turn on sklearn.set_config(enable_metadata_routing=True)."
+            )
         arm, outcome = _column(X, treatment, "treatment"), _column(X, y, "y")
         arms = (1, 0) if self.arms is None else tuple(self.arms)
         if len(arms) != 2 or set(arm.unique()) != set(arms):
@@ -174,6 +217,36 @@ def fit_network(
     from scmsim.nets.paper_model import fit_paper
 
     return fit_paper(x, treated, outcome, binary, seed)
+
+
+def _dense(X: Any) -> Any:
+    if not sparse.issparse(X):
+        return X
+    if X.shape[0] * X.shape[1] > MOST_VALUES:
+        raise ScmsimError(
+            f"X has the shape {X.shape}, and an effect model takes {MOST_VALUES:,} values, zeros "
+            "included. Choose fewer features."
+        )
+    return X.toarray()
+
+
+def _parted(X: Any, column: str | int | None) -> tuple[Any, Any]:
+    """X without that column, and the column."""
+    X = _dense(X)
+    if column is None:
+        return X, None
+    if isinstance(column, str):
+        if not isinstance(X, pd.DataFrame):
+            raise ScmsimError(
+                f"X has no column names, so none is {column!r}. Give the column's position or, in "
+                "a pipeline, use set_output(transform='pandas')."
+            )
+        require_known(column, list(X.columns), "column for the treatment")
+        return X.drop(columns=column), X[column]
+    table, width = pd.DataFrame(X), np.shape(X)[-1]
+    place = whole_number(column, "The treatment's position", -width, width - 1) % width
+    rest = table.iloc[:, np.arange(width) != place]
+    return rest if isinstance(X, pd.DataFrame) else rest.to_numpy(), table.iloc[:, place]
 
 
 def _column(X: Any, values: Any, name: str) -> pd.Series:

@@ -1,6 +1,8 @@
 """Train a net with a Trainer that prints nothing and writes nothing."""
 
 import logging
+import signal
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,14 +31,18 @@ def fit_net(
     >>> fit_net(train, validation, epochs=2).predict(test).shape
     (100, 2)
     """
+    from lightning_fabric.plugins.environments.lightning import LightningEnvironment
     from pytorch_lightning import Trainer
 
     settings = {"binary": train.binary} | settings
     net = CounterfactualNet(len(train.features), train.realisations, **settings)
-    with _quietly():
+    # In a SLURM job, Lightning would join the other tasks and resume from any checkpoint here.
+    with _quietly(), _interruptible(), tempfile.TemporaryDirectory() as empty:
         trainer = Trainer(
             accelerator=accelerator,
             devices=1,
+            plugins=[LightningEnvironment()],
+            default_root_dir=empty,
             max_epochs=whole_number(epochs, "epochs"),
             logger=False,
             enable_checkpointing=False,
@@ -48,6 +54,21 @@ def fit_net(
         trainer.fit(net, *net.loaders(train, validation, batch_size))
     net.trainer = None
     return net.cpu().eval()
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """At Ctrl-C, Lightning exits the program and ignores any later Ctrl-C, even in a notebook."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as ending:
+        if isinstance(ending.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        if signal.getsignal(signal.SIGINT) is not handler:
+            signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager

@@ -9,20 +9,21 @@ import numpy as np
 from scmsim.engine.noise import address, checked_seed
 from scmsim.errors import ScmsimError, needing_extra, whole_number
 from scmsim.model.domain import Array
-from scmsim.nets.batch import Batch, Batches
+from scmsim.nets.batch import Batch, Batches, set_states, states_of
 from scmsim.nets.patients import Patients
 
 with needing_extra("nets"):
     import torch
-    from pytorch_lightning import LightningModule
     from torch import Tensor
 
+from scmsim.nets.lightning_module import LightningModule
 from scmsim.nets.losses import factual_loss
 from scmsim.nets.stack import Stack, StackedLayers
 from scmsim.nets.stopping import Stopping
 
 _ROWS_AT_ONCE = 2**15
 _SCALES = ("centre", "spread", "level", "unit")
+_PROGRESS = "scmsim_progress"
 
 
 class CounterfactualNet(LightningModule):
@@ -84,6 +85,7 @@ class CounterfactualNet(LightningModule):
         self._learning_rate, self._patience = learning_rate, whole_number(patience, "patience")
         self._dropped = self._generators("dropout") if dropout else []
         self._stopping: Stopping | None = None
+        self._resumed: Any = None
         self._validated: list[tuple[Tensor, int]] = []
 
     def forward(self, x: Tensor) -> Tensor:
@@ -105,11 +107,10 @@ class CounterfactualNet(LightningModule):
         with torch.no_grad():
             parts = torch.tensor(x.x).split(max(1, _ROWS_AT_ONCE // len(self._numbers)), dim=-2)
             try:
-                outputs = [self.eval()(part.to(self.device, self.dtype)).cpu() for part in parts]
+                outputs = [self.eval()(part.to(self.dtype).to(self.device)).cpu() for part in parts]
             finally:
                 self.train(training)
-        joined = torch.cat(outputs, dim=-2).double()
-        return (joined.sigmoid() if self.outputs == "logits" else joined).numpy()
+        return self._means(torch.cat(outputs, dim=-2).double()).numpy()
 
     def loaders(
         self, train: Patients, validation: Patients | None = None, batch_size: int = 100
@@ -140,10 +141,8 @@ class CounterfactualNet(LightningModule):
         ):
             if centre == "centre" or self.outputs == "means":
                 varies = np.ptp(values, axis=1, keepdims=True) > 0
-                self.get_buffer(centre).copy_(torch.tensor(values.mean(axis=1, keepdims=True)))
-                self.get_buffer(spread).copy_(
-                    torch.tensor(np.where(varies, values.std(axis=1, keepdims=True), 1))
-                )
+                self._set_scale(centre, values.mean(axis=1, keepdims=True))
+                self._set_scale(spread, np.where(varies, values.std(axis=1, keepdims=True), 1))
         size = whole_number(batch_size, "batch_size")
         neighbours = getattr(self._attack, "needs_neighbours", False)
         loaders = [Batches(replace(train, neighbours=train), size, self._seed, neighbours)]
@@ -152,10 +151,50 @@ class CounterfactualNet(LightningModule):
         return loaders
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), self._learning_rate, fused=True)
+        # Lightning cannot clip the gradients of a fused optimiser in mixed precision.
+        clips = self._trainer is not None and bool(self.trainer.gradient_clip_val)
+        return torch.optim.Adam(self.parameters(), self._learning_rate, fused=not clips)
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: torch.optim.Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        """Each realisation has a norm of its own, as it would have alone."""
+        if not gradient_clip_val or gradient_clip_algorithm == "value":
+            self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
+            return
+        gradients = [each.grad for each in self.parameters() if each.grad is not None]
+        norms = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1).norm(dim=1)
+        for gradient in gradients:
+            gradient *= (gradient_clip_val / (norms + 1e-6)).clamp(max=1)[:, None, None]
+
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        """Processes share out the patients of each training batch from `loaders`."""
+        if not isinstance(batch, Batch):
+            return batch
+        rank, processes = self.trainer.global_rank, self.trainer.world_size
+        if self.trainer.training and batch.x.dim() == 3 and 1 < processes <= batch.x.shape[1]:
+            batch = batch._map(lambda tensor: tensor[:, rank::processes])
+        return batch.to(self.dtype)  # Before the move, since some devices have no float64.
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self._stopping:
+            checkpoint[_PROGRESS] = self._stopping.state_dict(), states_of(self._dropped)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        is_resuming = self._trainer is not None and self.trainer.state.fn == "fit"
+        self._resumed = checkpoint.get(_PROGRESS) if is_resuming else None
 
     def on_train_start(self) -> None:
         self._stopping = Stopping(self.parameters(), self._patience)
+        if self._resumed:
+            (stopping, dropped), self._resumed = self._resumed, None
+            self._stopping.load_state_dict(stopping)
+            self._stopping.go_on()
+            set_states(self._dropped, dropped)
+            self._note_progress()
 
     def training_step(self, given: Any, index: int) -> Tensor | None:
         batch, members = self._running_part(given)
@@ -178,21 +217,40 @@ class CounterfactualNet(LightningModule):
     def on_validation_epoch_end(self) -> None:
         sums, counts = zip(*self._validated, strict=True)
         losses, self._validated = torch.stack(sums).sum(dim=0) / sum(counts), []
+        # With the user's own loaders each process sees other rows, yet all must stop together.
+        losses = self.trainer.strategy.reduce(losses)
         if self._stopping is None:
             self.log("val_loss", losses.mean())
             return
         self._stopping.record(losses)
         self.log("val_loss", self._stopping.mean_loss)
-        self.best_epochs = self._stopping.best_epochs.numpy()
-        self.trainer.should_stop |= not len(self._stopping.running)
+        self._note_progress()
         # Checkpoints are written next, and the last one should hold the weights that are kept.
         if self.trainer.should_stop or self.current_epoch + 1 == self.trainer.max_epochs:
             self._stopping.restore()
+
+    def predict_step(self, given: Any, index: int = 0, dataloader_idx: int = 0) -> Tensor:
+        """As `predict`, for a `Batch`, features alone, or a tuple that starts with them."""
+        x = given[0] if isinstance(given, list | tuple) else getattr(given, "x", given)
+        outputs = self._means(self(x.to(self.dtype)))
+        return outputs[0] if outputs.dim() == 3 and len(outputs) == 1 else outputs
 
     def on_train_end(self) -> None:
         if self._stopping:
             self._stopping.restore()
         self._stopping = None
+
+    def _note_progress(self) -> None:
+        assert self._stopping
+        if self._stopping.best_epochs.any():
+            self.best_epochs = self._stopping.best_epochs.numpy()
+        self.trainer.should_stop |= not len(self._stopping.running)
+
+    def _means(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid() if self.outputs == "logits" else outputs
+
+    def _set_scale(self, name: str, values: Array) -> None:
+        self.get_buffer(name).copy_(torch.tensor(values).to(self.dtype))
 
     def _generators(self, purpose: str) -> list[np.random.Generator]:
         return [np.random.default_rng(address(self._seed, purpose, n)) for n in self._numbers]
@@ -212,7 +270,9 @@ class CounterfactualNet(LightningModule):
     def _running_part(self, given: Any) -> tuple[Batch, Tensor | None]:
         """Realisations that have stopped cost nothing more. None stands for all of them."""
         count, binary = len(self._numbers), self.outputs == "logits"
-        batch = given if isinstance(given, Batch) else Batch._of(Patients(*given)).to(self.device)
+        batch = given
+        if not isinstance(given, Batch):
+            batch = Batch._of(Patients(*given)).to(self.dtype).to(self.device)
         if binary and not batch.binary:
             raise ScmsimError("The outcome is not 0 or 1. Make the net with binary=False.")
         batch = replace(batch, binary=binary)

@@ -186,7 +186,7 @@ def interleaved(arm: Array, generator: np.random.Generator) -> Array:
 
 def _numbers(values: Any, name: str) -> Array:
     if hasattr(values, "detach"):
-        values = values.detach().cpu().numpy()
+        values = values.detach().cpu().double().numpy()
     try:
         array = np.array(values, float, order="C")
     except (TypeError, ValueError) as problem:

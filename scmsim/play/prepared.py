@@ -14,7 +14,7 @@ import numpy as np
 
 from scmsim.bandit.agent import Agent, Prior, Problem
 from scmsim.bandit.checks import checked_state, hook_of, is_built_in
-from scmsim.compiler.intrinsics import borrowed
+from scmsim.compiler.intrinsics import IN_PYTHON, borrowed
 from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Call, Kernel, compile_failure
 from scmsim.compiler.snapshot import Snapshot
@@ -133,6 +133,8 @@ class Prepared:
         try:
             valid, arm, result = self._compiled[key](*arguments)
         except Exception as error:
+            if IN_PYTHON:
+                raise
             hint = " Check its indices against the shapes in its state()."
             raise ScmsimError(
                 f"Agent {self.name!r} raised {type(error).__name__}: {with_line(error)}."

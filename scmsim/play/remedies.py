@@ -6,12 +6,12 @@ from scmsim.bandit.agent import Prior, Seen
 from scmsim.compiler.kernel import without_colours
 
 _REMEDIES = {
-    r"lowering State_.*\)\.(\w+) = ": (
+    r"lowering WholeState_.*\)\.(\w+) = ": (
         "state.{0} cannot be assigned to. For a number that changes, give state() an array such as "
         "np.zeros(1), and change state.{0}[0]."
     ),
-    r"getitem\(State_.*Literal\[str\]\((\w+)\)": "Write state.{0}, and not state['{0}'].",
-    r"Unknown attribute '(\w+)' of type State_": "state() returns no entry called '{0}'. Add it.",
+    r"getitem\(WholeState_.*Literal\[str\]\((\w+)\)": "Write state.{0}, and not state['{0}'].",
+    r"Unknown attribute '(\w+)' of type WholeState_": "state() returns no entry called '{0}'. Add it.",
     r"Unknown attribute '\w+' of type Seen": f"seen has {', '.join(Seen._fields)}.",
     r"Unknown attribute '\w+' of type Prior": f"prior has {', '.join(Prior._fields)}.",
     r"Unknown attribute '\w+' of type array\(uint64, 1d": (

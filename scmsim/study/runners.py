@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Executor, Future
 
+from scmsim.compiler.intrinsics import IN_PYTHON
 from scmsim.engine.threads import in_order
 from scmsim.errors import ScmsimError, error_text
 from scmsim.study import shipping
@@ -19,6 +20,8 @@ Work = Mapping[Job, list[range]]
 
 # A task should outlast its own delivery, yet a large cluster needs many.
 _STEPS_A_TASK, _ENOUGH_TASKS, _IN_FLIGHT = 2**25, 96, 512
+# Someone who is debugging wants the agent's own exception, with its frames.
+_RECORDED = ScmsimError if IN_PYTHON else Exception
 
 
 def on_threads(
@@ -29,7 +32,7 @@ def on_threads(
             try:
                 if job.arena:
                     job.arena.compile(sum(map(len, parts)), threads)
-            except Exception as problem:
+            except _RECORDED as problem:
                 job.record.error = error_text(problem)
             yield from ((job, group) for group in job.groups(parts) if not job.record.error)
 
@@ -38,7 +41,7 @@ def on_threads(
         try:
             assert job.game
             return job, group, Part.played(job.game, job.record.seed, group, stop, advance)
-        except Exception as problem:
+        except _RECORDED as problem:
             return job, group, error_text(problem)
 
     return in_order(play, tasks(), threads)

@@ -57,7 +57,7 @@ class Store:
         cells = ",\n".join(json.dumps(vars(record)) for record in self.records)
         with writing(self.folder / MANIFEST) as draft:
             draft.write_text(
-                f'{{"format": "{FORMAT}", "version": {VERSION}, "cells": [\n{cells}\n]}}\n'
+                f'{{"format": "{FORMAT}", "version": {VERSION}, "cells": [\n{cells}\n]}}\n', "utf-8"
             )
 
 

@@ -153,7 +153,7 @@ def test_ctrl_c_ends_a_run_that_would_take_hours(threads):
         finally:
             process.kill()
     assert "KeyboardInterrupt" in errors
-    assert "Running" in errors
+    assert "Running" not in errors  # A pipe gets no progress bar.
 
 
 class NoSuchArm(Agent):

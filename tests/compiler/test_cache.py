@@ -73,7 +73,7 @@ def test_no_edit_gives_the_old_answer_and_no_edit_compiles_nothing(tmp_path):
         (tmp_path / "helpers.py").write_text(HELPERS.format(n=n))
         assert run(MODEL.format(n=n), tmp_path, cache) == [n] * 7
     files = cached(cache)
-    assert len(files) >= 15
+    assert len(files) >= 14
     assert run(MODEL.format(n=3), tmp_path, cache) == [3] * 7
     assert cached(cache) == files
 

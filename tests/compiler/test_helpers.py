@@ -40,7 +40,7 @@ def test_the_installed_numba_gets_the_fast_path():
     helper = jitted(Snapshot().of(draw.largest_beta), "fast path", check_bounds=True)
     numba.njit(lambda rng, shapes: helper(rng, shapes))(np.zeros(1, np.uint64), np.ones(4))
     (result,) = helper.overloads.values()
-    assert type(result.library).__name__ == "_LinkedOnly", (
+    assert type(result.library).__name__ == "_Helper", (
         f"Try helpers.py and uncounted.py on numba {numba.__version__}. Then add it to "
         "FAST_RELEASES and to docs/architecture.md."
     )

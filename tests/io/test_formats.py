@@ -10,7 +10,7 @@ import xlwt
 from design_worlds import ROLES
 from pytest import approx
 
-from scmsim import ScmsimError
+from scmsim import SCM, Graph, ScmsimError
 from scmsim.attacks import audit
 from scmsim.io.tables import read_table
 from scmsim.nets import EffectEstimator
@@ -136,3 +136,73 @@ def test_an_estimator_reads_labels_as_an_audit_does():
     assert effects[0] == effects[1] < effects[2] - 2
     with pytest.raises(ScmsimError, match="Pass the column itself"):
         model.fit(X.assign(rx=treated), treated, treatment=["rx"])
+
+
+XMLBIF = """<?xml version="1.0" encoding="{encoding}"?>
+<!DOCTYPE BIF [<!ELEMENT BIF (NETWORK)*> <!ATTLIST BIF VERSION CDATA #REQUIRED>]>
+<BIF VERSION="0.3"><NETWORK><NAME>ward</NAME>
+<VARIABLE TYPE="nature"><NAME>âge</NAME><OUTCOME>young</OUTCOME><OUTCOME> 60 &amp; over </OUTCOME>
+  <PROPERTY>position = (1, 2)</PROPERTY></VARIABLE>
+<VARIABLE><NAME>dose</NAME><OUTCOME>0</OUTCOME><OUTCOME>1</OUTCOME><OUTCOME>2</OUTCOME></VARIABLE>
+<VARIABLE><NAME>well</NAME><OUTCOME>no</OUTCOME><OUTCOME>yes</OUTCOME></VARIABLE>
+<DEFINITION><FOR>âge</FOR><TABLE>0.25 0.75</TABLE></DEFINITION>
+<DEFINITION><FOR>dose</FOR><TABLE>0.2 0.3 0.5</TABLE></DEFINITION>
+<DEFINITION><FOR>well</FOR><GIVEN>âge</GIVEN><GIVEN>dose</GIVEN>
+  <TABLE>0.9 0.1  0.8 0.2  0.7 0.3 <!-- the old -->
+         0.6 0.4  0.5 0.5  0.4 0.6</TABLE></DEFINITION>
+</NETWORK></BIF>
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "iso-8859-1"])
+def test_xmlbif_runs_through_the_last_parent_fastest(tmp_path, encoding):
+    (tmp_path / "ward.xml").write_text(XMLBIF.format(encoding=encoding), encoding)
+    world = SCM.from_bif(tmp_path / "ward.xml")
+    found = [
+        world.probability({"well": "yes"}, given={"âge": age, "dose": dose})
+        for age in ("young", "60 & over")
+        for dose in "012"
+    ]
+    assert found == pytest.approx([0.1, 0.2, 0.3, 0.4, 0.5, 0.6])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.2 0.3 0.5", "0.2 0.8", "line 9: 'dose' needs 3 probabilities"),
+        ("0.2 0.3 0.5", "0,2 0,3 0,5", "line 9: expected probabilities"),
+        ("<GIVEN>dose", "<GIVEN>Dose", "line 10: 'Dose' is not declared. Did you mean 'dose'"),
+        ('"nature"', '"decision"', "line 4: 'âge' is a decision node"),
+        ("</NETWORK>", "", "line 13: the XML cannot be read"),
+        ("BIF", "smile", "not one network in XMLBIF"),
+    ],
+)
+def test_a_fault_in_xmlbif_is_named_with_its_line(tmp_path, old, new, message):
+    (tmp_path / "ward.xml").write_text(XMLBIF.format(encoding="utf-8").replace(old, new), "utf-8")
+    with pytest.raises(ScmsimError, match=message):
+        SCM.from_bif(tmp_path / "ward.xml")
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("bmi.2", "bmi.2"),
+        ("2nd_dose", "2nd_dose"),
+        (".5", ".5"),
+        ("my.graph", "my.graph"),
+        ('"BP (mmHg) >= 140"', "BP (mmHg) >= 140"),
+        (r'"a \"b\" [latent] -> {c}"', 'a "b" [latent] -> {c}'),
+        (r'"mg\day"', r"mg\day"),
+        ('"long " + "name"', "long name"),
+        ('"two\\\nlines"', "twolines"),
+    ],
+)
+def test_every_kind_of_dagitty_name(written, name):
+    graph = Graph(
+        f'strict dag "my study" {{ bb="0,0,1,1" graph [a=b]\n{written} [pos="0,1",label=u]\n'
+        f'U ["u"] {written} -> Y; U -> {{ {written} Y }} }}'
+    )
+    for read in (graph, Graph(graph.to_dagitty())):
+        assert set(read.variables) == {name, "Y"}
+        with pytest.raises(ScmsimError, match="bounds"):
+            read.identify("Y", do=name)

@@ -9,9 +9,12 @@ import torch
 from checks import SIGMAS
 from effect_worlds import OTHERS, SIX
 from pytest import approx
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from scmsim import ScmsimError
 from scmsim.effects.atoms import Atoms
@@ -152,3 +155,54 @@ def test_mistakes(ward):
     ):
         with pytest.raises(ScmsimError, match=message):
             mistake()
+
+
+@pytest.fixture(scope="module")
+def with_its_arm():
+    x, treated, outcome, _ = SIX["smooth"](0, 600)
+    table = pd.DataFrame(x[:, :4], columns=list("abcd")).assign(rx=treated)[[*"ab", "rx", *"cd"]]
+    features, by_hand = table.drop(columns="rx"), []
+    for train, test in KFold(3).split(table):
+        model = EffectEstimator().fit(features.iloc[train], outcome[train], treated[train])
+        by_hand.append(model.score(features.iloc[test], outcome[test], treated[test]))
+    return table, outcome, by_hand
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_column_of_x_gives_the_arm_to_searches(with_its_arm, routing):
+    table, y, by_hand = with_its_arm
+    with sklearn.config_context(enable_metadata_routing=routing):
+        for X, column in ((table, "rx"), (table.to_numpy(), 2), (sparse.csr_array(table), -3)):
+            assert cross_val_score(EffectEstimator(treatment=column), X, y, cv=3) == approx(by_hand)
+        piped = make_pipeline(FunctionTransformer(), EffectEstimator(treatment="rx"))
+        search = GridSearchCV(piped, {"effectestimator__random_state": [0]}, cv=3).fit(table, y)
+        assert search.best_score_ == approx(np.mean(by_hand))
+        named = cross_val_score(EffectEstimator(), table, y, cv=3, params={"treatment": "rx"})
+        assert named == approx(by_hand)
+
+
+def test_routing_needs_no_request(with_its_arm):
+    table, y, by_hand = with_its_arm
+    X, arms = table.drop(columns="rx"), {"treatment": table["rx"]}
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert cross_val_score(EffectEstimator(), X, y, cv=3, params=arms) == approx(by_hand)
+        piped = make_pipeline(FunctionTransformer(), EffectEstimator()).fit(X, y, **arms)
+        assert piped.score(X, y, **arms) == piped[-1].score(X, y, **arms)
+
+
+@pytest.mark.parametrize("column", ["rx", 2])
+def test_new_patients_need_no_arm_and_the_column_is_saved(with_its_arm, column, tmp_path):
+    table, y, _ = with_its_arm
+    model = EffectEstimator(treatment=column).fit(table, y)
+    model.save(tmp_path / "model.npz")
+    loaded = EffectEstimator.load(tmp_path / "model.npz")
+    assert (loaded.effect(table.drop(columns="rx")) == model.effect(table)).all()
+    assert loaded.score(table, y) == model.score(table, y)
+
+
+def test_a_weight_of_two_counts_a_row_twice(with_its_arm):
+    table, y, _ = with_its_arm
+    model, weights = EffectEstimator(treatment="rx").fit(table, y), 1 + np.arange(600) % 2
+    rows = np.arange(600).repeat(weights)
+    twice = model.score(table.iloc[rows].reset_index(drop=True), y[rows])
+    assert model.score(table, y, sample_weight=weights) == approx(twice)

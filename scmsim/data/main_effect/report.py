@@ -214,6 +214,6 @@ def _method(main: MainEffect) -> str:
         )
     for place, ratio in main.hazard_ratios.items():
         if not math.isnan(ratio.log_rank):
-            figures = f"χ² = {ratio.log_rank:.2f}, {_p_text(ratio.p_value)}"
+            figures = f"chi-squared = {ratio.log_rank:.2f}, {_p_text(ratio.p_value)}"
             text += f" The log-rank test of {trial.arms[place]!r} gives {figures}."
     return text

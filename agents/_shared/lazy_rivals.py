@@ -146,4 +146,4 @@ def _set_bar(counts: Any, kept: Any) -> None:
         kept[_DENSITY + 2 * arm], kept[_PASSED_OVER + 2 * arm] = density, passed_over
         no_rival, draws = no_rival * passed_over, draws + min(3 * (1 - passed_over), 1.5)
     kept[_BAR], kept[_LEFT], kept[_NO_RIVAL] = bar, 16 + 0.3 * units, no_rival
-    kept[_LEADER] = leader if draws < arms else -1
+    kept[_LEADER] = leader if draws < 0.6 * arms + 0.3 else -1

@@ -1,8 +1,9 @@
 """Turn a snapshot into fresh numba functions. Dispatchers that users made are never reused."""
 
+import gc
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -125,13 +126,18 @@ def _is_fast() -> bool:
     return bool(numba.__version__.startswith(FAST_RELEASES))
 
 
-def compiling() -> AbstractContextManager[None]:
-    """The context in which a kernel is compiled."""
-    if not _is_fast():
-        return nullcontext()
-    from scmsim.compiler.helpers import numbas_own_linked_only
+@contextmanager
+def compiling() -> Iterator[None]:
+    """The context in which a kernel is compiled. Collecting garbage would take a tenth of it."""
+    thresholds = gc.get_threshold()
+    with ExitStack() as stack:
+        stack.callback(gc.set_threshold, *thresholds)
+        gc.set_threshold(thresholds[0] and 200_000)
+        if _is_fast():
+            from scmsim.compiler.helpers import numbas_own_linked_only
 
-    return numbas_own_linked_only()
+            stack.enter_context(numbas_own_linked_only())
+        yield
 
 
 def _compiler_for(function: FunctionType) -> Any:

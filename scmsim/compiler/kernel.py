@@ -50,6 +50,7 @@ class Kernel:
     def __init__(self, source: str, bindings: dict[str, Any], checked: tuple[str, ...] = ()):
         self._source, self._bindings, self._checked = source, bindings, checked
         self._compiled: dict[Any, Any] = {}
+        self._digests: dict[Any, str | None] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         return self.specialised(*arguments)(*arguments)
@@ -59,7 +60,7 @@ class Kernel:
         return bool(self._compiled)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_compiled": {}}
+        return vars(self) | {"_compiled": {}, "_digests": {}}
 
     def specialised(self, *arguments: Any) -> Any:
         """The compiled function for arguments like these."""
@@ -81,7 +82,10 @@ class Kernel:
         return None if not digest or digest in _loaded or _is_on_disk(digest) else digest
 
     def _digest(self, types: tuple[Any, ...]) -> str | None:
-        return fingerprint((self._source, self._bindings, self._checked, str(types), _platform()))
+        if types not in self._digests:
+            parts = self._source, self._bindings, self._checked, str(types), _platform()
+            self._digests[types] = fingerprint(parts)
+        return self._digests[types]
 
     def load(self, types: tuple[Any, ...]) -> Any:
         if IN_PYTHON:

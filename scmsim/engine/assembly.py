@@ -91,6 +91,9 @@ class GenericRun:
             np.array(self._reads, np.int64).reshape(-1, 3).copy(),
             np.concatenate(self._parts),
         )
+        self._has_reals = (
+            any(vm.GAUSSIAN <= row[0] <= vm.SHIFT_AND_SCALE for row in self._rows) or None
+        )
         self._kernel: Any = None
 
     def __call__(self, keys: Array, first: int, count: int, *buffers: Any) -> None:
@@ -115,7 +118,7 @@ class GenericRun:
 
     def _call(self, *arguments: Any) -> Call:
         tiles = np.empty(vm.TILE, np.uint32), np.empty(vm.TILE)
-        return Call(compiled(vm.run_steps), (*self._arrays, *arguments, *tiles))
+        return Call(compiled(vm.run_steps), (*self._arrays, *arguments, *tiles, self._has_reals))
 
     @np.errstate(all="ignore")
     def _in_numpy(

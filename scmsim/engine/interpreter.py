@@ -41,10 +41,12 @@ def run_steps(
     sinks: tuple[Array, Array],
     cell_tile: Array,
     scratch: Array,
+    has_reals: bool | None,
 ) -> tuple[int, int]:
     """Evaluate `count` units under each key. Returns (-1, 0), or else the step that fails.
 
-    With that step comes its table's cell, or the place of an invalid probability.
+    With that step comes its table's cell, or the place of an invalid probability. For a finite
+    model `has_reals` is None, and numba then leaves out the arithmetic on real numbers.
     """
     byte_sink, real_sink = borrowed(sinks[0]), borrowed(sinks[1])
     cell_tile, scratch = borrowed(cell_tile), borrowed(scratch)
@@ -69,30 +71,32 @@ def run_steps(
                     coarse_noise(counter, short_numbers[2 * to : 2 * to + n])
                 elif kind == TICK:
                     _count_from(first_unit + start, whole_numbers[to : to + n])
-                elif kind == EXPIT:
-                    expits(_column(numbers, reads[0], at, n), numbers[to : to + n])
-                elif kind == BERNOULLI:
-                    chances = _column(numbers, reads[1], at, n)
-                    invalid = _toss(_column(numbers, reads[0], at, n), chances, codes[to : to + n])
-                    if invalid >= 0:
-                        return index, reads[1, 0] + at * reads[1, 1] + invalid
                 elif kind == EXPORT:
                     to = step[ADDRESS] + first_unit + start
                     if step[STATES]:
                         _copy(_column(codes, reads[0], at, n), byte_sink[to : to + n])
                     else:
                         _copy(_column(numbers, reads[0], at, n), real_sink[to : to + n])
-                elif kind == GAUSSIAN:
-                    noise = _column(numbers, reads[0], at, n)
-                    normal_quantiles(noise, numbers[to : to + n], tile, scratch)
-                elif kind <= SHIFT_AND_SCALE:
+                elif has_reals is not None and kind <= SHIFT_AND_SCALE:
                     out = numbers[to : to + n]
-                    if kind == SUM:
-                        _weighted_sum(tables[table:], reads, numbers, at, out)
+                    if kind == EXPIT:
+                        expits(_column(numbers, reads[0], at, n), out)
+                    elif kind == GAUSSIAN:
+                        normal_quantiles(_column(numbers, reads[0], at, n), out, tile, scratch)
+                    elif kind == BERNOULLI:
+                        chances = _column(numbers, reads[1], at, n)
+                        invalid = _toss(
+                            _column(numbers, reads[0], at, n), chances, codes[to : to + n]
+                        )
+                        if invalid >= 0:
+                            return index, reads[1, 0] + at * reads[1, 1] + invalid
                     else:
-                        _shift_and_scale(reads, numbers, at, out)
-                    if _overflowed(out):
-                        return index, -1
+                        if kind == SUM:
+                            _weighted_sum(tables[table:], reads, numbers, at, out)
+                        else:
+                            _shift_and_scale(reads, numbers, at, out)
+                        if _overflowed(out):
+                            return index, -1
                 elif kind <= NUMBER:
                     cells = _cells(reads, unsigned, at, tile)
                     if kind == CELL:

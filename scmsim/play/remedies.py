@@ -11,7 +11,9 @@ _REMEDIES = {
         "np.zeros(1), and change state.{0}[0]."
     ),
     r"getitem\(WholeState_.*Literal\[str\]\((\w+)\)": "Write state.{0}, and not state['{0}'].",
-    r"Unknown attribute '(\w+)' of type WholeState_": "state() returns no entry called '{0}'. Add it.",
+    r"Unknown attribute '(\w+)' of type WholeState_": (
+        "state() returns no entry called '{0}'. Add it."
+    ),
     r"Unknown attribute '\w+' of type Seen": f"seen has {', '.join(Seen._fields)}.",
     r"Unknown attribute '\w+' of type Prior": f"prior has {', '.join(Prior._fields)}.",
     r"Unknown attribute '\w+' of type array\(uint64, 1d": (

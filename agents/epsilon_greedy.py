@@ -47,7 +47,7 @@ class EpsilonGreedy(Rule):
     _stored_as = StoredAs("EpsilonGreedy", version=1, settings=("epsilon",))
     check_bounds = False
     pick = staticmethod(_pick)
-    chance = staticmethod(_chance)
+    group_propensity = staticmethod(_chance)
 
     def __init__(self, epsilon: float = 0.1, **settings: Any) -> None:
         super().__init__(**settings)

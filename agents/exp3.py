@@ -56,7 +56,7 @@ class EXP3(Rule):
     _stored_as = StoredAs("EXP3", version=1, settings=("rate",))
     check_bounds = False
     pick = staticmethod(_pick)
-    chance = staticmethod(_chance)
+    group_propensity = staticmethod(_chance)
     tally = staticmethod(_tally)
     no_memo = (-1, 1.0)
 

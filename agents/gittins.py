@@ -57,7 +57,7 @@ class Gittins(Rule):
     _stored_as = StoredAs("Gittins", version=1)
     check_bounds = False
     pick = staticmethod(_pick)
-    chance = staticmethod(chance_as_best)
+    group_propensity = staticmethod(chance_as_best)
 
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         own = {"is_binary": problem.binary, "trials_left": np.array([problem.horizon], float)}

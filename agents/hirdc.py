@@ -101,7 +101,7 @@ class HIRDC(Agent):
 
 @cache
 def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[Any, ...]:
-    pick, observe, tally, absorb, reset, no_memo, chance, forgets = steps
+    pick, observe, tally, absorb, reset, no_memo, group_propensity, forgets = steps
     placed_row, regroup = grouping.row_placement(reset, absorb)
 
     def update(state: Any, row: Any, features: Any, arm: int, outcome: float, memo: Any) -> None:
@@ -134,7 +134,7 @@ def _algorithm_1(reclassify: Callable[[Any, Any], bool], steps: Steps) -> tuple[
             regroup(state)
 
     def propensity(state: Any, seen: Seen, arm: int) -> float:
-        return chance(state, state.row_group[placed_row(state, seen)], seen.features, arm)
+        return group_propensity(state, state.row_group[placed_row(state, seen)], seen.features, arm)
 
     return start, choose, learn, propensity
 

@@ -120,7 +120,7 @@ class KLUCB(Rule):
     _stored_as = StoredAs("KLUCB", version=1, settings=("c",))
     check_bounds = False
     pick = staticmethod(_pick)
-    chance = staticmethod(chance_as_best)
+    group_propensity = staticmethod(chance_as_best)
 
     arm_bounds: Any = None
 

@@ -81,7 +81,7 @@ def _restarting(steps: Steps) -> Steps:
         steps.pick,
         steps.observe,
         steps.reset,
-        steps.chance,
+        steps.propensity,
     )
     shows_change = change_test.shows_change
 
@@ -98,8 +98,10 @@ def _restarting(steps: Steps) -> Steps:
             reset(state, group, 0, state.no_intents)
         own_observe(state, group, features, arm, outcome, memo)
 
-    def chance(state: Any, group: int, features: Any, arm: int) -> float:
+    def propensity(state: Any, group: int, features: Any, arm: int) -> float:
         own = own_chance(state, group, features, arm)
         return float((1 - state.forced) * own + state.forced / allowed_count(state))
 
-    return steps._replace(pick=pick, observe=observe, reset=reset, chance=chance, forgets=True)
+    return steps._replace(
+        pick=pick, observe=observe, reset=reset, propensity=propensity, forgets=True
+    )

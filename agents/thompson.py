@@ -30,7 +30,7 @@ class Thompson(WithVariant):
     _stored_as = StoredAs("Thompson", version=1)
     check_bounds = False
     pick = staticmethod(beliefs.pick)
-    chance = staticmethod(beliefs.chance)
+    group_propensity = staticmethod(beliefs.propensity)
     observe = staticmethod(beliefs.observe)
     absorb = staticmethod(beliefs.absorb)
     reset = staticmethod(beliefs.reset)

@@ -40,7 +40,7 @@ class UCB1(WithVariant):
     _stored_as = StoredAs("UCB1", version=1)
     check_bounds = False
     pick = staticmethod(_pick)
-    chance = staticmethod(chance_as_best)
+    group_propensity = staticmethod(chance_as_best)
 
     window: int | None = None
 

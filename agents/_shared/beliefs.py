@@ -53,7 +53,7 @@ def pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     return best_allowed(state, rng), None
 
 
-def chance(state: Any, group: int, features: Any, arm: int) -> float:
+def propensity(state: Any, group: int, features: Any, arm: int) -> float:
     if state.kind != TWO_BETAS:
         return math.nan
     first = min(max(two_betas.first_wins(state.beliefs[group]), 0.0), 1.0)

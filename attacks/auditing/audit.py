@@ -23,7 +23,7 @@ from scmsim.data.request import Codes, Names, Request
 from scmsim.data.trial import Trial
 from scmsim.errors import name_list, require_known, whole_number
 from scmsim.io.files import write_table
-from scmsim.io.sections import as_text, write_html
+from scmsim.io.sections import Displayed, Section, write_html
 from scmsim.io.tables import Data, read_table
 from scmsim.nets.estimator import MODELS
 
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Audit(Findings):
+class Audit(Findings, Displayed):
     """What `audit` found. An effect is positive where the treated arm does better."""
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
@@ -66,9 +66,9 @@ class Audit(Findings):
         """Write a guess at the measurement errors, to be corrected and passed as `errors`."""
         write_table(starting_errors(self._trial.frame), path)
 
-    def __repr__(self) -> str:
-        sections = report.sections(self, most_rows=8, pictures=False)
-        return as_text(report.lead(self), sections)
+    def _parts(self, pictures: bool) -> tuple[list[str], list[Section]]:
+        sections = report.sections(self, most_rows=8, pictures=pictures)
+        return (report.lead(self), sections)
 
 
 def audit(

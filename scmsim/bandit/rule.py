@@ -24,14 +24,14 @@ class Steps(NamedTuple):
     absorb: Callable[..., None]
     reset: Callable[..., None]
     no_memo: Any
-    chance: Callable[..., float]
+    propensity: Callable[..., float]
     forgets: bool
 
 
 @cache
 def in_groups(steps: Steps, group_of: Callable[..., int]) -> tuple[Any, Any, Any, Any]:
     """An agent's start, choose, learn and propensity. A unit's group never changes."""
-    pick, observe, no_memo, chance = steps.pick, steps.observe, steps.no_memo, steps.chance
+    pick, observe, no_memo, of_group = steps.pick, steps.observe, steps.no_memo, steps.propensity
 
     @idle_without_data
     def start(state: Any, prior: Prior, rng: Any) -> None:
@@ -50,7 +50,7 @@ def in_groups(steps: Steps, group_of: Callable[..., int]) -> tuple[Any, Any, Any
         )
 
     def propensity(state: Any, seen: Seen, arm: int) -> float:
-        return chance(state, group_of(state, seen.context, seen.intents), seen.features, arm)
+        return of_group(state, group_of(state, seen.context, seen.intents), seen.features, arm)
 
     return start, choose, learn, propensity
 
@@ -83,7 +83,7 @@ class Rule(Agent):
     >>> study = Study(greedy_casino.study().bandit, {"a": RDC(explore=Hopeful())}, 1000, 50)
     >>> bool(study.run().regret["a"].mean() < 30)
     True
-    >>> own = Rule.tally, Rule.merge, Rule.chance, Rule.summary, Rule.group_estimates
+    >>> own = Rule.tally, Rule.merge, Rule.summary, Rule.group_estimates, Rule.group_propensity
     """
 
     #: The memo that comes with a unit of prior data, for which nothing was picked.
@@ -103,9 +103,9 @@ class Rule(Agent):
         if "pick" in vars(cls) and "choose" not in vars(cls):
             observe, absorb = _on_sums(cls.tally, cls.merge)
             # A chance that is inherited belongs to another rule's picks.
-            chance = cls.chance if "chance" in vars(cls) else Rule.chance
+            propensity = (cls if "group_propensity" in vars(cls) else Rule).group_propensity
             learning = cls.observe or observe, cls.tally, cls.absorb or absorb, cls.reset or _empty
-            cls._steps = Steps(cls.pick, *learning, cls.no_memo, chance, cls.forgets)
+            cls._steps = Steps(cls.pick, *learning, cls.no_memo, propensity, cls.forgets)
             functions = map(staticmethod, in_groups(cls._steps, _context))
             cls.start, cls.choose, cls.learn, cls.propensity = functions  # type: ignore[method-assign]
             cls.check_bounds = vars(cls).get("check_bounds", True)
@@ -131,7 +131,7 @@ class Rule(Agent):
         moments.merge(state, sums, more)
 
     @staticmethod
-    def chance(state: Any, group: int, features: Any, arm: int) -> float:
+    def group_propensity(state: Any, group: int, features: Any, arm: int) -> float:
         """Just after `pick`, the chance that it had of this arm, or NaN to have it estimated."""
         return math.nan
 

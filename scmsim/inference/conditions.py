@@ -55,7 +55,7 @@ class Likelihood:
     0.5
     """
 
-    weights: Mapping[Any, float] | Callable[[Any], float]
+    likelihoods: Mapping[Any, float] | Callable[[Any], float]
 
 
 class ImpossibleEvidenceError(ScmsimError):
@@ -129,7 +129,7 @@ def add_conditions(
             if not evidence:
                 raise ScmsimError(f"A Likelihood of {node.name!r} is evidence. Pass it in given=.")
             _require(
-                conditions, _observation(worlds, node, wanted.weights, len(conditions.allowed))
+                conditions, _observation(worlds, node, wanted.likelihoods, len(conditions.allowed))
             )
         elif callable(wanted):
             predicate = {f"the condition on {node.name}": Equation([node.name], wanted)}

@@ -30,14 +30,29 @@ class Section:
     picture: Picture | None = None
 
 
-def as_text(opening: Sequence[str], sections: Sequence[Section]) -> str:
-    parts = ["\n".join(map(_wrapped, opening))]
-    for section in sections:
-        lines = [section.title, "-" * len(section.title), *map(_wrapped, section.paragraphs)]
-        if section.table is not None and len(section.table):
-            lines += ["", section.table.to_string(index=False)]
-        parts.append("\n".join(lines))
-    return "\n\n".join(parts)
+class Displayed:
+    """A result that reads as text in a terminal, and as tables and pictures in a notebook."""
+
+    def _parts(self, pictures: bool) -> tuple[Sequence[str], Sequence[Section]]:
+        """Its opening paragraphs and its sections."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        opening, sections = self._parts(pictures=False)
+        parts = ["\n".join(map(_wrapped, opening))]
+        for section in sections:
+            lines = [section.title, "-" * len(section.title), *map(_wrapped, section.paragraphs)]
+            if section.table is not None and len(section.table):
+                lines += ["", section.table.to_string(index=False)]
+            parts.append("\n".join(lines))
+        return "\n\n".join(parts)
+
+    def _repr_html_(self) -> str:
+        return in_notebook(*self._parts(pictures=True))
+
+
+def in_notebook(opening: Sequence[str], sections: Sequence[Section]) -> str:
+    return _rendered(title=None, lead=opening, sections=sections)
 
 
 def require_html(path: str | os.PathLike[str]) -> None:
@@ -49,17 +64,19 @@ def write_html(
     path: str | os.PathLike[str], title: str, lead: Sequence[str], sections: Sequence[Section]
 ) -> None:
     """The first paragraph of `lead` is the heading."""
-    import jinja2
-
     require_html(path)
-    template = jinja2.Template(
-        files("scmsim.io").joinpath("report.html").read_text("utf-8"),
-        autoescape=True,
-        trim_blocks=True,
-    )
-    page = template.render(title=title, lead=lead, sections=sections, embedded=_embedded)
+    page = _rendered(title=title, lead=lead, sections=sections)
     with writing(path) as draft:
         draft.write_text(page, "utf-8")
+
+
+def _rendered(**parts: object) -> str:
+    """Without a title it is a fragment, which takes the style of the page around it."""
+    import jinja2
+
+    source = files("scmsim.io").joinpath("report.html").read_text("utf-8")
+    template = jinja2.Template(source, autoescape=True, trim_blocks=True)
+    return str(template.render(embedded=_embedded, **parts))
 
 
 def _wrapped(paragraph: str) -> str:

@@ -18,7 +18,7 @@ from scmsim.data.request import Codes, Names, Request
 from scmsim.data.trial import Covariate, Trial
 from scmsim.errors import ScmsimError, name_list, warn
 from scmsim.io.amounts import Scale, left_out_text
-from scmsim.io.sections import Section, as_text
+from scmsim.io.sections import Displayed, Section
 from scmsim.io.tables import Data, read_table
 from scmsim.live.policies import chances_under
 from scmsim.live.policy_value import LoggedOutcomes
@@ -30,7 +30,7 @@ _ROWS_A_TERM = 10
 
 
 @dataclass(frozen=True, repr=False)
-class PolicyValues:
+class PolicyValues(Displayed):
     """`table` has each policy's doubly robust `mean` outcome, from `low` to `high`.
 
     Beside it are the `inverse_propensity` and `self_normalised` estimates, and the `effective_n`.
@@ -44,7 +44,7 @@ class PolicyValues:
     notes: list[str]
     _scale: Scale
 
-    def __repr__(self) -> str:
+    def _parts(self, pictures: bool) -> tuple[list[str], list[Section]]:
         scale, table = self._scale, self.table
         columns = {
             "policy": table.index,
@@ -58,7 +58,7 @@ class PolicyValues:
             "robust, with a 95% interval."
         )
         section = Section("Each policy", [text, " ".join(self.assumptions)], pd.DataFrame(columns))
-        return as_text([*opening_doubts(self.doubts), *self.notes], [section])
+        return ([*opening_doubts(self.doubts), *self.notes], [section])
 
 
 def evaluate_policy(

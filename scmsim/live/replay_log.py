@@ -18,7 +18,7 @@ from scmsim.engine.noise import checked_seed
 from scmsim.engine.threads import thread_count
 from scmsim.errors import name_list, whole_number
 from scmsim.io.amounts import Scale, left_out_text
-from scmsim.io.sections import Section, as_text
+from scmsim.io.sections import Displayed, Section
 from scmsim.io.tables import Data, read_table
 from scmsim.live.evidence import setting_of
 from scmsim.live.jackknife import Log, interval
@@ -30,7 +30,7 @@ _ORDERS_IN_PYTHON = 10
 
 
 @dataclass(frozen=True, repr=False)
-class LogReplay:
+class LogReplay(Displayed):
     """`table` has each agent's `mean` outcome over `horizon` patients, from `low` to `high`.
 
     Its `gain` is over the trial's own allocation, and is positive where the agent does better.
@@ -47,7 +47,7 @@ class LogReplay:
     notes: list[str]
     _scale: Scale
 
-    def __repr__(self) -> str:
+    def _parts(self, pictures: bool) -> tuple[list[str], list[Section]]:
         scale, table = self._scale, self.table
         gains = scale.intervals(table[["gain", "gain_low", "gain_high"]], signed=True)
         columns = {
@@ -59,7 +59,7 @@ class LogReplay:
             f"The trial's own allocation gave {scale.number(self.trial_mean)}. Intervals are 95%."
         )
         title = f"Each agent's first {self.horizon:,} patients"
-        return as_text(
+        return (
             [*opening_doubts(self.doubts), *self.notes],
             [Section(title, [text, " ".join(self.assumptions)], pd.DataFrame(columns))],
         )

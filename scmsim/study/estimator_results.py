@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.errors import ScmsimError, require_known, warn
-from scmsim.io.sections import Section, write_html
+from scmsim.io.sections import Section, in_notebook, write_html
 from scmsim.study.part import ESTIMATES, Part
 from scmsim.study.record import Record, label, plain
 
@@ -92,8 +92,15 @@ class EstimatorResults:
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML file."""
-        section = Section("Each estimator", [_CAPTION, *self.notes], self._shown(), self.plot())  # type: ignore[arg-type]
-        write_html(path, "A study of estimators", ["A study of estimators"], [section])
+        write_html(path, "A study of estimators", ["A study of estimators"], self._sections())
+
+    def _repr_html_(self) -> str:
+        return in_notebook([], self._sections())
+
+    def _sections(self) -> list[Section]:
+        each = Section("Each estimator", [_CAPTION, *self.notes], self._shown(), self.plot())  # type: ignore[arg-type]
+        failed = [Section("Cells without results", table=self.failures)] * (not self.failures.empty)
+        return [*failed, each]
 
     def _shown(self) -> pd.DataFrame:
         table = self.summary().reset_index()

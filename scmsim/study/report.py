@@ -35,7 +35,7 @@ def write_study_report(
     record, regret, curves = cell
     picture = curves_picture(curves, len(regret))
     sections = [
-        Section("Regret", [_REGRET], _shown(summary.reset_index()), picture),
+        Section("Regret", [_REGRET], rounded_table(summary.reset_index()), picture),
         *_comparisons([cell], every_pair=len(record.agents) <= _MOST_FOR_ALL_PAIRS),
         *_background([record]),
     ]
@@ -56,7 +56,7 @@ def write_sweep_report(
     sections = [
         *[Section("Cells without results", table=failures)] * (not failures.empty),
         *(Section(f"Regret against {n}", picture=sweep_picture(summary, n, names)) for n in names),
-        Section("Regret", [_REGRET], _shown(summary, names)),
+        Section("Regret", [_REGRET], rounded_table(summary, names)),
         *_comparisons(cells, every_pair=False),
         *(
             Section(f"Curves at {record.label}", picture=curves_picture(curves, len(regret)))
@@ -88,7 +88,9 @@ def _comparisons(cells: Sequence[Cell], every_pair: bool) -> list[Section]:
     names = [*cells[0][0].parameters, "agent", "against"]
     table = pd.DataFrame(rows, columns=[*names, "more regret", "95% from", "95% to", "p-value"])
     how = ["Each agent is set against the one with the least regret."] * (not every_pair)
-    return [Section("Paired comparisons", [_PAIRED, *how], _shown(table, names))] * bool(rows)
+    return [Section("Paired comparisons", [_PAIRED, *how], rounded_table(table, names))] * bool(
+        rows
+    )
 
 
 def _background(records: Sequence[Record]) -> list[Section]:
@@ -114,7 +116,7 @@ def _background(records: Sequence[Record]) -> list[Section]:
     ]
 
 
-def _shown(table: pd.DataFrame, exact: Sequence[str] = ()) -> pd.DataFrame:
+def rounded_table(table: pd.DataFrame, exact: Sequence[str] = ()) -> pd.DataFrame:
     def rounded(value: Any) -> Any:
         if not isinstance(value, float):
             return value

@@ -11,6 +11,7 @@ import pandas as pd
 from scmsim.bandit.contexts import combinations_table
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.errors import ScmsimError, require_known
+from scmsim.io.sections import Section, in_notebook
 from scmsim.model.domain import Array
 from scmsim.play.units import OPTIMAL, REALIZED, REGRET
 from scmsim.study.comparison import t_test
@@ -176,6 +177,12 @@ class Results:
     def _long(self, columns: dict[str, Array], **inner: Sequence[Any]) -> pd.DataFrame:
         axes = {"agent": self._record.agents, "repetition": range(len(self.regret)), **inner}
         return combinations_table(axes).assign(**columns)
+
+    def _repr_html_(self) -> str:
+        from scmsim.study.report import rounded_table
+
+        table = rounded_table(self.summary().reset_index())
+        return in_notebook(self._remarks, [Section("Regret", (), table, self.plot())])  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         table = self.summary().to_string(float_format="{:.3f}".format)

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from scmsim.errors import ScmsimError, require_known
+from scmsim.io.sections import Section, in_notebook
 from scmsim.study.part import Part
 from scmsim.study.record import Record, label, plain, yardsticks_in_words
 from scmsim.study.results import Results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MOST_SHOWN = 60
 
 
 class SweepResults:
@@ -110,9 +113,19 @@ class SweepResults:
         cells = [(cell._record, cell.regret, cell.curves) for cell in self._cells]
         write_sweep_report(path, cells, self.summary(), self.failures, self._remarks)
 
+    def _repr_html_(self) -> str:
+        from scmsim.study.report import rounded_table
+
+        table = rounded_table(self.summary()[:_MOST_SHOWN], self.parameters)
+        more = [f"These are the first {_MOST_SHOWN} rows of summary()."] * (
+            len(table) == _MOST_SHOWN
+        )
+        failed = [Section("Cells without results", table=self.failures)] * (not self.failures.empty)
+        return in_notebook(self._remarks, [*failed, Section("Regret", more, table)])
+
     def __repr__(self) -> str:
         parts = [
-            self.summary().to_string(float_format="{:.4g}".format, max_rows=60),
+            self.summary().to_string(float_format="{:.4g}".format, max_rows=_MOST_SHOWN),
             *self._remarks,
         ]
         return "\n".join(parts + [f"Failed:\n{self.failures}"] * (not self.failures.empty))

@@ -18,6 +18,7 @@ from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list, whole_number
 from scmsim.intents.classes import Grouping
 from scmsim.intents.clustering import learn_classes
+from scmsim.io.sections import Section, in_notebook
 from scmsim.model.domain import Array
 from scmsim.progress import progress_bar
 from scmsim.trial.analysis.analyze import FEWEST_PATIENTS
@@ -46,6 +47,9 @@ class Power:
         from scmsim.trial.power_picture import power_picture
 
         return saved(power_picture(self.table, self.alpha), path)
+
+    def _repr_html_(self) -> str:
+        return in_notebook([], [Section("Power", (), self.table.round(3), self.plot())])  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return str(self.table.to_string(index=False, float_format="{:.3f}".format))

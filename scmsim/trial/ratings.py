@@ -13,14 +13,14 @@ from scmsim.errors import ScmsimError, listing, name_list
 from scmsim.intents.classes import Grouping
 from scmsim.io.amounts import left_out_text
 from scmsim.io.columns import key_of
-from scmsim.io.sections import as_text
+from scmsim.io.sections import Displayed, Section
 from scmsim.io.tables import Data, read_table
 from scmsim.trial.analysis.answers import Statement, intents_matrix, long_columns, statements
 from scmsim.trial.analysis.report import classes_section
 
 
 @dataclass(frozen=True, repr=False)
-class Classes:
+class Classes(Displayed):
     """`classes` lists each class's actors, and `actors` has their error rates."""
 
     classes: list[list[str]]
@@ -29,9 +29,9 @@ class Classes:
     arms: list[Any]
     notes: list[str]
 
-    def __repr__(self) -> str:
+    def _parts(self, pictures: bool) -> tuple[list[str], list[Section]]:
         opening = f"{self.rows:,} patients, rated {listing(self.arms)}."
-        return as_text([opening, *self.notes], [classes_section(self.actors)])
+        return ([opening, *self.notes], [classes_section(self.actors)])
 
 
 def find_classes(

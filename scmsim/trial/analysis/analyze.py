@@ -17,7 +17,7 @@ from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list
 from scmsim.io.amounts import left_out_text
 from scmsim.io.files import write_table
-from scmsim.io.sections import Section, as_text, write_html
+from scmsim.io.sections import Displayed, Section, write_html
 from scmsim.io.tables import Data, read_table
 from scmsim.trial.analysis import report
 from scmsim.trial.analysis.answers import ANONYMOUS, Answers, long_columns
@@ -89,7 +89,7 @@ def analyze(
     return Analysis(trial, tolerance, checked_seed(seed), doubts, arguments)
 
 
-class Analysis(Findings):
+class Analysis(Findings, Displayed):
     """What `analyze` found. Printing it gives a summary in words and tables.
 
     >>> from scmsim.trial import HIRCT
@@ -140,12 +140,7 @@ class Analysis(Findings):
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML file."""
-        from scmsim.trial.analysis.plots import effects_picture, gains_picture
-
-        parts = report.sections(self, most_rows=2000)
-        parts["class"] = replace(parts["class"], picture=effects_picture(self))
-        parts["policy"] = replace(parts["policy"], picture=gains_picture(self))
-        write_html(path, "Analysis of an HI-RCT", self._opening(), self._around(parts, True))
+        write_html(path, "Analysis of an HI-RCT", *self._parts(pictures=True, most_rows=2000))
 
     def _data_notes(self) -> list[str]:
         return [f"{self.rows:,} patients; {self.good}. {left_out_text(self.left_out)}", *self.notes]
@@ -154,9 +149,13 @@ class Analysis(Findings):
         doubts = main_report.opening_doubts(self.doubts)
         return [*doubts, *report.headline(self), *self._data_notes()]
 
-    def _around(self, parts: dict[str, Section], pictures: bool) -> list[Section]:
-        made = main_report.provenance(self._trial, self._arguments, self._seed)
-        return [*main_report.main_sections(self._main, pictures), *parts.values(), made]
+    def _parts(self, pictures: bool, most_rows: int = 40) -> tuple[list[str], list[Section]]:
+        parts = report.sections(self, most_rows=most_rows)
+        if pictures:
+            from scmsim.trial.analysis.plots import effects_picture, gains_picture
 
-    def __repr__(self) -> str:
-        return as_text(self._opening(), self._around(report.sections(self, most_rows=40), False))
+            parts["class"] = replace(parts["class"], picture=effects_picture(self))
+            parts["policy"] = replace(parts["policy"], picture=gains_picture(self))
+        made = main_report.provenance(self._trial, self._arguments, self._seed)
+        main = main_report.main_sections(self._main, pictures)
+        return self._opening(), [*main, *parts.values(), made]

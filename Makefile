@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 NETWORKS ?= ../shared/data/networks
 
-.PHONY: demo test test-long benchmarks
+.PHONY: demo test test-long docs benchmarks
 
 demo: .venv/installed
 	$(BIN)/scmsim run confounded-physicians
 
-test: .venv/installed-dev
+test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -17,9 +17,13 @@ test: .venv/installed-dev
 test-long: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m long
 
+docs: .venv/installed-dev
+	$(BIN)/sphinx-build -q -W --keep-going docs build/manual
+
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/bandits.py
 	$(BIN)/python benchmarks/cold_start.py
+	$(BIN)/python benchmarks/policies.py gittins
 	$(BIN)/python benchmarks/models.py $(NETWORKS)
 	$(BIN)/python benchmarks/learning.py $(NETWORKS)
 	$(BIN)/python benchmarks/stress.py

@@ -25,7 +25,7 @@ class Limits(NamedTuple):
 
 
 class Region:
-    """The ball around each patient in which |change| / budget is at most 1, in raw units.
+    """The ball around each patient in which abs(change) / budget is at most 1, in raw units.
 
     `budget` is one number, or a number for each feature that may move. A feature that moves lands
     within its `bounds` and on a multiple of its `grid` step. Each group in `one_hot` keeps exactly

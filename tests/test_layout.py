@@ -56,5 +56,5 @@ def test_every_package_is_installed():
 def test_the_picture_shows_the_checked_layers():
     contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
     layers = re.findall(r"scmsim\.(\w+)", " ".join(contracts["contracts"][0]["layers"]))
-    drawn = re.findall(r">(\w+)</text>", (ROOT / "docs/packages.svg").read_text())
+    drawn = re.findall(r">(\w+)</text>", (ROOT / "docs/pictures/packages.svg").read_text())
     assert drawn == [*layers, "scenarios", "attacks", "agents"]

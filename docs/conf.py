@@ -7,7 +7,8 @@ from pathlib import Path
 project, version = "scmsim", installed_version("scmsim")
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 html_theme, html_title = "furo", f"scmsim {version}"
-html_show_copyright = False
+html_show_copyright = smartquotes = False
+html_static_path, html_css_files = ["style"], ["manual.css"]
 myst_heading_anchors = 3
 default_role = "literal"
 autodoc_typehints = "none"

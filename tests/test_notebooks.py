@@ -38,7 +38,7 @@ def table():
         (lambda: analyze(table(), intents=[NAME], **ROLES), True),
         (lambda: find_classes(table()[[NAME, "other"]]), False),
         (lambda: evaluate_policy(table(), {NAME: 0}, **ROLES), False),
-        (lambda: replay_log(table(), {NAME: Thompson()}, repetitions=20, **ROLES), False),
+        (lambda: replay_log(table(), {NAME: Thompson()}, repetitions=200, **ROLES), False),
     ],
 )
 def test_a_result_is_a_fragment_of_html(make, has_picture):

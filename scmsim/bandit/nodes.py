@@ -37,6 +37,14 @@ class BanditNodes:
     def named(self, names: Iterable[str]) -> list[Node]:
         return [self.world.nodes[name] for name in names]
 
+    def as_seen(self, names: Iterable[str]) -> list[Node]:
+        """A fitted measurement has a list of values, but agents bin it or regress on it."""
+        return [
+            as_reals(node) if self.world.mechanisms[name].is_measured else node
+            for name in names
+            for node in self.named([name])
+        ]
+
     @property
     def intents(self) -> list[Node]:
         return list(self.actors.values())
@@ -44,7 +52,8 @@ class BanditNodes:
     @cached_property
     def features(self) -> list[Node]:
         """The continuous context."""
-        return [as_reals(node) for node in self.context if not node.domain.finite]
+        seen = self.as_seen(node.name for node in self.context)
+        return [as_reals(node) for node in seen if not node.domain.finite]
 
     @cached_property
     def allowed(self) -> Node | None:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -83,3 +84,11 @@ def _logistic(terms: Array, rows: Array, events: Array, weights: Array) -> Array
     with warnings.catch_warnings(action="ignore"):
         model = GLM(events.astype(float), matrix[rows], Binomial(), var_weights=weights)
         return np.asarray(model.fit(maxiter=30, wls_method="pinv").predict(matrix))
+
+
+def ridge_logistic(ridge: float, **settings: Any) -> Any:
+    """scikit-learn's logistic regression, whose `C` becomes `alpha` = 1 / C from version 1.10."""
+    from sklearn.linear_model import LogisticRegression
+
+    is_renamed = "alpha" in LogisticRegression().get_params()
+    return LogisticRegression(**{"alpha": ridge} if is_renamed else {"C": 1 / ridge}, **settings)

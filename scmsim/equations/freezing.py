@@ -27,7 +27,7 @@ from scmsim.equations.mechanism import (
 from scmsim.equations.unrolling import Fixed, labels_of, resolved
 from scmsim.errors import ScmsimError, suggestion
 from scmsim.model.correlated import SharedNoise
-from scmsim.model.distributions import Distribution, Table, Truncated
+from scmsim.model.distributions import Distribution, Measured, Table, Truncated
 from scmsim.model.domain import REAL, Value, declared_domain, plain_value
 from scmsim.model.equations import Equation, Linear, Logistic, OnColumns, from_function
 from scmsim.model.visits import LAST, NUMBER, AtVisit
@@ -124,8 +124,11 @@ class _Freezer:
         )
         family, labels = declaration._family, declaration._labels
         domain = None if labels is None else declared_domain(labels, f"The labels of {name!r}")
-        is_latent = isinstance(declaration, SharedNoise)
-        return Mechanism(family, terms, domain, None, 0, arithmetic, is_latent=is_latent)
+        return replace(
+            Mechanism(family, terms, domain, None, 0, arithmetic),
+            is_latent=isinstance(declaration, SharedNoise),
+            is_measured=isinstance(declaration, Measured),
+        )
 
     def _term(self, name: str, given: Any) -> Term:
         if isinstance(given, type):

@@ -67,6 +67,7 @@ class Mechanism:
     #: A repeated variable's name without its number, and that number.
     visit: tuple[str, int] | None = None
     is_latent: bool = False
+    is_measured: bool = False
 
     @cached_property
     def parents(self) -> tuple[str, ...]:

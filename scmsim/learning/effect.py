@@ -104,6 +104,12 @@ def _doubly_robust(
         np.arange(len(rows.weights)).repeat(rows.weights.astype(int)),
         rows[treatment].column,
     )
+    sizes = np.bincount(arm[places])
+    for code in np.flatnonzero((sizes > 0) & (sizes < 3 * len(chosen))):
+        raise ScmsimError(
+            f"{treatment!r} is {rows[treatment].values[code]!r} in only {sizes[code]} of the rows, "
+            "which is too few to adjust within. Correct those rows, or leave them out."
+        )
     for variable in (rows[each] for each in chosen if rows[each].values):
         for code in (treated, control):
             for lacking in np.setdiff1d(

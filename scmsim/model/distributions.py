@@ -54,6 +54,10 @@ class Categorical(Distribution):
         super().__init__("Categorical", labels, probabilities=probabilities)
 
 
+class Measured(Categorical):
+    """A measurement's recorded values, such as ages in years. Agents see them as an amount."""
+
+
 class Table(Distribution):
     """A table of probabilities whose axes are the parents in order, then the variable.
 

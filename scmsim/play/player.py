@@ -50,7 +50,7 @@ class Player(Prepared):
             self.variables, self.bins = tuple(dict.fromkeys(seen)), agent.bins
             key = self.variables, self.bins, self.is_python
             if key not in contexts:
-                contexts[key] = self._context_node(nodes.named(self.variables), horizon)
+                contexts[key] = self._context_node(nodes.as_seen(self.variables), horizon)
             self.context = contexts[key]
             #: What a `PythonAgent` sees by name.
             self.named = (

@@ -16,6 +16,7 @@ from scmsim.model.domain import Array
 from scmsim.play.units import OPTIMAL, REALIZED, REGRET
 from scmsim.study.comparison import t_test
 from scmsim.study.looks import Endings
+from scmsim.study.moments import Moments
 from scmsim.study.part import Part
 from scmsim.study.record import Record, yardsticks_in_words
 
@@ -51,14 +52,17 @@ class Results:
         self.regret = by_agent(finals[..., REGRET])
         self.realized_regret = by_agent(finals[..., REALIZED])
         self._optimal_rate = by_agent(finals[..., OPTIMAL] / trials)
+        rate, its_error = curves.mean[:, 1], curves.stderr[:, 1]
+        if record.looks:
+            rate, its_error = _among_the_running(curves, trials, checkpoints)
         self.curves = pd.DataFrame(
             {
                 "agent": np.repeat(agents, len(checkpoints)),
                 "trial": np.tile(checkpoints, len(agents)),
                 "regret": curves.mean[:, 0].ravel(),
                 "stderr": curves.stderr[:, 0].ravel(),
-                "optimal_rate": curves.mean[:, 1].ravel(),
-                "optimal_stderr": curves.stderr[:, 1].ravel(),
+                "optimal_rate": rate.ravel(),
+                "optimal_stderr": its_error.ravel(),
             }
         )
         self.notes = record.remarks
@@ -194,6 +198,20 @@ def spread_of(whole: Part, name: str) -> float:
     if name == "regret":
         return float(np.nan_to_num(_spreads(whole.finals[..., REGRET])).max())
     return float(np.nan_to_num(_spreads(_values_of(_required(whole.endings), name))).max())
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _among_the_running(curves: Moments, trials: Array, checkpoints: Array) -> tuple[Array, Array]:
+    """The rate of optimal choices and its error. `curves` has 0 for a stopped repetition."""
+    ends = np.unique(trials)
+    shares = np.diff(np.minimum(ends[:, None], checkpoints), prepend=0) / np.diff(
+        checkpoints, prepend=0
+    )
+    counts = np.stack([(trials == end).sum(axis=1) for end in ends], axis=1)
+    running, total = counts @ shares, curves.count * curves.mean[:, 1]
+    rate, squares = total / running, curves.squared_deviations[:, 1] + total * curves.mean[:, 1]
+    scatter = (squares - rate**2 * (counts @ shares**2)).clip(0)
+    return rate, np.sqrt(scatter / running / np.where(running > 1, running - 1, np.nan))
 
 
 def _required(endings: Endings | None) -> Endings:

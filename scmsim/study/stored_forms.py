@@ -24,6 +24,8 @@ def of_variable(variable: Mechanism) -> Any:
     form = variable.family, terms, _of_domain(variable.labels), variable.generation
     # What release 0.1 lacked counts only where it is used.
     more: dict[str, Any] = {name: fixed.value for name, fixed in variable.fixed.items()}
+    if variable.is_measured:
+        more["it is measured"] = True
     if variable.natural:
         more["its natural value"] = of_variable(variable.natural)
     if variable.arithmetic and variable.arithmetic.name not in FAMILIES:

@@ -184,3 +184,11 @@ def test_an_independence_given_codes_or_a_skewed_amount(draw, acts):
         rows = pd.DataFrame({name: acts(a, 0) + rng.normal(size=2000) for name in "XY"} | {"A": a})
         rejected.append(Graph("X <- A -> Y").test(rows)["p_value"][0] < 0.05)
     assert_rate(np.array(rejected), at_most=0.05)
+
+
+def test_a_mistyped_arm_is_named():
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame(generator.normal(size=(101, 2)), columns=["age", "Y"])
+    table["X"] = [*["drug", "placebo"] * 50, "durg"]
+    with pytest.raises(ScmsimError, match="'X' is 'durg' in only 1 of the rows"):
+        Graph("age -> X -> Y, age -> Y").effect(table, "X", "Y", arms=("drug", "placebo"))

@@ -31,6 +31,7 @@ from scmsim import (
     agents,
     load,
 )
+from scmsim.agents import LinearThompson, Thompson
 
 CLINIC = SCM(
     {
@@ -241,3 +242,15 @@ def test_an_estimator_that_never_works():
         EstimatorStudy(SHIFTED, {"a": lambda rows: rows["U"].mean()}, 0, 10, 5).run()
     with pytest.raises(ScmsimError, match=r"must return a number, or \(estimate"):
         EstimatorStudy(SHIFTED, {"a": lambda rows: (1, 2)}, 0, 10, 5).run()
+
+
+def test_agents_bin_a_fitted_age_or_regress_on_it():
+    generator = np.random.default_rng(0)
+    age, arm = generator.integers(25, 75, 3000), generator.integers(2, size=3000)
+    table = pd.DataFrame({"age": age, "X": arm, "Y": generator.normal(age / 10 + arm)})
+    world = SCM.fit("age -> Y, X -> Y", table)
+    bandit = Bandit(world, treatment="X", outcome="Y", context=["age"])
+    study = Study(bandit, {"bins": Thompson(bins=4), "line": LinearThompson()}, 500, 20)
+    assert study.trace(0, "bins").posteriors["age"].nunique() == 4
+    assert study.run().regret["line"].mean() < 30
+    assert set(world.sample(1000, seed=0)["age"]) <= set(age)

@@ -372,3 +372,14 @@ def test_a_log_feeds_the_analyses(agent):
     value = evaluate_policy(log, {"a": 0}, **roles, context=["C"]).table.iloc[0, :3]
     for (estimate, low, high), truth in ((value, 0.45), (audit(log, **roles).average_effect, 0.2)):
         assert abs(estimate - truth) < SIGMAS * (high - low) / 3.92
+
+
+@pytest.mark.parametrize("horizon", [40, 1000])
+def test_the_curve_of_optimal_choices_counts_only_repetitions_that_still_run(horizon):
+    world = SCM({"X": Bernoulli(0.5), "Y": Bernoulli(lambda X: 0.4 + 0.2 * X)})
+    ruled = {"looks": [12, 23], "stop": lambda run: run.total.sum() % 2 == 0}
+    bandit = Bandit(world, treatment="X", outcome="Y")
+    curves = Study(bandit, {"a": agents.Random()}, horizon, 4000, **ruled).run().curves
+    assert (abs(curves["optimal_rate"] - 0.5) < SIGMAS * curves["optimal_stderr"]).all()
+    choices = 4000 / 4 * max(1, horizon // 200)
+    assert curves["optimal_stderr"].iloc[-1] == approx(0.5 / choices**0.5, rel=0.1)

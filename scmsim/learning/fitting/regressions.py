@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from scmsim.data.regression import ridge_logistic
 from scmsim.learning.fitting.predictor import Curve, Predictor, matrix_of
 from scmsim.learning.rows import Variable
 from scmsim.model import distributions
@@ -85,13 +86,12 @@ def counts(variable: Variable, curves: Sequence[Curve], matrix: Array, weights: 
 
 def logistic(variable: Variable, curves: Sequence[Curve], matrix: Array, weights: Array) -> Fit:
     """A faint ridge keeps the coefficients finite where a parent separates the values."""
-    from sklearn.linear_model import LogisticRegression
 
     size = len(variable.values)
     slopes = np.zeros((size, len(matrix)))
     slopes[:, 0] = np.log(np.bincount(variable.column, weights, size).clip(1e-9))
     if curves and size > 1:
-        model = LogisticRegression(C=100 / weights[weights > 0].min(), solver="newton-cg", tol=1e-7)
+        model = ridge_logistic(weights[weights > 0].min() / 100, solver="newton-cg", tol=1e-7)
         with warnings.catch_warnings(action="ignore"):
             model.fit(matrix[1:].T, variable.column, weights)
         slopes[0], slopes[size == 2 :] = 0, np.column_stack([model.intercept_, model.coef_])
@@ -119,7 +119,7 @@ def empirical(variable: Variable, curves: Sequence[Curve], matrix: Array, weight
         5, len(values) / 50
     ):
         listed = distinct.astype(float if (distinct % 1).any() else int).tolist()
-        declaration = distributions.Categorical(np.bincount(codes, weights) / weights.sum(), listed)
+        declaration = distributions.Measured(np.bincount(codes, weights) / weights.sum(), listed)
     return Fit(declaration, density, mean, len(heights))
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from scmsim.data.regression import ridge_logistic
 from scmsim.data.trial import Covariate
 from scmsim.intents.vectorised import numbered_rows
 from scmsim.model.domain import Array
@@ -85,7 +86,6 @@ def _hinges(values: Array, knots: int) -> list[Array]:
 def _scores(plain: Array, class_intents: Array, arms: int, fitted: Array) -> list[Array]:
     """The linear scores that best predict the classes' intents, for the tree to cut."""
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
 
     scores: list[Array] = []
     for intents in class_intents.T[:_MOST_SCORES]:
@@ -93,6 +93,6 @@ def _scores(plain: Array, class_intents: Array, arms: int, fitted: Array) -> lis
         if len(np.unique(intents[rows])) > 1 and len(scores) < _MOST_SCORES:
             # A rule that separates exactly has no finite fit, and its direction is all we need.
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model = LogisticRegression(C=1e4).fit(plain[rows], intents[rows])
+                model = ridge_logistic(1e-4).fit(plain[rows], intents[rows])
             scores += list(model.coef_ @ plain.T)
     return scores

@@ -105,9 +105,9 @@ def _doubly_robust(
         rows[treatment].column,
     )
     sizes = np.bincount(arm[places])
-    for code in np.flatnonzero((sizes > 0) & (sizes < 3 * len(chosen))):
+    for rare in np.flatnonzero((sizes > 0) & (sizes < 3 * len(chosen))):
         raise ScmsimError(
-            f"{treatment!r} is {rows[treatment].values[code]!r} in only {sizes[code]} of the rows, "
+            f"{treatment!r} is {rows[treatment].values[rare]!r} in only {sizes[rare]} of the rows, "
             "which is too few to adjust within. Correct those rows, or leave them out."
         )
     for variable in (rows[each] for each in chosen if rows[each].values):

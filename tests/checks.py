@@ -1,6 +1,7 @@
 """Statistical tolerances, counted in standard errors."""
 
 import numpy as np
+import pytest
 
 from scmsim import testing
 
@@ -29,3 +30,8 @@ def assert_rate(events, at_most, at_least=0.0):
     testing.assert_mean(
         np.asarray(events, bool), at_least=at_least, at_most=at_most, false_alarm=2e-3
     )
+
+
+def long_if(is_slow, *values, **settings):
+    """A case that `make test-long` runs if it is slow, mostly for the kernels that it compiles."""
+    return pytest.param(*values, marks=[pytest.mark.long] * is_slow, **settings)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checks import SIGMAS, assert_mean, assert_same_mean
+from checks import SIGMAS, assert_mean, assert_same_mean, long_if
 from pytest import approx
 
 from scmsim import (
@@ -127,7 +127,12 @@ def ruled(arms, **settings):
     return Bandit(SCM(world), **roles, allowed={arms - 1: lambda B: not B}, **settings)
 
 
-@pytest.mark.parametrize("name", sorted(set(agents.__all__) - {"Parallel"}))
+QUICK = ("CTS", "EXP3", "Follow", "Gittins", "KLUCB", "RDC", "Random", "Thompson")
+
+
+@pytest.mark.parametrize(
+    "name", [long_if(name not in QUICK, name) for name in agents.__all__ if name != "Parallel"]
+)
 def test_every_built_in_agent_keeps_to_the_allowed_arms(name):
     bandit = ruled(2 if name == "CausalThompson" else 3)
     records = Records(bandit, observational=50, experimental=50)
@@ -189,7 +194,7 @@ class OwnThompson(Rule):
     [
         lambda rule: rule,
         lambda rule: agents.RDC(explore=rule),
-        lambda rule: agents.HIRDC(explore=rule),
+        pytest.param(lambda rule: agents.HIRDC(explore=rule), marks=pytest.mark.long),
     ],
     ids=["alone", "RDC", "HIRDC"],
 )

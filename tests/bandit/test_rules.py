@@ -141,7 +141,7 @@ def test_linear_thompson_learns_lines_in_any_units():
     assert_same_mean(rescaled["lines"], regret["lines"])
 
 
-@pytest.mark.parametrize("rule", [KLUCB, EXP3])
+@pytest.mark.parametrize("rule", [pytest.param(KLUCB, marks=pytest.mark.long), EXP3])
 def test_a_rule_given_the_classes_is_that_rule_given_the_state(rule):
     """The classes settle only after some regroupings, which must lose nothing."""
     actors = confounded_physicians.bandit([0, 0.01, 0.01], [0, 0.01, 0.01])

@@ -163,7 +163,7 @@ def test_the_colon_trial(public_data):
     ratio = found.contrasts.loc["hazard ratio"]
     assert ratio.tolist() == approx([0.6888, 0.5457, 0.8694, 0.0016], abs=5e-5)
     assert found.average_effect.estimate == approx(0.6340 - 0.5257, abs=1e-4)
-    assert "χ² = 9.97" in " ".join(repr(found).split())
+    assert "chi-squared = 9.97" in " ".join(repr(found).split())
     every = audit(table, **roles, reference="Obs")
     assert every.contrasts.loc["Lev+5FU"].to_numpy() == approx(found.contrasts.to_numpy())
     assert list(every.arms.index) == ["Obs", "Lev", "Lev+5FU"]

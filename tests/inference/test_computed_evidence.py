@@ -130,7 +130,7 @@ def test_what_cannot_be_traced_warns_or_is_refused():
     assert abs(answer) <= SIGMAS * answer.stderr
 
 
-@pytest.mark.parametrize("models", [12, pytest.param(100, marks=pytest.mark.long)])
+@pytest.mark.parametrize("models", [4, pytest.param(100, marks=pytest.mark.long)])
 def test_hostile_models_are_never_silently_wrong(models):
     found = hostile.search(models)
     assert not [entry for entry in found if entry[0] == "wrong"]

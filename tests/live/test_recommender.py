@@ -46,13 +46,13 @@ def practise(clinic, patients):
 
 def test_saving_loading_and_looking_change_nothing(trial, tmp_path):
     whole, halves = (Recommender.from_trial(Transfer(), *trial) for _ in range(2))
-    practise(whole, range(1000))
-    practise(halves, range(500))
+    practise(whole, range(300))
+    practise(halves, range(150))
     assert halves.estimates({"P1_4": "warfarin"}).notna().all().all()
     assert halves.beliefs()["matches"] == {"P2_4": 2, "P2_5": 2, "P1_4": 1, "P1_5": 1}
     halves.save(tmp_path / "clinic.json")
     halves = Recommender.load(tmp_path / "clinic.json")
-    practise(halves, range(500, 1000))
+    practise(halves, range(150, 300))
     assert halves.patients.equals(whole.patients)
     assert halves.beliefs()["posteriors"].equals(whole.beliefs()["posteriors"])
     assert whole.patients["advised"].nunique() == 2

@@ -1,4 +1,5 @@
 import pandas as pd
+import pytest
 from scmsim.scenarios._patients.claims import verdicts
 
 
@@ -8,6 +9,7 @@ def test_a_verdict_follows_the_paired_interval():
     assert table["verdict"].tolist() == ["holds", "fails", "undecided"]
 
 
+@pytest.mark.long
 def test_the_quick_replication(command, public_data, tmp_path):
     data = public_data / "ihdp" / "ihdp_985.csv"
     status, printed, errors = command(

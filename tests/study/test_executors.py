@@ -108,6 +108,7 @@ def test_threads_and_a_process_pool(scenario):
         sweep.run(executor=pool)
 
 
+@pytest.mark.long
 def test_dask_with_a_worker_killed_midway(scenario, cluster, command, tmp_path):
     address = cluster.scheduler.address
     status, printed, errors = command("run", scenario.__file__, "--scheduler", address, "--json")

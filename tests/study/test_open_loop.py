@@ -337,7 +337,7 @@ def test_mistakes(rules, message):
         (agents.EpsilonGreedy(0.4), True),
         (agents.EXP3(), True),
         (agents.RDC(explore=agents.UCB1()), True),
-        (agents.HIRDC(explore=agents.EpsilonGreedy(0.3)), True),
+        pytest.param(agents.HIRDC(explore=agents.EpsilonGreedy(0.3)), True, marks=pytest.mark.long),
         (agents.Thompson(), False),
     ],
     ids=range(6),

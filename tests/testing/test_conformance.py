@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from checks import assert_mean as within_errors
+from checks import long_if
 
 from scmsim import SCM, Agent, Bandit, Normal, ScmsimError, agents
 from scmsim.loader import built_in_names
@@ -51,7 +52,10 @@ def test_a_users_bandit_with_labels_and_amounts():
         check_agent(agents.Random(), bandit)
 
 
-@pytest.mark.parametrize("scenario", [*built_in_names(), *EXAMPLES], ids=lambda s: Path(s).stem)
+@pytest.mark.parametrize(
+    "scenario",
+    [long_if(s == "changing-habits", s, id=Path(s).stem) for s in (*built_in_names(), *EXAMPLES)],
+)
 def test_built_in_scenarios(scenario):
     check_scenario(scenario)
 

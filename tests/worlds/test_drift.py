@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from checks import SIGMAS, assert_mean, assert_same_mean
+from checks import SIGMAS, assert_mean, assert_same_mean, long_if
 from pytest import approx
 
 from scmsim import (
@@ -158,7 +158,9 @@ def test_forgetting_counts_the_outcomes_of_all_groups(pair):
     assert_same_mean(regret["a"], regret["b"])
 
 
-@pytest.mark.parametrize("rule", FORGETFUL, ids=range(4))
+@pytest.mark.parametrize(
+    "rule", [long_if(i > 0, rule, id=str(i)) for i, rule in enumerate(FORGETFUL)]
+)
 def test_regrouping_does_not_bring_back_what_was_forgotten(rule):
     world = swapping_arms.world(1500).extend({"P": Bernoulli(0.5)})
     players = {"rdc": RDC(explore=rule), "hirdc": HIRDC(explore=rule)}

@@ -23,7 +23,6 @@ docs: .venv/installed-dev
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/bandits.py
 	$(BIN)/python benchmarks/cold_start.py
-	$(BIN)/python benchmarks/policies.py gittins
 	$(BIN)/python benchmarks/models.py $(NETWORKS)
 	$(BIN)/python benchmarks/learning.py $(NETWORKS)
 	$(BIN)/python benchmarks/stress.py

@@ -29,7 +29,7 @@ PAPER = "from scmsim.scenarios import confounded_physicians as p; p.study().run(
 JOBS = {
     "A sample of 1,000 rows": WORLD + "world.sample(1000)",
     "A small Thompson study": BANDIT + "Study(bandit, {'a': Thompson()}, 1000, 20).run().summary()",
-    "The README's study": BANDIT + f"Study(bandit, {THREE}, 10_000, 1000).run().summary()",
+    "A study of three agents": BANDIT + f"Study(bandit, {THREE}, 10_000, 1000).run().summary()",
     "The paper's study": PAPER,
 }
 

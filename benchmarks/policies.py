@@ -84,7 +84,7 @@ def gittins_against_thompson(means, repetitions):
 def gittins():
     regrets = {name: gittins_against_thompson(means, 4000) for name, means in FOUR_WORLDS.items()}
     two = {"Gittins": HIRDC(explore=Gittins()), "Thompson": HIRDC()}
-    noisy = Study(confounded_physicians.study().bandit, two, 10_000, 4000)
+    noisy = Study(confounded_physicians.bandit([0.04] * 5, [0.04] * 5), two, 10_000, 4000)
     for name, regret in (regrets | {"HIRDC": noisy.run(progress=False).regret}).items():
         figures = (
             f"{agent} {own.mean():.1f} ± {own.sem():.1f}, 99th percentile {own.quantile(0.99):.0f}"

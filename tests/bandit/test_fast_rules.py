@@ -125,5 +125,9 @@ def test_gittins_has_less_regret_than_thompson(world):
 @pytest.mark.long
 def test_gittins_lowers_the_regret_of_hirdc():
     agents = {"a": HIRDC(explore=Gittins())}
-    regret = Study(confounded_physicians.study().bandit, agents, 10_000, 4000).run().regret["a"]
+    regret = (
+        Study(confounded_physicians.bandit([0.04] * 5, [0.04] * 5), agents, 10_000, 4000)
+        .run()
+        .regret["a"]
+    )
     assert regret.mean() + 2 * regret.sem() < 35

@@ -67,7 +67,7 @@ class SCM:
             )
         self._adopt(EMPTY.extended(equations), name_list(latent, "latent"))
 
-    def _adopt(self, world: World, latent: tuple[str, ...]) -> SCM:
+    def _adopt(self, world: World, latent: tuple[str, ...]) -> None:
         stems = world.repeated.keys() - world.nodes.keys()
         latent = tuple(
             each
@@ -83,7 +83,12 @@ class SCM:
         refuse_reachable_faults(world.nodes.values())
         self._world, self._latent = world, frozenset(latent)
         self._latent |= {name for name, each in world.mechanisms.items() if each.is_latent}
-        return self
+
+    def _derived(self, world: World, latent: tuple[str, ...]) -> SCM:
+        model = SCM.__new__(SCM)
+        model._adopt(world, latent)
+        model._is_one_of_many = self._is_one_of_many
+        return model
 
     @classmethod
     def from_bif(cls, path: str | os.PathLike[str], latent: Iterable[str] = ()) -> SCM:
@@ -133,7 +138,7 @@ class SCM:
         2.0
         """
         hidden = (*self._latent, *name_list(latent, "latent"))
-        return SCM.__new__(SCM)._adopt(self._world.extended(equations), hidden)
+        return self._derived(self._world.extended(equations), hidden)
 
     def do(self, settings: Mapping[str, Any] | None = None, /, **by_name: Any) -> SCM:
         """A new model in which variables are set to values, distributions or functions.
@@ -146,7 +151,7 @@ class SCM:
         (6.0, [('X', 'Y')])
         """
         world = self._world.intervened(interventions(settings, by_name))
-        return SCM.__new__(SCM)._adopt(world, tuple(self._latent))
+        return self._derived(world, tuple(self._latent))
 
     @cached_property
     def graph(self) -> nx.DiGraph:

@@ -146,7 +146,8 @@ def test_with_hidden_causes_only_identified_effects_are_settled():
     effects = [each.effect("X", "Y") for each in fits]
     assert effects[:3] == approx([Graph(world).effect(rows, "X", "Y").estimate] * 3, abs=1e-3)
     assert np.ptp(effects[3:]) > 0.01
-    assert "one of many" in repr(fits[0])
+    for model in (fits[0], fits[0].do(X=1), fits[0].extend({"Z": 0})):
+        assert "one of many" in repr(model)
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ def with_follow_up(trial: Trial) -> Trial:
         free[own], restricted[own] = _pseudo_observations(time[own], event[own], weight[own], at)
     worth = "good" if outcomes.event_is_good else "bad"
     notes += (f"Censoring is taken to be unrelated to risk within each {' and '.join(curves)}.",)
+    notes += ("It is assumed that no competing event can prevent this one.",)
     timed = replace(
         outcomes,
         values=1 - free if outcomes.event_is_good else free,

@@ -204,6 +204,18 @@ CASES = {
         "a good event",
         {"good": 1},
     ),
+    "a competing event": (
+        every(TIMED, 5, "died", 2),
+        {"outcome": "died", "time": "days", "event": 1},
+        "competing event.*With 2 as events too",
+        {"event": [1, 2]},
+    ),
+    "death before discharge": (
+        every(TIMED.replace({"died": {0: "in ward", 1: "discharged"}}), 5, "died", "dead"),
+        {"outcome": "died", "time": "days", "event": "discharged", "good": "discharged"},
+        "competing event",
+        None,
+    ),
     "no chance at all": (PLAIN.assign(p=1), {"propensity": "p"}, "is 1 in every row", None),
     "a copy": (
         PLAIN.assign(z=2 * PLAIN["y"] + PLAIN["weight"] / 12),

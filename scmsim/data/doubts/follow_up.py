@@ -1,4 +1,4 @@
-"""Signs of censored times that are not analysed as such, or of an event taken the wrong way."""
+"""Signs of censored times that are not analysed as such, or of events that are misread."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,8 @@ from scmsim.data.doubts.sign import FALSE_ALARM, Sign, option, unexplained_colum
 from scmsim.data.leaks import unevenness
 from scmsim.data.names import HARM, words_of
 from scmsim.data.trial import Trial
-from scmsim.io.columns import Column, truths
+from scmsim.errors import listing
+from scmsim.io.columns import Column, key_of, truths
 
 _GOOD_EVENT = re.compile(r"recover.*|discharged?|heal(ed|ing)|respon.*|remission|cured?|pregnan.*")
 _EVENT = re.compile(
@@ -59,9 +60,8 @@ def unclear_event(trial: Trial) -> Iterator[Sign]:
     request, outcomes = trial.origin.request, trial.outcomes
     if request.time is None or not outcomes.labels:
         return
-    flag, good = trial.origin.column(request.outcome), list(outcomes.labels[: outcomes.good_count])
-    others = list(outcomes.labels[outcomes.good_count :])
-    events, rest = (good, others) if outcomes.event_is_good else (others, good)
+    flag, (events, rest) = trial.origin.column(request.outcome), _events_and_rest(trial)
+    good = events if outcomes.event_is_good else rest
     is_welcome = _has(flag, _GOOD_EVENT) or any(_GOOD_EVENT.fullmatch(str(v).lower()) for v in good)
     is_flag = bool(truths(flag.labels.keys))
     is_disputed = not is_welcome if outcomes.event_is_good else is_welcome and not is_flag
@@ -79,6 +79,31 @@ def unclear_event(trial: Trial) -> Iterator[Sign]:
             {"the other way round": {"event": rest}},
             f"Say which it is, with {option('event', events[0])} or {option('event', rest[0])}.",
         )
+
+
+def competing_events(trial: Trial) -> Iterator[Sign]:
+    request = trial.origin.request
+    events, rest = _events_and_rest(trial)
+    if request.time is None or len(rest) < 2:
+        return
+    censored = _no_event(trial.origin.column(request.outcome))
+    rivals = [value for value in rest if key_of(value) != censored]
+    either = {f"with {listing(rivals)} as events too": {"event": events + rivals, "good": None}}
+    yield Sign(
+        f"{request.outcome!r} has several values besides the event, {listing(rest)}, and all are "
+        "taken for censored times. If one is a competing event, such as death from another cause, "
+        "the risks here are higher than the cumulative incidence, their difference may be wrong, "
+        "and the hazard ratio is cause-specific.",
+        {} if trial.outcomes.event_is_good else either,
+        "Competing risks are not modelled. For the time to the first of several events, name them "
+        "all with event= (--event). If these values only end follow-up, give them one value.",
+    )
+
+
+def _events_and_rest(trial: Trial) -> tuple[list[object], list[object]]:
+    labels, count = list(trial.outcomes.labels), trial.outcomes.good_count
+    good, others = labels[:count], labels[count:]
+    return (good, others) if trial.outcomes.event_is_good else (others, good)
 
 
 def _has(column: Column, *patterns: re.Pattern[str]) -> bool:

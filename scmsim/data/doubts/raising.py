@@ -23,6 +23,7 @@ _OF_ANY_TABLE = (
     outcome.arm_without_outcomes,
     outcome.named_for_a_harm,
     follow_up.unclear_event,
+    follow_up.competing_events,
 )
 
 

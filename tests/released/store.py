@@ -1,43 +1,63 @@
-"""Make a release's fixtures. With that release installed: python -m released.store FOLDER"""
+"""Make release 0.2's fixtures. With that release installed: python -m released.store CHECKOUT"""
 
 import json
 import pickle
+import re
 import sys
 from pathlib import Path
 
-from released import interface, programs
+from released import programs, programs_0_2
 
 from scmsim.nets import EffectEstimator
 
-
-def write_rows(path, rows):
-    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in rows.items())
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+FOLDER = Path(__file__).with_name("0.2")
 
 
-def store(folder):
-    for name in ("finished", "unfinished", "derived", "sweep", "three_arms"):
-        getattr(programs, name)().run(out=folder / name)
-        (folder / name / ".lock").unlink(missing_ok=True)
-    for last_part in folder.glob("unfinished/*/*1.parquet"):
+def store_files():
+    answers = {}
+    for name in ("looks", "unfinished", "estimators"):
+        results = getattr(programs_0_2, name)().run(out=FOLDER / name)
+        answers[name] = results.summary().to_numpy().tolist()
+        (FOLDER / name / ".lock").unlink(missing_ok=True)
+    for last_part in FOLDER.glob("unfinished/*/*1.parquet"):
         last_part.unlink()
 
-    recommender = programs.clinic()
-    recommender.save(folder / "recommender.json")
+    recommender = programs_0_2.clinic()
+    recommender.save(FOLDER / "recommender.json")
+    (FOLDER / "recommender.pickle").write_bytes(pickle.dumps(programs.clinic()))
+    answers["propensities"] = recommender.patients["propensity"].tolist()
+    answers["advice"] = programs.next_advice(recommender)
+
     features, outcome, rx = programs.trial()
-    estimator = EffectEstimator().fit(features, outcome, treatment=rx)
-    estimator.save(folder / "estimator.npz")
-    (folder / "estimator.pickle").write_bytes(pickle.dumps(estimator))
-    answers = {
-        "advice": programs.next_advice(recommender),
-        "effects": estimator.effect(features[:20]).tolist(),
-        "unfinished": programs.unfinished().run().regret[-6:].to_numpy().tolist(),
-    }
-    write_rows(folder / "answers.json", answers)
-    write_rows(folder / "fingerprints.json", programs.fingerprints())
-    write_rows(folder / "signatures.json", interface.signatures())
-    write_rows(folder / "commands.json", interface.commands())
+    estimator = EffectEstimator(treatment="rx").fit(features.assign(rx=rx), outcome)
+    estimator.save(FOLDER / "estimator.npz")
+    (FOLDER / "estimator.pickle").write_bytes(pickle.dumps(estimator))
+    answers["effects"] = estimator.effect(features[:20]).tolist()
+    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in answers.items())
+    (FOLDER / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def store_programs(checkout):
+    """The code blocks of each page of the manual, without what they print, and the examples."""
+    (FOLDER / "manual").mkdir(exist_ok=True)
+    for page in [checkout / "README.md", *checkout.glob("docs/**/*.md")]:
+        blocks = []
+        for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
+            if language == "pycon":
+                lines = re.findall(r"^(?:>>>|\.\.\.) (.*\n)", block, re.MULTILINE)
+                language, block = "python", "".join(lines)
+            elif language == "console":
+                block = "".join(re.findall(r"^\$ .*\n", block, re.MULTILINE))
+            if language != "sh":
+                blocks.append(f"```{language}\n{block}```\n")
+        if blocks:
+            (FOLDER / "manual" / page.name).write_text("".join(blocks))
+    for script in checkout.glob("examples/*.py"):
+        (FOLDER / "manual" / f"{script.stem}.md").write_text(
+            f"```python\n{script.read_text()}```\n"
+        )
 
 
 if __name__ == "__main__":
-    store(Path(sys.argv[1]))
+    store_files()
+    store_programs(Path(sys.argv[1]))

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scmsim import ScmsimError
 from scmsim.effects.encoding import Feature, spans
 from scmsim.errors import require_known, suggestion
-from scmsim.io.headers import folded
-from scmsim.io.tables import read_table
+from scmsim.tables.headers import folded
+from scmsim.tables.sheet import read_table
 
 from .region import Limits
 

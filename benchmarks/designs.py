@@ -21,7 +21,7 @@ from scmsim.data.features import with_features
 from scmsim.data.main_effect.contrasts import MainEffect
 from scmsim.data.reading import read_trial
 from scmsim.data.request import Request
-from scmsim.io.tables import read_table
+from scmsim.tables.sheet import read_table
 from scmsim.trial import analyze
 
 

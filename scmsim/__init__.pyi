@@ -13,9 +13,7 @@ from .errors import ScmsimWarning as ScmsimWarning
 from .graph import Graph as Graph
 from .inference.conditions import Between as Between
 from .inference.conditions import Likelihood as Likelihood
-from .live.evaluate_policy import evaluate_policy as evaluate_policy
 from .live.recommender import Recommender as Recommender
-from .live.replay_log import replay_log as replay_log
 from .model.correlated import correlated as correlated
 from .model.distributions import Bernoulli as Bernoulli
 from .model.distributions import Beta as Beta
@@ -43,6 +41,8 @@ from .model.groups import many as many
 from .model.groups import roster as roster
 from .model.under import Under as Under
 from .model.visits import visits as visits
+from .offpolicy.evaluate_policy import evaluate_policy as evaluate_policy
+from .offpolicy.replay_log import replay_log as replay_log
 from .scm import SCM as SCM
 from .study.estimators import EstimatorStudy as EstimatorStudy
 from .study.loading import load as load

@@ -12,7 +12,6 @@ import pandas as pd
 from scmsim.data.intervals import Interval
 from scmsim.errors import ScmsimError, require_known
 from scmsim.io import graph_text
-from scmsim.io.tables import Data, read_table
 from scmsim.learning import independence
 from scmsim.learning.bounds import QUERIES, Bounds, Question, bounds
 from scmsim.learning.effect import effect
@@ -20,6 +19,7 @@ from scmsim.learning.formula import Formula, require_discrete
 from scmsim.learning.rows import outcome_name, read_rows
 from scmsim.model.mixed_graph import MixedGraph, known_names, with_hidden_causes
 from scmsim.scm import SCM
+from scmsim.tables.sheet import Data, read_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -17,12 +17,12 @@ from scmsim.engine.sampling import sample_frame, with_gaps
 from scmsim.engine.threads import thread_count
 from scmsim.equations.world import EMPTY, World, Worlds
 from scmsim.errors import ScmsimError, name_list, require_known, whole_number
-from scmsim.inference import named, queries
-from scmsim.inference.conditioned import conditioned_frame
+from scmsim.inference import estimands, queries
 from scmsim.inference.conditions import Event
-from scmsim.inference.exact import refuse_reachable_faults
+from scmsim.inference.finite.exact import refuse_reachable_faults
 from scmsim.inference.queries import Axes, Quantity
 from scmsim.inference.regimes.regime import Regime, best_regime
+from scmsim.inference.sampling.conditioned import conditioned_frame
 from scmsim.inference.solver import UNITS, Estimate, Method, Solver
 from scmsim.inference.timing import at_stated_time
 from scmsim.inference.units import unit_counterfactuals
@@ -38,7 +38,7 @@ from scmsim.model.under import Under, interventions
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from scmsim.io.tables import Data
+    from scmsim.tables.sheet import Data
 
 MOST_VARIABLES = 50_000
 
@@ -307,7 +307,7 @@ class SCM:
         0.05
         """
         worlds = self._worlds(given, factual)
-        treated, control = named.two_settings(worlds, treatment, arms)
+        treated, control = estimands.two_settings(worlds, treatment, arms)
         for name in itertools.chain(*map(self._world.meant_by, treated)):
             queries.require_untouched(worlds, name, given)
         node = queries.contrast(worlds, outcome, treated, control)
@@ -334,8 +334,8 @@ class SCM:
         {'PN': 0.75, 'PS': 1.0, 'PNS': 0.75}
         """
         worlds = Worlds(self._world)
-        pair = named.two_arms(worlds, treatment, arms)
-        return named.causation(Solver(method, n, seed), worlds, treatment, outcome, pair)
+        pair = estimands.two_arms(worlds, treatment, arms)
+        return estimands.causation(Solver(method, n, seed), worlds, treatment, outcome, pair)
 
     def mediation(
         self,
@@ -355,8 +355,10 @@ class SCM:
         {'total': 7.0, 'direct': 1.0, 'indirect': 6.0}
         """
         worlds, mediators = Worlds(self._world), self._names(via, "via")
-        pair = named.two_arms(worlds, treatment, arms)
-        return named.mediation(Solver(method, n, seed), worlds, treatment, outcome, mediators, pair)
+        pair = estimands.two_arms(worlds, treatment, arms)
+        return estimands.mediation(
+            Solver(method, n, seed), worlds, treatment, outcome, mediators, pair
+        )
 
     def best_regime(
         self,
@@ -396,7 +398,7 @@ class SCM:
         >>> round(SCM({"age": 50}).intercept_for({"age": 0.03}, prevalence=0.5), 6)
         -1.5
         """
-        return named.intercept_for(
+        return estimands.intercept_for(
             Solver("auto", n, seed, True), Worlds(self._world), weights, prevalence
         )
 

@@ -24,8 +24,8 @@ from scmsim.data.trial import Trial
 from scmsim.errors import name_list, require_known, whole_number
 from scmsim.io.files import write_table
 from scmsim.io.sections import Displayed, Section, write_html
-from scmsim.io.tables import Data, read_table
 from scmsim.nets.estimator import MODELS
+from scmsim.tables.sheet import Data, read_table
 
 from ..certificates import checked_threshold
 from ..measurement import Errors, starting_errors

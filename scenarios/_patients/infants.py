@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from scmsim import SCM, Bernoulli, Equation, Linear, Normal, ScmsimError, Table
 from scmsim.errors import whole_number
-from scmsim.io.tables import read_table
 from scmsim.nets import Patients, simulate_patients
+from scmsim.tables.sheet import read_table
 
 IHDP_CONTINUOUS = ["bw", "b.head", "preterm", "birth.o", "nnhealth", "momage"]
 IHDP_BINARY = ["sex", "twin", "b.marr", "mom.lths", "mom.hs", "mom.scoll", "cig", "first", "booze"]

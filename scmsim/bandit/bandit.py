@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any, Literal
 import networkx as nx
 import pandas as pd
 
-from scmsim.bandit import worth
+from scmsim.bandit.allowed import allowed_nodes
 from scmsim.bandit.arms import Arms, arms_on_one, arms_on_sets, intent_as_arm
-from scmsim.bandit.extras import Observed, allowed_nodes
 from scmsim.bandit.nodes import BanditNodes
+from scmsim.bandit.observed import Observed
 from scmsim.bandit.outcome import outcome_of
-from scmsim.bandit.tables import table_of_means
+from scmsim.bandit.truth import policy_values
+from scmsim.bandit.truth.tables import table_of_means
 from scmsim.engine.nodes import Masked, Node, clocks_of, may_be_missing
 from scmsim.engine.pilot import as_finite
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, name_list, require_known
-from scmsim.inference.exact import refuse_reachable_faults
+from scmsim.inference.finite.exact import refuse_reachable_faults
 from scmsim.inference.solver import Estimate
 from scmsim.scm import SCM, world_of
 
@@ -135,7 +136,7 @@ class Bandit:
     @cached_property
     def classes(self) -> list[list[str]]:
         """The true intent classes, from the equations. The slips of `Noisy` are no policy."""
-        return worth.true_classes(self._nodes.world, self.intents)
+        return policy_values.true_classes(self._nodes.world, self.intents)
 
     def value(self, intents: Iterable[str] | None = None) -> Estimate:
         """The mean outcome of the best policy on the context and these intents (by default all)."""
@@ -151,7 +152,9 @@ class Bandit:
     def describe(self) -> pd.DataFrame:
         """The `value` and regret `floor` of no intents, of each class's policy, and of them all."""
         world = self._nodes.world
-        policies = [as_finite(worth.policy_node(world, c[0]), "A policy") for c in self.classes]
+        policies = [
+            as_finite(policy_values.policy_node(world, c[0]), "A policy") for c in self.classes
+        ]
         sets: dict[str, list[Node]] = {"no intents": []} | {
             f"class of {members[0]}": [policy]
             for members, policy in zip(self.classes, policies, strict=True)
@@ -162,7 +165,7 @@ class Bandit:
             sets["all actors, as they answer"] = self._nodes.intents
         rows = {}
         for label, seen in sets.items():
-            if worth.can_combine([*self._nodes.context, *seen]):
+            if policy_values.can_combine([*self._nodes.context, *seen]):
                 value = self._on_own_scale(self._best_value(seen))
                 floor = self._floor_of(value)
                 rows[label] = (float(value), float(floor), floor.stderr)
@@ -191,7 +194,7 @@ class Bandit:
 
     def _best_value(self, intents: Sequence[Node]) -> Estimate:
         seen = list(dict.fromkeys([*self._nodes.context, *intents]))
-        return worth.best_value(self._nodes.outcome.rewards, seen, self._nodes.rules)
+        return policy_values.best_value(self._nodes.outcome.rewards, seen, self._nodes.rules)
 
     def _on_own_scale(self, reward: Estimate) -> Estimate:
         return Estimate(
@@ -201,13 +204,13 @@ class Bandit:
     @cached_property
     def _yardstick_value(self) -> Estimate:
         if self.yardstick == "state":
-            return worth.average(
+            return policy_values.average(
                 self._nodes.scores.column(-1), 20_000 if self._nodes.means.note else 10**6
             )
         return (
             self._best_value(self._nodes.intents)
             if self.yardstick == "seen"
-            else worth.best_value(self._nodes.outcome.rewards, [], self._nodes.rules)
+            else policy_values.best_value(self._nodes.outcome.rewards, [], self._nodes.rules)
         )
 
     def _floor_of(self, value: Estimate) -> Estimate:

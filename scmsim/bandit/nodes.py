@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from scmsim.bandit import regret
-from scmsim.bandit.extras import Observed, allowed_matrix
-from scmsim.bandit.means import Means, arm_means
+from scmsim.bandit.allowed import allowed_matrix
+from scmsim.bandit.observed import Observed
 from scmsim.bandit.outcome import Outcome
+from scmsim.bandit.truth import regret
+from scmsim.bandit.truth.means import ArmMeans, arm_means
 from scmsim.engine.nodes import Node, ancestors, as_reals, clocks_of
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, ScmsimWarning
@@ -73,11 +74,11 @@ class BanditNodes:
         return found.mean[:, 0].tolist(), float(found.stderr.max())
 
     @cached_property
-    def means(self) -> Means:
+    def means(self) -> ArmMeans:
         return arm_means(self.outcome.rewards, self.state)
 
     @cached_property
-    def scores(self) -> regret.Scores:
+    def scores(self) -> regret.RegretTable:
         if self.yardstick == "state":
             return regret.against_best_arm(self.means.node, self.rules, self.allowed)
         seen = dict.fromkeys([*self.context, *self.intents] if self.yardstick == "seen" else [])

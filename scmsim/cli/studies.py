@@ -18,7 +18,7 @@ from scmsim.loader import Scenario, check_arguments, pairs, parsed, value_of
 from scmsim.study.estimator_results import EstimatorResults
 from scmsim.study.record import label
 from scmsim.study.results import Results
-from scmsim.study.store import MANIFEST
+from scmsim.study.storage.store import MANIFEST
 from scmsim.study.study import SIZES
 from scmsim.study.sweep_results import SweepResults
 

@@ -8,8 +8,8 @@ import pandas as pd
 from scmsim.data.names import names_a_patient, names_a_place
 from scmsim.data.trial import Covariate
 from scmsim.errors import ScmsimError
-from scmsim.io.columns import Column, truths
 from scmsim.model.domain import Array
+from scmsim.tables.columns import Column, truths
 
 MOST_LEVELS = 200
 _FEWEST_UNNAMED_IDENTIFIERS = 50

@@ -10,8 +10,8 @@ from scmsim.data.regression import fitted_chances, terms_of
 from scmsim.data.stabilising import by_own_arm
 from scmsim.data.trial import Covariate, Design, Trial, shares_of
 from scmsim.errors import ScmsimError, listing
-from scmsim.io.columns import Column
 from scmsim.model.domain import Array
+from scmsim.tables.columns import Column
 
 #: A measurement with more values than this is no stratum.
 MOST_NUMERIC_STRATA = 20

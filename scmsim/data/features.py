@@ -9,7 +9,7 @@ import pandas as pd
 from scmsim.data.covariates import covariate_of, is_identifier
 from scmsim.data.leaks import GIVES_ARM_AWAY, LEAK, RESTATES, Leaks
 from scmsim.data.trial import Trial
-from scmsim.io.columns import Column
+from scmsim.tables.columns import Column
 
 _MOST_LABELS = 50
 _MOSTLY_EMPTY = 0.8

@@ -11,8 +11,8 @@ from scmsim.data.covariates import MOST_LEVELS, is_measurement, joint_codes, num
 from scmsim.data.folds import as_if_randomised, one_row_each
 from scmsim.data.trial import Trial
 from scmsim.errors import ScmsimError
-from scmsim.io.columns import Column
 from scmsim.model.domain import Array
+from scmsim.tables.columns import Column
 
 #: Randomisation makes a p-value this small a one-in-a-million event for a baseline column.
 LEAK = 1e-6

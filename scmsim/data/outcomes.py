@@ -12,7 +12,7 @@ from scmsim.data.names import words_of
 from scmsim.data.request import several
 from scmsim.data.trial import Origin, Outcomes
 from scmsim.errors import ScmsimError, listing
-from scmsim.io.columns import Column, key_of, truths
+from scmsim.tables.columns import Column, key_of, truths
 
 _DIRECTIONS = {"higher": 1.0, "high": 1.0, "lower": -1.0, "low": -1.0}
 _NO_EVENT = {"censored", "cnsr", "alive", "survived", "free"}

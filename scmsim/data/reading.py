@@ -16,9 +16,9 @@ from scmsim.data.request import Request, several
 from scmsim.data.survival import with_follow_up
 from scmsim.data.trial import Arms, Origin, Trial
 from scmsim.errors import ScmsimError, listing
-from scmsim.io.columns import Column, key_of
-from scmsim.io.tables import Sheet
 from scmsim.model.domain import Array
+from scmsim.tables.columns import Column, key_of
+from scmsim.tables.sheet import Sheet
 
 MOST_ARMS = 100
 CONTROLS = r"(.*[^a-z])?(placebo|control|none|sham|usual care|standard care)([^a-z].*)?"

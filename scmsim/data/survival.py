@@ -17,7 +17,7 @@ from scmsim.model.domain import Array
 _FEWEST_FOR_OWN_CURVE = 20
 
 
-class Curve(NamedTuple):
+class SurvivalCurve(NamedTuple):
     """At each distinct time, in shares of the total weight. `place` gives each row's time."""
 
     times: Array
@@ -27,11 +27,11 @@ class Curve(NamedTuple):
     place: Array
 
 
-def kaplan_meier(time: Array, event: Array, weight: Array) -> Curve:
+def kaplan_meier(time: Array, event: Array, weight: Array) -> SurvivalCurve:
     times, place = np.unique(time, return_inverse=True)
     at_risk = np.bincount(place, weight)[::-1].cumsum()[::-1]
     hazard = np.bincount(place, weight * event) / at_risk
-    return Curve(times, at_risk / at_risk[0], hazard, np.cumprod(1 - hazard), place)
+    return SurvivalCurve(times, at_risk / at_risk[0], hazard, np.cumprod(1 - hazard), place)
 
 
 def with_follow_up(trial: Trial) -> Trial:

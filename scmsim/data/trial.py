@@ -10,9 +10,9 @@ import pandas as pd
 
 from scmsim.data.request import Request
 from scmsim.io.amounts import Scale
-from scmsim.io.columns import Column, key_of, truths
-from scmsim.io.tables import Sheet
 from scmsim.model.domain import Array
+from scmsim.tables.columns import Column, key_of, truths
+from scmsim.tables.sheet import Sheet
 
 
 @dataclass(frozen=True)

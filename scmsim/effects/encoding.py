@@ -10,8 +10,8 @@ import pandas as pd
 from scmsim.data.covariates import MOST_LEVELS, merged_truths
 from scmsim.data.trial import Arms, Covariate
 from scmsim.errors import ScmsimError, listing, name_list
-from scmsim.io.columns import Column, Grid, key_of
 from scmsim.model.domain import Array
+from scmsim.tables.columns import Column, Grid, key_of
 
 MOST_COLUMNS = 500
 MOST_VALUES = 25 * 10**6

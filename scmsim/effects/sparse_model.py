@@ -21,7 +21,7 @@ from scmsim.effects.network import (
     layer_of,
     outputs,
 )
-from scmsim.effects.terms import Fit, regress
+from scmsim.effects.terms import SparseFit, regress
 from scmsim.model.domain import Array
 
 _MOST_SQUARES = 40
@@ -39,7 +39,7 @@ def fit_sparse(x: Array, treated: Array, outcome: Array, binary: bool) -> Networ
         return [*_functions(atoms, x, fits), *_to_rates(share, weight)]
     centre, unit = outcome.mean(), outcome.std()
     outcome, effect = (outcome - centre) / unit, effect / unit
-    baseline = found = Fit(np.zeros(len(x)))
+    baseline = found = SparseFit(np.zeros(len(x)))
     for _ in range(2):
         baseline = regress(atoms, outcome - arm * effect, np.ones(len(x)), baseline, False)
         found = regress(atoms, (outcome - baseline.fitted) / arm, arm**2, found, False)
@@ -48,11 +48,13 @@ def fit_sparse(x: Array, treated: Array, outcome: Array, binary: bool) -> Networ
     return [*_functions(atoms, x, [baseline, found]), last]
 
 
-def _fit_rates(atoms: Atoms, arm: Array, outcome: Array, effect: Array) -> tuple[list[Fit], float]:
+def _fit_rates(
+    atoms: Atoms, arm: Array, outcome: Array, effect: Array
+) -> tuple[list[SparseFit], float]:
     """The log odds of m, the effect on each scale, and the weight of that on the log odds."""
-    baseline = Fit(np.full(len(arm), scipy.special.logit(outcome.mean())))
+    baseline = SparseFit(np.full(len(arm), scipy.special.logit(outcome.mean())))
     least = 0.2 * outcome.var()
-    fits = [Fit(np.zeros(len(arm)))] * 2
+    fits = [SparseFit(np.zeros(len(arm)))] * 2
     for last_rounds in (False, True, True):
         mean = scipy.special.expit(baseline.fitted)
         slope = np.maximum(mean * (1 - mean), 0.1 * least)
@@ -73,7 +75,7 @@ def _fit_rates(atoms: Atoms, arm: Array, outcome: Array, effect: Array) -> tuple
     return [baseline, odds, risks], weight
 
 
-def _functions(atoms: Atoms, x: Array, fits: Sequence[Fit]) -> list[Layer]:
+def _functions(atoms: Atoms, x: Array, fits: Sequence[SparseFit]) -> list[Layer]:
     """Layers with an output for each fit. A quadratic form in the atoms is a sum of squares."""
     columns, kinds, blocks = [], [], []
     for fit in fits:
@@ -93,7 +95,7 @@ def _functions(atoms: Atoms, x: Array, fits: Sequence[Fit]) -> list[Layer]:
     ]
 
 
-def _as_squares(atoms: Atoms, fit: Fit) -> tuple[Array, Array]:
+def _as_squares(atoms: Atoms, fit: SparseFit) -> tuple[Array, Array]:
     """Directions of unit variance, and their squares' coefficients, but for negligible ones."""
     used = np.unique(np.concatenate([term.paired for term in fit.terms]))
     form = np.zeros((len(used), len(used)))

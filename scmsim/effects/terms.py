@@ -43,7 +43,7 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fit:
+class SparseFit:
     """`evidence` is a lower bound on the log likelihood, up to a constant."""
 
     fitted: Array
@@ -51,7 +51,9 @@ class Fit:
     evidence: float = 0.0
 
 
-def regress(atoms: Atoms, response: Array, weights: Array, start: Fit, known_noise: bool) -> Fit:
+def regress(
+    atoms: Atoms, response: Array, weights: Array, start: SparseFit, known_noise: bool
+) -> SparseFit:
     """If the noise is known, `weights` are its precisions. Otherwise they are only relative."""
 
     def centred(values: Array) -> Array:
@@ -59,7 +61,7 @@ def regress(atoms: Atoms, response: Array, weights: Array, start: Fit, known_noi
 
     terms = list(start.terms)
     residual = centred(response - sum(term.fitted for term in terms))
-    candidates = _Candidates(atoms, weights, residual)
+    candidates = _CandidateTerms(atoms, weights, residual)
     floor = 1e-8 * np.mean(weights * (1 + response**2))
     for _ in range(1 if terms else 2):
         place = 0
@@ -74,10 +76,10 @@ def regress(atoms: Atoms, response: Array, weights: Array, start: Fit, known_noi
         del terms[sum(term.chance > 0.8 for term in terms) + 1 :]
         residual = centred(response - sum(term.fitted for term in terms))
     evidence = -0.5 * (weights * residual**2).sum() / noise - sum(term.cost for term in terms)
-    return Fit(response - residual, terms, evidence)
+    return SparseFit(response - residual, terms, evidence)
 
 
-class _Candidates:
+class _CandidateTerms:
     def __init__(self, atoms: Atoms, weights: Array, residual: Array) -> None:
         self._atoms, self._weights = atoms, weights
         self._products, values = Products(atoms, weights, residual), atoms.values

@@ -11,7 +11,7 @@ from scmsim.data.covariates import joint_codes
 from scmsim.data.trial import Trial
 from scmsim.effects.atoms import Atoms
 from scmsim.effects.products import Products
-from scmsim.effects.terms import Fit, regress
+from scmsim.effects.terms import SparseFit, regress
 
 
 def variation_test(
@@ -23,7 +23,7 @@ def variation_test(
     if not len(atoms.feature) or level.std() <= 1e-9 * outcome.std():
         return 1.0, np.ones(x.shape[1])
     level = (level - level.mean()) / level.std()
-    baseline = regress(atoms, level, even, Fit(even), False).fitted
+    baseline = regress(atoms, level, even, SparseFit(even), False).fitted
     residual = level - baseline
     scores = arm * (residual - arm * (arm @ residual) / (arm @ arm))
     scores /= scores.std()

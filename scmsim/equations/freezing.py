@@ -18,7 +18,7 @@ from scmsim.equations.late_binding import warn_of_shared_loop_variables
 from scmsim.equations.mechanism import (
     Constant,
     Mechanism,
-    Rows,
+    Probabilities,
     Term,
     Vectorised,
     Weights,
@@ -84,7 +84,7 @@ class _Freezer:
             read: resolved(read, at, self._variables, self._starts) for read in template.parents
         }
         for term in template.terms:
-            for read in term.parents if isinstance(term, Rows) else ():
+            for read in term.parents if isinstance(term, Probabilities) else ():
                 if labels_of(read.removesuffix(LAST), at):
                     raise ScmsimError(
                         f"The table of {name!r} needs the order of the labels of {read!r}. List "
@@ -180,7 +180,7 @@ class _Freezer:
                 f"The probabilities of {name!r} have shape {masses.shape}. They need an axis for "
                 f"each of its {len(parents)} parents, then one for its own states."
             )
-        return Rows(parents, masses)
+        return Probabilities(parents, masses)
 
     def _require_known(self, name: str, parents: Sequence[str]) -> None:
         for parent in parents:

@@ -29,7 +29,7 @@ from scmsim.engine.pilot import as_finite
 from scmsim.equations import tabulate
 from scmsim.equations.columnwise import columnwise_function
 from scmsim.equations.functions import Function
-from scmsim.equations.mechanism import Constant, Mechanism, Rows, Term, Vectorised, Weights
+from scmsim.equations.mechanism import Constant, Mechanism, Probabilities, Term, Vectorised, Weights
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.distributions import identity
 from scmsim.model.domain import BINARY, INTEGER, REAL, Array, Domain, Value, domain_of
@@ -70,7 +70,9 @@ def lower(
         for cell in invalid
     } | faults
     # A table of numbers is wrong wherever the row is. A function may never be asked for that cell.
-    if invalid and (len(invalid) == len(tables[0]) or isinstance(mechanism.terms[0], Rows)):
+    if invalid and (
+        len(invalid) == len(tables[0]) or isinstance(mechanism.terms[0], Probabilities)
+    ):
         raise ScmsimError(faults[invalid[0]])
     first = tables[0]
     if invalid:
@@ -114,7 +116,7 @@ def _term(
     refuse_missing(name, parents)
     if isinstance(term, Constant):
         return constant(name, domain_of([term.value]), term.value)
-    if isinstance(term, Rows):
+    if isinstance(term, Probabilities):
         return tabulate.tabulated_rows(name, term, parents, declared)
     if isinstance(term, Weights):
         for parent in parents:

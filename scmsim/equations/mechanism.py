@@ -28,7 +28,7 @@ class Weights:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Probabilities:
     """Probabilities whose axes are the parents, then the variable."""
 
     parents: tuple[str, ...]
@@ -41,7 +41,7 @@ class Vectorised:
     function: Callable[..., Array]
 
 
-Term: TypeAlias = Constant | Weights | Rows | Function | Vectorised
+Term: TypeAlias = Constant | Weights | Probabilities | Function | Vectorised
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import scipy
 from scmsim.engine.nodes import Lookup, Node, cell_count, recoded, shape_of
 from scmsim.equations.functions import Fault, Function, results_of
 from scmsim.equations.labels import arguments_of
-from scmsim.equations.mechanism import Rows, Weights
+from scmsim.equations.mechanism import Probabilities, Weights
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import BINARY, REAL, Array, Domain, domain_of
 
@@ -51,7 +51,7 @@ def tabulated_sum(name: str, term: Weights, parents: Sequence[Node]) -> Node:
 
 
 def tabulated_rows(
-    name: str, term: Rows, parents: Sequence[Node], declared: Mapping[str, Domain]
+    name: str, term: Probabilities, parents: Sequence[Node], declared: Mapping[str, Domain]
 ) -> Node:
     """A `Table`. Its axes stay tied to the states that the parents had before any intervention."""
     axes = []

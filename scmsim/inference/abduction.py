@@ -13,16 +13,16 @@ import numpy as np
 from scmsim.engine.nodes import Draw, Lookup, Node, Quantile, Tick, ancestors, shape_of
 from scmsim.engine.noise import address
 from scmsim.errors import ScmsimError
-from scmsim.inference.settled import Settled, is_lost
+from scmsim.inference.abduction_state import Settled, is_lost
 from scmsim.inference.solving.candidates import DENSITY
-from scmsim.inference.solving.evidence import Likelihood, refusal, solved
+from scmsim.inference.solving.evidence import EvidenceWeights, refusal, solved
 from scmsim.model.domain import REAL, Array
 
 _VALUES_A_BLOCK = 2**24
 
 
 @dataclass(frozen=True)
-class Plan:
+class AbductionPlan:
     """Noise can be set only once, so the order matters. The `promoted` nodes go first.
 
     A `thorough` plan solves for computed whole numbers too, where others wait for a match.
@@ -31,13 +31,13 @@ class Plan:
     promoted: tuple[Node, ...] = ()
     thorough: bool = False
 
-    def promoting(self, node: Node) -> "Plan":
+    def promoting(self, node: Node) -> "AbductionPlan":
         if self.promoted[:1] == (node,) or len(self.promoted) > 12:
             reason = (
                 "varies with noise that other evidence, or a part that is not traced, needs too"
             )
             raise ScmsimError(refusal(node.name, reason))
-        return Plan((node, *self.promoted), self.thorough)
+        return AbductionPlan((node, *self.promoted), self.thorough)
 
 
 def block_size(nodes: Sequence[Node], most: int) -> int:
@@ -53,7 +53,7 @@ class Abduction:
         observed: Mapping[Node, Array],
         keys: Array,
         units: range,
-        plan: Plan,
+        plan: AbductionPlan,
         noise: Mapping[Node, Array] | None = None,
     ) -> None:
         count = len(units)
@@ -100,7 +100,7 @@ class Abduction:
             found = solved(node, wanted, settled, self._generator)
         settled.settle(node.parents)
         if found is None:
-            found = Likelihood(np.where(settled.peek([node])[0] == wanted, 0.0, -np.inf), 0.0)
+            found = EvidenceWeights(np.where(settled.peek([node])[0] == wanted, 0.0, -np.inf), 0.0)
         alive, matches = self.log_weight > -np.inf, found.log_weight > -np.inf
         # A unit that cannot match keeps its own value, so that it reaches no impossible cell.
         own = wanted if matches.all() else np.where(matches, wanted, settled.peek([node])[0])
@@ -114,7 +114,7 @@ class Abduction:
         self.pattern += (found.rank == DENSITY) * (address(place) >> 16)
         self._chosen = self._chosen | found.chosen
 
-    def _inverted(self, node: Node, wanted: Array) -> Likelihood | None:
+    def _inverted(self, node: Node, wanted: Array) -> EvidenceWeights | None:
         """For a random variable whose own noise is free. None if it may have no spread."""
         settled, operation = self._settled, node.operation
         noise, *inputs = settled.peek(node.parents)
@@ -147,7 +147,7 @@ class Abduction:
         settled.fix_noise(
             node.parents[0], np.where(matches, setting, noise), varies, lost & matches
         )
-        return Likelihood(log_weight, DENSITY * (node.domain == REAL))
+        return EvidenceWeights(log_weight, DENSITY * (node.domain == REAL))
 
 
 def _may_have_atoms(node: Node) -> bool:

@@ -21,12 +21,12 @@ from scmsim.engine.nodes import (
 )
 from scmsim.equations.tabulate import can_tabulate, joined
 from scmsim.errors import ScmsimError
-from scmsim.inference.averaging import has_plain_normal_noise, linear_parts
 from scmsim.inference.conditions import Conditions
-from scmsim.inference.exact import NotFiniteError, joint
+from scmsim.inference.finite.exact import NotFiniteError, joint
+from scmsim.inference.finite.ordering import TooCostlyError
 from scmsim.inference.gaussian import conditional_means
-from scmsim.inference.ordering import TooCostlyError
-from scmsim.inference.tally import Grouped
+from scmsim.inference.sampling.averaging import has_plain_normal_noise, linear_parts
+from scmsim.inference.sampling.weighted_means import Grouped
 from scmsim.model.domain import REAL, Array, Domain
 
 _MOST_SEPARATE = 24

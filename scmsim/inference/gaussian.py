@@ -20,8 +20,8 @@ from scmsim.engine.nodes import (
     WeightedSum,
     ancestors,
 )
-from scmsim.inference.exact import NotFiniteError
-from scmsim.inference.ordering import MOST_CELLS
+from scmsim.inference.finite.exact import NotFiniteError
+from scmsim.inference.finite.ordering import MOST_CELLS
 from scmsim.inference.rounding import slack_of
 from scmsim.model.domain import Array
 

@@ -19,13 +19,13 @@ from scmsim.engine.nodes import (
 from scmsim.engine.noise import checked_seed
 from scmsim.equations.tabulate import can_tabulate
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
-from scmsim.inference.averaging import with_last_step_averaged
 from scmsim.inference.conditions import Conditions, ImpossibleEvidenceError
-from scmsim.inference.exact import NotFiniteError, refuse_reachable_faults
 from scmsim.inference.exact_answers import exact_means, exact_probability
-from scmsim.inference.montecarlo import sampled_means
-from scmsim.inference.ordering import MOST_CELLS, TooCostlyError
-from scmsim.inference.tally import Grouped
+from scmsim.inference.finite.exact import NotFiniteError, refuse_reachable_faults
+from scmsim.inference.finite.ordering import MOST_CELLS, TooCostlyError
+from scmsim.inference.sampling.averaging import with_last_step_averaged
+from scmsim.inference.sampling.montecarlo import sampled_means
+from scmsim.inference.sampling.weighted_means import Grouped
 from scmsim.inference.timing import require_a_time
 from scmsim.model.domain import REAL, Array
 

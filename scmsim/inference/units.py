@@ -12,14 +12,14 @@ from scmsim.engine.noise import address, stream_keys
 from scmsim.engine.sampling import as_series_values
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, warn
-from scmsim.inference.abduction import Abduction, Plan, block_size
-from scmsim.inference.exact import NotFiniteError
+from scmsim.inference.abduction import Abduction, AbductionPlan, block_size
+from scmsim.inference.finite.exact import NotFiniteError
+from scmsim.inference.finite.ordering import TooCostlyError
+from scmsim.inference.finite.posterior import draw_hidden
 from scmsim.inference.gaussian import draw_noise
 from scmsim.inference.observed import observed_columns
-from scmsim.inference.ordering import TooCostlyError
-from scmsim.inference.posterior import draw_hidden
 from scmsim.inference.rounding import merged_states
-from scmsim.inference.stretching import Stretching
+from scmsim.inference.sampling.tail_sampling import Stretching
 from scmsim.model.domain import Array
 
 MOST_ROWS = 10**8
@@ -49,7 +49,7 @@ def unit_counterfactuals(
         )
     observed = dict(map(_as_merged, columns_seen, columns_seen.values()))
     columns: list[Array] = [np.empty(len(data) * draws, node.dtype) for node in outputs.values()]
-    sampler = _Sampler(list(outputs.values()), candidates, seed, data.index)
+    sampler = _RowSampler(list(outputs.values()), candidates, seed, data.index)
     patterns = (
         pd.DataFrame(present).groupby(list(range(len(observed)))).indices if len(data) else {}
     )
@@ -89,7 +89,7 @@ def _as_merged(node: Node, column: Array) -> tuple[Node, Array]:
     return node, column
 
 
-class _Sampler:
+class _RowSampler:
     """Keeps one of several weighted candidates for each row, or its only one if that is exact."""
 
     def __init__(
@@ -110,7 +110,7 @@ class _Sampler:
         self._block = block_size([*observed], _BLOCK)
         self._found: list[Array] = [np.empty(len(rows), node.dtype) for node in self._outputs]
         self._observed, self._rows = observed | hidden, rows
-        waiting = [(np.arange(len(rows)), 1, Plan())]
+        waiting = [(np.arange(len(rows)), 1, AbductionPlan())]
         while waiting:
             places, each, plan = waiting.pop()
             at_once = max(1, self._block // each)
@@ -118,7 +118,9 @@ class _Sampler:
                 waiting += self._resample(places[start : start + at_once], each, plan)
         return self._found
 
-    def _resample(self, places: Array, each: int, plan: Plan) -> list[tuple[Array, int, Plan]]:
+    def _resample(
+        self, places: Array, each: int, plan: AbductionPlan
+    ) -> list[tuple[Array, int, AbductionPlan]]:
         """Fill in these rows. Returns those to try again, with more candidates or another plan."""
         count, everyone = len(places), np.arange(len(places))
         observed = {node: column[places].repeat(each) for node, column in self._observed.items()}

@@ -22,7 +22,7 @@ _MOST_PARAMETERS = 2000
 _RESAMPLES = 60
 
 
-class Fit(NamedTuple):
+class ConfusionFit(NamedTuple):
     """`matrices` is [actor, the class's intent, the actor's], and `joint` that of two classes."""
 
     likelihood: float
@@ -122,7 +122,9 @@ def error_rates(intents: Array, arms: int, members: Array) -> Array:
     return np.array([whole.errors, whole.errors - reach, whole.errors + reach]).clip(0, 1)
 
 
-def fit(votes: Array, counts: Array, side: Array, start: Fit | None = None) -> Fit:
+def fit(
+    votes: Array, counts: Array, side: Array, start: ConfusionFit | None = None
+) -> ConfusionFit:
     """By expectation-maximisation. `votes` is [arm, row, actor], and `side` each actor's class."""
     arms, sides = len(votes), (side == 0, side == 1)
     near = 0.7 * np.eye(arms) + 0.3 / arms
@@ -157,4 +159,4 @@ def fit(votes: Array, counts: Array, side: Array, start: Fit | None = None) -> F
         joint = joint * (first.T @ second[:, :others]) / counts.sum()
         if likelihood - previous < SETTLED:
             break
-    return Fit(likelihood, matrices, joint)
+    return ConfusionFit(likelihood, matrices, joint)

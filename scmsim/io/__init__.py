@@ -1,1 +1,1 @@
-"""Files in and out: tables, networks and pictures of graphs."""
+"""Bayesian networks' files, pictures, reports, and the safe writing of files."""

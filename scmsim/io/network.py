@@ -16,7 +16,7 @@ ROW_TOLERANCE = 1.5e-3
 
 
 @dataclass
-class Block:
+class ProbabilityBlock:
     """A variable's probabilities. Each entry is (line, keyword or parents' states, numbers).
 
     The keyword is "default", "table", or "rows" for a table in which its own states vary fastest.
@@ -32,7 +32,7 @@ class Network:
         self._path = path
         self.states: dict[str, list[str]] = {}
         self.lines: dict[str, int] = {}
-        self.blocks: dict[str, Block] = {}
+        self.blocks: dict[str, ProbabilityBlock] = {}
 
     def declare(self, name: str, states: list[str], count: str, line: int) -> None:
         if name in self.states:
@@ -43,12 +43,14 @@ class Network:
             )
         self.states[name], self.lines[name] = states, line
 
-    def new_block(self, name: str, parents: list[str], line: int) -> Block:
+    def new_block(self, name: str, parents: list[str], line: int) -> ProbabilityBlock:
         if name in self.blocks or len({name, *parents}) <= len(parents):
             self.fail(f"{name!r} has two probability blocks, or names a variable twice", line)
-        return self.blocks.setdefault(name, Block(line, parents))
+        return self.blocks.setdefault(name, ProbabilityBlock(line, parents))
 
-    def add_entry(self, block: Block, head: str | list[str], words: list[str], line: int) -> None:
+    def add_entry(
+        self, block: ProbabilityBlock, head: str | list[str], words: list[str], line: int
+    ) -> None:
         try:
             block.entries.append((line, head, [float(word) for word in words]))
         except ValueError:
@@ -102,7 +104,7 @@ class Network:
             self.fail(f"{name!r} has no row for ({', '.join(states)}). Add it", block.line)
         return table
 
-    def _cell(self, block: Block, head: str | list[str], line: int) -> tuple[int, ...]:
+    def _cell(self, block: ProbabilityBlock, head: str | list[str], line: int) -> tuple[int, ...]:
         if isinstance(head, str):
             return ()
         if len(head) != len(block.parents):

@@ -16,13 +16,13 @@ from scmsim.data.reading import read_trial
 from scmsim.data.request import Request
 from scmsim.errors import ScmsimError, warn
 from scmsim.inference.solver import Estimate
-from scmsim.io.tables import Data, read_table
 from scmsim.learning.evaluation import Evaluation
 from scmsim.learning.formula import Formula, estimated, interval_of, require_discrete
-from scmsim.learning.rows import Rows, Variable, arms_of, outcome_name, read_rows, worth_of
+from scmsim.learning.rows import Rows, VariableColumn, arms_of, outcome_name, read_rows, worth_of
 from scmsim.model.adjustment import efficient_set
 from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph, with_hidden_causes
+from scmsim.tables.sheet import Data, read_table
 
 MOST_COUNTED = 10**7
 _ROWS_A_LEVEL = 100
@@ -146,7 +146,7 @@ def _doubly_robust(
     )
 
 
-def _by_level(covariate: Variable, count: int) -> bool:
+def _by_level(covariate: VariableColumn, count: int) -> bool:
     """Discrete numbers may be codes too, so each gets its own term where the rows suffice."""
     has_enough = 0 < _ROWS_A_LEVEL * len(covariate.values) <= count
     return covariate.is_labelled or covariate.is_coded or has_enough

@@ -21,7 +21,7 @@ MOST_CELLS = 2**24
 Joint = Callable[[Sequence[str]], Array]
 
 
-class Table(NamedTuple):
+class Factor(NamedTuple):
     """The axes are the resample, and then the variables of `free` in order."""
 
     free: int
@@ -47,7 +47,7 @@ class Evaluation:
             least,
             only,
         )
-        self._found: dict[Chance | Sum, Table] = {}
+        self._found: dict[Chance | Sum, Factor] = {}
         #: Each factor's strata that count as empty, by their places.
         self.empty: list[tuple[Chance, int]] = []
         self.largest = 1
@@ -104,7 +104,7 @@ class Evaluation:
             )
         return shape
 
-    def _table(self, factor: Chance | Sum) -> Table:
+    def _table(self, factor: Chance | Sum) -> Factor:
         if factor not in self._found:
             self._shape(factor.free)
             self._found[factor] = (
@@ -114,7 +114,7 @@ class Evaluation:
             )
         return self._found[factor]
 
-    def _chance(self, chance: Chance) -> Table:
+    def _chance(self, chance: Chance) -> Factor:
         mass = self._joint(self._graph.names(chance.free))
         heads = tuple(axis for axis, bit in enumerate(members(chance.free), 1) if bit & chance.of)
         total = mass.sum(axis=heads, keepdims=True)
@@ -126,12 +126,12 @@ class Evaluation:
             empty = empty & np.isin(
                 range(empty.size), [cell for each, cell in self._only if each is chance]
             ).reshape(empty.shape)
-        return Table(chance.free, value, np.broadcast_to(empty, (1, *mass.shape[1:])))
+        return Factor(chance.free, value, np.broadcast_to(empty, (1, *mass.shape[1:])))
 
-    def _contracted(self, product: Product, free: int) -> Table:
+    def _contracted(self, product: Product, free: int) -> Factor:
         tables = list(self._powers(product))
         if not tables:
-            return Table(0, np.ones(1), np.zeros(1, bool))
+            return Factor(0, np.ones(1), np.zeros(1, bool))
 
         def contract(arrays: Sequence[Array]) -> Array:
             operands: list[Any] = []
@@ -148,13 +148,13 @@ class Evaluation:
             matters = [1.0 * (t.unknown | (t.value[:1] > 0)) for t in tables]
             matters[place] = 1.0 * tables[place].unknown
             unknown |= contract(matters) > 0
-        return Table(free, value, unknown)
+        return Factor(free, value, unknown)
 
-    def _powers(self, product: Product) -> Iterator[Table]:
+    def _powers(self, product: Product) -> Iterator[Factor]:
         """Where a denominator is 0 so is its numerator, which then says nothing."""
         tables = {factor: self._table(factor) for factor in product}
         for factor, power in product.items():
             free, value, unknown = tables[factor]
             if power < 0:
                 unknown, value = unknown | (value[:1] == 0), np.where(value > 0, value, 1)
-            yield Table(free, value**power, unknown)
+            yield Factor(free, value**power, unknown)

@@ -16,7 +16,7 @@ from scmsim.learning.bit_graph import BitGraph
 from scmsim.learning.evaluation import Evaluation, Joint
 from scmsim.learning.identification import identified
 from scmsim.learning.printing import Printer
-from scmsim.learning.rows import Rows, Variable, read_rows
+from scmsim.learning.rows import Rows, VariableColumn, read_rows
 from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph, known_names
 
@@ -94,7 +94,7 @@ class Formula:
         return estimated(self, rows, value)[0]
 
 
-def require_discrete(rows: Rows, names: Sequence[str]) -> Mapping[str, Variable]:
+def require_discrete(rows: Rows, names: Sequence[str]) -> Mapping[str, VariableColumn]:
     if real := rows.real_among(names):
         raise ScmsimError(
             f"This needs discrete variables, and {listing(real)} has many values. Group them, or "
@@ -164,13 +164,13 @@ def _known(evaluation: Evaluation, value: Value, row: str) -> float:
     return float(found)
 
 
-def _of_model(world: Any, names: Sequence[str]) -> tuple[Mapping[str, Variable], Joint]:
+def _of_model(world: Any, names: Sequence[str]) -> tuple[Mapping[str, VariableColumn], Joint]:
     def joint(chosen: Sequence[str]) -> Array:
         chances = world.distribution(list(chosen), method="exact")["probability"].to_numpy()
         return np.reshape(chances, (1, *(len(variables[name].values) for name in chosen)))
 
     variables = {
-        name: Variable(
+        name: VariableColumn(
             name, np.empty(0), tuple(world.distribution(name, method="exact").index.tolist())
         )
         for name in names

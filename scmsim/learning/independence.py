@@ -9,7 +9,7 @@ import scipy
 
 from scmsim.data.covariates import joint_codes
 from scmsim.learning.bit_graph import BitGraph, members
-from scmsim.learning.rows import Rows, Variable
+from scmsim.learning.rows import Rows, VariableColumn
 from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph
 
@@ -45,7 +45,9 @@ def tested(claims: pd.DataFrame, rows: Rows) -> pd.DataFrame:
     return table
 
 
-def _test(rows: Rows, first: Variable, second: Variable, given: Sequence[str]) -> tuple[str, float]:
+def _test(
+    rows: Rows, first: VariableColumn, second: VariableColumn, given: Sequence[str]
+) -> tuple[str, float]:
     discrete = [rows[name].column for name in given if rows[name].values]
     stratum = joint_codes(discrete) if discrete else np.zeros(len(rows.weights), int)
     cells = (stratum.max() + 1) * len(first.values) * len(second.values)
@@ -83,7 +85,7 @@ def _pearson(counts: Array) -> float:
 
 
 def _residual_covariance(
-    rows: Rows, first: Variable, second: Variable, given: Sequence[str]
+    rows: Rows, first: VariableColumn, second: VariableColumn, given: Sequence[str]
 ) -> float:
     """Shah and Peters 2020, with additive splines of the conditions and their pairwise products."""
     weights, count = rows.weights, rows.weights.sum()
@@ -106,7 +108,7 @@ def _residual_covariance(
     return float(scipy.special.chdtrc(freedom, statistic * (1 - basis.shape[1] / count)))
 
 
-def _spline(variable: Variable, knots: int) -> Array:
+def _spline(variable: VariableColumn, knots: int) -> Array:
     """Indicators of its values, or a line that bends at some of its quantiles."""
     if variable.values:
         return np.asarray(
@@ -117,10 +119,10 @@ def _spline(variable: Variable, knots: int) -> Array:
     return np.column_stack([scaled, *(abs(scaled - bend) for bend in bends)])
 
 
-def _other_forms(condition: Variable) -> Iterator[Variable]:
+def _other_forms(condition: VariableColumn) -> Iterator[VariableColumn]:
     """A few bends cannot follow codes, nor a skewed amount that acts through its logarithm."""
     if (coded := condition.by_value()) is not condition:
         yield coded
     elif not condition.values and abs(scipy.stats.skew(condition.column)) > 1:
         ranks = scipy.stats.rankdata(condition.column)
-        yield Variable(condition.name, scipy.special.ndtri(ranks / (len(ranks) + 1)))
+        yield VariableColumn(condition.name, scipy.special.ndtri(ranks / (len(ranks) + 1)))

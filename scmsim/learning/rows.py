@@ -8,9 +8,9 @@ import numpy as np
 
 from scmsim.data.covariates import MOST_LEVELS, is_measurement, joint_codes, merged_truths
 from scmsim.errors import ScmsimError, listing, suggestion, warn
-from scmsim.io.columns import Column, key_of, truths
-from scmsim.io.tables import Data, Sheet, read_table
 from scmsim.model.domain import Array, Value
+from scmsim.tables.columns import Column, key_of, truths
+from scmsim.tables.sheet import Data, Sheet, read_table
 
 #: A column of whole numbers with up to this many values is discrete, and another with half as many.
 MOST_DISCRETE = 20
@@ -18,7 +18,7 @@ RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
-class Variable:
+class VariableColumn:
     """A discrete one has `values`, and its column holds their places.
 
     The numbers of one that `is_coded` only name categories or sites.
@@ -37,12 +37,12 @@ class Variable:
     def numbers(self) -> Array:
         return np.array(self.values, float)[self.column] if self.values else self.column
 
-    def by_value(self) -> "Variable":
+    def by_value(self) -> "VariableColumn":
         """As discrete, if its numbers repeat so often that they may be codes."""
         values, places = np.unique(self.column, return_inverse=True)
         if self.values or len(values) > min(MOST_LEVELS, len(places) / 30):
             return self
-        return Variable(self.name, places, tuple(values.tolist()))
+        return VariableColumn(self.name, places, tuple(values.tolist()))
 
     def code(self, value: Any) -> int:
         keys = list(map(key_of, self.values))
@@ -61,12 +61,12 @@ class Rows:
     `unseen` are the gamma shapes and scales of the last rows, which only resamples have.
     """
 
-    variables: Mapping[str, Variable]
+    variables: Mapping[str, VariableColumn]
     weights: Array
     is_exact: bool
     unseen: tuple[Array, Array] = field(default_factory=lambda: (np.empty(0), np.empty(0)))
 
-    def __getitem__(self, name: str) -> Variable:
+    def __getitem__(self, name: str) -> VariableColumn:
         return self.variables[name]
 
     @property
@@ -196,7 +196,7 @@ def _is_distribution(sheet: Sheet, weights: str, names: Sequence[str]) -> bool:
     return bool(sums_to_one and not is_whole)
 
 
-def _variable(name: str, column: Column, is_weighted: bool) -> Variable:
+def _variable(name: str, column: Column, is_weighted: bool) -> VariableColumn:
     if not column.is_numeric:
         codes, keys, labels = merged_truths(column)
         if len(keys) > MOST_LEVELS:
@@ -207,19 +207,19 @@ def _variable(name: str, column: Column, is_weighted: bool) -> Variable:
             other = ("yes", "no")[meanings[0]]
             keys, labels = [*keys, other], [*labels, other]
         order = np.argsort(keys)
-        return Variable(
+        return VariableColumn(
             name, np.argsort(order)[codes], tuple(str(labels[place]) for place in order)
         )
     numbers = column.numbers()
     if len(column.distinct) > MOST_LEVELS:
-        return Variable(name, numbers)
+        return VariableColumn(name, numbers)
     values = np.unique(numbers)
     values = np.arange(2.0) if values.tolist() in ([0], [1]) else values
     is_whole = not (values % 1).any() and abs(values).max() < 2**53
     repeats = is_weighted or len(values) <= max(2, len(numbers) / 2)
     if is_measurement(column) and not (repeats and len(values) <= MOST_DISCRETE / (2 - is_whole)):
-        return Variable(name, numbers)
-    return Variable(
+        return VariableColumn(name, numbers)
+    return VariableColumn(
         name,
         np.searchsorted(values, numbers),
         tuple(values.astype(int if is_whole else float).tolist()),
@@ -227,7 +227,7 @@ def _variable(name: str, column: Column, is_weighted: bool) -> Variable:
     )
 
 
-def arms_of(treatment: Variable, arms: Sequence[Any] | None) -> tuple[int, int]:
+def arms_of(treatment: VariableColumn, arms: Sequence[Any] | None) -> tuple[int, int]:
     """The codes of (treated, control)."""
     if not treatment.values:
         raise ScmsimError(
@@ -252,7 +252,7 @@ def outcome_name(outcome: Any) -> str:
     return next(iter(outcome)) if isinstance(outcome, Mapping) else outcome  # type: ignore[no-any-return]
 
 
-def worth_of(variable: Variable, outcome: Any) -> Array:
+def worth_of(variable: VariableColumn, outcome: Any) -> Array:
     """What each value of a discrete outcome counts as: itself, or 1 for the event."""
     if len(variable.values) == 1:
         raise ScmsimError(

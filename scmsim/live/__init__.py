@@ -1,1 +1,1 @@
-"""Agents on real patients: one at a time, or replayed on a randomised trial's log."""
+"""An agent that advises on real patients, one at a time."""

@@ -14,11 +14,11 @@ from scmsim.bandit.posteriors import named_posteriors
 from scmsim.engine.noise import stream_keys
 from scmsim.errors import ScmsimError
 from scmsim.intents.keys import in_context
-from scmsim.io.columns import key_of
 from scmsim.live.advisers import CompiledAdviser, PythonAdviser
 from scmsim.live.journal import Journal
 from scmsim.live.setting import View
 from scmsim.play.units import Units
+from scmsim.tables.columns import key_of
 
 
 class Case(NamedTuple):

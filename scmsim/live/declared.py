@@ -9,9 +9,9 @@ from scmsim.bandit.arms import MOST_ARMS
 from scmsim.bandit.bandit import MOST_ACTORS
 from scmsim.bandit.outcome import checked_bounds
 from scmsim.errors import ScmsimError, listing, name_list
-from scmsim.io.tables import read_table
 from scmsim.live.setting import Labels, Setting, Variable
 from scmsim.model.domain import declared_domain
+from scmsim.tables.sheet import read_table
 
 
 def declared_setting(

@@ -19,9 +19,9 @@ from scmsim.data.covariates import covariate_of
 from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, require_known
 from scmsim.intents.keys import keys_of
-from scmsim.io.columns import MISSING, Column, key_of
 from scmsim.model.domain import Array
 from scmsim.play.units import Units, no_extras
+from scmsim.tables.columns import MISSING, Column, key_of
 
 _TYPICAL_VALUES = 1000
 #: Agents add up squares and products of these numbers, which must not overflow.

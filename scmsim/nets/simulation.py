@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from scmsim.bandit import Bandit, nodes_of
-from scmsim.bandit.means import arm_means
 from scmsim.bandit.nodes import BanditNodes
+from scmsim.bandit.truth.means import arm_means
 from scmsim.engine.nodes import Node, as_reals, recoded
 from scmsim.engine.noise import checked_seed, stream_keys
 from scmsim.engine.program import evaluate
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing, name_list, require_known, warn, whole_number
-from scmsim.inference.named import two_arms
+from scmsim.inference.estimands import two_arms
 from scmsim.inference.observed import observed_columns
 from scmsim.model.domain import BINARY, Array
 from scmsim.nets.patients import Patients
@@ -60,7 +60,7 @@ def simulate_patients(
     roles, seed, drawn = (treatment, outcome, names, subgroup, arms, good), checked_seed(seed), []
     for number in range(count):
         if number < len(worlds):
-            sampler = _Sampler(worlds[number], rows, *roles)
+            sampler = _PatientSampler(worlds[number], rows, *roles)
             if count * size * len(sampler.names) > MOST_VALUES:
                 raise ScmsimError(f"That is over {MOST_VALUES:,} values. Draw fewer at a time.")
         drawn.append(sampler.draw(stream_keys(seed, "world", [number]), size))
@@ -71,7 +71,7 @@ def simulate_patients(
     return Patients(**arrays, features=sampler.names, binary=sampler.binary)  # type: ignore[arg-type]
 
 
-class _Sampler:
+class _PatientSampler:
     def __init__(
         self,
         world: SCM,

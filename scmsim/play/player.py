@@ -8,7 +8,7 @@ from scmsim.bandit.agent import Agent, Problem, Seen
 from scmsim.bandit.bandit import Bandit, nodes_of
 from scmsim.bandit.checks import checking, hook_of, own_context
 from scmsim.bandit.contexts import context_node
-from scmsim.bandit.extras import carry_whole_effect
+from scmsim.bandit.observed import carry_whole_effect
 from scmsim.bandit.python_agent import PythonAgent
 from scmsim.bandit.state import SAMPLER
 from scmsim.engine.nodes import Node

@@ -18,7 +18,7 @@ from scmsim.compiler.intrinsics import IN_PYTHON, borrowed
 from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Call, Kernel, compile_failure
 from scmsim.compiler.snapshot import Snapshot
-from scmsim.compiler.whole import whole
+from scmsim.compiler.tuple_argument import whole
 from scmsim.engine.noise import address
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array

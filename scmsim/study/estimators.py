@@ -19,13 +19,13 @@ from scmsim.engine.noise import checked_seed, stream_keys
 from scmsim.engine.sampling import require_room, sample_frame
 from scmsim.errors import ScmsimError, error_text, whole_number
 from scmsim.scm import SCM, world_of
-from scmsim.study import stored_forms
 from scmsim.study.estimator_results import EstimatorResults
-from scmsim.study.identity import versions
-from scmsim.study.job import Job
 from scmsim.study.part import Part
 from scmsim.study.record import Record, plain
-from scmsim.study.run import MOST_REPETITIONS, Run
+from scmsim.study.running.job import Job
+from scmsim.study.running.run import MOST_REPETITIONS, Run
+from scmsim.study.storage import stored_forms
+from scmsim.study.storage.identity import versions
 
 
 class EstimatorStudy:

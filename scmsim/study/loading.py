@@ -8,7 +8,7 @@ from scmsim.study.estimator_results import EstimatorResults
 from scmsim.study.part import Part, read_part
 from scmsim.study.record import Record
 from scmsim.study.results import Results
-from scmsim.study.store import Store
+from scmsim.study.storage.store import Store
 from scmsim.study.sweep_results import SweepResults
 
 

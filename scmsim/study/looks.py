@@ -51,7 +51,7 @@ class Endings(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class StoppingPlan:
     """A stopping rule sees only the outcomes that are known at a look, given the `delay`."""
 
     looks: tuple[int, ...]
@@ -64,7 +64,7 @@ class Plan:
     @classmethod
     def checked(
         cls, looks: Any, stop: Any, measures: Any, horizon: int, delay: int, outcome: Outcome
-    ) -> "Plan":
+    ) -> "StoppingPlan":
         if not isinstance(looks, Iterable) or isinstance(looks, str):
             raise ScmsimError(f"looks= is a list of trials, such as [50, 100], not {looks!r}.")
         most = MOST_LOOKS_BY_ARMS // len(outcome.rewards)

@@ -15,7 +15,7 @@ import pyarrow.parquet as parquet
 from scmsim.io.files import writing
 from scmsim.model.domain import Array
 from scmsim.play.arena import Arena
-from scmsim.study.looks import Endings, Plan
+from scmsim.study.looks import Endings, StoppingPlan
 from scmsim.study.moments import Moments
 from scmsim.study.record import Record
 
@@ -39,7 +39,7 @@ class Game(NamedTuple):
     """All that a worker needs to play a study's repetitions."""
 
     arena: Arena
-    plan: Plan
+    plan: StoppingPlan
     keeps_arms: bool
 
 

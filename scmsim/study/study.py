@@ -13,14 +13,14 @@ from scmsim.bandit.checks import named_agents
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, require_known, whole_number
 from scmsim.play.arena import Arena
-from scmsim.study.identity import identity_of, versions
-from scmsim.study.job import Job
 from scmsim.study.log import logged
-from scmsim.study.looks import Plan, Progress
+from scmsim.study.looks import Progress, StoppingPlan
 from scmsim.study.part import Game
 from scmsim.study.record import Record, plain
 from scmsim.study.results import Results
-from scmsim.study.run import MOST_REPETITIONS, Run
+from scmsim.study.running.job import Job
+from scmsim.study.running.run import MOST_REPETITIONS, Run
+from scmsim.study.storage.identity import identity_of, versions
 from scmsim.study.trace import Trace, traced
 
 MOST_TRIALS = 10**10
@@ -142,9 +142,11 @@ class Study:
         tally, plan = game.arena.run(self.seed, repetitions), replace(game.plan, measures={})
         return list(plan.ended(tally, game.arena, repetitions, False).trials[0].tolist())
 
-    def _plan(self) -> Plan:
+    def _plan(self) -> StoppingPlan:
         outcome = nodes_of(self.bandit).outcome
-        return Plan.checked(self.looks, self.stop, self.measures, self.horizon, self.delay, outcome)
+        return StoppingPlan.checked(
+            self.looks, self.stop, self.measures, self.horizon, self.delay, outcome
+        )
 
     def _game(self, agents: Mapping[str, Agent], record: Record) -> Game:
         plan, lag = self._plan(), (self.delay, self.batch)

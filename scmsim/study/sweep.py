@@ -12,11 +12,11 @@ from typing import Any
 from scmsim.errors import ScmsimError, error_text, listing, name_list, require_known, warn
 from scmsim.study.estimator_results import MEASURES, EstimatorResults
 from scmsim.study.estimators import EstimatorStudy
-from scmsim.study.job import Job
 from scmsim.study.looks import COLUMNS
 from scmsim.study.part import ESTIMATES
 from scmsim.study.record import Record, label, plain
-from scmsim.study.run import Run
+from scmsim.study.running.job import Job
+from scmsim.study.running.run import Run
 from scmsim.study.study import Study
 from scmsim.study.sweep_results import SweepResults
 

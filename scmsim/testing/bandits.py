@@ -9,7 +9,7 @@ from scmsim.errors import ScmsimError
 from scmsim.model.distributions import Noisy, Table
 from scmsim.scm import SCM
 from scmsim.testing.choices import MOST_STATES, Size, Tables, size_range, st
-from scmsim.testing.source import Call
+from scmsim.testing.source import DeferredCall
 
 _ERRORS = (0, 0.5, 0.1, 0.25, 0.04, 0.001, 1)
 
@@ -47,8 +47,10 @@ def _intent_bandits(draw: st.DrawFn, sizes: dict[str, range], errors: list[float
     most = {name: options[-1] for name, options in sizes.items()}
     choices = Tables(draw)
     arms, states, classes = (choices.pick(sizes[name]) for name in ("arms", "states", "classes"))
-    hidden = {"U": Call(Table, [], choices.table([], states, positive=True))}
-    outcome = Call(Table, ["X", "U"], choices.table([(0, arms), (1, states)], 2, positive=False))
+    hidden = {"U": DeferredCall(Table, [], choices.table([], states, positive=True))}
+    outcome = DeferredCall(
+        Table, ["X", "U"], choices.table([(0, arms), (1, states)], 2, positive=False)
+    )
     certain = [[int(arm == other) for other in range(arms)] for arm in range(arms)]
     actors, taken = {}, set()
     for letter in string.ascii_uppercase[: min(classes, arms**states)]:
@@ -63,10 +65,10 @@ def _intent_bandits(draw: st.DrawFn, sizes: dict[str, range], errors: list[float
             [choices.pick(errors) for _ in range(most["actors"])][:members]
         ):
             name = f"{letter}{member + 1}"
-            actors[name] = Call(Table, ["U"], [certain[arm] for arm in policy])
+            actors[name] = DeferredCall(Table, ["U"], [certain[arm] for arm in policy])
             if error:
                 hidden[f"policy_{letter}"] = actors[name]
-                actors[name] = Call(Noisy, f"policy_{letter}", error)
-    equations = hidden | actors | {"X": Call(Table, ["A1"], certain), "Y": outcome}
-    world = Call(SCM, equations, latent=list(hidden))
-    return Call(Bandit, world, treatment="X", outcome="Y", intents=list(actors)).made()
+                actors[name] = DeferredCall(Noisy, f"policy_{letter}", error)
+    equations = hidden | actors | {"X": DeferredCall(Table, ["A1"], certain), "Y": outcome}
+    world = DeferredCall(SCM, equations, latent=list(hidden))
+    return DeferredCall(Bandit, world, treatment="X", outcome="Y", intents=list(actors)).made()

@@ -6,23 +6,23 @@ from scmsim.model import distributions as kinds
 from scmsim.model.equations import Equation, Linear
 from scmsim.scm import SCM
 from scmsim.testing.choices import Choices, Size, size_range, st
-from scmsim.testing.source import Call, Lambda
+from scmsim.testing.source import DeferredCall, Lambda
 
 MOST_EQUATIONS = 20
 
 _CAUSES = (
-    Call(kinds.Normal, 0, 1),
-    Call(kinds.Exponential, 0.5),
-    Call(kinds.Uniform, -1, 2),
-    Call(kinds.Normal, 1, 2),
-    Call(kinds.LogNormal, 0, 1),
-    Call(kinds.Gamma, 2, 1),
-    Call(kinds.Beta, 2, 3),
-    Call(kinds.Normal, Call(Linear, {"A": 1}), 1),
-    Call(kinds.Uniform, 0, Call(Linear, {"A": 1}, 1)),
-    Call(kinds.Normal, 0, Call(Linear, {"A": 1})),  # It has no spread where A is 0.
-    Call(kinds.Normal, 1.7e9, 1e6),
-    Call(kinds.Normal, 0, 1e-9),
+    DeferredCall(kinds.Normal, 0, 1),
+    DeferredCall(kinds.Exponential, 0.5),
+    DeferredCall(kinds.Uniform, -1, 2),
+    DeferredCall(kinds.Normal, 1, 2),
+    DeferredCall(kinds.LogNormal, 0, 1),
+    DeferredCall(kinds.Gamma, 2, 1),
+    DeferredCall(kinds.Beta, 2, 3),
+    DeferredCall(kinds.Normal, DeferredCall(Linear, {"A": 1}), 1),
+    DeferredCall(kinds.Uniform, 0, DeferredCall(Linear, {"A": 1}, 1)),
+    DeferredCall(kinds.Normal, 0, DeferredCall(Linear, {"A": 1})),  # It has no spread where A is 0.
+    DeferredCall(kinds.Normal, 1.7e9, 1e6),
+    DeferredCall(kinds.Normal, 0, 1e-9),
 )
 # x and y are earlier real variables, and c is a constant. A is a coin, K a label and N a count.
 _EQUATIONS = (
@@ -70,19 +70,19 @@ def hostile_models(equations: Size = 3) -> st.SearchStrategy[SCM]:
 def _hostile_models(draw: st.DrawFn, counts: range) -> Any:
     choices = Choices(draw)
     declared = {
-        "A": Call(kinds.Bernoulli, choices.pick((0.5, 0.3, 0.98))),
-        "K": Call(kinds.Categorical, [0.5, 0.3, 0.2], ["low", "high", "none"]),
-        "N": Call(kinds.Poisson, choices.pick((1, 4))),
+        "A": DeferredCall(kinds.Bernoulli, choices.pick((0.5, 0.3, 0.98))),
+        "K": DeferredCall(kinds.Categorical, [0.5, 0.3, 0.2], ["low", "high", "none"]),
+        "N": DeferredCall(kinds.Poisson, choices.pick((1, 4))),
     }
     reals = ["X1", "X2", "X3"]
     declared |= {name: choices.pick(_CAUSES) for name in reals}
     for number in range(1, choices.pick(counts) + 1):
         declared[f"Y{number}"] = _equation(choices, reals)
         reals.insert(0, f"Y{number}")
-    return Call(SCM, declared).made()
+    return DeferredCall(SCM, declared).made()
 
 
-def _equation(choices: Choices, reals: list[str]) -> Call:
+def _equation(choices: Choices, reals: list[str]) -> DeferredCall:
     """`reals` has the latest first, which is the likeliest parent, so that equations nest."""
     x = choices.pick(reals[:1] * 3 + reals)
     y = choices.pick([name for name in reals if name != x])
@@ -90,8 +90,8 @@ def _equation(choices: Choices, reals: list[str]) -> Call:
     constant, (scale, shift) = choices.pick((0.5, 0.3, 1.0)), choices.pick(_SCALINGS)
     kind = choices.pick(("function",) * 8 + ("scaled", "measured"))
     if kind != "function":
-        linear = Call(Linear, {x: scale}, shift)
-        return linear if kind == "scaled" else Call(kinds.Normal, linear, scale / 2)
+        linear = DeferredCall(Linear, {x: scale}, shift)
+        return linear if kind == "scaled" else DeferredCall(kinds.Normal, linear, scale / 2)
     # Parents go by position, so that one compiled function serves every model.
     parents = [{"x": x, "y": y}.get(name, name) for name in parameters.split()]
-    return Call(Equation, parents, Lambda(parameters.split(), body.format(c=constant)))
+    return DeferredCall(Equation, parents, Lambda(parameters.split(), body.format(c=constant)))

@@ -13,7 +13,7 @@ from scmsim.model.equations import Linear
 from scmsim.scm import SCM
 from scmsim.testing.choices import MOST_STATES, Choices, Size, Tables, size_range, st
 from scmsim.testing.shapes import causal_graph, graphs
-from scmsim.testing.source import Call
+from scmsim.testing.source import DeferredCall
 
 Shape: TypeAlias = str | nx.DiGraph | st.SearchStrategy[nx.DiGraph] | None
 
@@ -69,12 +69,14 @@ def _slots(graph: nx.DiGraph) -> list[str | None]:
     return [*slots, *(name for name in graph if name not in slots)]
 
 
-def _model(graph: nx.DiGraph, equations: dict[str, Call], noises: Iterable[str] = ()) -> Any:
+def _model(
+    graph: nx.DiGraph, equations: dict[str, DeferredCall], noises: Iterable[str] = ()
+) -> Any:
     """Causes print before their effects."""
     ordered = [*noises, *nx.topological_sort(graph)]
     latent = [name for name in ordered if name not in graph or graph.nodes[name].get("latent")]
     settings = {"latent": latent} if latent else {}
-    return Call(SCM, {name: equations[name] for name in ordered}, **settings).made()
+    return DeferredCall(SCM, {name: equations[name] for name in ordered}, **settings).made()
 
 
 @st.composite
@@ -90,18 +92,18 @@ def _finite_models(
     choices = Tables(draw)
     sizes = [choices.pick(states) for _ in slots]
     shares = [choices.pick([0] if monotone else _NOISE_SHARES) for _ in slots]
-    equations: dict[str, Call] = {}
-    noises: dict[str, Call] = {}
+    equations: dict[str, DeferredCall] = {}
+    noises: dict[str, DeferredCall] = {}
     for name, size, share in zip(slots, sizes, shares, strict=True):
         parents = list(graph.pred[name]) if name else []
         axes = [(slot + 1, sizes[slot]) for slot in map(slots.index, parents)]
         if share and parents:
             parents.insert(0, unused_name(f"N_{name}", [*graph, *noises]))
             axes.insert(0, (0, 2))
-            noises[parents[0]] = Call(Table, [], [1 - share, share])
+            noises[parents[0]] = DeferredCall(Table, [], [1 - share, share])
         masses = choices.table(axes, size, positive)
         if name:
-            equations[name] = Call(Table, parents, masses)
+            equations[name] = DeferredCall(Table, parents, masses)
     return _model(graph, equations | noises, noises)
 
 
@@ -117,6 +119,10 @@ def _linear_models(draw: st.DrawFn, shapes: st.SearchStrategy[nx.DiGraph], posit
         spread = choices.pick(_SPREADS + (0,) * (not positive))
         if name:
             weights = {parent: slopes[frozenset((parent, name))] for parent in graph.pred[name]}
-            mean = Call(Linear, weights, *[intercept] * bool(intercept)) if weights else intercept
-            equations[name] = Call(Normal, mean, spread)
+            mean = (
+                DeferredCall(Linear, weights, *[intercept] * bool(intercept))
+                if weights
+                else intercept
+            )
+            equations[name] = DeferredCall(Normal, mean, spread)
     return _model(graph, equations)

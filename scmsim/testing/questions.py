@@ -8,7 +8,7 @@ import numpy as np
 from scmsim.engine.nodes import Lookup, Node, Quantile, ancestors
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, name_list
-from scmsim.inference.exact import joint
+from scmsim.inference.finite.exact import joint
 from scmsim.model.graph import observed
 from scmsim.scm import SCM, world_of
 from scmsim.testing.choices import Choices, st

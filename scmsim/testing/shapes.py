@@ -12,7 +12,7 @@ from scmsim.testing.choices import Choices, Size, size_range, st
 MOST_VARIABLES = 12
 
 
-class Graph(nx.DiGraph):  # type: ignore[misc]
+class PrintableGraph(nx.DiGraph):  # type: ignore[misc]
     """Prints as the call that rebuilds it."""
 
     def __repr__(self) -> str:
@@ -27,7 +27,7 @@ def causal_graph(arrows: str, latent: Iterable[str] = ()) -> nx.DiGraph:
     >>> causal_graph("X -> M -> Y, X <-> Y")
     causal_graph('X -> M, M -> Y, U_X_Y -> X, U_X_Y -> Y', latent=['U_X_Y'])
     """
-    return Graph(graph_from_text(arrows, latent))
+    return PrintableGraph(graph_from_text(arrows, latent))
 
 
 def graphs(
@@ -63,7 +63,7 @@ def _graphs(draw: st.DrawFn, named: list[str], others: range, confounders: range
     order = list(range(len(named)))
     for slot in range(len(named), count):
         order.insert(choices.pick(range(slot + 1)), slot)
-    graph = Graph(slots=[*observed, *hidden])
+    graph = PrintableGraph(slots=[*observed, *hidden])
     graph.add_nodes_from(filter(None, observed), latent=False)
     for pair in itertools.combinations(range(count), 2):
         first, second = (observed[slot] for slot in sorted(pair, key=order.index))

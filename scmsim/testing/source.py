@@ -8,7 +8,7 @@ from scmsim.bandit import Bandit
 from scmsim.scm import SCM
 
 
-class Call:
+class DeferredCall:
     """A call not yet made. The object and its source both come from it, and so cannot differ."""
 
     def __init__(self, function: Callable[..., Any], /, *arguments: Any, **settings: Any) -> None:
@@ -29,7 +29,7 @@ class Call:
         return hash(self._source)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Call) and self._source == other._source
+        return isinstance(other, DeferredCall) and self._source == other._source
 
     def __repr__(self) -> str:
         return self._source
@@ -40,7 +40,7 @@ class Call:
         return f"{self._function.__name__}({', '.join([*map(_text, self._arguments), *settings])})"
 
 
-class Lambda(Call):
+class Lambda(DeferredCall):
     """A function, from the project's own text."""
 
     def __init__(self, parameters: list[str], body: str) -> None:
@@ -51,7 +51,7 @@ class Lambda(Call):
 
 
 class Printing:
-    _call: Call
+    _call: DeferredCall
 
     def __repr__(self) -> str:
         return repr(self._call)
@@ -65,17 +65,17 @@ class _PrintingBandit(Printing, Bandit):
     pass
 
 
-_made_once = lru_cache(64)(Call._make)
+_made_once = lru_cache(64)(DeferredCall._make)
 _PRINTING: dict[Any, Any] = {SCM: _PrintingSCM, Bandit: _PrintingBandit}
 
 
 def _made(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _made(item) for name, item in value.items()}
-    return value._make() if isinstance(value, Call) else value
+    return value._make() if isinstance(value, DeferredCall) else value
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, dict) and any(isinstance(item, Call) for item in value.values()):
+    if isinstance(value, dict) and any(isinstance(item, DeferredCall) for item in value.values()):
         return "{\n" + "".join(f"    {name!r}: {item!r},\n" for name, item in value.items()) + "}"
     return repr(value)

@@ -22,8 +22,8 @@ from scmsim.data.request import Request
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list, warn
 from scmsim.io.files import write_table
-from scmsim.io.headers import folded
-from scmsim.io.tables import Data, Sheet, read_table
+from scmsim.tables.headers import folded
+from scmsim.tables.sheet import Data, Sheet, read_table
 from scmsim.trial.analysis.answers import ANONYMOUS
 
 

@@ -12,9 +12,9 @@ from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, name_list
 from scmsim.intents.classes import Grouping
 from scmsim.io.amounts import left_out_text
-from scmsim.io.columns import key_of
 from scmsim.io.sections import Displayed, Section
-from scmsim.io.tables import Data, read_table
+from scmsim.tables.columns import key_of
+from scmsim.tables.sheet import Data, read_table
 from scmsim.trial.analysis.answers import Statement, intents_matrix, long_columns, statements
 from scmsim.trial.analysis.report import classes_section
 

@@ -8,9 +8,9 @@ from scmsim.bandit import Bandit, nodes_of
 from scmsim.bandit.participants import Participants
 from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, warn
-from scmsim.io.columns import Column, truths
-from scmsim.io.tables import Data, read_table
 from scmsim.model.domain import Array, Domain
+from scmsim.tables.columns import Column, truths
+from scmsim.tables.sheet import Data, read_table
 
 
 def read_records(

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Bandit, nodes_of
-from scmsim.bandit.closed_form import remaining_noise
 from scmsim.bandit.participants import Participants, Sampler, Source
+from scmsim.bandit.truth.closed_form import remaining_noise
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program, evaluate
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
-from scmsim.io.tables import Data
+from scmsim.tables.sheet import Data
 from scmsim.trial.design import MOST_PARTICIPANTS
 from scmsim.trial.real_records import read_records
 

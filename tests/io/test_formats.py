@@ -12,8 +12,8 @@ from pytest import approx
 
 from scmsim import SCM, Graph, ScmsimError
 from scmsim.attacks import audit
-from scmsim.io.tables import read_table
 from scmsim.nets import EffectEstimator
+from scmsim.tables.sheet import read_table
 
 TABLE = worlds.strata(np.random.default_rng(0), 60)[0].sort_values("site", ignore_index=True)
 TABLE["y"] = TABLE["y"].round(2).mask(TABLE.index == 5)

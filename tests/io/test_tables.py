@@ -10,7 +10,7 @@ from scmsim import ScmsimError
 from scmsim.data.reading import read_trial
 from scmsim.data.request import Request
 from scmsim.io.files import write_table
-from scmsim.io.tables import read_table
+from scmsim.tables.sheet import read_table
 
 NAMES = ["drug", "well", "dose"]
 ROWS = [

@@ -12,7 +12,7 @@ from released import programs
 from scmsim import ScmsimError
 from scmsim.attacks import audit
 from scmsim.effects.variation import variation_test
-from scmsim.io.columns import Column
+from scmsim.tables.columns import Column
 
 ROLES = {"treatment": "rx", "outcome": "days", "good": "lower", "arms": ("new", "placebo")}
 

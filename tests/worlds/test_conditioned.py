@@ -99,7 +99,7 @@ def test_a_conjugate_posterior_and_a_censored_time():
 
 
 def test_rows_that_repeat_come_with_a_warning(monkeypatch):
-    monkeypatch.setattr("scmsim.inference.conditioned._EFFORT", 2**19)
+    monkeypatch.setattr("scmsim.inference.sampling.conditioned._EFFORT", 2**19)
     world = SCM(many("X", 2, Normal(0, 1)) | {"Y": Normal(lambda X1, X2: X1 * X2, 1e-4)})
     with pytest.warns(ScmsimWarning, match="rows repeat"):
         assert len(world.sample(500, 0, given={"Y": 0.1})) == 500

@@ -16,7 +16,7 @@ from scmsim.data.names import words_of
 from scmsim.data.regression import LEAST_CHANCE
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
-from scmsim.io.columns import Column, key_of, truths
+from scmsim.tables.columns import Column, key_of, truths
 
 _CHANCES = {"propensity", "pscore", "ps", "p", "prob", "probability", "chance"}
 _LIKELY_CONTROLS = {

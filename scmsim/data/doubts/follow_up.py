@@ -11,7 +11,7 @@ from scmsim.data.leaks import unevenness
 from scmsim.data.names import HARM, words_of
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
-from scmsim.io.columns import Column, key_of, truths
+from scmsim.tables.columns import Column, key_of, truths
 
 _GOOD_EVENT = re.compile(r"recover.*|discharged?|heal(ed|ing)|respon.*|remission|cured?|pregnan.*")
 _EVENT = re.compile(

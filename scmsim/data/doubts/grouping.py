@@ -11,8 +11,8 @@ from scmsim.data.folds import own_generator
 from scmsim.data.names import names_a_patient, names_a_place, surely_names_a_patient
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
-from scmsim.io.columns import Column
 from scmsim.model.domain import Array
+from scmsim.tables.columns import Column
 
 _VARIED = 10
 

@@ -13,8 +13,8 @@ from scmsim.data.names import names_a_harm
 from scmsim.data.reading import assigned_arms
 from scmsim.data.trial import Arms, Trial
 from scmsim.errors import listing
-from scmsim.io.columns import Column
 from scmsim.model.domain import Array
+from scmsim.tables.columns import Column
 
 _CODE = re.compile(r"-[1-9]|-?(9+|9+[78]|77+|88+|99+\.9+)")
 

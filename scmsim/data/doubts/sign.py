@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scmsim.data.trial import Trial
-from scmsim.io.columns import Column
+from scmsim.tables.columns import Column
 
 #: How often each test may fire on an ordinary trial. Together they stay well below 5%.
 FALSE_ALARM = 0.005

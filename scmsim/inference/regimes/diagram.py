@@ -25,8 +25,8 @@ from scmsim.engine.pilot import as_finite
 from scmsim.equations.tabulate import MOST_CELLS
 from scmsim.equations.world import World, Worlds, reads_the_future, refuse_later_visits
 from scmsim.errors import ScmsimError, listing
-from scmsim.inference.averaging import has_plain_normal_noise, linear_parts
 from scmsim.inference.queries import quantity_node, require_numbers
+from scmsim.inference.sampling.averaging import has_plain_normal_noise, linear_parts
 from scmsim.model.domain import REAL, Array, Domain, declared_domain
 
 #: For some decisions, the code of the arm in each cell of what it sees.

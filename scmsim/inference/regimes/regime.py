@@ -12,7 +12,7 @@ from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, name_list, require_known, warn
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.regimes.diagram import Diagram
-from scmsim.inference.regimes.search import Search
+from scmsim.inference.regimes.search import RegimeSearch
 from scmsim.inference.solver import Estimate, Solver
 from scmsim.model.domain import Array
 from scmsim.model.equations import Equation
@@ -81,7 +81,7 @@ def best_regime(
     sign, seen = 1.0 if good == "higher" else -1.0, _checked(world, sees, latent)
     for name in arms if isinstance(arms, Mapping) else ():
         require_known(name, seen, "treatment in arms=")
-    search = Search(diagram := Diagram(world, outcome, seen, arms, sign), solver)
+    search = RegimeSearch(diagram := Diagram(world, outcome, seen, arms, sign), solver)
     search.run()
     if search.unproven:
         warn(

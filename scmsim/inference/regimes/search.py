@@ -23,7 +23,7 @@ _TIE = 1e-12
 
 
 @dataclass
-class Search:
+class RegimeSearch:
     diagram: Diagram
     solver: Solver
     policies: dict[Node, Array] = field(default_factory=dict)

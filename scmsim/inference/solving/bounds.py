@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.inference.solving.formula import INCREASING, Formula, apply, in_order, times
+from scmsim.inference.solving.formula import INCREASING, Symbolic, apply, in_order, times
 
 #: The least and the greatest value.
 Bounds = tuple[Any, Any]
 
 
-def bounds_of(formulas: Collection[Formula], known: Mapping[Formula, Bounds]) -> list[Bounds]:
-    found: dict[Formula, Bounds] = {}
+def bounds_of(formulas: Collection[Symbolic], known: Mapping[Symbolic, Bounds]) -> list[Bounds]:
+    found: dict[Symbolic, Bounds] = {}
     with np.errstate(all="ignore"):
         for part in in_order(formulas, known):
             if part in known:
@@ -28,7 +28,7 @@ def bounds_of(formulas: Collection[Formula], known: Mapping[Formula, Bounds]) ->
     return [found[formula] for formula in formulas]
 
 
-def _bounds(part: Formula, *arguments: Bounds) -> Bounds:
+def _bounds(part: Symbolic, *arguments: Bounds) -> Bounds:
     name = part.operation
     if name == "jump":
         low, high = arguments[0]

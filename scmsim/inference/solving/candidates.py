@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scmsim.engine.noise import STEP, mix
+from scmsim.inference.abduction_state import Settled
 from scmsim.inference.rounding import EPSILON
-from scmsim.inference.settled import Settled
 from scmsim.inference.solving.bounds import bounds_of
 from scmsim.inference.solving.expression import Expression
-from scmsim.inference.solving.formula import ZERO, Formula, call, columns_of, derivatives, in_order
+from scmsim.inference.solving.formula import ZERO, Symbolic, call, columns_of, derivatives, in_order
 from scmsim.inference.solving.level_sets import (
     MOST_PIECES,
-    Equation,
+    LevelSet,
     Range,
     Roots,
     Stretches,
@@ -39,7 +39,7 @@ class Candidates(NamedTuple):
     log_weight: Array
 
 
-class Problem:
+class Inversion:
     """An expression, with each unit's inputs, and the value that it must take."""
 
     def __init__(self, expression: Expression, settled: Settled, target: Array, slack: Any) -> None:
@@ -47,7 +47,7 @@ class Problem:
         self.target, self.count = target.astype(float), len(target)
         self.known = {p: settled.columns[n].astype(float) for p, n in expression.inputs.items()}
         self.varying = {p: settled.varies.get(n, False) for p, n in expression.inputs.items()}
-        self.unknowns: dict[Formula, Unknown] = {}
+        self.unknowns: dict[Symbolic, Unknown] = {}
         for part, standard in expression.standards.items():
             unknown = Unknown(standard, settled)
             self.known[part] = unknown.column
@@ -65,7 +65,7 @@ class Problem:
             self.error += steepness * self._column((node, "error"), error)
             self.slack += steepness * self._column((node, "slack"), rounding)
 
-    def at(self, *formulas: Formula, moved: Any = None) -> list[Array]:
+    def at(self, *formulas: Symbolic, moved: Any = None) -> list[Array]:
         """For every unit, or where `moved` = (units, an unknown, its places) puts some of them."""
         if moved is None:
             return columns_of(formulas, self.known, self.count)
@@ -73,7 +73,7 @@ class Problem:
         known = {part: column[unit] for part, column in self.known.items()} | {unknown: place}
         return columns_of(formulas, known, len(unit))
 
-    def responds(self, parts: Sequence[Formula], moved: Any = None) -> Any:
+    def responds(self, parts: Sequence[Symbolic], moved: Any = None) -> Any:
         """Where a small change in any of these, as far as they can vary, changes the formula."""
         found: Any = np.zeros(self.count if moved is None else len(moved[0]), bool)
         parts = [part for part in parts if np.any(self.varying.get(part, True))]
@@ -119,7 +119,7 @@ class Problem:
         return Candidates(*(column[possible] for column in every))
 
     @cached_property
-    def order(self) -> list[Formula]:
+    def order(self) -> list[Symbolic]:
         """Any order is right. Solving for the strongest noise first gives the most even weights."""
         few = np.arange(min(self.count, 512))
         known = {part: column[few] for part, column in self.known.items()}
@@ -135,27 +135,27 @@ class Problem:
         return sorted(merits, key=merits.__getitem__, reverse=True)
 
     @cached_property
-    def _slopes_with_jumps(self) -> dict[Formula, Formula]:
+    def _slopes_with_jumps(self) -> dict[Symbolic, Symbolic]:
         return derivatives(self.formula, jumps=True)
 
-    def _steepness(self, part: Formula) -> Formula:
+    def _steepness(self, part: Symbolic) -> Symbolic:
         return (
             call("absolute", self.slopes[part]) if self.slopes.get(part, ZERO) is not ZERO else ZERO
         )
 
-    def _column(self, name: Any, values: Any) -> Formula:
+    def _column(self, name: Any, values: Any) -> Symbolic:
         if not np.any(values):
             return ZERO
         self.known[call("input", data=name)] = np.broadcast_to(values, self.count)
         return call("input", data=name)
 
-    def _always_moves(self, part: Formula) -> Array:
+    def _always_moves(self, part: Symbolic) -> Array:
         known: Any = {other: (column, column) for other, column in self.known.items()}
         known |= {other: map(np.asarray, each.range[1:3]) for other, each in self.unknowns.items()}
         ((low, high),) = bounds_of([self.slopes[part]], {p: tuple(e) for p, e in known.items()})
         return np.broadcast_to((low > 0) | (high < 0), self.count)
 
-    def _level_set(self, part: Formula, unit: Array, flats: bool) -> tuple[Roots, Stretches]:
+    def _level_set(self, part: Symbolic, unit: Array, flats: bool) -> tuple[Roots, Stretches]:
         """Units with the same inputs are solved once."""
         formulas = self.formula, self.slopes[part], self._slopes_with_jumps[part], self.error
         fixed = _parts_without(part, formulas)
@@ -165,14 +165,14 @@ class Problem:
         key = reduce(_hashed, (c[unit] for c in (*columns, self.target, reach, *ends[1:3])), STEP)
         _, first, like = np.unique(key, return_index=True, return_inverse=True)
         known = dict(zip(fixed, columns, strict=True))
-        equation = Equation(*formulas, part, known, self.target, reach).of(unit[first])
+        equation = LevelSet(*formulas, part, known, self.target, reach).of(unit[first])
         roots, stretches = level_set(equation, Range(*(end[unit[first]] for end in ends)), flats)
         return Roots(*_copied(roots, unit, like)), Stretches(*_copied(stretches, unit, like))
 
 
-def _parts_without(unknown: Formula, formulas: Sequence[Formula]) -> list[Formula]:
+def _parts_without(unknown: Symbolic, formulas: Sequence[Symbolic]) -> list[Symbolic]:
     """The largest parts that do not involve the unknown."""
-    involved, fixed = {unknown}, dict[Formula, None]()
+    involved, fixed = {unknown}, dict[Symbolic, None]()
     for part in in_order(formulas):
         if involved.intersection(part.parents):
             involved.add(part)

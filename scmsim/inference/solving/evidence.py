@@ -6,7 +6,7 @@ import numpy as np
 
 from scmsim.engine.nodes import Node, ancestors
 from scmsim.errors import ScmsimError
-from scmsim.inference.settled import Settled
+from scmsim.inference.abduction_state import Settled
 from scmsim.inference.solving import unverified
 from scmsim.inference.solving.candidates import (
     DENSITY,
@@ -14,7 +14,7 @@ from scmsim.inference.solving.candidates import (
     NEAR_MISS,
     ROUNDED_ATOM,
     Candidates,
-    Problem,
+    Inversion,
 )
 from scmsim.inference.solving.expression import Expression, expression_of
 from scmsim.inference.solving.formula import ZERO, derivatives
@@ -22,7 +22,7 @@ from scmsim.inference.solving.level_sets import TooIntricateError
 from scmsim.model.domain import REAL, Array
 
 
-class Likelihood(NamedTuple):
+class EvidenceWeights(NamedTuple):
     """A `stuck` unit could give the value only by changing noise that is already settled.
 
     A `chosen` one took one of several ways to give it, at random.
@@ -43,7 +43,7 @@ def refusal(name: str, reason: str) -> str:
 
 def solved(
     node: Node, wanted: Array, settled: Settled, generator: np.random.Generator
-) -> Likelihood:
+) -> EvidenceWeights:
     expression = expression_of(node, settled)
     while needed := expression.unsettled(settled):
         blocked = set(ancestors(needed, stop=settled.columns))
@@ -52,7 +52,7 @@ def solved(
             return _unverified(node, wanted, settled)
         settled.settle(needed)
         expression = expression_of(node, settled)
-    problem = Problem(expression, settled, wanted, settled.uncertainty(node)[1])
+    problem = Inversion(expression, settled, wanted, settled.uncertainty(node)[1])
     (natural,), (value, error) = settled.peek([node]), problem.at(problem.formula, problem.error)
     if (~(abs(value - natural) <= 1e-7 * abs(natural) + 1e3 * error)).mean() > 1e-3:
         return _unverified(node, wanted, settled)  # The function did not do as it was traced to.
@@ -65,13 +65,13 @@ def solved(
         settled.drew_noise |= len(problem.unknowns) > 1
     else:
         rank = problem.atom_ranks()
-        likelihood = Likelihood(np.where(rank < np.inf, 0.0, -np.inf), rank)
+        likelihood = EvidenceWeights(np.where(rank < np.inf, 0.0, -np.inf), rank)
     _note_doubts(node.name, problem, likelihood.rank, settled)
     _settle(expression, problem, likelihood.rank == DENSITY, settled)
     return likelihood._replace(stuck=stuck)
 
 
-def _moved(problem: Problem, ways: Candidates, generator: np.random.Generator) -> Likelihood:
+def _moved(problem: Inversion, ways: Candidates, generator: np.random.Generator) -> EvidenceWeights:
     """Each unit takes one way, in proportion to its weight among those of its own rank.
 
     Other evidence may yet rule out the best rank, so a unit takes each of its ranks as often.
@@ -98,12 +98,12 @@ def _moved(problem: Problem, ways: Candidates, generator: np.random.Generator) -
         along = taken[ways.unknown[taken] == number]
         problem.known[part] = problem.unknowns[part].column = problem.known[part].copy()
         problem.known[part][unit[along]] = ways.place[along]
-    return Likelihood(
+    return EvidenceWeights(
         log_weight, rank, chosen=(np.bincount(unit, minlength=count) > 1) | (rank != DENSITY)
     )
 
 
-def _note_doubts(name: str, problem: Problem, rank: Array, settled: Settled) -> None:
+def _note_doubts(name: str, problem: Inversion, rank: Array, settled: Settled) -> None:
     settled.flaws[refusal(name, "has an infinite density there")] |= rank == INFINITE_DENSITY
     settled.doubts[
         f"The value of {name!r} agrees with the model to six digits, but not to all that it has. "
@@ -121,7 +121,7 @@ def _note_doubts(name: str, problem: Problem, rank: Array, settled: Settled) -> 
         ] |= (rank == DENSITY) & (error > 0.05 * np.abs(slopes).max(axis=0))
 
 
-def _settle(expression: Expression, problem: Problem, at_root: Array, settled: Settled) -> None:
+def _settle(expression: Expression, problem: Inversion, at_root: Array, settled: Settled) -> None:
     """A variable is pinned down if nothing else that varies moves the formula at the root."""
     variables = expression.variables
     by_value = derivatives(problem.formula, stop=set(variables.values()))
@@ -147,9 +147,9 @@ def _settle(expression: Expression, problem: Problem, at_root: Array, settled: S
             settled.varies[node.parents[0]] = settled.any_varies([node, *node.parents[1:]])
 
 
-def _unverified(node: Node, wanted: Array, settled: Settled) -> Likelihood:
+def _unverified(node: Node, wanted: Array, settled: Settled) -> EvidenceWeights:
     if node.domain != REAL:
-        return Likelihood(np.where(settled.peek([node])[0] == wanted, 0.0, -np.inf), 0.0)
+        return EvidenceWeights(np.where(settled.peek([node])[0] == wanted, 0.0, -np.inf), 0.0)
     try:
         log_density = unverified.solve(node, wanted, settled)
     except unverified.NotInvertibleError as problem:
@@ -159,4 +159,4 @@ def _unverified(node: Node, wanted: Array, settled: Settled) -> Likelihood:
         "monotone, as it is at 33 points. If it has jumps, caps or turns, the answer is wrong: "
         "give a range with Between(low, high), or write it with arithmetic, `if` and `math`."
     ] = True
-    return Likelihood(log_density, DENSITY)
+    return EvidenceWeights(log_density, DENSITY)

@@ -9,8 +9,8 @@ import numpy as np
 from scmsim.engine import nodes
 from scmsim.engine.families import FAMILIES, Family
 from scmsim.engine.nodes import Node, ancestors, uniform_of
-from scmsim.inference.settled import Settled
-from scmsim.inference.solving.formula import ONE, ZERO, Formula, as_formula, call
+from scmsim.inference.abduction_state import Settled
+from scmsim.inference.solving.formula import ONE, ZERO, Symbolic, as_formula, call
 from scmsim.inference.solving.tracing import traced
 from scmsim.model.domain import REAL
 
@@ -32,10 +32,10 @@ class Expression:
     `untraced` are the equations of real values that no formula could be found for.
     """
 
-    formula: Formula = ZERO
-    inputs: dict[Formula, Node] = field(default_factory=dict)
-    standards: dict[Formula, Standard] = field(default_factory=dict)
-    variables: dict[Node, Formula] = field(default_factory=dict)
+    formula: Symbolic = ZERO
+    inputs: dict[Symbolic, Node] = field(default_factory=dict)
+    standards: dict[Symbolic, Standard] = field(default_factory=dict)
+    variables: dict[Node, Symbolic] = field(default_factory=dict)
     untraced: list[Node] = field(default_factory=list)
 
     def unsettled(self, settled: Settled) -> list[Node]:
@@ -48,7 +48,7 @@ class Expression:
 
 
 def expression_of(target: Node, settled: Settled) -> Expression:
-    found, formulas, moving = Expression(), dict[Node, Formula](), set[Node]()
+    found, formulas, moving = Expression(), dict[Node, Symbolic](), set[Node]()
     for node in ancestors([target], stop=settled.inputs):
         formula = None
         if node not in settled.inputs:
@@ -78,12 +78,12 @@ def _is_computed_real(node: Node) -> bool:
     return node.domain == REAL and isinstance(node.operation, kinds)
 
 
-def _drawn(node: Node, parents: Sequence[Formula], found: Expression) -> Formula:
+def _drawn(node: Node, parents: Sequence[Symbolic], found: Expression) -> Symbolic:
     assert isinstance(node.operation, nodes.Quantile)
     own, (_, first, *rest) = node.operation.family, parents
     name = own.name
 
-    def standard(family: str, *parameters: Node | float) -> Formula:
+    def standard(family: str, *parameters: Node | float) -> Symbolic:
         return call(
             "standard", data=Standard(node.parents[0], FAMILIES.get(family, own), parameters)
         )
@@ -108,7 +108,7 @@ def _drawn(node: Node, parents: Sequence[Formula], found: Expression) -> Formula
     return found.variables[node]
 
 
-def _computed(node: Node, parents: Sequence[Formula]) -> Formula | None:
+def _computed(node: Node, parents: Sequence[Symbolic]) -> Symbolic | None:
     operation = node.operation
     if node.width:
         return None
@@ -140,7 +140,7 @@ def _computed(node: Node, parents: Sequence[Formula]) -> Formula | None:
     return operation.equation and traced(operation.equation, node, tuple(parents))
 
 
-def _entry(table: Any, node: Node, codes: Sequence[Formula]) -> Formula:
+def _entry(table: Any, node: Node, codes: Sequence[Symbolic]) -> Symbolic:
     cell = ZERO
     for axis, code in zip(node.axes, codes, strict=True):
         cell = cell * axis.domain.size + code

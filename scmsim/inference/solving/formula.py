@@ -14,20 +14,20 @@ from scmsim.model.domain import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Formula:
+class Symbolic:
     """`data` is a constant's value, an exponent, a table, or what an input stands for."""
 
     operation: str
-    parents: tuple["Formula", ...] = ()
+    parents: tuple["Symbolic", ...] = ()
     data: Any = None
 
-    def __add__(self, other: Any) -> "Formula":
-        return other if self is ZERO and isinstance(other, Formula) else call("add", self, other)
+    def __add__(self, other: Any) -> "Symbolic":
+        return other if self is ZERO and isinstance(other, Symbolic) else call("add", self, other)
 
-    def __sub__(self, other: Any) -> "Formula":
+    def __sub__(self, other: Any) -> "Symbolic":
         return self + as_formula(other) * -1.0
 
-    def __mul__(self, other: Any) -> "Formula":
+    def __mul__(self, other: Any) -> "Symbolic":
         factor = as_formula(other)
         if ZERO in (self, factor):
             return ZERO
@@ -35,29 +35,29 @@ class Formula:
             return self**2.0
         return factor if self is ONE else self if factor is ONE else call("multiply", self, factor)
 
-    def __truediv__(self, other: Any) -> "Formula":
+    def __truediv__(self, other: Any) -> "Symbolic":
         return call("divide", self, other)
 
-    def __pow__(self, exponent: float) -> "Formula":
+    def __pow__(self, exponent: float) -> "Symbolic":
         return ONE if exponent == 0 else call("power", self, data=float(exponent))
 
 
 # Equal formulas are one object, so that a repeated part is evaluated once and can be recognised.
-_made: WeakValueDictionary[Any, Formula] = WeakValueDictionary()
+_made: WeakValueDictionary[Any, Symbolic] = WeakValueDictionary()
 
 
-def call(operation: str, *arguments: Any, data: Any = None) -> Formula:
+def call(operation: str, *arguments: Any, data: Any = None) -> Symbolic:
     parents = tuple(map(as_formula, arguments))
     key = operation, parents, id(data) if isinstance(data, np.ndarray) else data
-    return _made.setdefault(key, Formula(operation, parents, data))
+    return _made.setdefault(key, Symbolic(operation, parents, data))
 
 
-def as_formula(value: Any) -> Formula:
-    return value if isinstance(value, Formula) else call("constant", data=float(value))
+def as_formula(value: Any) -> Symbolic:
+    return value if isinstance(value, Symbolic) else call("constant", data=float(value))
 
 
-ZERO: Formula = as_formula(0)
-ONE: Formula = as_formula(1)
+ZERO: Symbolic = as_formula(0)
+ONE: Symbolic = as_formula(1)
 
 
 def times(a: Any, b: Any) -> Any:
@@ -70,12 +70,12 @@ def _special(name: str) -> Callable[[Any], Any]:
     return lambda x: getattr(scipy.special, name)(x)
 
 
-def _bell(x: Formula, width: float) -> Any:
+def _bell(x: Symbolic, width: float) -> Any:
     return call("exp", x**2.0 * (-1 / width)) * (math.pi * width) ** -0.5
 
 
 #: Each smooth increasing function, its domain, and its derivative from its argument and value.
-INCREASING: dict[str, tuple[Any, tuple[float, float], Callable[[Formula, Formula], Formula]]] = {
+INCREASING: dict[str, tuple[Any, tuple[float, float], Callable[[Symbolic, Symbolic], Symbolic]]] = {
     "exp": (np.exp, (-np.inf, np.inf), lambda x, y: y),
     "expm1": (np.expm1, (-np.inf, np.inf), lambda x, y: call("exp", x)),
     "log": (np.log, (0, np.inf), lambda x, y: ONE / x),
@@ -115,12 +115,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def in_order(formulas: Iterable[Formula], stop: Collection[Formula] = ()) -> list[Formula]:
+def in_order(formulas: Iterable[Symbolic], stop: Collection[Symbolic] = ()) -> list[Symbolic]:
     """These and all their parts, each after its own."""
     return ancestors(formulas, stop)  # type: ignore[arg-type, return-value]
 
 
-def apply(part: Formula, *arguments: Any) -> Any:
+def apply(part: Symbolic, *arguments: Any) -> Any:
     if part.operation == "constant":
         return np.float64(part.data)
     if part.operation == "power":
@@ -130,9 +130,9 @@ def apply(part: Formula, *arguments: Any) -> Any:
     return FUNCTIONS[part.operation](*arguments)
 
 
-def values_of(formulas: Collection[Formula], known: Mapping[Formula, Any]) -> list[Any]:
+def values_of(formulas: Collection[Symbolic], known: Mapping[Symbolic, Any]) -> list[Any]:
     """`known` holds the inputs, and perhaps other parts."""
-    found: dict[Formula, Any] = {}
+    found: dict[Symbolic, Any] = {}
     with np.errstate(all="ignore"):
         for part in in_order(formulas, known):
             arguments = () if part in known else map(found.__getitem__, part.parents)
@@ -141,14 +141,14 @@ def values_of(formulas: Collection[Formula], known: Mapping[Formula, Any]) -> li
 
 
 def columns_of(
-    formulas: Collection[Formula], known: Mapping[Formula, Any], count: int
+    formulas: Collection[Symbolic], known: Mapping[Symbolic, Any], count: int
 ) -> list[Array]:
     return [np.broadcast_to(value, count) for value in values_of(formulas, known)]
 
 
 def derivatives(
-    formula: Formula, *, jumps: bool = False, stop: Collection[Formula] = ()
-) -> dict[Formula, Formula]:
+    formula: Symbolic, *, jumps: bool = False, stop: Collection[Symbolic] = ()
+) -> dict[Symbolic, Symbolic]:
     """The formula's derivative by each of its parts, going no deeper than `stop`.
 
     With `jumps`, the bounds of a derivative are infinite on an interval that may hold a jump.
@@ -163,7 +163,7 @@ def derivatives(
     return found
 
 
-def _partials(part: Formula) -> tuple[Formula, ...]:
+def _partials(part: Symbolic) -> tuple[Symbolic, ...]:
     name, (a, *rest) = part.operation, part.parents
     if name in INCREASING:
         return (INCREASING[name][2](a, part),)

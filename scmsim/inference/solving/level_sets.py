@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scmsim.inference.solving.bounds import Bounds, bounds_of
-from scmsim.inference.solving.formula import Formula, columns_of
+from scmsim.inference.solving.formula import Symbolic, columns_of
 from scmsim.model.domain import Array
 
 MOST_PIECES = 2**22
@@ -47,23 +47,23 @@ class Roots(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Equation:
+class LevelSet:
     """`value` = `target` along `unknown`. A flat stretch may miss the target by up to `reach`."""
 
-    value: Formula
-    slope: Formula
-    slope_with_jumps: Formula
-    rounding_error: Formula
-    unknown: Formula
-    known: dict[Formula, Array]
+    value: Symbolic
+    slope: Symbolic
+    slope_with_jumps: Symbolic
+    rounding_error: Symbolic
+    unknown: Symbolic
+    known: dict[Symbolic, Array]
     target: Array
     reach: Array
 
-    def of(self, units: Array) -> "Equation":
+    def of(self, units: Array) -> "LevelSet":
         known = {part: column[units] for part, column in self.known.items()}
         return replace(self, known=known, target=self.target[units], reach=self.reach[units])
 
-    def at(self, places: Array, *formulas: Formula) -> list[Array]:
+    def at(self, places: Array, *formulas: Symbolic) -> list[Array]:
         return columns_of(formulas, self.known | {self.unknown: places}, len(places))
 
     def gap(self, places: Array) -> Array:
@@ -81,7 +81,7 @@ class Equation:
         return bounds_of([self.value, self.slope_with_jumps], known | {self.unknown: (low, high)})
 
 
-def level_set(equation: Equation, within: Range, flats: bool) -> tuple[Roots, Stretches]:
+def level_set(equation: LevelSet, within: Range, flats: bool) -> tuple[Roots, Stretches]:
     """The roots, and if asked the stretches that hold all the flat parts at the target."""
     within = Range(*(np.broadcast_to(end, len(equation.target)) for end in within))
     pieces, strict = _monotone_pieces(equation, within)
@@ -105,7 +105,7 @@ def level_set(equation: Equation, within: Range, flats: bool) -> tuple[Roots, St
     return _distinct(Roots(unit[kept], place[kept], singular[kept])), stretches
 
 
-def _monotone_pieces(equation: Equation, within: Range) -> tuple[Stretches, Array]:
+def _monotone_pieces(equation: LevelSet, within: Range) -> tuple[Stretches, Array]:
     """Those that may hold the target, and whether each is strictly monotone."""
     unit, low, high = np.arange(len(equation.target)), within.low, within.high
     found, work = [], 0
@@ -135,7 +135,7 @@ def _monotone_pieces(equation: Equation, within: Range) -> tuple[Stretches, Arra
 
 
 def _roots(
-    on: Equation, rising: Array, pieces: Stretches, starts: list[Array], crossed: Array
+    on: LevelSet, rising: Array, pieces: Stretches, starts: list[Array], crossed: Array
 ) -> tuple[Array, Array]:
     """Newton's step from either end solves a straight piece. Bisection solves the rest."""
     place, found, left = pieces.low.copy(), np.zeros_like(crossed), np.flatnonzero(crossed)
@@ -158,7 +158,7 @@ def _roots(
     return place, found
 
 
-def _flats(on: Equation, rising: Array, pieces: Stretches) -> Stretches:
+def _flats(on: LevelSet, rising: Array, pieces: Stretches) -> Stretches:
     """Each is all of a piece that is within reach, and so may have sloping margins."""
     unit, low, high = pieces
     ends = [low.copy(), high.copy()]

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.inference.solving.formula import INCREASING, ONE, Formula, as_formula, call
+from scmsim.inference.solving.formula import INCREASING, ONE, Symbolic, as_formula, call
 
 #: Which way the run in progress takes a branch on this condition.
-decide: ContextVar[Callable[[Formula], bool]] = ContextVar("decide")
+decide: ContextVar[Callable[[Symbolic], bool]] = ContextVar("decide")
 
 
-def formula_of(value: Any) -> Formula:
+def formula_of(value: Any) -> Symbolic:
     if isinstance(value, Tracer):
         return value.formula
     if isinstance(value, np.ndarray) and not value.ndim:
@@ -26,25 +26,25 @@ def formula_of(value: Any) -> Formula:
     return as_formula(value)
 
 
-def _traced(rule: Callable[..., Formula], truth: bool = False) -> Callable[..., Any]:
+def _traced(rule: Callable[..., Symbolic], truth: bool = False) -> Callable[..., Any]:
     return lambda *values: Tracer(rule(*map(formula_of, values)), truth)
 
 
-def _power(base: Formula, exponent: Formula) -> Formula:
+def _power(base: Symbolic, exponent: Symbolic) -> Symbolic:
     if exponent.operation == "constant":
         return base ** float(exponent.data)
     return call("exp", exponent * call("log", base))
 
 
-def _ceiling(x: Formula) -> Formula:
+def _ceiling(x: Symbolic) -> Symbolic:
     return call("floor", x * -1.0) * -1.0
 
 
-def _differ(a: Formula, b: Formula) -> Formula:
+def _differ(a: Symbolic, b: Symbolic) -> Symbolic:
     return call("less", a, b) + call("less", b, a)
 
 
-_NUMBERS: dict[str, Callable[..., Formula]] = {
+_NUMBERS: dict[str, Callable[..., Symbolic]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -70,7 +70,7 @@ _NUMBERS: dict[str, Callable[..., Formula]] = {
     **{name: partial(call, name) for name in (*INCREASING, "floor", "rint", "sin", "cos")},
     **{name: partial(call, name) for name in ("absolute", "minimum", "maximum")},
 }
-_TRUTHS: dict[str, Callable[..., Formula]] = {
+_TRUTHS: dict[str, Callable[..., Symbolic]] = {
     "less": partial(call, "less"),
     "greater": lambda a, b: call("less", b, a),
     "less_equal": lambda a, b: ONE - call("less", b, a),
@@ -98,7 +98,7 @@ def _logical(combine: Callable[[int, int], int]) -> Any:
 class Tracer:
     """What it cannot record raises TypeError. A `truth` is a condition, worth 0 or 1."""
 
-    def __init__(self, formula: Formula, truth: bool = False) -> None:
+    def __init__(self, formula: Symbolic, truth: bool = False) -> None:
         self.formula, self.truth = formula, truth
 
     __add__, __radd__ = _method("add"), _method("add", True)

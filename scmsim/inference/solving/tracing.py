@@ -8,7 +8,7 @@ from typing import Any
 
 from scmsim.compiler.values import fields_of, from_library, rebuilt
 from scmsim.engine.nodes import Node
-from scmsim.inference.solving.formula import ONE, Formula, as_formula, call
+from scmsim.inference.solving.formula import ONE, Symbolic, as_formula, call
 from scmsim.inference.solving.tracer import STAND_INS, Tracer, decide, formula_of
 
 MOST_BRANCHES = 1024
@@ -20,11 +20,13 @@ class _TooManyBranchesError(Exception):
 
 
 @lru_cache(1024)
-def traced(function: Callable[..., Any], node: Node, inputs: tuple[Formula, ...]) -> Formula | None:
+def traced(
+    function: Callable[..., Any], node: Node, inputs: tuple[Symbolic, ...]
+) -> Symbolic | None:
     """The node's column from those of its parents, or None if the function cannot be followed."""
     clone = _with_stand_ins(function)
 
-    def run(enumerate_numbers: bool) -> Formula:
+    def run(enumerate_numbers: bool) -> Symbolic:
         pairs = zip(node.parents, inputs, strict=True)
         result = clone(*(_argument(*pair, enumerate_numbers) for pair in pairs))
         return formula_of(node.domain.codes[result] if isinstance(result, str) else result)
@@ -38,7 +40,7 @@ def traced(function: Callable[..., Any], node: Node, inputs: tuple[Formula, ...]
     return None
 
 
-def _argument(parent: Node, column: Formula, enumerate_numbers: bool) -> Any:
+def _argument(parent: Node, column: Symbolic, enumerate_numbers: bool) -> Any:
     domain = parent.domain
     if not domain.finite:
         return Tracer(column)
@@ -51,11 +53,13 @@ def _argument(parent: Node, column: Formula, enumerate_numbers: bool) -> Any:
     return domain.values[codes[0]]
 
 
-def _explored(run: Callable[[], Formula], taken: dict[Formula, bool], budget: list[int]) -> Formula:
+def _explored(
+    run: Callable[[], Symbolic], taken: dict[Symbolic, bool], budget: list[int]
+) -> Symbolic:
     """Follow the decisions `taken`. Each new condition is taken as true, and then as false."""
     path = dict(taken)
 
-    def choose(condition: Formula) -> bool:
+    def choose(condition: Symbolic) -> bool:
         if len(path) > _MOST_DECISIONS:
             raise _TooManyBranchesError
         return path.setdefault(condition, True)
@@ -76,7 +80,7 @@ def _explored(run: Callable[[], Formula], taken: dict[Formula, bool], budget: li
     return result
 
 
-def _branch(condition: Formula, yes: Formula, no: Formula) -> Formula:
+def _branch(condition: Symbolic, yes: Symbolic, no: Symbolic) -> Symbolic:
     """A cap written with `if` becomes a minimum, which is known to have no jump."""
     for a, b, name in ((yes, no, "minimum"), (no, yes, "maximum")):
         if condition in (call("less", a, b), ONE - call("less", b, a)):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from scmsim.inference.settled import Settled, is_lost
+from scmsim.inference.abduction_state import Settled, is_lost
 from scmsim.inference.solving.expression import Standard
 from scmsim.inference.solving.level_sets import Range, Stretches
 from scmsim.model.domain import Array

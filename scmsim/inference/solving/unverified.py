@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from scmsim.engine.nodes import Node, ancestors
-from scmsim.inference.settled import Settled
+from scmsim.inference.abduction_state import Settled
 from scmsim.model.domain import REAL, Array
 
 # Standard scores that span the engine's noise. On evenly spaced ones a staircase can look straight.

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from scmsim.learning.fitting.predictor import Curve, columns_of
-from scmsim.learning.fitting.regressions import Fit
+from scmsim.learning.fitting.regressions import MechanismFit
 from scmsim.learning.rows import Rows
 
 _MOST_ROWS, _MOST_TERMS, _MOST_PRODUCTS = 10_000, 100, 60
@@ -16,7 +16,7 @@ _FALSE_ALARM = 1e-4
 _MATERIAL = 0.003
 
 
-def misses_the_mean(rows: Rows, name: str, parents: Sequence[str], fit: Fit) -> bool:
+def misses_the_mean(rows: Rows, name: str, parents: Sequence[str], fit: MechanismFit) -> bool:
     """A robust score test of the residuals, against curves and products of the parents."""
     some = slice(None, None, -(-len(rows.weights) // _MOST_ROWS))
     weights, variable = rows.weights[some], rows[name]

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from scmsim.errors import ScmsimError, listing, require_known, warn
-from scmsim.io.tables import Data
 from scmsim.learning.fitting import regressions
 from scmsim.learning.fitting.hidden import LatentClasses
 from scmsim.learning.fitting.misfit import misses_the_mean
 from scmsim.learning.fitting.predictor import Curve, columns_of, matrix_of
-from scmsim.learning.fitting.regressions import Fit, Regression
+from scmsim.learning.fitting.regressions import MechanismFit, Regression
 from scmsim.learning.rows import Rows, read_rows
 from scmsim.learning.tables import counts_of, table_of
 from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph, districts, known_names
+from scmsim.tables.sheet import Data
 
 FAMILIES: dict[str, Regression] = {
     "normal": regressions.normal,
@@ -139,7 +139,9 @@ class _Fitter:
         table, score["unseen"] = table_of(self._rows, self._variable.name, self._parents)
         return table, score
 
-    def _warn_of_misfit(self, fit: Fit, score: Mapping[str, Any], has_effects: bool) -> None:
+    def _warn_of_misfit(
+        self, fit: MechanismFit, score: Mapping[str, Any], has_effects: bool
+    ) -> None:
         variable, kind = self._variable, score["mechanism"]
         if fit.chances is not None:
             certain = np.average(fit.chances.max(axis=1) > 0.999, weights=self._rows.weights)
@@ -228,7 +230,7 @@ class _Fitter:
             ),
         )
 
-    def _fit(self, kind: Any, weights: Array) -> Fit:
+    def _fit(self, kind: Any, weights: Array) -> MechanismFit:
         bends = isinstance(kind, str) and kind.startswith("additive")
         if bends not in self._terms:
             curves = [Curve.of(self._rows[name], bends) for name in self._parents]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from scmsim.learning.rows import Rows, Variable
+from scmsim.learning.rows import Rows, VariableColumn
 from scmsim.model.domain import Array
 from scmsim.model.equations import Linear, Logistic, OnColumns
 
@@ -29,7 +29,7 @@ class Curve:
     levels: tuple[Any, ...] = ()
 
     @classmethod
-    def of(cls, variable: Variable, bends: bool) -> "Curve":
+    def of(cls, variable: VariableColumn, bends: bool) -> "Curve":
         if variable.is_labelled:
             return cls(variable.name, len(variable.values))
         if len(variable.values) > 2 and (bends or variable.is_coded):

@@ -10,7 +10,7 @@ import scipy
 
 from scmsim.data.regression import ridge_logistic
 from scmsim.learning.fitting.predictor import Curve, Predictor, matrix_of
-from scmsim.learning.rows import Variable
+from scmsim.learning.rows import VariableColumn
 from scmsim.model import distributions
 from scmsim.model.domain import Array
 from scmsim.model.equations import OnColumns
@@ -18,7 +18,7 @@ from scmsim.model.equations import OnColumns
 _MOST_BINS = 200
 
 
-class Fit(NamedTuple):
+class MechanismFit(NamedTuple):
     """For every row, the log of its value's chance or density, and its predicted mean.
 
     A discrete variable's may also have the `chances` of all its values.
@@ -32,12 +32,16 @@ class Fit(NamedTuple):
 
 
 #: From the variable, its parents' curves, their [term, row] matrix, and the rows' weights.
-Regression = Callable[[Variable, Sequence[Curve], Array, Array], Fit]
+Regression = Callable[[VariableColumn, Sequence[Curve], Array, Array], MechanismFit]
 
 
 def normal(
-    variable: Variable, curves: Sequence[Curve], matrix: Array, weights: Array, logs: bool = False
-) -> Fit:
+    variable: VariableColumn,
+    curves: Sequence[Curve],
+    matrix: Array,
+    weights: Array,
+    logs: bool = False,
+) -> MechanismFit:
     values, weighted = np.log(variable.numbers) if logs else variable.numbers, matrix * weights
     slopes = np.linalg.lstsq(weighted @ matrix.T, weighted @ values, rcond=1e-12)[0]
     predictor = Predictor(tuple(curves), slopes, "identity")
@@ -45,15 +49,23 @@ def normal(
     sd, density = _spread(values - mean, weights, len(matrix), abs(values).max())
     if logs:
         declaration = distributions.LogNormal(predictor.as_parameter(), sd)
-        return Fit(declaration, density - values, np.exp(mean + sd**2 / 2), len(matrix) + 1)
-    return Fit(distributions.Normal(predictor.as_parameter(), sd), density, mean, len(matrix) + 1)
+        return MechanismFit(
+            declaration, density - values, np.exp(mean + sd**2 / 2), len(matrix) + 1
+        )
+    return MechanismFit(
+        distributions.Normal(predictor.as_parameter(), sd), density, mean, len(matrix) + 1
+    )
 
 
-def lognormal(variable: Variable, curves: Sequence[Curve], matrix: Array, weights: Array) -> Fit:
+def lognormal(
+    variable: VariableColumn, curves: Sequence[Curve], matrix: Array, weights: Array
+) -> MechanismFit:
     return normal(variable, curves, matrix, weights, logs=True)
 
 
-def counts(variable: Variable, curves: Sequence[Curve], matrix: Array, weights: Array) -> Fit:
+def counts(
+    variable: VariableColumn, curves: Sequence[Curve], matrix: Array, weights: Array
+) -> MechanismFit:
     """The mean is Poisson's regression, and the dispersion is by the method of moments."""
     from sklearn.linear_model import PoissonRegressor
 
@@ -69,14 +81,14 @@ def counts(variable: Variable, curves: Sequence[Curve], matrix: Array, weights: 
     mean = predictor.from_terms(matrix)
     dispersion = float(weights @ ((values - mean) ** 2 - mean) / (weights @ mean**2))
     if dispersion < 1e-3:
-        return Fit(
+        return MechanismFit(
             distributions.Poisson(predictor.as_parameter()),
             scipy.stats.poisson.logpmf(values, mean),
             mean,
             len(matrix),
         )
     chance = scipy.stats.nbinom.logpmf(values, 1 / dispersion, 1 / (1 + dispersion * mean))
-    return Fit(
+    return MechanismFit(
         distributions.NegativeBinomial(predictor.as_parameter(), dispersion),
         chance,
         mean,
@@ -84,7 +96,9 @@ def counts(variable: Variable, curves: Sequence[Curve], matrix: Array, weights: 
     )
 
 
-def logistic(variable: Variable, curves: Sequence[Curve], matrix: Array, weights: Array) -> Fit:
+def logistic(
+    variable: VariableColumn, curves: Sequence[Curve], matrix: Array, weights: Array
+) -> MechanismFit:
     """A faint ridge keeps the coefficients finite where a parent separates the values."""
 
     size = len(variable.values)
@@ -104,7 +118,9 @@ def logistic(variable: Variable, curves: Sequence[Curve], matrix: Array, weights
     return by_chances(variable, declaration, predictor.from_terms(matrix), (size - 1) * len(matrix))
 
 
-def empirical(variable: Variable, curves: Sequence[Curve], matrix: Array, weights: Array) -> Fit:
+def empirical(
+    variable: VariableColumn, curves: Sequence[Curve], matrix: Array, weights: Array
+) -> MechanismFit:
     """A root's own values if they repeat, and otherwise a histogram with bins of equal chance."""
     values, used = variable.numbers, weights > 0
     distinct, codes = np.unique(values, return_inverse=True)
@@ -120,7 +136,7 @@ def empirical(variable: Variable, curves: Sequence[Curve], matrix: Array, weight
     ):
         listed = distinct.astype(float if (distinct % 1).any() else int).tolist()
         declaration = distributions.Measured(np.bincount(codes, weights) / weights.sum(), listed)
-    return Fit(declaration, density, mean, len(heights))
+    return MechanismFit(declaration, density, mean, len(heights))
 
 
 def by_estimator(estimator: Any) -> Regression:
@@ -128,7 +144,9 @@ def by_estimator(estimator: Any) -> Regression:
     from sklearn.base import clone
     from sklearn.model_selection import KFold, cross_val_predict
 
-    def fit(variable: Variable, curves: Sequence[Curve], matrix: Array, weights: Array) -> Fit:
+    def fit(
+        variable: VariableColumn, curves: Sequence[Curve], matrix: Array, weights: Array
+    ) -> MechanismFit:
         is_classifier = hasattr(estimator, "predict_proba") and bool(variable.values)
         used, target = weights > 0, variable.column if is_classifier else variable.numbers
         given = {"sample_weight": weights[used]} if np.ptp(weights[used]) else {}
@@ -151,7 +169,7 @@ def by_estimator(estimator: Any) -> Regression:
             estimator, matrix[1:, used].T, target[used], cv=KFold(5, shuffle=True, random_state=0)
         )
         sd, density = _spread(residuals, weights, 0, abs(target).max())
-        return Fit(distributions.Normal(parameter, sd), density, predicted, 0)
+        return MechanismFit(distributions.Normal(parameter, sd), density, predicted, 0)
 
     return fit
 
@@ -173,10 +191,12 @@ class _Estimated:
         )
 
 
-def by_chances(variable: Variable, declaration: Any, chances: Array, size: int) -> Fit:
+def by_chances(
+    variable: VariableColumn, declaration: Any, chances: Array, size: int
+) -> MechanismFit:
     """From [row, value] chances."""
     own = np.log(chances[np.arange(len(chances)), variable.column].clip(1e-6))
-    return Fit(
+    return MechanismFit(
         declaration,
         own,
         None if variable.is_labelled else chances @ np.array(variable.values),

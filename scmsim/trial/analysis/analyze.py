@@ -18,10 +18,10 @@ from scmsim.errors import ScmsimError, name_list
 from scmsim.io.amounts import left_out_text
 from scmsim.io.files import write_table
 from scmsim.io.sections import Displayed, Section, write_html
-from scmsim.io.tables import Data, read_table
+from scmsim.tables.sheet import Data, read_table
 from scmsim.trial.analysis import report
 from scmsim.trial.analysis.answers import ANONYMOUS, Answers, long_columns
-from scmsim.trial.analysis.findings import Findings
+from scmsim.trial.analysis.findings import IntentFindings
 from scmsim.trial.analysis.joining import Layout, new_intents, patient_column, with_intents
 from scmsim.trial.blinding import blinded, refuse_to_replace
 
@@ -89,7 +89,7 @@ def analyze(
     return Analysis(trial, tolerance, checked_seed(seed), doubts, arguments)
 
 
-class Analysis(Findings, Displayed):
+class Analysis(IntentFindings, Displayed):
     """What `analyze` found. Printing it gives a summary in words and tables.
 
     >>> from scmsim.trial import HIRCT

@@ -11,12 +11,12 @@ import pandas as pd
 
 from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, name_list, suggestion
-from scmsim.io.columns import Column, key_of
-from scmsim.io.headers import folded
-from scmsim.io.statistical_files import READERS
-from scmsim.io.tables import Data, Sheet, read_table
-from scmsim.io.workbooks import WORKBOOKS
 from scmsim.model.domain import Array
+from scmsim.tables.columns import Column, key_of
+from scmsim.tables.headers import folded
+from scmsim.tables.sheet import Data, Sheet, read_table
+from scmsim.tables.statistical_files import READERS
+from scmsim.tables.workbooks import WORKBOOKS
 
 Answers: TypeAlias = Data | Sequence[Data]
 

@@ -14,7 +14,7 @@ from scmsim.trial.analysis.effects import MOST_GROUPS_LISTED, effects_table
 from scmsim.trial.analysis.policy import learn_policy
 
 
-class Findings:
+class IntentFindings:
     def __init__(
         self,
         trial: Trial,

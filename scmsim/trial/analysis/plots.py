@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.io.figures import COLOURS, Picture, as_percent, literal, plain_axes
-from scmsim.trial.analysis.findings import Findings
+from scmsim.trial.analysis.findings import IntentFindings
 from scmsim.trial.analysis.report import group_heading, group_text
 
 _MOST_GROUPS = 12
@@ -15,7 +15,7 @@ _MOST_ACTORS = 40
 _MARKERS = "osD^v"
 
 
-def effects_picture(analysis: Findings) -> Picture:
+def effects_picture(analysis: IntentFindings) -> Picture:
     effects, arms = analysis.effects, analysis.arms
     groups = [rows for _, rows in effects[effects["kind"] == "class"].groupby("intent", sort=False)]
     common = np.argsort([-rows["n"].sum() for rows in groups], kind="stable")[:_MOST_GROUPS]
@@ -50,7 +50,7 @@ def effects_picture(analysis: Findings) -> Picture:
     return figure
 
 
-def gains_picture(analysis: Findings) -> Picture:
+def gains_picture(analysis: IntentFindings) -> Picture:
     policy, binary = analysis.policy, analysis._trial.outcomes.is_rate
     gains = policy.gains[["gain", "low", "high"]][:_MOST_ACTORS]
     values = np.vstack([policy.gain, gains]) * (100 if binary else 1)

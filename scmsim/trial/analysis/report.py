@@ -6,12 +6,12 @@ import pandas as pd
 
 from scmsim.io.amounts import Scale, p_value_text
 from scmsim.io.sections import Section
-from scmsim.trial.analysis.findings import Findings
+from scmsim.trial.analysis.findings import IntentFindings
 
 ALPHA = 0.05
 
 
-def headline(analysis: Findings) -> list[str]:
+def headline(analysis: IntentFindings) -> list[str]:
     policy, scale = analysis.policy, analysis._trial.outcomes.scale
     others = policy.table.loc[policy.table["arm"] != policy.best_arm, "n"].sum() / analysis.rows
     best, gain = repr(policy.best_arm), scale.gain(*policy.gain)
@@ -29,7 +29,7 @@ def headline(analysis: Findings) -> list[str]:
     return ["This trial does not show that the intents change the best treatment.", detail]
 
 
-def sections(analysis: Findings, most_rows: int) -> dict[str, Section]:
+def sections(analysis: IntentFindings, most_rows: int) -> dict[str, Section]:
     effects, scale = analysis.effects, analysis._trial.outcomes.scale
 
     def effects_section(title: str, text: str, *kinds: str) -> Section:
@@ -89,7 +89,7 @@ def group_heading(classes: int) -> str:
     )
 
 
-def _confounding(analysis: Findings) -> list[str]:
+def _confounding(analysis: IntentFindings) -> list[str]:
     test, recorded = analysis.confounding, ", ".join(analysis.confounding.covariates)
     figures = f"({p_value_text(test.p_value)}; {test.df} df, {test.method})"
     beyond = f" beyond {recorded}" if recorded else ""
@@ -116,7 +116,7 @@ def _confounding(analysis: Findings) -> list[str]:
     ]
 
 
-def _policy_section(analysis: Findings, scale: Scale) -> Section:
+def _policy_section(analysis: IntentFindings, scale: Scale) -> Section:
     policy = analysis.policy
     text = (
         "The policy gives the arm that did best for each set of class intents. Its value is "
@@ -133,7 +133,7 @@ def _policy_section(analysis: Findings, scale: Scale) -> Section:
     return Section("The HI-RDC policy", [text], pd.DataFrame(columns))
 
 
-def _effects_table(analysis: Findings, rows: pd.DataFrame, scale: Scale) -> pd.DataFrame:
+def _effects_table(analysis: IntentFindings, rows: pd.DataFrame, scale: Scale) -> pd.DataFrame:
     kind = rows["kind"].iloc[0]
     columns: dict[str, Any] = {}
     if kind == "class":

@@ -1,0 +1,1 @@
+"""Exact inference in finite models, by variable elimination."""

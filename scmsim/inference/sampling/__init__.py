@@ -1,0 +1,1 @@
+"""Monte Carlo answers, and samples given evidence."""

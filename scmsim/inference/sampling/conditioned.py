@@ -1,0 +1,193 @@
+"""Units drawn from their distribution given some evidence.
+
+In a finite or a linear Gaussian model the draws are exact. Otherwise weighted candidates are kept
+in proportion to their weights, which is rejection sampling once no weight exceeds the threshold.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from scmsim.engine.nodes import Lookup, Node
+from scmsim.engine.noise import address, stream_keys
+from scmsim.engine.sampling import as_series_values, require_room
+from scmsim.errors import ScmsimError, warn
+from scmsim.inference.abduction import Abduction, AbductionPlan, block_size
+from scmsim.inference.conditions import Conditions, ImpossibleEvidenceError
+from scmsim.inference.finite.exact import NotFiniteError, joint, refuse_reachable_faults
+from scmsim.inference.finite.ordering import TooCostlyError
+from scmsim.inference.finite.posterior import draw_hidden
+from scmsim.inference.gaussian import draw_noise
+from scmsim.inference.sampling.proposal import Proposal
+from scmsim.inference.sampling.tail_sampling import are_farthest
+from scmsim.inference.timing import require_a_time
+from scmsim.model.domain import BINARY, Array
+
+_BLOCK, _ROUNDS = 2**16, 6
+#: Candidates × noises that any sample may take, and the candidates that each row adds.
+_EFFORT, _CANDIDATES_A_ROW = 2**26, 300
+
+
+def conditioned_frame(
+    outputs: Mapping[str, Node], evidence: Conditions, n: int, seed: int
+) -> pd.DataFrame:
+    nodes, observed = list(outputs.values()), dict(evidence.points)
+    for node, mask in evidence.allowed.items():
+        if mask.sum() == 1:
+            observed[node] = int(mask.argmax())
+        else:
+            observed[Node(node.name, BINARY, Lookup(1 * mask), (node,))] = 1
+    require_room(nodes, n)
+    require_a_time([*nodes, *observed])
+    refuse_reachable_faults([*nodes, *observed])
+    sampler = _ConditionalSampler(nodes, observed, evidence, seed)
+    try:
+        columns = sampler.exactly(max(n, 1))
+    except (NotFiniteError, TooCostlyError):
+        columns = sampler.by_rejection(max(n, 1))
+    for doubt in sampler.doubts:
+        warn(doubt)
+    shown = zip(outputs.items(), columns, strict=True)
+    return pd.DataFrame({name: as_series_values(node.domain, c[:n]) for (name, node), c in shown})
+
+
+class _Candidates(NamedTuple):
+    """Those of a block with its best rank."""
+
+    units: Abduction
+    rank: float
+    places: Array
+    log_weight: Array
+    noise: dict[Node, Array]
+
+
+class _ConditionalSampler:
+    def __init__(
+        self,
+        outputs: Sequence[Node],
+        observed: Mapping[Node, float],
+        evidence: Conditions,
+        seed: int,
+    ) -> None:
+        self._outputs, self._observed, self._evidence = outputs, observed, evidence
+        self._keys, self._used = stream_keys(seed, "conditioned"), 0
+        self._generator = np.random.default_rng(address(seed, "conditioned"))
+        self._size, self._plan = block_size([*observed], _BLOCK), AbductionPlan(thorough=True)
+        self.doubts: dict[str, None] = {}
+
+    def exactly(self, n: int) -> list[Array]:
+        if not self._evidence.points and joint([], self._evidence.allowed)[1] == -np.inf:
+            raise self._evidence.impossible()
+        parts = []
+        for start in range(0, n, self._size):
+            count, noise = min(self._size, n - start), dict[Node, Array]()
+            observed = self._columns(count)
+            if not self._evidence.points:
+                observed |= draw_hidden(observed, self._generator)
+            elif self._evidence.allowed:
+                raise NotFiniteError(next(iter(self._evidence.allowed)))
+            elif not (noise := draw_noise(observed, self._generator)):
+                raise self._evidence.impossible()
+            units = Abduction(
+                observed, self._keys, range(start, start + count), AbductionPlan(), noise
+            )
+            if not np.isfinite(units.rank).all():
+                raise NotFiniteError(next(iter(observed)))
+            parts.append(self._rows(units, np.arange(count)))
+        return list(map(np.concatenate, zip(*parts, strict=True)))
+
+    def by_rejection(self, n: int) -> list[Array]:
+        """Each candidate's priority is its weight over a uniform, and the n highest are kept."""
+        proposal, rank = self._fitted_proposal()
+        budget = self._used + _EFFORT // max(len(proposal.noise), 4) + _CANDIDATES_A_ROW * n
+        kept: list[list[Array]] = []
+        threshold, excess, waiting = -np.inf, np.inf, 0
+        while excess > 0.1 * n**0.5 and (self._used < budget or not kept):
+            found = self._candidates(proposal)
+            if found.rank < rank:
+                kept, threshold, rank = [], -np.inf, found.rank
+            priority = found.log_weight - np.log(self._generator.random(len(found.places)))
+            high = (priority > threshold) & (found.rank == rank)
+            if high.any():
+                rows = self._rows(found.units, found.places[high])
+                far = are_farthest(found.noise)[found.places[high]]
+                kept.append([priority[high], found.log_weight[high], far, *rows])
+                waiting += len(far)
+            if waiting > n / 4 and sum(len(part[0]) for part in kept) > n:
+                priorities, *columns = map(np.concatenate, zip(*kept, strict=True))
+                order = np.argpartition(-priorities, n)
+                kept, waiting = [[c[order[:n]] for c in (priorities, *columns)]], 0
+                threshold = priorities[order[n]]
+                # The rows by which candidates above the threshold fall short of their due.
+                excess = np.expm1((kept[0][1] - threshold).clip(0, 50)).sum()
+        _, log_weight, far, *columns = map(np.concatenate, zip(*kept, strict=True))
+        rows_kept = self._generator.permutation(len(far))
+        if excess > 0.1 * n**0.5:
+            rows_kept = self._resampled(log_weight.clip(threshold), n)
+        if far[rows_kept].mean() > 0.005:
+            warn("The evidence rests on tails that no draw reaches, so the rows are unreliable.")
+        return [column[rows_kept] for column in columns]
+
+    def _fitted_proposal(self) -> tuple[Proposal, float]:
+        """The one under which most candidates would be kept, and the rank that they have."""
+        plain = Proposal.plain(list(self._observed))
+        merits, proposal = dict[Proposal, tuple[float, float]](), plain
+        budget = _EFFORT // max(len(plain.noise), 4)
+        while len(merits) < _ROUNDS and self._used < budget:
+            found = self._candidates(proposal)
+            if len(found.places):
+                weights = np.exp(found.log_weight - found.log_weight.max())
+                merits[proposal] = (found.rank, -weights.sum())
+                if proposal is not plain and min(merits.values())[1] < -self._size / 20:
+                    break
+            if proposal is plain or not len(found.places):
+                proposal = replace(plain, stretches=True)
+            else:
+                noise = {node: column[found.places] for node, column in found.noise.items()}
+                proposal = proposal.fitted_to(noise, found.log_weight)
+        if not merits:
+            raise ImpossibleEvidenceError(
+                f"None of {self._used:,} units met the evidence on {self._evidence.names}. It has "
+                "probability zero, or is too rare to be found. Check it, or widen it."
+            )
+        best = min(merits, key=merits.__getitem__)
+        return best, merits[best][0]
+
+    def _candidates(self, proposal: Proposal) -> _Candidates:
+        while True:
+            noise, log_share = proposal.drawn(self._generator, self._size)
+            numbers = range(self._used, self._used + self._size)
+            units = Abduction(self._columns(self._size), self._keys, numbers, self._plan, noise)
+            self._used, rank = numbers.stop, units.rank.min()
+            if not units.stuck_rank.min() < rank + 0.5:
+                places = np.flatnonzero((units.rank == rank) & (rank < np.inf))
+                return _Candidates(
+                    units, rank, places, (units.log_weight + log_share)[places], noise
+                )
+            self._plan = self._plan.promoting(
+                units.order[units.stuck_at[units.stuck_rank.argmin()]]
+            )
+
+    def _resampled(self, log_weight: Array, n: int) -> Array:
+        weights = np.exp(log_weight - log_weight.max())
+        worth = 1 / (weights @ weights / weights.sum() ** 2 + 1 / n)
+        warn(
+            f"The evidence is so narrow that the {n:,} rows repeat, and are worth about "
+            f"{worth:,.0f} independent ones. Widen it, or ask for fewer."
+        )
+        return self._generator.choice(len(weights), n, p=weights / weights.sum())
+
+    def _columns(self, count: int) -> dict[Node, Array]:
+        return {node: np.full(count, value, node.dtype) for node, value in self._observed.items()}
+
+    def _rows(self, units: Abduction, places: Array) -> list[Array]:
+        columns = [column[places] for column in units.columns(self._outputs)]
+        for message, where in (units.flaws | units.doubts).items():
+            if np.broadcast_to(where, len(units.rank))[places].any():
+                if message in units.flaws:
+                    raise ScmsimError(message)
+                self.doubts[message] = None
+        return columns

@@ -1,0 +1,100 @@
+"""Weighted means and their standard errors, added up block by block in constant memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scmsim.model.domain import Array
+
+
+class Grouped(NamedTuple):
+    """For each cell of the grouping nodes: its probability, and each value's mean within it."""
+
+    mass: Array
+    mass_stderr: Array
+    mean: Array  # [value, cell]
+    stderr: Array
+    effective: Array  # The effective sample size, infinite when exact.
+
+    @property
+    def typical_error(self) -> float:
+        """The standard error in an average cell, of the value that has the largest."""
+        return float(np.nansum(self.stderr * self.mass, axis=1).max())
+
+
+class WeightedMeans:
+    """Weights are kept relative to the largest so far, and values to their centre and reach."""
+
+    def __init__(self, values: int, cells: int) -> None:
+        self.total, self._squares = np.zeros((2, cells))
+        self._first, self._mixed, self._second = np.zeros((3, values, cells))
+        self._top, self._centre, self._reach = -np.inf, np.zeros(values), np.zeros(values)
+        self._least, self._most = np.full(values, np.inf), np.full(values, -np.inf)
+        self._largest = np.zeros(values)
+
+    def add(
+        self, log_weight: Array, cell: Array, columns: Sequence[Array], share: Array | None
+    ) -> None:
+        """With each unit's importance `share`, the errors are those that plain draws would have."""
+        is_first, cells = self._top == -np.inf, len(self.total)
+        shrink = np.exp(self._top - (top := max(self._top, log_weight.max())))
+        self._top, weight = top, np.exp(log_weight - top)
+        squares = weight**2 if share is None else weight**2 / share
+        self.total = self.total * shrink + np.bincount(cell, weight, cells)
+        self._squares = self._squares * shrink**2 + np.bincount(cell, squares, cells)
+        for row, column in enumerate(columns):
+            if is_first:
+                self._centre[row] = np.clip(
+                    weight / weight.sum() @ column, column.min(), column.max()
+                )
+            self._least[row] = min(self._least[row], column.min())
+            self._most[row] = max(self._most[row], column.max())
+            offset = column - self._centre[row]
+            reach = max(self._reach[row], abs(offset).max())
+            old, self._reach[row] = self._reach[row] / (reach or 1) * shrink, reach
+            offset /= reach or 1
+            terms = squares * offset**2
+            self._first[row] = self._first[row] * old + np.bincount(cell, weight * offset, cells)
+            self._mixed[row] *= old * shrink
+            self._mixed[row] += np.bincount(cell, squares * offset, cells)
+            self._second[row] = self._second[row] * old**2 + np.bincount(cell, terms, cells)
+            self._largest[row] = max(self._largest[row] * old**2, terms.max())
+
+    @property
+    def effective(self) -> float:
+        return float(self.total.sum() ** 2 / self._squares.sum())
+
+    @property
+    def varied(self) -> Array:
+        """For each value, whether any two draws differed by more than rounding."""
+        size = np.maximum(abs(self._least), abs(self._most))
+        return np.asarray(self._most - self._least > 1e-13 * size)
+
+    @property
+    def carriers(self) -> float:
+        """About how many draws carry the variance of the value that has the fewest."""
+        counts = self._second.sum(axis=1) / self._largest.clip(1e-300)
+        return float(counts[self.varied & (self._largest > 0)].min(initial=np.inf))
+
+    def grouped(self) -> Grouped:
+        """The standard error is 0 in a cell whose draws were all the same."""
+        total, squares, reach = self.total, self._squares, self._reach[:, None]
+        mass = total / total.sum()
+        spread = squares * (1 - mass) ** 2 + (squares.sum() - squares) * mass**2
+        # A state that was never drawn is not known to be impossible.
+        mass_stderr = np.where(mass % 1, np.sqrt(spread) / total.sum(), 1 / self.effective)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            mean = self._first / total
+            scatter = self._second - 2 * mean * self._mixed + mean**2 * squares
+            scatter *= (scatter > 1e-12 * self._second) & self.varied[:, None]
+            stderr, effective = reach * np.sqrt(scatter) / total, np.nan_to_num(total**2 / squares)
+        mean = np.clip(
+            self._centre[:, None] + reach * mean, self._least[:, None], self._most[:, None]
+        )
+        return Grouped(mass, mass_stderr, mean, stderr, effective)
+
+    def unseen_change(self, mean: Array) -> Array:
+        """[value, cell]: by how much a draw might differ in a cell where none has."""
+        own = np.where(mean == 0, 1, np.minimum(abs(mean), 1))
+        return np.where(self.varied[:, None], (self._most - self._least)[:, None], own)

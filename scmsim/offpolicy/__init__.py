@@ -1,0 +1,1 @@
+"""What policies and agents would have achieved on the patients of a log."""

@@ -1,0 +1,153 @@
+"""How agents would have done on the patients of a real trial or log."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from scmsim.bandit import Agent, PythonAgent
+from scmsim.bandit.checks import named_agents
+from scmsim.data.doubts.assignment import drifting_arm
+from scmsim.data.doubts.raising import raise_doubts
+from scmsim.data.main_effect.report import assumptions, opening_doubts
+from scmsim.data.reading import read_trial
+from scmsim.data.request import Codes, Names, Request
+from scmsim.engine.noise import checked_seed
+from scmsim.engine.threads import thread_count
+from scmsim.errors import name_list, whole_number
+from scmsim.io.amounts import Scale, left_out_text
+from scmsim.io.sections import Displayed, Section
+from scmsim.live.evidence import setting_of
+from scmsim.offpolicy.jackknife import Log, interval
+from scmsim.offpolicy.thinning import GROUPS, thinning_of
+from scmsim.tables.sheet import Data, read_table
+from scmsim.trial.analysis.joining import Layout, with_intents
+
+_STEPS_BY_DEFAULT = 4 * 10**7
+_ORDERS_IN_PYTHON = 10
+
+
+@dataclass(frozen=True, repr=False)
+class LogReplay(Displayed):
+    """`table` has each agent's `mean` outcome over `horizon` patients, from `low` to `high`.
+
+    Its `gain` is over the trial's own allocation, and is positive where the agent does better.
+    `shares` says how often each agent gave each arm.
+    """
+
+    table: pd.DataFrame
+    shares: pd.DataFrame
+    horizon: int
+    rows: int
+    trial_mean: float
+    doubts: list[str]
+    assumptions: list[str]
+    notes: list[str]
+    _scale: Scale
+
+    def _parts(self, pictures: bool) -> tuple[list[str], list[Section]]:
+        scale, table = self._scale, self.table
+        gains = scale.intervals(table[["gain", "gain_low", "gain_high"]], signed=True)
+        columns = {
+            "agent": table.index,
+            "good outcomes" if scale.percent else "mean": scale.intervals(table.iloc[:, :3]),
+            "gain" + ", in points" * scale.percent: gains,
+        } | {f"gave {arm}": share.map("{:.0%}".format).array for arm, share in self.shares.items()}
+        text = (
+            f"The trial's own allocation gave {scale.number(self.trial_mean)}. Intervals are 95%."
+        )
+        title = f"Each agent's first {self.horizon:,} patients"
+        return (
+            [*opening_doubts(self.doubts), *self.notes],
+            [Section(title, [text, " ".join(self.assumptions)], pd.DataFrame(columns))],
+        )
+
+
+def replay_log(
+    data: Data,
+    agents: Mapping[str, Agent],
+    *,
+    treatment: str,
+    outcome: str,
+    intents: Iterable[str] = (),
+    context: Iterable[str] = (),
+    good: Any = None,
+    strata: Names = (),
+    cluster: str | None = None,
+    patient: str | None = None,
+    propensity: str | None = None,
+    confounders: Names = (),
+    time: str | None = None,
+    at: float | None = None,
+    event: Any = None,
+    missing: Codes = None,
+    exclude: Names = (),
+    bounds: tuple[float, float] | None = None,
+    horizon: int | None = None,
+    repetitions: int | None = None,
+    arm_names: Mapping[Any, Any] | None = None,
+    decimal: str | None = None,
+    seed: int | None = 0,
+    threads: int | None = None,
+) -> LogReplay:
+    """Estimate each agent's mean outcome on patients like those of a trial or a log.
+
+    The table and its design are read as `scmsim.trial.analyze` reads them. `horizon` is by default
+    the most that the log can supply: somewhat less than its rows times the least chance of an arm.
+
+    >>> from scmsim.agents import RDC
+    >>> from scmsim.scenarios import greedy_casino
+    >>> from scmsim.trial import HIRCT
+    >>> table = HIRCT(greedy_casino.study().bandit, 2000).sample(seed=0)
+    >>> roles = {"treatment": "X", "outcome": "Y", "intents": ["intent"]}
+    >>> found = replay_log(table, {"rdc": RDC()}, repetitions=400, **roles)
+    >>> bool(found.table.loc["rdc", "gain_low"] > 0)
+    True
+    """
+    request = Request.of(locals())
+    actors, columns = name_list(intents, "intents"), name_list(context, "context")
+    agents, seed = named_agents(agents), checked_seed(seed)
+    sheet = read_table(data, [*request.columns, *actors, *columns], decimal)
+    trial = read_trial(sheet, request)
+    thinning = thinning_of(trial, horizon)
+    horizon = thinning.horizon
+    if actors:
+        trial = with_intents(trial, actors, None, Layout((), arm_names))
+    if by_default := repetitions is None:
+        repetitions = min(max(_STEPS_BY_DEFAULT // (horizon * len(trial.arms)), 400), 20_000)
+    each = math.ceil(whole_number(repetitions, "repetitions", 10 * GROUPS, 10**7) / thinning.groups)
+    values = trial.outcomes.values
+    limits = (values.min(), values.max()) if bounds is None else bounds
+    setting, numbers = setting_of(trial, actors, columns, limits, is_whole=True)
+    log = Log(trial, setting, numbers, thinning, seed)
+    players = {name: log.player(name, agent, horizon) for name, agent in agents.items()}
+    doubts, rows, shares = raise_doubts(trial, also=[drifting_arm]), {}, {}
+    for name, player in players.items():
+        is_slow = isinstance(agents[name], PythonAgent)
+        means, pulls = log.play(
+            name,
+            player,
+            _ORDERS_IN_PYTHON if is_slow and by_default else each,
+            1 if is_slow else thread_count(threads),
+        )
+        mean = [setting.sign * end for end in interval(means)]
+        rows[name] = [mean[0], *sorted(mean[1:]), *interval(means - log.trial_means[:, None])]
+        shares[name] = pulls / pulls.sum()
+    figures = ["mean", "low", "high", "gain", "gain_low", "gain_high"]
+    found = pd.DataFrame.from_dict(rows, "index", columns=figures).rename_axis("agent")
+    if trial.outcomes.is_rate:
+        found[figures[:3]] = found[figures[:3]].clip(0, 1)
+    read = f"{len(trial):,} patients; {trial.outcomes.meaning}. {left_out_text(trial.left_out)}"
+    return LogReplay(
+        found,
+        pd.DataFrame.from_dict(shares, "index", columns=setting.arms).rename_axis("agent"),
+        horizon,
+        len(trial),
+        float(values.mean()),
+        doubts,
+        assumptions(trial),
+        [read, *trial.all_notes, *thinning.notes],
+        trial.outcomes.scale,
+    )

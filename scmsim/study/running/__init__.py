@@ -1,0 +1,1 @@
+"""Play a study's missing repetitions, on threads or on an executor."""

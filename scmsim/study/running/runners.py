@@ -1,0 +1,96 @@
+"""Play the missing groups of some jobs, on threads or on an executor. Both yield them in order."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Executor, Future
+
+from scmsim.compiler.intrinsics import IN_PYTHON
+from scmsim.engine.threads import in_order
+from scmsim.errors import ScmsimError, error_text
+from scmsim.study.part import Part
+from scmsim.study.running import shipping
+from scmsim.study.running.job import Job
+from scmsim.study.storage.identity import versions
+
+#: A job, a group of its repetitions, and their results or what went wrong.
+Played = tuple[Job, range, Part | str]
+Work = Mapping[Job, list[range]]
+
+# A task should outlast its own delivery, yet a large cluster needs many.
+_STEPS_A_TASK, _ENOUGH_TASKS, _IN_FLIGHT = 2**25, 96, 512
+# Someone who is debugging wants the agent's own exception, with its frames.
+_RECORDED = ScmsimError if IN_PYTHON else Exception
+
+
+def on_threads(
+    work: Work, threads: int, advance: Callable[[int], None]
+) -> Generator[Played, None, None]:
+    def tasks() -> Iterator[tuple[Job, range]]:
+        for job, parts in work.items():
+            try:
+                if job.arena:
+                    job.arena.compile(sum(map(len, parts)), threads)
+            except _RECORDED as problem:
+                job.record.error = error_text(problem)
+            yield from ((job, group) for group in job.groups(parts) if not job.record.error)
+
+    def play(task: tuple[Job, range], stop: threading.Event) -> Played:
+        job, group = task
+        try:
+            assert job.game
+            return job, group, Part.played(job.game, job.record.seed, group, stop, advance)
+        except _RECORDED as problem:
+            return job, group, error_text(problem)
+
+    return in_order(play, tasks(), threads)
+
+
+def on_executor(
+    work: Work, executor: Executor, advance: Callable[[int], None]
+) -> Generator[Played, None, None]:
+    waiting: deque[tuple[Job, list[range], Future[list[Part] | str]]] = deque()
+
+    def oldest() -> Iterator[Played]:
+        job, groups, future = waiting[0]
+        answer = future.result()
+        waiting.popleft()
+        advance(job.record.horizon * sum(map(len, groups)))
+        for i, group in enumerate(groups):
+            yield job, group, answer if isinstance(answer, str) else answer[i]
+
+    try:
+        for job, game, groups in _tasks(work):
+            future = executor.submit(shipping.play, versions(), game, job.record.seed, groups)
+            waiting.append((job, groups, future))
+            while waiting and (len(waiting) >= _IN_FLIGHT or waiting[0][2].done()):
+                yield from oldest()
+        while waiting:
+            yield from oldest()
+    except ScmsimError:
+        raise
+    except Exception as problem:
+        raise ScmsimError(
+            f"The executor failed ({error_text(problem)}). Check that its workers are "
+            "alive and have scmsim. With out=, the same run goes on from where this one stopped."
+        ) from problem
+    finally:
+        for _, _, future in waiting:
+            future.cancel()
+
+
+def _tasks(work: Work) -> Iterator[tuple[Job, bytes, list[range]]]:
+    steps = {job: job.record.horizon * len(job.record.agents) for job in work}
+    total = sum(steps[job] * sum(map(len, parts)) for job, parts in work.items())
+    for job, parts in work.items():
+        try:
+            assert job.game
+            game = shipping.packed(job.game)
+        except ScmsimError as problem:
+            job.record.error = str(problem)
+            continue
+        size = min(_STEPS_A_TASK, total // _ENOUGH_TASKS) // (steps[job] * job.record.group_size)
+        groups = job.groups(parts)
+        while not job.record.error and (some := list(itertools.islice(groups, max(1, size)))):
+            yield job, game, some

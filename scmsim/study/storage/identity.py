@@ -1,0 +1,120 @@
+"""Fingerprints of a study, piece by piece, so that a change can be named."""
+
+import platform
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
+from typing import NamedTuple
+
+from scmsim.bandit import Agent, Bandit, nodes_of
+from scmsim.compiler.fingerprint import content_digest, python_digest
+from scmsim.errors import listing
+from scmsim.play.player import Player
+from scmsim.study.looks import StoppingPlan
+from scmsim.study.record import Record
+from scmsim.study.storage import stored_forms
+
+# Our functions and classes whose names in a digest no release changes.
+_LASTING = re.compile(
+    r"scmsim\.(draw|bandit\.(python_)?agent|model\.distributions|study\.storage\.stored_forms)\."
+)
+
+
+@cache
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("scmsim", "numba", "numpy", "scipy")}
+    return {"python": platform.python_version(), **libraries}
+
+
+class Identity(NamedTuple):
+    """A digest for each variable, role and agent, under the words that an error would use."""
+
+    fingerprint: dict[str, str]
+    #: The parts whose digests reach into our code, and so may differ under another release.
+    tied_to_release: set[str]
+
+
+def identity_of(
+    bandit: Bandit, agents: Mapping[str, Agent], players: list[Player], plan: StoppingPlan
+) -> Identity:
+    digests = _of_bandit(bandit)
+    if plan.stop:
+        digests["the stopping rule"] = python_digest((plan.looks, plan.stop))
+    digests |= {f"the measure {name!r}": python_digest(f) for name, f in plan.measures.items()}
+    for player in players:
+        source, prior, ours = player.source, None, set()
+        if source:
+            parts = _of_bandit(source.bandit)
+            prior = {part: digest for part, (digest, _) in parts.items()}, source._identity()
+            ours = {name for _, names in parts.values() for name in names}
+        if player.is_python:
+            digest, more = python_digest((player.variables, player.python_agent))
+        else:
+            form = stored_forms.of_agent(
+                agents[player.name], player.own_fields, bool(bandit.observes)
+            )
+            digest, more = content_digest(((player.variables, form), prior))
+        digests[f"the agent {player.name!r}"] = digest, ours | more
+    return Identity(
+        {part: digest for part, (digest, _) in digests.items()},
+        {part for part, (_, ours) in digests.items() if not all(map(_LASTING.match, ours))},
+    )
+
+
+def changes(stored: Record, new: Record) -> list[str]:
+    """What makes the two studies' results unfit to mix."""
+    sizes = ("seed", "horizon", "delay", "batch")
+    found = [
+        f"{'n' if new.estimand and name == 'horizon' else name} was "
+        f"{getattr(stored, name)} and is {getattr(new, name)}"
+        for name in sizes
+        if getattr(stored, name) != getattr(new, name)
+    ]
+    before, after = stored.fingerprint, new.fingerprint
+    for piece in before | after:
+        if before.get(piece) != after.get(piece):
+            fate = "is new" if piece not in before else "differs" if piece in after else "is gone"
+            found.append(f"{piece} {fate}")
+    if stored.agents != new.agents and sorted(stored.agents) == sorted(new.agents):
+        found.append(f"the agents were in the order {listing(stored.agents)}")
+    causes = [
+        f"{name} was {value} and is {new.settings.get(name, 'not set')}"
+        for name, value in (dict.fromkeys(new.settings, "not set") | stored.settings).items()
+        if new.settings.get(name, "not set") != value
+    ]
+    if stored.versions["python"].split(".")[:2] != new.versions["python"].split(".")[:2]:
+        causes.append(f"Python was {stored.versions['python']}, whose functions read differently")
+    return found and [*causes, *found]
+
+
+def may_be_the_same(stored: Record, new: Record, tied_to_release: set[str]) -> bool:
+    """Whether a change to scmsim alone could explain how the two fingerprints differ."""
+    tied = {part: new.fingerprint[part] for part in tied_to_release & stored.fingerprint.keys()}
+    other_release = stored.versions["scmsim"] != new.versions["scmsim"]
+    return other_release and not changes(
+        replace(stored, fingerprint=stored.fingerprint | tied), new
+    )
+
+
+def _of_bandit(bandit: Bandit) -> dict[str, tuple[str, set[str]]]:
+    outcome = nodes_of(bandit).outcome
+    roles = {
+        "treatment": bandit.treatment,
+        "outcome": (bandit.outcome, outcome.meaning),
+        "list of arms": bandit.arms,
+        "list of intents": bandit.intents,
+        "context": bandit.context,
+        "state": sorted(bandit.state),
+        "yardstick": bandit.yardstick,
+    }
+    if outcome.declared:
+        roles["bounds"] = outcome.declared
+    if bandit.observes:
+        roles["list of observed variables"] = bandit.observes
+    mechanisms = nodes_of(bandit).ruled_world.mechanisms
+    return {f"the bandit's {role}": content_digest(value) for role, value in roles.items()} | {
+        f"the variable {name!r}": content_digest(stored_forms.of_variable(mechanism))
+        for name, mechanism in sorted(mechanisms.items())
+    }

@@ -3,7 +3,7 @@
 from typing import Any
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem, Seen, StoredAs, best_allowed
+from scmsim.bandit import Problem, Seen, best_allowed
 
 from ._shared.observed import WeighedByRecords, rate
 from .rdc import group_of
@@ -21,8 +21,6 @@ class CausalThompson(WeighedByRecords):
     >>> bool(regret < 5)
     True
     """
-
-    _stored_as = StoredAs("CausalThompson", version=1, settings=("actor",))
 
     def state(self, problem: Problem) -> dict[str, Any]:
         if problem.arms != 2:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, moments, seldom
+from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
+from scmsim.bandit.toolkit import moments
 from scmsim.trial import toolkit
 
 from ._shared.actors import named_classes
@@ -31,7 +32,6 @@ class Committee(Agent):
     True
     """
 
-    _stored_as = StoredAs("Committee", version=1, settings=("tolerance",))
     check_bounds = False
 
     def __init__(self, *, tolerance: float = 0.1, **settings: Any) -> None:

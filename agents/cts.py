@@ -3,8 +3,9 @@
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Seen, StoredAs, moments
-from scmsim.bandit.moments import COUNT, SUM
+from scmsim.bandit import Seen
+from scmsim.bandit.toolkit import moments
+from scmsim.bandit.toolkit.moments import COUNT, SUM
 
 from ._shared.parents import OnParents, best_on_average
 
@@ -19,8 +20,6 @@ class CTS(OnParents):
     >>> bool(Study(bandit, {"a": CTS()}, 1000, 50).run().regret["a"].mean() < 6)
     True
     """
-
-    _stored_as = StoredAs("CTS", version=1)
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from scmsim.bandit import Problem, Seen, StoredAs
-from scmsim.bandit.moments import COUNT, SUM, units_in
+from scmsim.bandit import Problem, Seen
+from scmsim.bandit.toolkit.moments import COUNT, SUM, units_in
 
 from ._shared.exploring import outcome_range
 from ._shared.parents import OnParents, best_on_average
@@ -20,8 +20,6 @@ class CUCB(OnParents):
     >>> bool(Study(bandit, {"a": CUCB()}, 1000, 50).run().regret["a"].mean() < 30)
     True
     """
-
-    _stored_as = StoredAs("CUCB", version=1)
 
     def state(self, problem: Problem) -> dict[str, Any]:
         return super().state(problem) | {"reach": outcome_range(self, problem)}

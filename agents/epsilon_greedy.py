@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Problem, Rule, StoredAs, best_allowed
-from scmsim.bandit.choosing import allowed_count, any_allowed, chance_as_best
-from scmsim.bandit.moments import COUNT, SUM
+from scmsim.bandit import Problem, Rule, best_allowed
+from scmsim.bandit.toolkit import allowed_count, any_allowed, chance_as_best
+from scmsim.bandit.toolkit.moments import COUNT, SUM
 
 from ._shared.settings import number
 
@@ -44,7 +44,6 @@ class EpsilonGreedy(Rule):
     True
     """
 
-    _stored_as = StoredAs("EpsilonGreedy", version=1, settings=("epsilon",))
     check_bounds = False
     pick = staticmethod(_pick)
     group_propensity = staticmethod(_chance)

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem, Rule, StoredAs, moments
+from scmsim.bandit import Problem, Rule
+from scmsim.bandit.toolkit import moments
 
 from ._shared.exploring import outcome_range
 from ._shared.settings import number
@@ -53,7 +54,6 @@ class EXP3(Rule):
     True
     """
 
-    _stored_as = StoredAs("EXP3", version=1, settings=("rate",))
     check_bounds = False
     pick = staticmethod(_pick)
     group_propensity = staticmethod(_chance)

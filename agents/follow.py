@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from scmsim.bandit import Agent, Problem, Seen, StoredAs
-from scmsim.bandit.choosing import allowed_count, any_allowed
-from scmsim.bandit.state import State
+from scmsim.bandit import Agent, Problem, Seen
+from scmsim.bandit.toolkit import State, allowed_count, any_allowed
 
 from ._shared.actors import position
 
@@ -19,8 +18,6 @@ class Follow(Agent):
     >>> bool(290 < regret < 310)
     True
     """
-
-    _stored_as = StoredAs("Follow", version=1, settings=("actor",))
 
     def __init__(self, actor: str | None = None) -> None:
         super().__init__(context=())

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from scmsim import draw
-from scmsim.bandit import Problem, Rule, StoredAs, best_allowed
-from scmsim.bandit.moments import COUNT, SUM, variance
+from scmsim.bandit import Problem, Rule, best_allowed
+from scmsim.bandit.toolkit.moments import COUNT, SUM, variance
 
 from ._shared.settings import number
 
@@ -29,7 +29,6 @@ class GaussianThompson(Rule):
     True
     """
 
-    _stored_as = StoredAs("GaussianThompson", version=1, settings=("sd",))
     check_bounds = False
     pick = staticmethod(_pick)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Problem, Rule, StoredAs, best_allowed
-from scmsim.bandit.choosing import chance_as_best
-from scmsim.bandit.moments import COUNT, SUM, scatter, units_in, variance
+from scmsim.bandit import Problem, Rule, best_allowed
+from scmsim.bandit.toolkit import chance_as_best
+from scmsim.bandit.toolkit.moments import COUNT, SUM, scatter, units_in, variance
 
 # Chosen on the four worlds of benchmarks/policies.py. Without the last two, the best arm is given
 # up for good after an unlucky start about five times as often.
@@ -54,7 +54,6 @@ class Gittins(Rule):
     True
     """
 
-    _stored_as = StoredAs("Gittins", version=1)
     check_bounds = False
     pick = staticmethod(_pick)
     group_propensity = staticmethod(chance_as_best)

@@ -7,9 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from scmsim import ScmsimError
-from scmsim.bandit import Agent, Prior, Problem, Rule, Seen, StoredAs, seldom
-from scmsim.bandit.agent import idle_without_data
-from scmsim.bandit.rule import Steps
+from scmsim.bandit import Agent, Prior, Problem, Rule, Seen, seldom
+from scmsim.bandit.toolkit import Steps, from_settings, idle_without_data
 from scmsim.trial import toolkit
 
 from ._shared import grouping, replaying
@@ -35,9 +34,10 @@ class HIRDC(Agent):
     True
     """
 
-    _stored_as = StoredAs("HIRDC", version=1, settings=("tolerance", "classes"))
     check_bounds = False
     explore: Rule = Thompson()
+    tolerance: float | None = None
+    classes: Any = None
 
     def __init__(
         self,
@@ -55,26 +55,16 @@ class HIRDC(Agent):
                 "Give tolerance= to find the classes, or classes= to fix them, not both."
             )
         self.tolerance, self.classes = tolerance, classes
-        self._choose_functions()
+        if self.explore.check_bounds:
+            self.check_bounds = True
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickle cannot hold the functions, which are made for the settings."""
-        made = _algorithm_1.__name__
-        return {k: v for k, v in vars(self).items() if made not in getattr(v, "__qualname__", "")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._choose_functions()
-        vars(self).update(state)  # It may hold functions that a user has replaced.
-
-    def _choose_functions(self) -> None:
+    def _functions(self) -> tuple[Any, ...]:
         # Learning classes takes long to compile, so the other two rules have a kernel without it.
         learns = self.tolerance is None and self.classes is None
         reclassify = grouping.refit_if_due if learns else _fixed_or_within_tolerance
-        if self.explore.check_bounds:
-            self.check_bounds = True
-        functions = _algorithm_1(reclassify, self.explore._steps)
-        self.start, self.choose, self.learn, self.propensity = functions  # type: ignore[method-assign]
+        return _algorithm_1(reclassify, self.explore.compiled_steps())
+
+    start, choose, learn, propensity = from_settings(_functions)
 
     def state(self, problem: Problem) -> dict[str, Any]:
         actors = len(problem.intents)
@@ -82,7 +72,7 @@ class HIRDC(Agent):
             raise ScmsimError("HIRDC needs actors. Give the bandit intents=, or use Thompson.")
         classes = _given_classes(self.classes, problem)
         state = grouping.new_grouping(problem, classes, in_context_of(self.explore, self))
-        if self.explore._steps.forgets:
+        if self.explore.compiled_steps().forgets:
             state |= replaying.new_log(problem)
         if self.tolerance is None and self.classes is None:
             return state | grouping.new_schedule(actors)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError
-from scmsim.bandit import Problem, Rule, StoredAs, best_allowed, seldom
-from scmsim.bandit.choosing import chance_as_best
-from scmsim.bandit.moments import COUNT, SUM, WIDTH, units_in
+from scmsim.bandit import Problem, Rule, best_allowed, seldom
+from scmsim.bandit.toolkit import chance_as_best
+from scmsim.bandit.toolkit.moments import COUNT, SUM, WIDTH, units_in
 
 from ._shared.exploring import outcome_range
 from ._shared.settings import number
@@ -117,7 +117,6 @@ class KLUCB(Rule):
     True
     """
 
-    _stored_as = StoredAs("KLUCB", version=1, settings=("c",))
     check_bounds = False
     pick = staticmethod(_pick)
     group_propensity = staticmethod(chance_as_best)

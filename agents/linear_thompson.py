@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError
-from scmsim.bandit import Problem, Rule, StoredAs, best_allowed, moments
-from scmsim.bandit.moments import COUNT, ORIGIN, WIDTH
+from scmsim.bandit import Problem, Rule, best_allowed
+from scmsim.bandit.toolkit import moments
+from scmsim.bandit.toolkit.moments import COUNT, ORIGIN, WIDTH
 
 from ._shared.regression import predict, rotate_in
 
@@ -63,7 +64,6 @@ class LinearThompson(Rule):
     True
     """
 
-    _stored_as = StoredAs("LinearThompson", version=1)
     check_bounds = False
     pick = staticmethod(_pick)
     tally = staticmethod(_tally)

@@ -1,7 +1,5 @@
 """The yardstick that no real agent can be."""
 
-from scmsim.bandit import StoredAs
-
 from .thompson import Thompson
 
 
@@ -16,5 +14,4 @@ class Oracle(Thompson):
     True
     """
 
-    _stored_as = StoredAs("Oracle", version=1)
     sees_state = True

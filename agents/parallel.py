@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, seldom
-from scmsim.bandit.choosing import any_allowed
+from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
+from scmsim.bandit.toolkit import any_allowed
 
 _TRIALS, _RARE_ARMS = range(2)
 _WATCHED, _TRIED = range(2)
@@ -26,7 +26,6 @@ class Parallel(Agent):
     True
     """
 
-    _stored_as = StoredAs("Parallel", version=1)
     check_bounds = False
 
     def __init__(self) -> None:

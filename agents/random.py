@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from scmsim.bandit import Agent, Problem, Seen, StoredAs
-from scmsim.bandit.choosing import allowed_count, any_allowed
-from scmsim.bandit.state import State
+from scmsim.bandit import Agent, Problem, Seen
+from scmsim.bandit.toolkit import State, allowed_count, any_allowed
 
 
 class Random(Agent):
@@ -17,8 +16,6 @@ class Random(Agent):
     >>> bool(140 < regret < 160)
     True
     """
-
-    _stored_as = StoredAs("Random", version=1)
 
     def __init__(self) -> None:
         super().__init__(context=())

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Agent, Problem, Rule, Seen, StoredAs
-from scmsim.bandit.rule import in_groups
+from scmsim.bandit import Agent, Problem, Rule, Seen
+from scmsim.bandit.toolkit import from_settings, in_groups
 
 from ._shared.actors import position
 from ._shared.exploring import checked_rule, in_context_of
@@ -31,19 +31,17 @@ class RDC(Agent):
     True
     """
 
-    _stored_as = StoredAs("RDC", version=1, settings=("actor",))
     check_bounds = False
     explore: Rule = Thompson()
-    start, choose, learn, propensity = map(staticmethod, in_groups(Thompson._steps, group_of))
+    start, choose, learn, propensity = from_settings(
+        lambda agent: in_groups(agent.explore.compiled_steps(), group_of)
+    )
 
     def __init__(
         self, actor: str | None = None, *, explore: Rule | None = None, **settings: Any
     ) -> None:
         if explore is not None:
             self.explore = checked_rule(explore, settings)
-            self.start, self.choose, self.learn, self.propensity = in_groups(
-                explore._steps, group_of
-            )
             if explore.check_bounds:
                 self.check_bounds = True
         super().__init__(**settings)
@@ -59,7 +57,7 @@ class RDC(Agent):
         contexts, places = np.divmod(np.arange(len(state.beliefs)), problem.arms + 1)
         groups = np.flatnonzero(places + problem.missing_intents)
         intents = {problem.intents[state.actor]: places[groups] - 1}
-        found = self.explore._posteriors(state, problem, groups, contexts[groups], intents)
+        found = self.explore.posteriors(state, problem, groups, contexts[groups], intents)
         return {"posteriors": found}
 
     def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:

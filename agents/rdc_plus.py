@@ -3,7 +3,6 @@
 from typing import Any
 
 from scmsim import ScmsimError
-from scmsim.bandit import StoredAs
 from scmsim.trial import Records
 
 from .rdc import RDC
@@ -20,8 +19,6 @@ class RDCPlus(RDC):
     >>> bool(regret["a"].mean() < 15)
     True
     """
-
-    _stored_as = StoredAs("RDCPlus", version=1, settings=("actor",))
 
     def __init__(self, records: Records, **settings: Any) -> None:
         if not isinstance(records, Records) or not records.observational:

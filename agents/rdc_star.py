@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem, Seen, StoredAs, best_allowed
+from scmsim.bandit import Problem, Seen, best_allowed
 from scmsim.trial import Records
 
 from ._shared.observed import WeighedByRecords, rate
@@ -27,8 +27,6 @@ class RDCStar(WeighedByRecords):
     >>> bool(regret < 5)
     True
     """
-
-    _stored_as = StoredAs("RDCStar", version=1, settings=("actor", "observed_start"))
 
     def __init__(self, records: Records, *, observed_start: bool = True, **settings: Any) -> None:
         super().__init__(records, **settings)

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError, draw
-from scmsim.bandit import Problem, Rule, StoredAs
-from scmsim.bandit.choosing import allowed_count, any_allowed
-from scmsim.bandit.rule import Steps
+from scmsim.bandit import Problem, Rule
+from scmsim.bandit.toolkit import Steps, allowed_count, any_allowed
 
 from ._shared import change_test
 from ._shared.exploring import checked_rule, in_context_of
 from ._shared.settings import number
-from ._shared.variants import WithVariant
+from .thompson import Thompson
 
 
-class Restarting(WithVariant):
+class Restarting(Rule):
     """Plays a rule, and empties a group's statistics when a test finds that an arm has changed.
 
     With the chance `forced` it plays any arm, so that a change in a neglected one is seen too. By
@@ -31,11 +30,11 @@ class Restarting(WithVariant):
     True
     """
 
-    _stored_as = StoredAs("Restarting", version=1, settings=("forced",))
     check_bounds = False
+    rule: Rule = Thompson()
 
     def __init__(self, rule: Rule, *, forced: float | None = None, **settings: Any) -> None:
-        self.rule = checked_rule(rule, settings)
+        rule = checked_rule(rule, settings)
         if rule.no_memo is not None or isinstance(rule, Restarting):
             raise ScmsimError(
                 f"{type(rule).__name__} cannot learn from an arm that it did not pick, so it "
@@ -43,11 +42,10 @@ class Restarting(WithVariant):
             )
         super().__init__(**settings)
         self.forced = None if forced is None else number(forced, "forced", 1)
-        self.check_bounds = rule.check_bounds
-        self._take_steps()
+        self.rule, self.check_bounds = rule, rule.check_bounds
 
-    def _own_steps(self) -> Steps:
-        return _restarting(self.rule._steps)
+    def compiled_steps(self) -> Steps:
+        return _restarting(self.rule.compiled_steps())
 
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         usual = min(
@@ -71,18 +69,13 @@ class Restarting(WithVariant):
     ) -> dict[str, Any]:
         return self.rule.group_estimates(state, problem, row, features)
 
-    def _posteriors(self, *arguments: Any, **named: Any) -> dict[str, Any]:
-        return self.rule._posteriors(*arguments, **named)
+    def posteriors(self, *arguments: Any, **named: Any) -> dict[str, Any]:
+        return self.rule.posteriors(*arguments, **named)
 
 
 @cache
 def _restarting(steps: Steps) -> Steps:
-    own_pick, own_observe, own_reset, own_chance = (
-        steps.pick,
-        steps.observe,
-        steps.reset,
-        steps.propensity,
-    )
+    own_pick, own_observe, _, _, own_reset, _, own_chance, _ = steps
     shows_change = change_test.shows_change
 
     def pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, Any]:

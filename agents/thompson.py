@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, Never
 
-from scmsim.bandit import Problem, StoredAs
-from scmsim.bandit.participants import Source
-from scmsim.bandit.rule import Steps
+from scmsim.bandit import Problem, Rule
+from scmsim.bandit.toolkit import Source, Steps
 
 from ._shared import beliefs
 from ._shared.discounting import Discounted
 from ._shared.settings import number
-from ._shared.variants import WithVariant
 
 
-class Thompson(WithVariant):
+class Thompson(Rule):
     """Thompson sampling within each observed context. It ignores intents.
 
     With a `discount` such as 0.99, every count is multiplied by it at each outcome, so that it
@@ -27,7 +25,6 @@ class Thompson(WithVariant):
     True
     """
 
-    _stored_as = StoredAs("Thompson", version=1)
     check_bounds = False
     pick = staticmethod(beliefs.pick)
     group_propensity = staticmethod(beliefs.propensity)
@@ -49,10 +46,11 @@ class Thompson(WithVariant):
         super().__init__(context=context, bins=bins, calibration=calibration, **unknown)
         if discount is not None:
             self.discount = number(discount, "discount", 1, zero=False)
-            self._take_steps()
 
-    def _own_steps(self) -> Steps | None:
-        return Discounted._steps if self.discount else None
+    def compiled_steps(self) -> Steps:
+        if self.discount:
+            return Discounted(self.discount).compiled_steps()
+        return super().compiled_steps()
 
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         if self.discount:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError
-from scmsim.bandit import Agent, Prior, Problem, Seen, StoredAs, moments, seldom
+from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
+from scmsim.bandit.toolkit import moments
 from scmsim.trial import HIRCT
 
 from ._shared import grouping, trial, trust
@@ -59,7 +60,6 @@ class Transfer(Agent):
     True
     """
 
-    _stored_as = StoredAs("Transfer", version=1, settings=("insurance",))
     check_bounds = False
     sees_trial = True
 

@@ -4,16 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any, Never
 
-from scmsim.bandit import Problem, StoredAs, best_allowed
-from scmsim.bandit.choosing import chance_as_best
-from scmsim.bandit.moments import COUNT, SUM, units_in
-from scmsim.bandit.participants import Source
-from scmsim.bandit.rule import Steps
-from scmsim.errors import whole_number
+from scmsim.bandit import Problem, Rule, best_allowed
+from scmsim.bandit.toolkit import Source, Steps, chance_as_best, whole_number
+from scmsim.bandit.toolkit.moments import COUNT, SUM, units_in
 
 from ._shared import sliding
 from ._shared.exploring import outcome_range
-from ._shared.variants import WithVariant
 
 
 def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
@@ -24,7 +20,7 @@ def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     return best_allowed(state, rng), None
 
 
-class UCB1(WithVariant):
+class UCB1(Rule):
     """Plays the largest mean + √(2 ln t / n), with outcomes scaled to run from 0 to 1.
 
     With a `window`, only so many of the latest outcomes count (Garivier and Moulines 2011).
@@ -37,7 +33,6 @@ class UCB1(WithVariant):
     True
     """
 
-    _stored_as = StoredAs("UCB1", version=1)
     check_bounds = False
     pick = staticmethod(_pick)
     group_propensity = staticmethod(chance_as_best)
@@ -56,11 +51,12 @@ class UCB1(WithVariant):
         super().__init__(context=context, bins=bins, calibration=calibration, **unknown)
         if window is not None:
             self.window = whole_number(window, "window")
-            self._take_steps()
 
-    def _own_steps(self) -> Steps | None:
-        forgetting = {"observe": sliding.observe, "reset": sliding.reset, "forgets": True}
-        return type(self)._steps._replace(**forgetting) if self.window else None  # type: ignore[arg-type]
+    def compiled_steps(self) -> Steps:
+        steps = super().compiled_steps()
+        if self.window:
+            return steps._replace(observe=sliding.observe, reset=sliding.reset, forgets=True)
+        return steps
 
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         state = super().state_for(problem, count) | {"reach": outcome_range(self, problem)}

@@ -2,15 +2,12 @@
 
 import doctest
 import importlib
-import linecache
 import re
 import runpy
-import shlex
-from pathlib import Path
 
 import pytest
+from manual import FLAGS, ROOT, run_page
 
-ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 SOURCES = [
     path
@@ -18,32 +15,12 @@ SOURCES = [
     for path in sorted((ROOT / folder).rglob("*.py"))
     if ">>>" in path.read_text()
 ]
-FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, command):
-    """A page is one program. A block whose first line is `# NAME.py` is saved under that name."""
-    scope, text = {"__name__": "__main__"}, page.read_text()
-    for index, (language, block) in enumerate(re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)):
-        name = f"{page.name}, block {index}"
-        if file := re.match(r"# (\w+\.\w+)\n", block):
-            Path(file[1]).write_text(block if language == "python" else block[file.end() :])
-        elif language == "python":
-            linecache.cache[name] = (len(block), None, block.splitlines(True), name)
-            exec(compile(block, name, "exec"), scope)
-        elif language == "pycon":
-            test = doctest.DocTestParser().get_doctest(block, scope, name, name, 0)
-            assert not doctest.DocTestRunner(optionflags=FLAGS).run(test, clear_globs=False).failed
-            scope = test.globs
-        elif language == "console":
-            for line, shown in re.findall(r"^\$ scmsim (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE):
-                status, printed, errors = command(*shlex.split(line))
-                assert status == 0, errors
-                assert not shown or doctest.OutputChecker().check_output(shown, printed, FLAGS), (
-                    printed
-                )
-    for target in re.findall(r"\]\(([^):#]+)[#)]", text):
+    run_page(page, command)
+    for target in re.findall(r"\]\(([^):#]+)[#)]", page.read_text()):
         assert (page.parent / target).exists()
 
 
@@ -51,7 +28,10 @@ def test_page(page, command):
 def test_examples(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")
-    assert capsys.readouterr().out
+    printed, expected = capsys.readouterr().out, ROOT / "tests/examples" / f"{script.stem}.txt"
+    assert doctest.OutputChecker().check_output(expected.read_text("utf-8"), printed, FLAGS), (
+        printed
+    )
 
 
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)

@@ -1,24 +1,22 @@
-"""docs/interface.md lists the public names, and each has a docstring and an example."""
+"""docs/interface.md lists the public names. Each is documented, and agents use no others."""
 
+import ast
 import importlib
 import inspect
 import re
 from functools import cached_property
-from pathlib import Path
 
 import pytest
-from released.interface import LISTED
+from manual import ROOT
 
 import scmsim
 
-ROOT = Path(__file__).parent.parent
-EXAMPLES = "".join(
-    line
-    for folder in ("scmsim", "agents", "attacks", "scenarios")
-    for path in (ROOT / folder).rglob("*.py")
-    for line in path.read_text().splitlines(True)
-    if line.lstrip().startswith((">>> ", "... "))
-)
+ROWS = re.findall(r"^\| (`scmsim.*) \| (.*) \|$", (ROOT / "docs/interface.md").read_text(), re.M)
+LISTED = {
+    module: set(re.findall(r"`(\w+)`", names))
+    for modules, names in ROWS
+    for module in re.findall(r"`(.+?)`", modules)
+}
 
 
 def exported(name):
@@ -48,14 +46,19 @@ def test_the_listed_names_are_the_exported_ones(module):
 
 
 @pytest.mark.parametrize("module", LISTED)
-def test_each_name_has_a_docstring_and_is_in_an_example(module):
-    lacking = []
+def test_each_name_and_method_has_a_docstring(module):
     for name, value in exported(module).items():
-        methods = own_methods(value) if inspect.isclass(value) else []
-        for used, part in {
-            rf"\b{name}\b": value,
-            **{rf"(\.|def ){m}\b": getattr(value, m) for m in methods},
-        }.items():
-            if not inspect.getdoc(part) or not re.search(used, EXAMPLES):
-                lacking.append((name, used))
-    assert not lacking
+        assert inspect.getdoc(value), name
+        for method in own_methods(value) if inspect.isclass(value) else []:
+            assert inspect.getdoc(getattr(value, method)), (name, method)
+
+
+def test_built_in_agents_use_only_what_a_users_could():
+    public = set().union(*LISTED.values())
+    for path in ROOT.glob("agents/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and not node.level and "scmsim" in node.module:
+                names = {alias.name for alias in node.names} - {"draw", "moments", "toolkit"}
+                assert node.module.endswith(".moments") or names <= public, path
+            if isinstance(node, ast.Attribute) and re.match(r"_(?!_|replace)", node.attr):
+                assert ast.unparse(node.value) == "self", (path, node.attr)

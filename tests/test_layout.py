@@ -3,6 +3,7 @@
 import ast
 import re
 import tomllib
+from collections import Counter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -45,7 +46,12 @@ def test_only_the_compiler_knows_the_internals_of_numba_and_of_bytecode():
         if other.partition(".")[0] in ("numba", "llvmlite", "dis")
         and not module.startswith("scmsim.compiler.")
     }
-    assert outside == {("scmsim.play.loop", "numba.typed.List")}  # That is public.
+    assert outside == {("scmsim.play.compiled_loop", "numba.typed.List")}  # That is public.
+
+
+def test_no_folder_but_agents_has_over_20_files():
+    sizes = Counter(module.rpartition(".")[0] for module in FILES)
+    assert [folder for folder, size in sizes.items() if size > 20] == ["scmsim.agents"]
 
 
 def test_every_package_is_installed():

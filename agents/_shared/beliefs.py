@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from scmsim import draw
-from scmsim.bandit import Problem, best_allowed, moments, seldom
-from scmsim.bandit.moments import COUNT, SUM, WIDTH
-from scmsim.bandit.state import SAMPLER
+from scmsim.bandit import Problem, best_allowed, seldom
+from scmsim.bandit.toolkit import moments
+from scmsim.bandit.toolkit.moments import COUNT, SUM, WIDTH
 
 from . import lazy_rivals, two_betas
 
@@ -37,7 +37,8 @@ def new_beliefs(problem: Problem, groups: int) -> dict[str, Any]:
         "blank": blank,
         "beliefs": np.broadcast_to(blank, (groups, len(blank))),
         "lazy_rivals": np.broadcast_to(0.0, (groups, lazy_rivals.width(arms * is_lazy))),
-        SAMPLER: 2 if is_lazy else 1,
+        # A stored study goes by this to tell that a seed's choices have changed since it began.
+        "sampler_version": 2 if is_lazy else 1,
     }
 
 
@@ -45,10 +46,8 @@ def pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     row = state.beliefs[np.uint64(group)]
     if state.kind == TWO_BETAS:
         return int(draw.uniform(rng) >= two_betas.first_wins(row)), None
-    if state.sampler_version == 2:
-        return lazy_rivals.pick(row, state.lazy_rivals[np.uint64(group)], rng), None
     if state.kind == BETA and not state.restricts_arms:
-        return draw.largest_beta(rng, row), None
+        return lazy_rivals.pick(row, state.lazy_rivals[np.uint64(group)], rng), None
     _draw_each(row, state.kind, state.overall, state.scores, rng)
     return best_allowed(state, rng), None
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Problem, seldom
-from scmsim.bandit.moments import COUNT, SQUARES, SUM, WIDTH
+from scmsim.bandit.toolkit.moments import COUNT, SQUARES, SUM, WIDTH
 
 _PLACES = 4
 #: Places of a level are tried this many times in the span between two of them.
@@ -48,7 +48,8 @@ def shows_change(state: Any, group: int, arm: int, outcome: float) -> bool:
         latest = n >> level
         if latest << level == n:
             marks[level, latest % _PLACES] = own[SUM]
-        for place in range(max(latest - _PLACES + 1, 1), latest + 1 if is_testable else 0):
+        end = latest + 1 if is_testable else 0
+        for place in range(max(latest - _PLACES + 1, 1), end):
             before, total = place << level, marks[level, place % _PLACES]
             # Pearson's χ² bounds the statistic, and needs no logarithm.
             excess = (total - before * mean) ** 2 * n

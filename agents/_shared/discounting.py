@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from scmsim import draw
-from scmsim.bandit import Problem, Rule, best_allowed, moments
-from scmsim.bandit.moments import COUNT, SUM, WIDTH
+from scmsim.bandit import Problem, Rule, best_allowed
+from scmsim.bandit.toolkit import moments
+from scmsim.bandit.toolkit.moments import COUNT, SUM, WIDTH
 
 _AS_OF = WIDTH
 

@@ -9,12 +9,13 @@ from scmsim.bandit import Agent, Problem, Rule
 
 def checked_rule(explore: Any, settings: dict[str, Any]) -> Rule:
     """The rule that an agent is given. Its number of bins becomes the default in `settings`."""
-    if not isinstance(explore, Rule) or explore.sees_state or not hasattr(explore, "_steps"):
+    is_rule = isinstance(explore, Rule) and explore.compiled_steps().pick is not Rule.pick
+    if not is_rule or explore.sees_state:
         raise ScmsimError(f"explore= takes a rule such as Thompson() or KLUCB(), not {explore!r}.")
     if explore.context is not None or explore.calibration is not None:
         raise ScmsimError("Give context= and calibration= to the agent, and not to its explore=.")
     settings.setdefault("bins", explore.bins)
-    return explore
+    return explore  # type: ignore[no-any-return]
 
 
 def in_context_of(rule: Rule, agent: Agent) -> Rule:

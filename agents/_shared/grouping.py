@@ -115,5 +115,5 @@ def grouped_beliefs(state: Any, problem: Problem, rule: Rule) -> dict[str, Any]:
         out[:] = votes_of(state, state.row_intents[row])
     order = np.lexsort([*votes.T[list(classes)[::-1]], state.row_context[rows]])
     intents = {members[0]: votes[order, label] for label, members in classes.items()}
-    found = rule._posteriors(state, problem, groups[order], state.row_context[rows[order]], intents)
+    found = rule.posteriors(state, problem, groups[order], state.row_context[rows[order]], intents)
     return {"classes": list(classes.values()), "posteriors": found}

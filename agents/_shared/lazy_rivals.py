@@ -70,7 +70,9 @@ def _against_rivals(counts: Any, kept: Any, rng: Any, top: float, u: float) -> i
             value = _above(rng, a, b, bar, top) if passed_over else _beta(rng, a, b)
             best, top = arm if value > top else best, max(value, top)
             none_so_far, u = 1.0, draw.uniform(rng)
-    for arm in range(len(counts) >> 1 if top <= bar else 0):
+    if top > bar:
+        return best
+    for arm in range(len(counts) >> 1):
         value = 1.0 if arm != leader and kept[_PASSED_OVER + 2 * arm] else 0.0
         while value > bar:
             value = _beta(rng, counts[2 * arm], counts[2 * arm + 1])

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from scmsim import ScmsimError
-from scmsim.bandit import Agent, Problem, Seen, best_allowed, moments
+from scmsim.bandit import Agent, Problem, Seen, best_allowed
+from scmsim.bandit.toolkit import moments
 
 
 class OnParents(Agent):

@@ -9,7 +9,7 @@ from scmsim import ScmsimError
 def number(value: float, name: str, most: float = math.inf, *, zero: bool = True) -> float:
     valid = isinstance(value, Real) and math.isfinite(value) and 0 <= value <= most
     if not valid or (value == 0 and not zero):
-        limit = f" and at most {most:g}" * (most < math.inf)
+        limit = f" and at most {most:g}" if most < math.inf else ""
         least = "at least 0" if zero else "above 0"
         raise ScmsimError(f"{name} must be a number that is {least}{limit}, not {value!r}.")
     return float(value)

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Problem, moments
-from scmsim.bandit.moments import COUNT, ORIGIN, SQUARES, SUM
+from scmsim.bandit import Problem
+from scmsim.bandit.toolkit import moments
+from scmsim.bandit.toolkit.moments import COUNT, ORIGIN, SQUARES, SUM
 
 _GROUP, _ARM, _OUTCOME = range(3)
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Prior, Problem, moments, seldom
+from scmsim.bandit import Prior, Problem, seldom
+from scmsim.bandit.toolkit import moments
 from scmsim.trial import toolkit
 
 NONE = -1
@@ -60,7 +61,9 @@ def match_classes(state: Any) -> bool:
         said = state.asked_actors[unit]
         toolkit.class_intents(said, state.classes, state.weights, state.tally, votes)
         for label in range(actors):
-            for other in range(classes if votes[label] >= 0 else 0):
+            if votes[label] < 0:
+                continue
+            for other in range(classes):
                 theirs = state.asked_classes[unit, other]
                 asked[label, other] += theirs >= 0
                 differed[label, other] += theirs >= 0 and theirs != votes[label]

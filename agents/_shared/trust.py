@@ -15,8 +15,9 @@ import numpy as np
 import scipy
 
 from scmsim import draw
-from scmsim.bandit import Problem, Rule, best_allowed, moments
-from scmsim.bandit.moments import COUNT, ORIGIN, SUM, WIDTH
+from scmsim.bandit import Problem, Rule, best_allowed
+from scmsim.bandit.toolkit import moments
+from scmsim.bandit.toolkit.moments import COUNT, ORIGIN, SUM, WIDTH
 
 # After an arm's own sums come the trial's. Then the log odds that its outcomes give to "unchanged",
 # the log odds that they give to "the trial applies", and its chance of being unchanged if so.

@@ -2,12 +2,11 @@
 
 from scmsim.bandit.agent import Agent as Agent
 from scmsim.bandit.agent import Prior, Problem, Seen
-from scmsim.bandit.agent import StoredAs as StoredAs
 from scmsim.bandit.bandit import Bandit as Bandit
 from scmsim.bandit.bandit import nodes_of as nodes_of
-from scmsim.bandit.choosing import best_allowed
 from scmsim.bandit.python_agent import PythonAgent as PythonAgent
 from scmsim.bandit.rule import Rule
+from scmsim.bandit.toolkit.choosing import best_allowed
 from scmsim.compiler.jit import seldom
 
 __all__ = ["Prior", "Problem", "Rule", "Seen", "best_allowed", "seldom"]

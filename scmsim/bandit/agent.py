@@ -2,16 +2,15 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Never, TypeVar
+from typing import Any, NamedTuple, Never
 
 from scmsim.bandit.participants import Source
 from scmsim.errors import UnknownSettingError, name_list, suggestion, whole_number
 from scmsim.model.domain import Array
 
 MOST_BINS = 10**7
-_Start = TypeVar("_Start", bound=Callable[..., None])
 
 
 @dataclass(frozen=True)
@@ -73,23 +72,6 @@ class Prior(NamedTuple):
     trial_outcome: Array
 
 
-class StoredAs(NamedTuple):
-    """What a stored study knows of a built-in agent, whose code and state may be rearranged.
-
-    Raise `version` when the same settings and seed give other results.
-    """
-
-    name: str
-    version: int
-    settings: tuple[str, ...] = ()
-
-
-def idle_without_data(start: _Start) -> _Start:
-    """Marks a `start` that a study without prior data need not compile."""
-    start._idle_without_data = True  # type: ignore[attr-defined]
-    return start
-
-
 class Agent:
     """A policy: named arrays for its state, and three functions that numba compiles.
 
@@ -120,7 +102,6 @@ class Agent:
     >>> study = Study(Bandit(world, treatment="X", outcome="Y"), {"greedy": Greedy()}, 100, 20)
     >>> float(study.run().regret["greedy"].max())
     1.0
-    >>> optional = Agent.learn_after, Agent.propensity, Agent.recommend
     """
 
     #: The context variables to condition on. None means all of the bandit's.
@@ -146,8 +127,9 @@ class Agent:
         calibration: Source | None = None,
         **unknown: Never,
     ) -> None:
-        for name in unknown:
-            known = suggestion(name, _settings_of(type(self)))
+        if unknown:
+            name = next(iter(unknown))
+            known = suggestion(name, _parameters_of(type(self)))
             raise UnknownSettingError(f"{type(self).__name__} has no setting {name!r}. {known}")
         self.context = None if context is None else name_list(context, "context")
         self.bins = whole_number(bins, "bins", most=MOST_BINS)
@@ -192,7 +174,19 @@ class Agent:
         return {}
 
 
-def _settings_of(kind: type) -> list[str]:
+def settings_of(agent: Agent) -> dict[str, Any]:
+    """What stored studies and recommenders know of a built-in agent besides its name.
+
+    Studies' fingerprints depend on this order. Only what the instance holds counts, so a new
+    setting stays on the class unless it is given.
+    """
+    own = vars(agent)
+    names = ["explore", "context", "bins", "calibration"]
+    names += [name for name in own if not name.startswith("_") and not callable(own[name])]
+    return {name: own[name] for name in names if name in own}
+
+
+def _parameters_of(kind: type) -> list[str]:
     constructors = [vars(base)["__init__"] for base in kind.__mro__ if "__init__" in vars(base)]
     parameters = (p for f in constructors for p in inspect.signature(f).parameters.values())
     named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]

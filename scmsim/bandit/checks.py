@@ -4,7 +4,7 @@ import inspect
 import keyword
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -15,38 +15,46 @@ from scmsim.bandit.python_agent import PythonAgent
 from scmsim.errors import ScmsimError, name_list, require_known
 
 MOST_STATE_BYTES = 4 * 2**30
-#: The settings in which a built-in agent holds another rule.
-RULES = ("explore", "rule")
+_HOOKS = ("learn_after", "propensity", "recommend", "beliefs", "estimates")
 
 
 def is_built_in(agent: Agent) -> bool:
-    """Whether it is one of ours, with none of its functions replaced."""
-    modules = (str(getattr(f, "__module__", "")) for f in (agent.start, agent.choose, agent.learn))
-    is_ours = "_stored_as" in vars(type(agent)) and all(m.startswith("scmsim.") for m in modules)
-    return is_ours and all(is_built_in(vars(agent)[part]) for part in RULES if part in vars(agent))
+    """Whether it is one of ours, with none of its functions or rules replaced by a user's."""
+    parts = type(agent), agent.start, agent.choose, agent.learn
+    is_ours = all(str(getattr(part, "__module__", "")).startswith("scmsim.") for part in parts)
+    rules = (value for value in vars(agent).values() if isinstance(value, Agent))
+    return is_ours and all(map(is_built_in, rules))
 
 
 def hook_of(agent: Agent, name: str) -> Any:
-    """An optional method, if the agent defines it as `Agent` declares it.
+    """An optional method, or None if the agent does not define it."""
+    base = PythonAgent if isinstance(agent, PythonAgent) else Agent
+    own, default = getattr(agent, name), getattr(base, name)
+    if not callable(own) or getattr(own, "__func__", own) is default:
+        return None
+    parameters = [each for each in inspect.signature(default).parameters if each != "self"]
+    is_compiled = base is Agent and isinstance(vars(Agent)[name], staticmethod)
+    if not _takes(own, parameters) or (is_compiled and isinstance(own, MethodType)):
+        kind = "a static method" if is_compiled else "a method"
+        raise ScmsimError(
+            f"scmsim calls {name} as {kind} that takes ({', '.join(parameters)}). Define it so, "
+            "or rename yours."
+        )
+    return own if name != "propensity" or is_defined_with(agent, name, "choose") else None
 
-    A method of that name but another form is its author's own. An inherited propensity would be
-    that of another `choose`.
-    """
-    default = getattr(PythonAgent if isinstance(agent, PythonAgent) else Agent, name)
-    own = getattr(agent, name)
-    function = getattr(own, "__func__", own)
-    if function is default or not isinstance(function, FunctionType):
-        return None
-    is_static = isinstance(inspect.getattr_static(Agent, name), staticmethod)
-    is_method = isinstance(agent, PythonAgent) or not is_static
-    if (
-        isinstance(own, MethodType) != is_method
-        or function.__code__.co_argcount != default.__code__.co_argcount
-    ):
-        return None
+
+def _takes(function: Any, arguments: Sequence[str]) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    return True
+
+
+def is_defined_with(agent: Agent, propensity: str, choice: str) -> bool:
+    """A propensity that is inherited from above the method that chooses is another policy's."""
     holders = [vars(agent), *map(vars, type(agent).__mro__)]
-    first = next(held for held in holders if name in held or "choose" in held)
-    return own if name != "propensity" or name in first else None
+    return propensity in next(held for held in holders if propensity in held or choice in held)
 
 
 def named_agents(agents: Mapping[str, Agent]) -> dict[str, Agent]:
@@ -76,6 +84,8 @@ def _check_interface(agent: Agent) -> None:
     if not isinstance(agent, Agent):
         hint = f" Call it: {agent.__name__}()." if isinstance(agent, type) else ""
         raise ScmsimError(f"{agent!r} is not an instance of scmsim.Agent.{hint}")
+    for name in _HOOKS:
+        hook_of(agent, name)
     if isinstance(agent, PythonAgent):
         if type(agent).choose is PythonAgent.choose:
             raise ScmsimError("it needs a method choose(self, seen).")
@@ -94,8 +104,8 @@ def _check_interface(agent: Agent) -> None:
         raise ScmsimError(
             "calibration= takes a set drawn from a design, HIRCT(...).calibration(), or Records."
         )
-    for name, value in vars(agent).items() if agent.calibration is None else ():
-        if isinstance(value, Source):
+    for name, value in vars(agent).items():
+        if isinstance(value, Source) and agent.calibration is None:
             raise ScmsimError(f"its prior data must be in self.calibration, and not self.{name}.")
     if agent.calibration is not None and agent.start is Agent.start:
         raise ScmsimError("it is given calibration= but has no start(state, prior, rng) to use it.")
@@ -115,6 +125,8 @@ def checked_state(agent: Agent, problem: Problem) -> dict[str, Any]:
     for name, field in fields.items():
         if not str(name).isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
             raise ScmsimError(f"{name!r} cannot be read as state.{name}. Rename it.")
+        if name in ("allowed_arms", "restricts_arms"):
+            raise ScmsimError(f"the loop fills in state.{name}, so state() must not. Rename yours.")
         numeric = isinstance(field, np.ndarray | np.generic) and field.dtype.kind in "biuf"
         if not (numeric or isinstance(field, int | float)):
             raise ScmsimError(
@@ -124,5 +136,4 @@ def checked_state(agent: Agent, problem: Problem) -> dict[str, Any]:
             raise ScmsimError(f"state.{name} has no axis. For one changing number, use shape (1,).")
     if sum(np.asarray(field).nbytes for field in fields.values()) > MOST_STATE_BYTES:
         raise ScmsimError(too_large)
-    # numba has no empty named tuple.
-    return dict(fields) or {"nothing": 0}
+    return dict(fields) or {"nothing": 0}  # Stored studies' fingerprints hold this entry.

@@ -1,15 +1,15 @@
-"""The bandit as a gymnasium environment. It is also the plain reference for the compiled loop."""
+"""The bandit as a gymnasium environment. The caller takes the place of the plain loop."""
 
 from typing import Any
 
 import numpy as np
 
 from scmsim.bandit.nodes import BanditNodes
+from scmsim.bandit.supply import Supply, program_for
+from scmsim.bandit.units import score
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import checked_seed, stream_keys
-from scmsim.engine.program import evaluate
 from scmsim.errors import ScmsimError, needing_extra, whole_number
-from scmsim.model.domain import Array
 
 with needing_extra("gymnasium"):
     import gymnasium
@@ -44,6 +44,7 @@ class Environment(gymnasium.Env[Any, Any]):
         parts = {name: _space_of(node) for name, node in self._seen.items()}
         self.observation_space = spaces.Dict(parts) if parts else spaces.Discrete(1)
         self.action_space = _Arms(bandit.arms.size, list(bandit.rules))
+        self._program = program_for(bandit, self._seen.values(), _UNITS_AT_ONCE)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -56,19 +57,13 @@ class Environment(gymnasium.Env[Any, Any]):
         return self._next_unit()
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        bandit, unit = self._bandit, self._unit
-        arm = self._checked(action)
-        reward, scores = float(unit(bandit.outcome.rewards[arm])), unit(bandit.scores.node)
-        *means, yardstick = scores if bandit.scores.table is None else bandit.scores.table[scores]
-        after = [unit(bandit.observed.columns[node]).item() for node in bandit.observed.by_arm[arm]]
-        played = {
-            "regret": float(yardstick - means[arm]),
-            "realized_regret": float(yardstick - reward),
-            "after": bandit.observed.named(after),
-        }
+        arm, cohort, unit = self._checked(action), self._cohort, self._unit
+        regret, realized, _ = score(cohort.units, unit, arm)
+        played = {"regret": float(regret), "realized_regret": float(realized)}
+        reward, after = cohort.units.rewards.item(arm, unit), {"after": cohort.after(unit, arm)}
         self._trial += 1
         observation, info = self._next_unit()
-        return observation, reward, False, self._trial == self._horizon, played | info
+        return observation, reward, False, self._trial == self._horizon, played | after | info
 
     def _checked(self, action: Any) -> int:
         if self._trial == self._horizon:
@@ -78,7 +73,7 @@ class Environment(gymnasium.Env[Any, Any]):
                 f"{action!r} is no arm, at trial {self._trial + 1:,}. Arms are numbered from 0 to "
                 f"{self._bandit.arms.size - 1}, whatever the treatment's values."
             )
-        if not self._mask()[action]:
+        if not self._cohort.allowed(self._unit)[action]:
             raise ScmsimError(
                 f"The arm {self._bandit.arms.values[action]!r} is not allowed at trial "
                 f"{self._trial + 1:,}. Choose where info['action_mask'] is 1."
@@ -86,33 +81,22 @@ class Environment(gymnasium.Env[Any, Any]):
         return int(action)
 
     def _next_unit(self) -> tuple[Any, dict[str, Any]]:
-        bandit = self._bandit
-        if self._trial % _UNITS_AT_ONCE == 0 and self._trial < self._horizon:
-            nodes = [*self._seen.values(), *bandit.outcome.rewards, bandit.scores.node]
-            nodes = list(
-                dict.fromkeys([*nodes, *bandit.rules.values(), *bandit.observed.columns.values()])
-            )
-            keys, count = (
-                stream_keys(self._seed, "world", [self._repetition]),
-                min(_UNITS_AT_ONCE, self._horizon - self._trial),
-            )
-            self._columns = dict(zip(nodes, evaluate(nodes, keys, count, self._trial), strict=True))
-        observation, values = dict[str, Any](), {}
-        for name, node in self._seen.items():
-            entry = self._unit(node).item()
-            observation[name] = entry if node.domain.finite else np.array([entry], float)
-            values[name] = node.domain.values[entry] if node.domain.finite else entry
-        return observation or 0, {"values": values, "action_mask": self._mask()}
-
-    def _unit(self, node: Node) -> Any:
         """The last observation repeats the last unit, as the world may end at the horizon."""
-        return self._columns[node][min(self._trial, self._horizon - 1) % _UNITS_AT_ONCE]
+        first, span = self._trial, self._program.capacity
+        if first < self._horizon:
+            self._unit = first % span
+        if first < self._horizon and self._unit == 0:
+            supply, count = Supply(self._bandit, self._program), min(span, self._horizon - first)
+            supply.draw(stream_keys(self._seed, "world", [self._repetition]), first, count)
+            self._cohort = supply.cohort(supply.units(), self._seen, slice(count), first)
+        values = {name: column[self._unit] for name, column in self._cohort.values.items()}
+        observation = {name: _observed(node, values[name]) for name, node in self._seen.items()}
+        mask = self._cohort.allowed(self._unit).astype(np.int8)
+        return observation or 0, {"values": values, "action_mask": mask}
 
-    def _mask(self) -> Array:
-        mask = np.ones(self._bandit.arms.size, np.int8)
-        for arm, rule in self._bandit.rules.items():
-            mask[arm] = self._unit(rule)
-        return mask
+
+def _observed(node: Node, value: Any) -> Any:
+    return node.domain.codes[value] if node.domain.finite else np.array([value], float)
 
 
 def _space_of(node: Node) -> spaces.Space[Any]:

@@ -35,23 +35,23 @@ class Source(ABC):
     bandit: Bandit
     size: int
 
-    #: Old records are not put to the actors. The first so many of them show this one's intent.
-    _followed: tuple[str | None, int] | None = None
+    #: For old records, (actor, n): in the first n of them, the arm is that actor's intent.
+    followed: tuple[str | None, int] | None = None
 
     @abstractmethod
-    def _sizes(self, whole_trial: bool) -> dict[str, Any]:
+    def problem_sizes(self, whole_trial: bool) -> dict[str, Any]:
         """What it adds to an agent's `Problem`."""
 
     @abstractmethod
-    def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
+    def sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
         """For one thread, a function of (seed, repetitions) that also gives these nodes."""
 
-    def _calls(self, whole_trial: bool) -> list[Call]:
+    def kernel_calls(self, whole_trial: bool) -> list[Call]:
         """The kernels of its own that its sampler needs."""
         return []
 
     @abstractmethod
-    def _identity(self) -> Any:
+    def identity(self) -> Any:
         """All but the bandit that decides its participants."""
 
 

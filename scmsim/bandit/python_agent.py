@@ -1,57 +1,46 @@
 """An agent in plain Python, which may be built on any library, and what it is shown."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from scmsim.bandit.agent import Agent, Problem
+from scmsim.bandit.units import Cohort
 from scmsim.model.domain import Array
-
-
-class Shown(NamedTuple):
-    """A run of units, in arrays of its own, so that an agent may keep what it has seen."""
-
-    first: int
-    values: Mapping[str, Sequence[Any]]
-    contexts: Array  # [unit]
-    intents: Array  # [unit, actor]
-    features: Array  # [unit, feature]
-    allowed: Array  # [unit, arm]
 
 
 class Unit:
     """What a `PythonAgent` sees. `after` is empty until the unit's outcome is known."""
 
-    __slots__ = ("_place", "_shown", "after")
+    __slots__ = ("_cohort", "_place", "after")
 
-    def __init__(self, shown: Shown, place: int) -> None:
-        self._shown, self._place = shown, place
+    def __init__(self, cohort: Cohort, place: int) -> None:
+        self._cohort, self._place = cohort, place
         self.after: dict[str, Any] = {}
 
     @property
     def values(self) -> dict[str, Any]:
-        return {name: column[self._place] for name, column in self._shown.values.items()}
+        return {name: column[self._place] for name, column in self._cohort.values.items()}
 
     @property
     def allowed(self) -> Array:
-        return self._shown.allowed[self._place]  # type: ignore[no-any-return]
+        return self._cohort.allowed(self._place)
 
     @property
     def trial(self) -> int:
-        return self._shown.first + self._place + 1
+        return self._cohort.first + self._place + 1
 
     @property
     def context(self) -> int:
-        return int(self._shown.contexts[self._place])
+        return int(self._cohort.units.contexts[self._place])
 
     @property
     def intents(self) -> Array:
-        return self._shown.intents[self._place]  # type: ignore[no-any-return]
+        return self._cohort.units.intents[:, self._place]
 
     @property
     def features(self) -> Array:
-        return self._shown.features[self._place]  # type: ignore[no-any-return]
+        return self._cohort.units.features[:, self._place]
 
     def __repr__(self) -> str:
         return f"<Trial {self.trial:,}: values={self.values}, after={self.after}>"

@@ -7,52 +7,14 @@ split patients by an intent, or by the classes' intents.
 import math
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from scmsim.bandit import moments
-from scmsim.bandit.agent import Agent, Prior, Problem, Seen, idle_without_data
-
-
-class Steps(NamedTuple):
-    """A rule's compiled parts, with the defaults filled in."""
-
-    pick: Callable[..., tuple[int, Any]]
-    observe: Callable[..., None]
-    tally: Callable[..., None]
-    absorb: Callable[..., None]
-    reset: Callable[..., None]
-    no_memo: Any
-    propensity: Callable[..., float]
-    forgets: bool
-
-
-@cache
-def in_groups(steps: Steps, group_of: Callable[..., int]) -> tuple[Any, Any, Any, Any]:
-    """An agent's start, choose, learn and propensity. A unit's group never changes."""
-    pick, observe, no_memo, of_group = steps.pick, steps.observe, steps.no_memo, steps.propensity
-
-    @idle_without_data
-    def start(state: Any, prior: Prior, rng: Any) -> None:
-        for unit in range(len(prior.arm)):
-            group = group_of(state, prior.context[unit], prior.intents[unit])
-            observe(
-                state, group, prior.features[unit], prior.arm[unit], prior.outcome[unit], no_memo
-            )
-
-    def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, Any]:
-        return pick(state, group_of(state, seen.context, seen.intents), seen.features, rng)
-
-    def learn(state: Any, seen: Seen, arm: int, memo: Any, outcome: float) -> None:
-        observe(
-            state, group_of(state, seen.context, seen.intents), seen.features, arm, outcome, memo
-        )
-
-    def propensity(state: Any, seen: Seen, arm: int) -> float:
-        return of_group(state, group_of(state, seen.context, seen.intents), seen.features, arm)
-
-    return start, choose, learn, propensity
+from scmsim.bandit.agent import Agent, Problem, Seen
+from scmsim.bandit.checks import is_defined_with
+from scmsim.bandit.toolkit import moments
+from scmsim.bandit.toolkit.steps import Steps, from_settings, in_groups
 
 
 def _context(state: Any, context: int, intents: Any) -> int:
@@ -83,7 +45,6 @@ class Rule(Agent):
     >>> study = Study(greedy_casino.study().bandit, {"a": RDC(explore=Hopeful())}, 1000, 50)
     >>> bool(study.run().regret["a"].mean() < 30)
     True
-    >>> own = Rule.tally, Rule.merge, Rule.summary, Rule.group_estimates, Rule.group_propensity
     """
 
     #: The memo that comes with a unit of prior data, for which nothing was picked.
@@ -97,23 +58,21 @@ class Rule(Agent):
     reset: ClassVar[Any] = None
     #: Whether the order of outcomes matters. `HIRDC` then regroups by observing them all again.
     forgets: ClassVar[bool] = False
-    _steps: Steps
 
     def __init_subclass__(cls) -> None:
-        if "pick" in vars(cls) and "choose" not in vars(cls):
-            observe, absorb = _on_sums(cls.tally, cls.merge)
-            # A chance that is inherited belongs to another rule's picks.
-            propensity = (cls if "group_propensity" in vars(cls) else Rule).group_propensity
-            learning = cls.observe or observe, cls.tally, cls.absorb or absorb, cls.reset or _empty
-            cls._steps = Steps(cls.pick, *learning, cls.no_memo, propensity, cls.forgets)
-            functions = map(staticmethod, in_groups(cls._steps, _context))
+        if vars(cls).keys() & {"pick", "compiled_steps"} and "choose" not in vars(cls):
+            functions = from_settings(lambda rule: in_groups(rule.compiled_steps(), _context))
             cls.start, cls.choose, cls.learn, cls.propensity = functions  # type: ignore[method-assign]
             cls.check_bounds = vars(cls).get("check_bounds", True)
 
-    def _play_by(self, steps: Steps) -> None:
-        """For a rule whose settings decide its compiled parts."""
-        self._steps = steps
-        self.start, self.choose, self.learn, self.propensity = in_groups(steps, _context)  # type: ignore[method-assign]
+    def compiled_steps(self) -> Steps:
+        """Its compiled parts. Override it where they depend on the rule's settings."""
+        kind = type(self)
+        observe, absorb = _on_sums(kind.tally, kind.merge)
+        is_own = is_defined_with(self, "group_propensity", "pick")
+        propensity = kind.group_propensity if is_own else Rule.group_propensity
+        learning = kind.observe or observe, kind.tally, kind.absorb or absorb, kind.reset or _empty
+        return Steps(kind.pick, *learning, kind.no_memo, propensity, kind.forgets)
 
     @staticmethod
     def pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, Any]:
@@ -163,14 +122,15 @@ class Rule(Agent):
 
     def beliefs(self, state: Any, problem: Problem) -> dict[str, Any]:
         groups = np.arange(problem.contexts)
-        return {"posteriors": self._posteriors(state, problem, groups, groups, {})}
+        return {"posteriors": self.posteriors(state, problem, groups, groups, {})}
 
     def estimates(self, state: Any, problem: Problem, seen: Seen) -> dict[str, Any]:
         return self.group_estimates(state, problem, state.beliefs[seen.context], seen.features)
 
-    def _posteriors(
+    def posteriors(
         self, state: Any, problem: Problem, groups: Any, contexts: Any, intents: Mapping[str, Any]
     ) -> dict[str, Any]:
+        """The table of `beliefs` for these groups, given their contexts and actors' intents."""
         found = self.summary(state, problem, state.beliefs[groups])
         keys = {"context": contexts} | {f"intent of {name}": arm for name, arm in intents.items()}
         columns = {name: np.repeat(values, problem.arms) for name, values in keys.items()}
@@ -178,6 +138,7 @@ class Rule(Agent):
         return columns | {name: found[name].ravel() for name in ("n", "mean", "sd")}
 
 
+@cache
 def _on_sums(tally: Callable[..., None], merge: Callable[..., None]) -> tuple[Any, Any]:
     def observe(state: Any, group: int, features: Any, arm: int, outcome: float, memo: Any) -> None:
         moments.note_overall(state, outcome)

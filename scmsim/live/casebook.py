@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Agent, PythonAgent, Seen
+from scmsim.bandit import Agent, Seen
 from scmsim.bandit.checks import checking
 from scmsim.bandit.posteriors import named_posteriors
+from scmsim.bandit.units import Cohort
 from scmsim.engine.noise import stream_keys
 from scmsim.errors import ScmsimError
 from scmsim.intents.keys import in_context
-from scmsim.live.advisers import CompiledAdviser, PythonAdviser
 from scmsim.live.journal import Journal
 from scmsim.live.setting import View
-from scmsim.play.units import Units
+from scmsim.play.loop import stepper_for
 from scmsim.tables.columns import key_of
 
 
 class Case(NamedTuple):
     event: dict[str, Any]
-    patient: Units
+    patient: Cohort
     memo: Any
 
 
@@ -34,9 +34,9 @@ class Casebook:
         with checking(name, agent):
             self._view = View(journal.setting, agent)
             self._problem = self._view.problem(journal.horizon, **journal.evidence.sizes())
-            kind = PythonAdviser if isinstance(agent, PythonAgent) else CompiledAdviser
-            rng = stream_keys(journal.seed, f"agent {name}")
-        self._adviser = kind(name, agent, self._problem, self._view, journal.evidence, rng)
+            self._stepper = stepper_for(agent)(name, agent, self._problem)
+        trial, key = journal.evidence, stream_keys(journal.seed, f"agent {name}")
+        self._stepper.start(key, trial.prior(self._view), trial.participants(self._view))
         self.journal = replace(journal, events=[])
         self.waiting: dict[str, Case] = {}
         self._closed: dict[str, int] = {}
@@ -75,12 +75,13 @@ class Casebook:
                 f"There is room for only {self.count:,} patients. Save it, and load it with a "
                 "larger horizon=."
             )
-        unit, numbers = self._unit(intents, context)
-        rng = stream_keys(self.journal.seed, "propensity", range(self.count, self.count + 1))
-        code, memo, chance, _ = self._adviser.choose(
-            unit, numbers, self.count, rng if is_new else None
-        )
-        stated = zip(setting.actors, unit.intents[:, 0].tolist(), strict=True)
+        cohort, numbers = self._unit(intents, context)
+        if is_new:
+            rng = stream_keys(self.journal.seed, "propensity", range(self.count, self.count + 1))
+            code, memo, chance, _ = self._stepper.logged_choice(cohort, 0, rng)
+        else:
+            (code, memo), chance = self._stepper.choose(cohort, 0), math.nan
+        stated = zip(setting.actors, cohort.units.intents[:, 0].tolist(), strict=True)
         event = {
             "patient": patient,
             "intents": {actor: setting.arms[arm] for actor, arm in stated if arm >= 0},
@@ -88,7 +89,7 @@ class Casebook:
             "arm": setting.arms[code],
             "propensity": None if math.isnan(chance) else chance,
         }
-        self.waiting[key] = Case(event, unit, memo)
+        self.waiting[key] = Case(event, cohort, memo)
         self.journal.events.append(event)
         return event
 
@@ -104,7 +105,7 @@ class Casebook:
             raise ScmsimError(f"Patient {patient!r} has had no advice. See .pending for who has.")
         case, (value, reward) = self.waiting[key], self._setting.outcome(outcome)
         code, given = self._arm(case.event["arm"] if arm is None else arm)
-        self._adviser.learn(case.patient, code, case.memo, reward)
+        self._stepper.learn(case.patient, 0, code, case.memo, reward)
         del self.waiting[key]
         self._closed[key] = len(self.journal.events)
         self.journal.events.append(
@@ -120,11 +121,11 @@ class Casebook:
         return Casebook(self._agent, replace(self.journal, events=events))
 
     def estimates(self, intents: Mapping[str, Any], context: Mapping[str, Any]) -> pd.DataFrame:
-        unit, sign = self._unit(intents, context)[0], self._setting.sign
+        unit, sign = self._unit(intents, context)[0].units, self._setting.sign
         with np.errstate(over="ignore"):
             key = in_context(unit.keys[0], unit.contexts[0])
         seen = Seen(int(unit.contexts[0]), unit.intents[:, 0], unit.features[:, 0], key)
-        found = self._adviser.estimates(seen)
+        found = self._stepper.estimates(seen)
         unknown = np.full(self._problem.arms, np.nan)
         low, mean, high = (sign * found.get(name, unknown) for name in ("low", "mean", "high"))
         columns = {"n": np.array(found["n"], int) if "n" in found else unknown, "mean": mean}
@@ -135,7 +136,7 @@ class Casebook:
         return pd.DataFrame(columns, pd.Index(self._setting.arms, name="arm"))
 
     def beliefs(self) -> dict[str, Any]:
-        found = dict(self._adviser.beliefs())
+        found = dict(self._stepper.beliefs())
         if "posteriors" in found:
             terms = self._view.contexts(), self._setting.arms, self._setting.sign, 0.0
             found["posteriors"] = named_posteriors(found["posteriors"], *terms)
@@ -154,10 +155,10 @@ class Casebook:
                 rows[event["patient"]] |= {"given": event["arm"], "outcome": event["outcome"]}
         return pd.DataFrame.from_dict(rows, "index").rename_axis("patient")
 
-    def _unit(self, intents: Mapping[str, Any], context: Mapping[str, Any]) -> tuple[Units, Any]:
+    def _unit(self, intents: Mapping[str, Any], context: Mapping[str, Any]) -> tuple[Cohort, Any]:
         numbers = self._setting.numbers(context)
-        unit = self._view.units(numbers[None], self._setting.intents(intents)[None])
-        return unit, numbers.tolist()
+        codes = self._setting.intents(intents)
+        return self._view.cohort(numbers[None], codes[None], first=self.count), numbers.tolist()
 
     def _arm(self, arm: Any) -> tuple[int, Any]:
         code = self._setting.arm_labels.code(arm)

@@ -8,6 +8,7 @@ import numpy as np
 
 from scmsim.bandit import Prior
 from scmsim.bandit.outcome import checked_bounds
+from scmsim.bandit.units import Cohort
 from scmsim.data.leaks import Leaks
 from scmsim.data.trial import Trial
 from scmsim.errors import ScmsimError, require_known
@@ -38,6 +39,9 @@ class Evidence:
     def sizes(self) -> dict[str, int]:
         patients, classes = self.class_intents.shape
         return {"prior_size": len(self.asked), "trial_size": patients, "trial_classes": classes}
+
+    def participants(self, view: View) -> Cohort:
+        return view.cohort(self.context[self.asked.astype(np.int64)], self.intents)
 
     def prior(self, view: View) -> Prior:
         """With a first axis of one lane."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import scmsim
-from scmsim.bandit import Agent
+from scmsim.bandit.agent import Agent, settings_of
 from scmsim.errors import ScmsimError, require_known
 from scmsim.io.files import writing
 from scmsim.live.evidence import Evidence
@@ -105,7 +105,7 @@ def described(agent: Agent) -> dict[str, Any]:
     names |= {"context", "bins"} if "settings" in names else set()
     settings = {
         name: described(value) if isinstance(value, Agent) else value
-        for name, value in vars(agent).items()
+        for name, value in settings_of(agent).items()
         if name in names
     }
     return {"name": kind.__name__, "settings": settings}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Agent, PythonAgent
+from scmsim.bandit import Agent
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list, warn, whole_number
 from scmsim.live import journal as files
@@ -21,6 +21,7 @@ from scmsim.live.declared import declared_setting
 from scmsim.live.evidence import Evidence, evidence_of
 from scmsim.live.journal import Journal
 from scmsim.live.setting import require_moderate
+from scmsim.play.loop import stepper_for
 from scmsim.play.python_stepper import copy_of
 from scmsim.trial.analysis.analyze import Analysis
 from scmsim.trial.analysis.answers import Answers, long_columns
@@ -143,8 +144,9 @@ class Recommender:
 
     def _open(self, agent: Agent, journal: Journal) -> None:
         journal.horizon = whole_number(journal.horizon, "horizon", most=MOST_PATIENTS)
-        own = copy_of(type(agent).__name__, agent) if isinstance(agent, PythonAgent) else agent
-        self._agent, self._lock = copy.copy(own), threading.Lock()
+        is_compiled, name = stepper_for(agent).is_compiled, type(agent).__name__
+        self._agent = copy.copy(agent) if is_compiled else copy_of(name, agent)
+        self._lock = threading.Lock()
         self._book = Casebook(self._agent, journal)
         self.arms, self.actors = tuple(journal.setting.arms), tuple(journal.setting.actors)
 

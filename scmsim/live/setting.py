@@ -14,13 +14,13 @@ from scmsim.bandit import Agent, Problem
 from scmsim.bandit.checks import own_context
 from scmsim.bandit.contexts import MOST_CELLS, bin_ends, combinations_table, require_few_contexts
 from scmsim.bandit.outcome import signed
-from scmsim.bandit.python_agent import PythonAgent, Shown
+from scmsim.bandit.units import Cohort, Units, no_extras
 from scmsim.data.covariates import covariate_of
 from scmsim.data.trial import Arms
 from scmsim.errors import ScmsimError, listing, require_known
 from scmsim.intents.keys import keys_of
 from scmsim.model.domain import Array
-from scmsim.play.units import Units, no_extras
+from scmsim.play.loop import stepper_for
 from scmsim.tables.columns import MISSING, Column, key_of
 
 _TYPICAL_VALUES = 1000
@@ -174,7 +174,8 @@ class View:
         self._no_scores = np.zeros((1, len(setting.arms) + 1))
         self._middles = [np.median(variable.typical) for variable in variables if variable.typical]
         self._sizes = [len(self._values(place)) + 1 for place in self._places]
-        if isinstance(agent, PythonAgent) and math.prod(self._sizes) > MOST_CELLS:
+        self._reads_by_name = not stepper_for(agent).is_compiled
+        if self._reads_by_name and math.prod(self._sizes) > MOST_CELLS:
             self._places, self._sizes = [], []  # It has the values themselves.
         require_few_contexts(math.prod(self._sizes), [names[place] for place in self._places])
 
@@ -204,11 +205,13 @@ class View:
         features = numbers[:, list(self._cuts)]
         return contexts, np.ascontiguousarray(np.where(np.isnan(features), self._middles, features))
 
-    def units(self, numbers: Array, intents: Array, rewards: Array | float = np.nan) -> Units:
+    def cohort(
+        self, numbers: Array, intents: Array, rewards: Array | float = np.nan, first: int = 0
+    ) -> Cohort:
         """From a row a patient. A logged reward stands under every arm, and the yardstick is 0."""
         (contexts, features), arms = self.seen(numbers), len(self._setting.arms)
         intents = np.ascontiguousarray(intents, np.int32)
-        return Units(
+        units = Units(
             contexts,
             intents.T,
             features.T,
@@ -218,18 +221,18 @@ class View:
             self._no_scores,
             *no_extras(arms),
         )
+        return Cohort(units, first, self._by_name(numbers, intents) if self._reads_by_name else {})
 
-    def shown(self, numbers: Array, units: Units, first: int = 0) -> Shown:
-        """The same units for a `PythonAgent`. A missing value is None."""
+    def _by_name(self, numbers: Array, intents: Array) -> dict[str, list[Any]]:
+        """A missing value is None."""
         setting, arms = self._setting, [*self._setting.arms, None]
         values = {
             setting.context[p].name: list(map(setting.context[p].value, numbers[:, p].tolist()))
             for p in self._named
         }
-        for actor, codes in zip(setting.actors, units.intents.tolist(), strict=True):
+        for actor, codes in zip(setting.actors, intents.T.tolist(), strict=True):
             values[actor] = [arms[code] for code in codes]
-        allowed = np.ones((len(numbers), len(setting.arms)), bool)
-        return Shown(first, values, units.contexts, units.intents.T, units.features.T, allowed)
+        return values
 
     def contexts(self) -> pd.DataFrame:
         """A row for each context, with the variables' values or bins."""

@@ -153,10 +153,7 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
         settings["arms"] = None if self.arms is None else list(self.arms)
         if not isinstance(self.random_state, int | np.integer):
             settings["random_state"] = None
-        # Left out where it is not used, so that release 0.1 can read the file too.
         settings["treatment"] = self._arm_column
-        if self._arm_column is None:
-            del settings["treatment"]
         named = hasattr(self, "feature_names_in_")
         facts = {"settings": settings, "binary": self.binary_, "named": named}
         estimator_file.write(path, facts, self._features, network)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from scmsim.bandit import Agent, PythonAgent
+from scmsim.bandit import Agent
 from scmsim.bandit.checks import checking
 from scmsim.data.folds import folds_of
 from scmsim.data.trial import Trial
@@ -18,9 +18,9 @@ from scmsim.live.evidence import Evidence
 from scmsim.live.setting import Setting, View
 from scmsim.model.domain import Array
 from scmsim.offpolicy.thinning import Thinning
+from scmsim.play.loop import stepper_for
 from scmsim.play.prepared import Prepared
-from scmsim.play.python_stepper import PythonStepper
-from scmsim.play.rejection import replay, replay_in_python
+from scmsim.play.rejection import plain_replay, replay
 
 Replay = Callable[..., Any]
 
@@ -38,28 +38,23 @@ class Log:
 
     def player(self, name: str, agent: Agent, horizon: int) -> Replay:
         """A function that replays the log once."""
+        kind, local = stepper_for(agent), threading.local()
         with checking(name, agent):
             view = View(self._setting, agent)
             # It is also asked about the patients who are then passed over.
-            problem, units = view.problem(len(self._group)), view.units(*self._patients)
-            prepared = (
-                None if isinstance(agent, PythonAgent) else Prepared(name, agent, problem, [replay])
-            )
-        log, prior = (
-            (units, self._trial.arm.astype(np.int64)),
-            Evidence.none(self._setting).prior(view),
-        )
-        shown, local = None if prepared else view.shown(self._patients[0], units), threading.local()
+            problem, cohort = view.problem(len(self._group)), view.cohort(*self._patients)
+            prepared = Prepared(name, agent, problem, [replay]) if kind.is_compiled else None
+        arms, prior = self._trial.arm.astype(np.int64), Evidence.none(self._setting).prior(view)
 
         def run(rng: Array, kept: Array, order: Array, shuffle: Array, pulls: Array) -> Any:
-            arguments = *log, kept, order, horizon, shuffle, pulls
+            arguments = arms, kept, order, horizon, shuffle, pulls
             if prepared is None:
-                stepper = PythonStepper(name, agent, problem, rng)  # type: ignore[arg-type]
-                stepper.shown = shown  # type: ignore[assignment]
-                return replay_in_python(stepper, *arguments)
+                stepper = kind(name, agent, problem)
+                stepper.start(rng, prior)
+                return plain_replay(stepper, cohort, *arguments)
             if not hasattr(local, "state"):
                 local.state = prepared.new_state(1)
-            return prepared.play(replay, local.state, rng, *arguments, prior=prior)
+            return prepared.play(replay, local.state, rng, cohort.units, *arguments, prior=prior)
 
         return run
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from scmsim.bandit import Agent, PythonAgent
+from scmsim.bandit import Agent
 from scmsim.bandit.checks import named_agents
 from scmsim.data.doubts.assignment import drifting_arm
 from scmsim.data.doubts.raising import raise_doubts
@@ -22,6 +22,7 @@ from scmsim.io.sections import Displayed, Section
 from scmsim.live.evidence import setting_of
 from scmsim.offpolicy.jackknife import Log, interval
 from scmsim.offpolicy.thinning import GROUPS, thinning_of
+from scmsim.play.loop import stepper_for
 from scmsim.tables.sheet import Data, read_table
 from scmsim.trial.analysis.joining import Layout, with_intents
 
@@ -125,7 +126,7 @@ def replay_log(
     players = {name: log.player(name, agent, horizon) for name, agent in agents.items()}
     doubts, rows, shares = raise_doubts(trial, also=[drifting_arm]), {}, {}
     for name, player in players.items():
-        is_slow = isinstance(agents[name], PythonAgent)
+        is_slow = not stepper_for(agents[name]).is_compiled
         means, pulls = log.play(
             name,
             player,

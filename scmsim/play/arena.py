@@ -9,40 +9,28 @@ import numpy as np
 from scmsim.bandit.agent import Agent, Prior
 from scmsim.bandit.bandit import Bandit, nodes_of
 from scmsim.bandit.participants import Sampler
+from scmsim.bandit.supply import Supply, program_for
 from scmsim.compiler.kernel import Call
 from scmsim.compiler.side_by_side import compile_together
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
 from scmsim.model.domain import Array
-from scmsim.play.delayed import Lag, new_lag
-from scmsim.play.loop import REFUSED
+from scmsim.play.lanes import CompiledLanes, PlainLanes, Schedule, Stretch
 from scmsim.play.player import Player
-from scmsim.play.prepared import BadChoiceError
 from scmsim.play.priors import Questionnaire, no_prior
-from scmsim.play.python_loop import PythonLane
-from scmsim.play.supply import Supply, program_for
 from scmsim.play.tally import Tally
 
 _STATE_BYTES_AT_ONCE = 2**23
 _PRIOR_UNITS_AT_ONCE = 2**17
-_PYTHON_UNITS_AT_ONCE = 2**12
-
-
-class _Block(NamedTuple):
-    """Trials `first` to `first + size` of some repetitions. A rehearsal is only to compile."""
-
-    repetitions: range
-    first: int
-    size: int
-    is_rehearsal: bool
+# The plain loop is slow, and a run can stop or show progress only between blocks.
+_PLAIN_UNITS_AT_ONCE = 2**12
 
 
 class _Workspace(NamedTuple):
-    """One thread's buffers, and what each agent is given of them."""
+    """One thread's buffers."""
 
     supply: Supply
-    states: list[list[Any]]
-    lags: list[Lag | None]
+    lanes: list[PlainLanes | CompiledLanes]
     samplers: list[Sampler]
     played: Array
 
@@ -62,48 +50,41 @@ class Arena:
     ):
         """Regret is recorded at the `checkpoints`, and the arms' sums too at the `looks`."""
         self._bandit = nodes = nodes_of(bandit)
-        self.checkpoints, self._lag = checkpoints, (delay, batch)
+        self.checkpoints = checkpoints
         self.marks = np.union1d(checkpoints, np.array(looks, np.int64))
-        self._looks = np.full(len(self.marks), -1)
-        self._looks[np.searchsorted(self.marks, looks)] = range(len(looks))
+        self._schedule = Schedule(self.marks, np.full(len(self.marks), -1), delay, batch)
+        self._schedule.looks[np.searchsorted(self.marks, looks)] = range(len(looks))
         self._horizon = horizon = int(checkpoints[-1])
-        self._most_waiting = min(delay + batch, horizon) if delay or batch > 1 else 0
         contexts: dict[Any, Node] = {}
-        self.players = [
-            Player(name, agent, bandit, horizon, contexts, self._most_waiting > 0)
+        self.players = players = [
+            Player(name, agent, bandit, horizon, contexts, self._schedule.most_waiting > 0)
             for name, agent in agents.items()
         ]
-        self.program = program_for(nodes, self.players, min(2**17, horizon * most_lanes))
-        sources = dict.fromkeys(player.source for player in self.players if player.source)
-        for player in () if sources else self.players:  # Otherwise like agents share one kernel.
-            player.starts = not player.is_idle_without_data
-        limits = [self.program.capacity // horizon]
-        limits += [
-            _STATE_BYTES_AT_ONCE // player.state_bytes
-            for player in self.players
-            if player.state_bytes
-        ]
-        limits += [
-            _PRIOR_UNITS_AT_ONCE // max(player.problem.prior_size, player.problem.trial_size)
-            for player in self.players
-            if player.source
-        ]
-        # A Python agent is slow, and a run can stop or show progress only between blocks.
-        limits += [_PYTHON_UNITS_AT_ONCE // horizon for player in self.players if player.is_python]
+        seen = [node for player in players for node in (player.context, *player.named.values())]
+        self.program = program_for(nodes, seen, min(2**17, horizon * most_lanes))
+        sources = dict.fromkeys(player.source for player in players if player.source)
+        limits, state_bytes = [self.program.capacity // horizon], 0
+        for player in players:
+            if player.source:
+                sizes = player.problem.prior_size, player.problem.trial_size
+                limits.append(_PRIOR_UNITS_AT_ONCE // max(sizes))
+            if player.compiled:
+                # With any prior data, like agents share one kernel only if all of them start.
+                player.compiled.starts = bool(sources) or not player.is_idle_without_data
+                limits.append(_STATE_BYTES_AT_ONCE // player.compiled.state_bytes)
+                state_bytes += player.compiled.state_bytes
+            else:
+                limits.append(_PLAIN_UNITS_AT_ONCE // horizon)
         self._lanes = max(1, min(limits))
         self._questionnaires = [
-            Questionnaire(
-                source, nodes, [p for p in self.players if p.source is source], self._lanes
-            )
+            Questionnaire(source, nodes, [p for p in players if p.source is source], self._lanes)
             for source in sources
         ]
         self._no_prior = no_prior(self._lanes, len(nodes.actors), len(nodes.features))
         self._local = threading.local()
-        #: So many of the first repetitions play as they did in release 0.1, which stored them.
-        self.earlier_repetitions = 0
-        self.state_bytes = self._lanes * sum(player.state_bytes for player in self.players)
         unit_bytes = 4 * len(nodes.actors) + 8 * len(nodes.features) + 32
-        self.state_bytes += len(agents) * self._most_waiting * unit_bytes
+        waiting_bytes = len(agents) * self._schedule.most_waiting * unit_bytes
+        self.state_bytes = self._lanes * state_bytes + waiting_bytes
 
     def release(self) -> None:
         """Free every thread's buffers, as a sweep moves on to its next cell."""
@@ -111,33 +92,30 @@ class Arena:
 
     def final_states(self) -> list[dict[str, Any]]:
         """After this thread has run one repetition."""
-        return list(map(Player.lane_of, self.players, self._workspace().states))
+        return [lanes.state() for lanes in self._workspace().lanes]
 
     def compile(self, repetitions: int = 1, processes: int = 1) -> None:
-        """Play one trial, so that the slow first call is on this thread, where Ctrl-C works."""
+        """Make the slow first calls on this thread, where Ctrl-C works, by playing no trial."""
         compile_together(self._calls(repetitions), processes)
-        self.run(0, range(1), trials=0)
+        workspace, tally, one = self._workspace(), self._tally(1), range(1)
+        priors = self.priors(0, one)
+        workspace.supply.draw(stream_keys(0, "world", one), 0, 1)
+        rngs = np.zeros((1, 1), np.uint64)
+        for player, lanes in zip(self.players, workspace.lanes, strict=True):
+            if player.compiled:
+                lanes.play(Stretch(one, 0, 0), tally.of(0, slice(1)), rngs, priors[player])
 
     def _calls(self, repetitions: int) -> Iterator[Call]:
-        workspace, block = self._workspace(), _Block(range(1), 0, 1, True)
-        tally, rngs = self._tally(1).of(0, slice(1)), np.zeros((1, 1), np.uint64)
+        workspace, tally = self._workspace(), self._tally(1).of(0, slice(1))
         yield from workspace.supply.calls_for(repetitions * self._horizon)
         for questionnaire in self._questionnaires:
             yield from questionnaire.calls()
-        for i, player in enumerate(self.players):
-            arguments = self._arguments(i, block, tally, None)
-            yield player.call(player.driver, workspace.states[i], rngs, arguments, self._no_prior)
+        for lanes in workspace.lanes:
+            yield from lanes.calls(tally, self._no_prior)
 
     def _tally(self, repetitions: int) -> Tally:
-        sizes = self._bandit.arms.size, len(self.marks), int(self._looks.max()) + 1
+        sizes = self._bandit.arms.size, len(self.marks), int(self._schedule.looks.max()) + 1
         return Tally.empty(len(self.players), repetitions, *sizes)
-
-    def _arguments(self, i: int, block: _Block, tally: Tally, memos: Any) -> tuple[Any, ...]:
-        supply, _, lags, _, arms = self._workspace()
-        units, lag = supply.units[i], lags[i]
-        if self.players[i].is_python:
-            units, lag = units._replace(contexts=arms), None
-        return units, block.first, block.size, self.marks, self._looks, tally, arms, lag, memos
 
     def run(
         self,
@@ -145,101 +123,50 @@ class Arena:
         repetitions: range,
         stop: threading.Event | None = None,
         advance: Callable[[int], None] = lambda _: None,
-        trials: int | None = None,
         played: Array | None = None,
     ) -> Tally:
         """`advance` is told of the trials done. After `stop` is set the tally is incomplete.
 
-        `trials` ends each repetition early, and 0 only rehearses one trial. With one agent and one
-        repetition, `played` can take each trial's arm.
+        With one agent and one repetition, `played` takes each trial's arm, and ends it when full.
         """
-        tally = self._tally(len(repetitions))
-        keys = stream_keys(seed, "world", repetitions)
+        tally, keys = self._tally(len(repetitions)), stream_keys(seed, "world", repetitions)
         rngs = [
             stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self.players
         ]
-        workspace, horizon, span = (
-            self._workspace(),
-            self._horizon if trials is None else max(trials, 1),
-            self.program.capacity,
-        )
-        for lanes in self._lanes_of(repetitions):
-            numbers, carried = repetitions[lanes], dict[int, Any]()
-            for player, state in zip(self.players, workspace.states, strict=True):
-                player.choose_sampler(state, numbers.start < self.earlier_repetitions)
-            priors = self.priors(seed, numbers)
+        workspace, span = self._workspace(), self.program.capacity
+        horizon = self._horizon if played is None else len(played)
+        for start in range(0, len(repetitions), self._lanes):
+            some = slice(start, start + self._lanes)
+            priors = self.priors(seed, repetitions[some])
             for first in range(0, horizon, span):
-                block = _Block(numbers, first, min(span, horizon - first), trials == 0)
-                workspace.supply.draw(keys[lanes], first, block.size)
+                stretch = Stretch(repetitions[some], first, min(span, horizon - first))
+                workspace.supply.draw(keys[some], first, stretch.size)
                 for i, player in enumerate(self.players):
                     if stop and stop.is_set():
                         return tally
-                    play = self._play_in_python if player.is_python else self._play
-                    own = tally.of(i, lanes), rngs[i][lanes], priors[player]
-                    carried[i] = play(i, block, *own, carried.get(i))
+                    workspace.lanes[i].play(
+                        stretch, tally.of(i, some), rngs[i][some], priors[player]
+                    )
                 if played is not None:
-                    played[first : first + block.size] = workspace.played[: block.size]
-                advance(block.size * len(numbers))
+                    played[first : first + stretch.size] = workspace.played[: stretch.size]
+                advance(stretch.size * len(stretch.repetitions))
         return tally
-
-    def _lanes_of(self, repetitions: range) -> Iterator[slice]:
-        """The repetitions that share a block have one version of the sampler."""
-        earlier = len(range(repetitions.start, min(self.earlier_repetitions, repetitions.stop)))
-        for first, stop in ((0, earlier), (earlier, len(repetitions))):
-            for start in range(first, stop, self._lanes):
-                yield slice(start, min(start + self._lanes, stop))
-
-    def _play(
-        self, i: int, block: _Block, tally: Tally, rngs: Array, prior: Prior, memos: Any
-    ) -> Any:
-        """Returns the memos of the units that still wait for their outcomes."""
-        (_, states, _, _, arms), player = self._workspace(), self.players[i]
-        arguments = self._arguments(i, block, tally, memos)
-        try:
-            memos = player.play(
-                player.driver, states[i], rngs, *arguments, prior=prior, starting=not block.first
-            )
-        except BadChoiceError as mistake:
-            lane, trial = divmod(int((arms == REFUSED).argmax()), block.size)
-            arms[:] = 0
-            if not block.is_rehearsal:
-                raise mistake.at(block.repetitions[lane], block.first + trial + 1) from None
-        if block.first + block.size == self._horizon and not block.is_rehearsal:
-            for lane, arm in enumerate(player.recommendations(states[i], len(rngs))):
-                tally.recommended[lane] = arm
-        return memos
-
-    def _play_in_python(
-        self, i: int, block: _Block, tally: Tally, rngs: Array, prior: Prior, ongoing: Any
-    ) -> Any:
-        """A repetition that outlasts its block is alone in it, and is returned to go on with."""
-        (supply, _, _, _, arms), player = self._workspace(), self.players[i]
-        for lane, number in enumerate(() if block.is_rehearsal else block.repetitions):
-            ongoing = ongoing if block.first else PythonLane(player, rngs[lane], number, self._lag)
-            rows = slice(lane * block.size, (lane + 1) * block.size)
-            arms[rows] = ongoing.play(supply, rows, block.first)
-            if block.first + block.size == self._horizon:
-                tally.recommended[lane] = ongoing.stepper.recommended()
-        self._play(i, block, tally, rngs, prior, None)
-        return ongoing
 
     def priors(self, seed: int, repetitions: range) -> dict[Player, Prior]:
         """For as many repetitions as a block has lanes."""
-        priors = dict.fromkeys(self.players, self._no_prior)
-        for questionnaire, draw in zip(
-            self._questionnaires, self._workspace().samplers, strict=True
-        ):
+        priors, samplers = dict.fromkeys(self.players, self._no_prior), self._workspace().samplers
+        for questionnaire, draw in zip(self._questionnaires, samplers, strict=True):
             priors |= questionnaire.priors(draw, seed, repetitions)
         return priors
 
     def _workspace(self) -> _Workspace:
         if not hasattr(self._local, "workspace"):
-            supply, size = Supply(self._bandit, self.players, self.program), self._most_waiting
-            self._local.workspace = _Workspace(
-                supply,
-                [player.new_state(self._lanes) for player in self.players],
-                [new_lag(*self._lag, own, size) if size else None for own in supply.units],
-                [questionnaire.sampler() for questionnaire in self._questionnaires],
-                np.zeros(self.program.capacity, np.int32),
-            )
+            supply = Supply(self._bandit, self.program)
+            shared = supply, self._schedule, (played := np.zeros(self.program.capacity, np.int32))
+            lanes = [
+                CompiledLanes(p, *shared, self._lanes) if p.compiled else PlainLanes(p, *shared)
+                for p in self.players
+            ]
+            samplers = [questionnaire.sampler() for questionnaire in self._questionnaires]
+            self._local.workspace = _Workspace(supply, lanes, samplers, played)
         return self._local.workspace  # type: ignore[no-any-return]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scmsim.bandit.units import Units
 from scmsim.compiler.intrinsics import borrowed
-from scmsim.play.units import Units
 
 
 class Lag(NamedTuple):

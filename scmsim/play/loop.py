@@ -1,114 +1,51 @@
-"""The MABUC loop. It is compiled once for each agent, with that agent's functions inlined."""
+"""The plain loop, which plays any agent. The compiled loops make the same choices, faster."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import numpy as np
-from numba.typed import List
-
-from scmsim.compiler.intrinsics import borrowed
-from scmsim.compiler.lists import blank_item, borrowed_items
+from scmsim.bandit import Agent, PythonAgent
+from scmsim.bandit.units import Cohort
 from scmsim.model.domain import Array
-from scmsim.play.delayed import Lag, postponed
-from scmsim.play.tally import Tally
-from scmsim.play.units import OPTIMAL, REALIZED, REGRET, Functions, Units, is_arm, score
-
-#: What `played` holds for a unit whose choice was no allowed arm.
-REFUSED = -1
+from scmsim.play.compiled_stepper import CompiledStepper
+from scmsim.play.delayed import due_after
+from scmsim.play.python_stepper import PythonStepper
+from scmsim.play.stepper import Stepper
 
 
-def loop(agent: Functions) -> Callable[..., Any]:
-    choose, learn = agent.on_units()
-    learn_later = postponed(learn)
+def stepper_for(agent: Agent) -> type[Stepper]:
+    return PythonStepper if isinstance(agent, PythonAgent) else CompiledStepper
 
-    def drive(
-        state: Any,
-        rng: Array,
-        lane: int,
-        units: Units,
-        first: int,
-        count: int,
-        marks: Array,
-        looks: Array,
-        tally: Tally,
-        played: Array,
-        lag: Lag | None,
-        memos: Any,
-    ) -> tuple[bool, Any, Any]:
-        """Play trials `first` to `first + count`. The block holds `count` units for each lane.
 
-        Regret is recorded at the `marks`, and the arms' sums too where `looks` gives a place for
-        them. With a `lag`, `memos` is the list for the waiting units' arms and memos. Without one,
-        numba drops those branches.
+class Loop:
+    """One repetition of an agent that has been started. It may go on through several cohorts."""
+
+    def __init__(self, stepper: Stepper, delay: int = 0, batch: int = 1) -> None:
+        self._stepper, self._delay, self._batch = stepper, delay, batch
+        self._waiting = deque[tuple[Any, ...]]()
+
+    def play(
+        self,
+        cohort: Cohort,
+        units: Iterable[int],
+        choose: Callable[[Cohort, int], tuple[Any, ...]] | None = None,
+        logged_arms: Array | None = None,
+    ) -> Iterator[tuple[int, tuple[Any, ...]]]:
+        """Yields each unit that is treated, and what `choose` returned: (arm, memo, ...).
+
+        In a replay, a unit is passed over unless the agent chooses its logged arm.
         """
-        units, played, curve = borrowed(units), borrowed(played), borrowed(tally.curves[lane])
-        total, sums = borrowed(tally.totals[lane]), borrowed(tally.sums[lane])
-        if first == 0:
-            tally.origins[lane] = units.rewards[0, lane * count]
-        origin = tally.origins[lane]
-        regret, realized, optimal = total[REGRET], total[REALIZED], total[OPTIMAL]
-        trial, mark, offset = first, 0, lane * count - first
-        while trial < first + count:
-            while marks[mark] <= trial:
-                mark += 1
-            until = min(marks[mark], first + count)
-            for unit in range(np.uint64(offset + trial), np.uint64(offset + until)):
-                arm, memo = choose(state, units, unit, rng)
-                if not is_arm(units, arm):
-                    played[unit] = REFUSED
-                    return False, arm, None
-                played[unit] = arm
-                if lag is None:
-                    learn(state, units, unit, arm, memo, units.rewards[arm, unit])
-                else:
-                    learn_later(state, units, unit, np.int64(unit) - offset, arm, memo, lag, memos)
-                gap, shortfall, best = score(units, unit, arm)
-                regret, realized, optimal = regret + gap, realized + shortfall, optimal + best
-                own, reward = np.uint64(arm), units.rewards[arm, unit] - origin
-                sums[own, 0] += 1
-                sums[own, 1] += reward
-                sums[own, 2] += reward * reward
-            trial = until
-            curve[0, mark], curve[1, mark] = regret, optimal
-            if looks[mark] >= 0:
-                tally.realized_at_looks[lane, looks[mark]] = realized
-                for other in range(len(sums)):
-                    for part in range(3):
-                        tally.sums_at_looks[lane, looks[mark], other, part] = sums[other, part]
-        total[REGRET], total[REALIZED], total[OPTIMAL] = regret, realized, optimal
-        return True, 0, None
-
-    return drive
-
-
-def delayed_loop(agent: Functions) -> Callable[..., Any]:
-    """The loop with a `Lag`. It returns the list of memos, to be given back with the next block."""
-    play, (choose, _) = loop(agent), agent.on_units()
-
-    def drive(
-        state: Any,
-        rng: Array,
-        lane: int,
-        units: Units,
-        first: int,
-        count: int,
-        marks: Array,
-        looks: Array,
-        tally: Tally,
-        played: Array,
-        lag: Lag,
-        kept: Any,
-    ) -> tuple[bool, Any, Any]:
-        # A plain list is far quicker, but only a typed one can go to Python and come back.
-        of_its_type, fresh = [], List()
-        if first < 0:  # Never, but only compiled code can give the list its type.
-            of_its_type.append(choose(state, units, np.uint64(0), rng))
-        fresh.append([blank_item(of_its_type)] * (len(lag.waiting.keys) if first == 0 else 0))
-        holder = fresh if kept is None else kept
-        memos = borrowed_items(holder[0])
-        valid, arm, _ = play(
-            state, rng, lane, units, first, count, marks, looks, tally, played, lag, memos
-        )
-        return valid, arm, holder
-
-    return drive
+        choose, learn = choose or self._stepper.choose, self._stepper.learn
+        reward_of, is_prompt = cohort.units.rewards.item, (self._delay, self._batch) == (0, 1)
+        for unit in units:
+            choice = choose(cohort, unit)
+            arm, memo = choice[0], choice[1]
+            if logged_arms is not None and arm != logged_arms[unit]:
+                continue
+            if is_prompt:
+                learn(cohort, unit, arm, memo, reward_of(arm, unit))
+            else:
+                self._waiting.append((cohort, unit, arm, memo, reward_of(arm, unit)))
+                for _ in due_after(cohort.first + unit, self._delay, self._batch):
+                    learn(*self._waiting.popleft())
+            yield unit, choice

@@ -1,4 +1,4 @@
-"""An agent made ready for one problem. Every driver starts and steps it through this class.
+"""A compiled agent made ready for one problem. Every driver starts and steps it through this class.
 
 A driver is a function of the agent's `Functions` that returns the function to compile,
 `drive(state, rng, lane, ...)`. That returns whether every arm was valid, the arm if one was not,
@@ -8,12 +8,14 @@ and its own result. A lane is one repetition: each array of state has a first ax
 from collections import namedtuple
 from collections.abc import Callable, Sequence
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from scmsim.bandit.agent import Agent, Prior, Problem
 from scmsim.bandit.checks import checked_state, hook_of, is_built_in
+from scmsim.bandit.units import Units
 from scmsim.compiler.intrinsics import IN_PYTHON, borrowed
 from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Call, Kernel, compile_failure
@@ -22,8 +24,9 @@ from scmsim.compiler.tuple_argument import whole
 from scmsim.engine.noise import address
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
+from scmsim.play.inlining import Functions
 from scmsim.play.remedies import remedy_for
-from scmsim.play.units import FORBIDDEN, Functions, Units
+from scmsim.play.stepper import bad_choice, failure
 
 Driver = Callable[[Functions], Callable[..., Any]]
 _SOURCE = """\
@@ -42,25 +45,11 @@ def kernel(prior, starting, rngs, {arguments}{fields}):
 
 
 class BadChoiceError(ScmsimError):
-    """A driver that knows the trial raises it again, `at` that place."""
+    """A caller that knows the trial reports the `arm` again, with that place."""
 
-    def __init__(self, name: str, arm: Any, problem: Problem, where: str = "") -> None:
-        self._cause = name, arm, problem
-        if isinstance(arm, int) and 0 <= arm - FORBIDDEN < problem.arms:
-            fault = (
-                f"{problem.arm_values[arm - FORBIDDEN]!r}{where}, which allowed= rules out for "
-                "that unit. Choose within seen.allowed or, in compiled code, state.allowed_arms."
-            )
-        else:
-            fault = (
-                f"arm {arm!r}{where}. Arms are numbered from 0 to {problem.arms - 1}, whatever "
-                "the treatment's values."
-            )
-        super().__init__(f"Agent {name!r} chose {fault}")
-
-    def at(self, repetition: int, trial: int) -> ScmsimError:
-        where = f" at trial {trial:,} of repetition {repetition:,}"
-        return ScmsimError(str(BadChoiceError(*self._cause, where)))
+    def __init__(self, name: str, arm: Any, problem: Problem) -> None:
+        super().__init__(str(bad_choice(name, arm, problem, "")))
+        self.arm = arm
 
 
 class Prepared:
@@ -70,13 +59,9 @@ class Prepared:
         self.name, self.problem = name, problem
         self.fields = {key: _quick_to_copy(f) for key, f in checked_state(agent, problem).items()}
         self.own_fields = dict(self.fields)
-        given = {
-            "allowed_arms": np.ones(problem.arms, bool),
-            "restricts_arms": problem.restricts_arms,
-        }
-        for key in given.keys() & self.fields.keys() if problem.restricts_arms else ():
-            raise ScmsimError(f"the loop fills in state.{key}, so state() must not. Rename yours.")
-        self.fields |= {key: field for key, field in given.items() if key not in self.fields}
+        self.fields["allowed_arms"] = np.ones(problem.arms, bool)
+        self.fields["restricts_arms"] = problem.restricts_arms
+        self.recommends = hook_of(agent, "recommend")
         self.state_bytes = sum(np.asarray(field).nbytes for field in self.fields.values())
         layout = tuple((key, isinstance(field, np.ndarray)) for key, field in self.fields.items())
         # Built-in code cannot change, so a sweep need not copy and digest it for every cell.
@@ -109,6 +94,18 @@ class Prepared:
         views = (field[lane] if isinstance(field, np.ndarray) else field for field in state)
         return dict(zip(self.own_fields, views, strict=False))
 
+    def recommended(self, state: list[Any], lane: int = 0) -> int:
+        """The arm that the agent takes to be best, or -1."""
+        if not self.recommends:
+            return -1
+        try:
+            arm = self.recommends(SimpleNamespace(**self.lane_of(state, lane)), self.problem)
+        except Exception as fault:
+            raise failure(f"Agent {self.name!r}", fault, " in recommend()") from fault
+        if arm is not None and arm not in range(self.problem.arms):
+            raise bad_choice(self.name, arm, self.problem, " as the best")
+        return -1 if arm is None else int(arm)
+
     def play(
         self,
         driver: Driver,
@@ -135,11 +132,10 @@ class Prepared:
         except Exception as error:
             if IN_PYTHON:
                 raise
-            hint = " Check its indices against the shapes in its state()."
-            raise ScmsimError(
-                f"Agent {self.name!r} raised {type(error).__name__}: {with_line(error)}."
-                + hint * isinstance(error, IndexError)
-            ) from None
+            message = f"Agent {self.name!r} raised {type(error).__name__}: {with_line(error)}."
+            if isinstance(error, IndexError):
+                message += " Check its indices against the shapes in its state()."
+            raise ScmsimError(message) from None
         if not valid:
             raise BadChoiceError(self.name, arm, self.problem)
         return result

@@ -25,12 +25,12 @@ class Questionnaire:
         self._source, self._players = source, players
         self._whole = [player for player in players if player.sees_trial]
         self._actors, self._features = tuple(bandit.actors), bandit.features
-        self._intents = [] if source._followed else bandit.intents
+        self._intents = [] if source.followed else bandit.intents
         names = [node.name for node in (*self._intents, *self._features)]
         names += [name for player in players for name in player.variables]
         self._shared = shared_variables(bandit, nodes_of(source.bandit), names)
-        if source._followed and source._followed[1]:
-            require_known(source._followed[0], self._actors, "actor of the records")
+        if source.followed and source.followed[1]:
+            require_known(source.followed[0], self._actors, "actor of the records")
         self._arm_codes = np.array([bandit.arms.codes[arm] for arm in source.bandit.arms])
         outputs = [*self._intents, *self._features, *(player.context for player in players)]
         self._program = Program(outputs, self._shared.keys(), capacity=lanes * source.size)
@@ -39,10 +39,10 @@ class Questionnaire:
             self._trial_program = Program(contexts, self._shared.keys(), capacity=lanes * size)
 
     def sampler(self) -> Sampler:
-        return self._source._sampler(list(self._shared.values()), bool(self._whole))
+        return self._source.sampler(list(self._shared.values()), bool(self._whole))
 
     def calls(self) -> list[Call]:
-        return self._source._calls(bool(self._whole))
+        return self._source.kernel_calls(bool(self._whole))
 
     def priors(self, draw: Sampler, seed: int, repetitions: range) -> dict[Player, Prior]:
         drawn = draw(seed, repetitions)
@@ -58,8 +58,8 @@ class Questionnaire:
             return matrix.T.copy().reshape(*arm.shape, len(nodes))
 
         intents = by_participant(self._intents, np.int32)
-        if self._source._followed:
-            actor, count = self._source._followed
+        if self._source.followed:
+            actor, count = self._source.followed
             intents = np.full((*arm.shape, len(self._actors)), -1, np.int32)
             if count:
                 intents[:, :count, self._actors.index(actor)] = arm[:, :count]

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from scmsim.bandit.units import Units
 from scmsim.model.domain import Array
+from scmsim.play.inlining import Functions, is_arm
 from scmsim.play.prepared import Prepared
-from scmsim.play.units import Functions, Units, is_arm
 
 DRAWS = 999
 _PAGE = 256

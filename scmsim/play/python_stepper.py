@@ -4,31 +4,21 @@ import copy
 import math
 import operator
 import random
-import traceback
 from typing import Any
 
 import numpy as np
 
-from scmsim.bandit.agent import Problem
+from scmsim.bandit import Prior
 from scmsim.bandit.checks import hook_of
-from scmsim.bandit.python_agent import PythonAgent, Shown, Unit
+from scmsim.bandit.python_agent import PythonAgent, Unit
+from scmsim.bandit.units import Cohort
 from scmsim.errors import ScmsimError, error_text
 from scmsim.model.domain import Array
-from scmsim.play.prepared import BadChoiceError
+from scmsim.play.inlining import FORBIDDEN
 from scmsim.play.propensity import share_of
-from scmsim.play.stepper import Choice, checked_chance
-from scmsim.play.units import FORBIDDEN
+from scmsim.play.stepper import Stepper, bad_choice, failure
 
 DRAWS = 99
-
-
-def failure(subject: str, problem: Exception, where: str) -> ScmsimError:
-    """The traceback is in the message, which is all that comes back from a worker."""
-    frames = "".join(traceback.format_tb(problem.__traceback__)[1:])
-    return ScmsimError(
-        f"{subject} raised {error_text(problem)}{where}.\nTraceback (most recent call last):\n"
-        f"{frames}{error_text(problem)}"
-    )
 
 
 def copy_of(name: str, agent: Any) -> Any:
@@ -41,63 +31,60 @@ def copy_of(name: str, agent: Any) -> Any:
         ) from fault
 
 
-class PythonStepper:
-    """One repetition. Set `shown` to the units that `choose` is to be asked about."""
+class PythonStepper(Stepper):
+    """The memo is the `Unit` that the agent saw."""
 
-    shown: Shown
+    is_compiled = False
 
-    def __init__(
-        self,
-        name: str,
-        agent: PythonAgent,
-        problem: Problem,
-        key: Array,
-        repetition: int | None = None,
-    ) -> None:
-        self.name, self._problem, self._repetition = name, problem, repetition
+    def start(self, key: Array, prior: Prior, participants: Cohort | None = None) -> None:
         self._rng = np.random.default_rng(key.ravel())
-        self.agent = copy_of(name, agent)
+        self._playing: PythonAgent = copy_of(self.name, self.agent)
         try:
-            self.agent.start(problem, self._rng)
+            self._playing.start(self.problem, self._rng)
         except Exception as fault:
             raise self._failure(fault, None) from fault
+        if participants:
+            for unit, arm in enumerate(prior.arm[0].tolist()):
+                self.learn(
+                    participants, unit, arm, Unit(participants, unit), prior.outcome.item(0, unit)
+                )
 
-    def choose(self, place: int) -> tuple[int, Unit]:
-        seen = Unit(self.shown, place)
+    def choose(self, cohort: Cohort, unit: int) -> tuple[int, Unit]:
+        seen = Unit(cohort, unit)
         try:
-            choice = self.agent.choose(seen)
+            choice = self._playing.choose(seen)
         except Exception as fault:
             raise self._failure(fault, seen) from fault
         return self._checked(choice, seen), seen
 
-    def learn(self, seen: Unit, arm: int, outcome: float) -> None:
+    def learn(self, cohort: Cohort, unit: int, arm: int, memo: Unit, reward: float) -> None:
+        if self.problem.observes:
+            memo.after = cohort.after(unit, arm)
         try:
-            self.agent.learn(seen, arm, outcome)
+            self._playing.learn(memo, arm, reward)
         except Exception as fault:
-            raise self._failure(fault, seen) from fault
+            raise self._failure(fault, memo) from fault
 
-    def logged_choice(self, place: int, key: Array) -> Choice:
-        """With its propensity. The memo is the unit."""
-        hook, generator = hook_of(self.agent, "propensity"), np.random.default_rng(key.ravel())
+    def logged_choice(self, cohort: Cohort, unit: int, key: Array) -> tuple[int, Any, float, bool]:
+        hook, generator = hook_of(self._playing, "propensity"), np.random.default_rng(key.ravel())
         try:
-            before = self._copy_of(self.agent, generator) if hook is None else None
+            before = self._copy_of(self._playing, generator) if hook is None else None
         except Exception:  # What start() made cannot be copied, so the chance stays unknown.
             before = None
-        arm, seen = self.choose(place)
+        arm, seen = self.choose(cohort, unit)
         try:
             if before is not None:
                 copies = (self._copy_of(before, generator) for _ in range(DRAWS))
-                others = np.array([each.choose(Unit(self.shown, place)) for each in copies])
-                return Choice(arm, seen, share_of(arm, others))
+                others = np.array([each.choose(Unit(cohort, unit)) for each in copies])
+                return arm, seen, share_of(arm, others), False
             chance = hook(seen, arm) if hook else math.nan
         except Exception as fault:
             raise self._failure(fault, seen) from fault
-        chance = checked_chance(self.name, chance)
-        return Choice(arm, seen, chance, not math.isnan(chance))
+        return arm, seen, *self.checked_chance(chance)
 
     def recommended(self) -> int:
         try:
-            arm = (hook_of(self.agent, "recommend") or (lambda: None))()
+            arm = self._playing.recommend() if callable(self._playing.recommend) else None
         except Exception as fault:
             raise self._failure(fault, None) from fault
         return -1 if arm is None else self._checked(arm, None)
@@ -119,19 +106,11 @@ class PythonStepper:
             arm = int(choice) if isinstance(choice, np.bool_) else operator.index(choice)
         except TypeError:
             arm = -1
-        if 0 <= arm < self._problem.arms:
-            if not (self._problem.restricts_arms and seen and not seen.allowed[arm]):
+        if 0 <= arm < self.problem.arms:
+            if not (self.problem.restricts_arms and seen and not seen.allowed[arm]):
                 return arm
             choice = arm + FORBIDDEN
-        shown = choice.item() if isinstance(choice, np.generic) else choice
-        raise ScmsimError(str(BadChoiceError(self.name, shown, self._problem, self._where(seen))))
+        raise bad_choice(self.name, choice, self.problem, self.where(seen.trial if seen else None))
 
     def _failure(self, fault: Exception, seen: Unit | None) -> ScmsimError:
-        return failure(f"Agent {self.name!r}", fault, self._where(seen))
-
-    def _where(self, seen: Unit | None) -> str:
-        if self._repetition is None:
-            return f" at row {seen.trial:,}" if seen else ""
-        return (
-            f"{f' at trial {seen.trial:,} of' if seen else ' in'} repetition {self._repetition:,}"
-        )
+        return failure(f"Agent {self.name!r}", fault, self.where(seen.trial if seen else None))

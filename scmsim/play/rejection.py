@@ -5,15 +5,19 @@ been thinned so that every arm had the same chance.
 """
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from scmsim import draw
+from scmsim.bandit.units import REALIZED, Cohort, Units, score
 from scmsim.compiler.intrinsics import borrowed
+from scmsim.compiler.kernel import compiled
 from scmsim.model.domain import Array
-from scmsim.play.python_stepper import PythonStepper
-from scmsim.play.units import REALIZED, Functions, Units, is_arm, score
+from scmsim.play.inlining import Functions, is_arm
+from scmsim.play.loop import Loop
+from scmsim.play.stepper import Stepper
 
 
 def replay(agent: Functions) -> Callable[..., Any]:
@@ -38,10 +42,8 @@ def replay(agent: Functions) -> Callable[..., Any]:
         log, shuffle, pulls = borrowed(log), borrowed(shuffle), borrowed(pulls)
         kept, total = 0, 0.0
         for place in range(len(order)):
-            other = place + draw.integer(shuffle, len(order) - place)
-            row = order[other]
-            order[other], order[place] = order[place], row
-            if draw.uniform(shuffle) > chance_of_keeping[row]:
+            row = _next_row(order, place, chance_of_keeping, shuffle)
+            if row < 0:
                 continue
             arm, memo = choose(state, log, row, rng)
             if not is_arm(log, arm):
@@ -57,9 +59,9 @@ def replay(agent: Functions) -> Callable[..., Any]:
     return drive
 
 
-def replay_in_python(
-    agent: PythonStepper,
-    log: Units,
+def plain_replay(
+    agent: Stepper,
+    log: Cohort,
     logged_arms: Array,
     chance_of_keeping: Array,
     order: Array,
@@ -67,15 +69,26 @@ def replay_in_python(
     shuffle: Array,
     pulls: Array,
 ) -> float:
-    """The same for a `PythonAgent` that has been started, and shown the log."""
-    generator, rewards = np.random.default_rng(shuffle), list[float]()
-    rows = generator.permutation(order)
-    for row in rows[generator.random(len(rows)) <= chance_of_keeping[rows]].tolist():
-        arm, seen = agent.choose(row)
-        if arm == logged_arms[row]:
-            rewards.append(log.rewards.item(arm, row))
-            agent.learn(seen, arm, rewards[-1])
-            pulls[arm] += 1
-            if len(rewards) == horizon:
-                break
-    return float(np.mean(rewards)) if rewards else np.nan
+    """The same through the plain loop, for an agent that has been started."""
+    rows, total = np.empty_like(order), 0.0
+    compiled(_all_rows)(order.copy(), chance_of_keeping, shuffle, rows)
+    matched = list(
+        islice(Loop(agent).play(log, rows[rows >= 0].tolist(), None, logged_arms), horizon)
+    )
+    for row, (arm, _) in matched:
+        pulls[arm] += 1
+        total += log.units.rewards.item(arm, row)
+    return total / len(matched) if matched else np.nan
+
+
+def _next_row(order: Array, place: int, chance_of_keeping: Array, shuffle: Array) -> int:
+    """One step of Fisher and Yates's shuffle. It is -1 if thinning drops that row."""
+    other = place + draw.integer(shuffle, len(order) - place)
+    row = order[other]
+    order[other], order[place] = order[place], row
+    return -1 if draw.uniform(shuffle) > chance_of_keeping[row] else int(row)
+
+
+def _all_rows(order: Array, chance_of_keeping: Array, shuffle: Array, rows: Array) -> None:
+    for place in range(len(order)):
+        rows[place] = _next_row(order, place, chance_of_keeping, shuffle)

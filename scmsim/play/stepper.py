@@ -1,91 +1,99 @@
-"""Play an agent one call at a time, so that Python can choose and learn in any order."""
+"""The one interface through which Python plays an agent, whether or not that is compiled."""
 
 import math
-from collections.abc import Callable
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from scmsim.bandit import Agent, Prior, Problem
-from scmsim.errors import ScmsimError
+from scmsim.bandit import Agent, Prior, Problem, Seen
+from scmsim.bandit.units import Cohort
+from scmsim.errors import ScmsimError, error_text
 from scmsim.model.domain import Array
-from scmsim.play.prepared import Prepared
-from scmsim.play.propensity import choosing_again, paged_state, sampled_arms, share_of
-from scmsim.play.units import Functions, Units, is_arm, on_units
+from scmsim.play.inlining import FORBIDDEN
 
 
-class Choice(NamedTuple):
-    arm: int
-    memo: Any
-    propensity: float = math.nan
-    is_exact: bool = False
+class Stepper(ABC):
+    """An agent in one repetition at a time. Choices and outcomes may come in any order."""
 
-
-def _starting(agent: Functions) -> Callable[..., Any]:
-    return lambda state, rng, lane: (True, 0, None)
-
-
-def _choosing(agent: Functions) -> Callable[..., Any]:
-    (choose, _), propensity = agent.on_units(by_rows=True), on_units(agent.propensity, by_rows=True)
-
-    def drive(state: Any, rng: Array, lane: int, units: Units, unit: int) -> tuple[bool, int, Any]:
-        arm, memo = choose(state, units, unit, rng)
-        valid = is_arm(units, arm)
-        return valid, arm, (arm, memo, propensity(state, units, unit, arm) if valid else math.nan)
-
-    return drive
-
-
-def _learning(agent: Functions) -> Callable[..., Any]:
-    _, learn = agent.on_units(by_rows=True)
-
-    def drive(
-        state: Any,
-        rng: Array,
-        lane: int,
-        units: Units,
-        unit: int,
-        arm: int,
-        memo: Any,
-        reward: float,
-    ) -> tuple[bool, int, None]:
-        learn(state, units, unit, arm, memo, reward)
-        return True, arm, None
-
-    return drive
-
-
-class Stepper(Prepared):
-    """Each unit's intents, and its features, must be contiguous in memory."""
+    #: Whether the compiled loops can play the agent. If not, it reads its context by name.
+    is_compiled: ClassVar[bool]
+    repetition: int | None = None
 
     def __init__(self, name: str, agent: Agent, problem: Problem) -> None:
-        super().__init__(name, agent, problem, [_starting, _choosing, _learning, choosing_again])
-        (self._pages, self.state), self._copy = paged_state(self), paged_state(self)
-        self._before = np.empty_like(self._pages)
+        self.name, self.agent, self.problem = name, agent, problem
 
-    def start(self, prior: Prior, rng: Array) -> None:
-        self._rngs = rng.reshape(1, 1).copy()
-        self.play(_starting, self.state, self._rngs, prior=prior)
+    @abstractmethod
+    def start(self, key: Array, prior: Prior, participants: Cohort | None = None) -> None:
+        """Begin afresh, with the random stream `key`. The `participants` are the prior's units."""
 
-    def choose(self, units: Units, unit: int, rng: Array | None = None) -> Choice:
-        """Given an `rng` of its own, a propensity that the agent does not know is estimated."""
-        if rng is not None:
-            np.copyto(self._before, self._pages)
-        arm, memo, chance = self.play(_choosing, self.state, self._rngs, units, unit)
-        if rng is None or not math.isnan(chance):
-            return Choice(int(arm), memo, checked_chance(self.name, chance), not math.isnan(chance))
-        others = sampled_arms(self, self._before, self._copy, (units, unit), rng)
-        return Choice(int(arm), memo, share_of(arm, others))
+    @abstractmethod
+    def choose(self, cohort: Cohort, unit: int) -> tuple[int, Any]:
+        """An allowed arm, and a memo for `learn`."""
 
-    def learn(self, units: Units, unit: int, arm: int, memo: Any, reward: float) -> None:
-        self.play(_learning, self.state, self._rngs, units, unit, arm, memo, reward)
+    @abstractmethod
+    def logged_choice(self, cohort: Cohort, unit: int, key: Array) -> tuple[int, Any, float, bool]:
+        """Also the arm's propensity, and whether that is exact. An estimate draws from `key`."""
+
+    @abstractmethod
+    def learn(self, cohort: Cohort, unit: int, arm: int, memo: Any, reward: float) -> None: ...
+
+    @abstractmethod
+    def recommended(self) -> int:
+        """The arm that the agent takes to be best, or -1."""
+
+    def state(self) -> dict[str, Any]:
+        return {}
+
+    def beliefs(self) -> Mapping[str, Any]:
+        return {}
+
+    def estimates(self, seen: Seen) -> Mapping[str, Any]:
+        return {}
+
+    def where(self, trial: int | None = None) -> str:
+        return where(self.repetition, trial)
+
+    def checked_chance(self, chance: Any) -> tuple[float, bool]:
+        """A propensity that the agent gave, and whether it is known."""
+        if not isinstance(chance, Real) or chance <= 0 or float(chance) > 1 + 1e-9:
+            raise ScmsimError(
+                f"Agent {self.name!r} gave {chance!r} as the propensity of the arm that it chose. "
+                "Return a number above 0 and at most 1, or NaN."
+            )
+        return min(float(chance), 1.0), not math.isnan(chance)
 
 
-def checked_chance(name: str, chance: Any) -> float:
-    if not isinstance(chance, Real) or chance <= 0 or float(chance) > 1 + 1e-9:
-        raise ScmsimError(
-            f"Agent {name!r} gave {chance!r} as the propensity of the arm that it chose. Return a "
-            "number above 0 and at most 1, or NaN."
+def where(repetition: int | None, trial: int | None) -> str:
+    """For a message. A log's rows and a recommender's patients belong to no repetition."""
+    if repetition is None:
+        return f" at row {trial:,}" if trial else ""
+    if trial:
+        return f" at trial {trial:,} of repetition {repetition:,}"
+    return f" in repetition {repetition:,}"
+
+
+def bad_choice(name: str, choice: Any, problem: Problem, place: str) -> ScmsimError:
+    arm = choice.item() if isinstance(choice, np.generic) else choice
+    if isinstance(arm, int) and 0 <= arm - FORBIDDEN < problem.arms:
+        return ScmsimError(
+            f"Agent {name!r} chose {problem.arm_values[arm - FORBIDDEN]!r}{place}, which allowed= "
+            "rules out for that unit. Choose within seen.allowed or, in compiled code, "
+            "state.allowed_arms."
         )
-    return min(float(chance), 1.0)
+    return ScmsimError(
+        f"Agent {name!r} chose arm {arm!r}{place}. Arms are numbered from 0 to {problem.arms - 1}, "
+        "whatever the treatment's values."
+    )
+
+
+def failure(subject: str, problem: Exception, where: str) -> ScmsimError:
+    """The traceback is in the message, which is all that comes back from a worker."""
+    frames = "".join(traceback.format_tb(problem.__traceback__)[1:])
+    return ScmsimError(
+        f"{subject} raised {error_text(problem)}{where}.\nTraceback (most recent call last):\n"
+        f"{frames}{error_text(problem)}"
+    )

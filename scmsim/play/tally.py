@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scmsim.bandit.units import OPTIMAL, REALIZED, REGRET, Units, score
 from scmsim.model.domain import Array
 
 
@@ -25,6 +26,28 @@ class Tally(NamedTuple):
         shapes = (3,), (2, marks), (), (arms, 3), (looks, arms, 3), (looks,)
         zeros = [np.zeros((agents, repetitions, *shape)) for shape in shapes]
         return cls._make([*zeros, np.full((agents, repetitions), -1)])
+
+    def add(self, units: Units, arms: Array, first: int, marks: Array, looks: Array) -> None:
+        """Score [lane, trial] `arms`, with the same sums in the same order as the compiled loop."""
+        (lanes, count), places = arms.shape, np.arange(arms.size).reshape(arms.shape)
+        if first == 0:
+            self.origins[:] = units.rewards[0, places[:, 0]]
+        steps = np.stack(score(units, places, arms), axis=1)
+        totals = np.concatenate([self.totals[..., None], steps], axis=2).cumsum(axis=2)
+        reached = np.flatnonzero((first < marks) & (marks <= first + count))
+        self.curves[..., reached] = totals[:, [REGRET, OPTIMAL]][..., marks[reached] - first]
+        self.totals[:] = totals[..., -1]
+        rewards = units.rewards[arms, places] - self.origins[:, None]
+        parts, done = np.stack([np.ones(arms.shape), rewards, rewards * rewards], axis=2), 0
+        stops = {marks[mark] - first: looks[mark] for mark in reached[looks[reached] >= 0]}
+        for stop in sorted({*stops, count}):
+            np.add.at(
+                self.sums, (np.arange(lanes)[:, None], arms[:, done:stop]), parts[:, done:stop]
+            )
+            done = stop
+            if stop in stops:
+                self.sums_at_looks[:, stops[stop]] = self.sums
+                self.realized_at_looks[:, stops[stop]] = totals[:, REALIZED, stop]
 
     def of(self, agent: int, lanes: slice) -> "Tally":
         return Tally._make([part[agent, lanes] for part in self])

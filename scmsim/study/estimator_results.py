@@ -11,7 +11,7 @@ import pandas as pd
 
 from scmsim.errors import ScmsimError, require_known, warn
 from scmsim.io.sections import Section, in_notebook, write_html
-from scmsim.study.part import ESTIMATES, Part
+from scmsim.study.part import ESTIMATES, EstimatesPart
 from scmsim.study.record import Record, label, plain
 
 if TYPE_CHECKING:
@@ -27,7 +27,9 @@ class EstimatorResults:
     `failures` has a row for each cell of a sweep that could not be run.
     """
 
-    def __init__(self, cells: Sequence[tuple[Record, Part | None]], warns: bool = True) -> None:
+    def __init__(
+        self, cells: Sequence[tuple[Record, EstimatesPart | None]], warns: bool = True
+    ) -> None:
         self.parameters = list(cells[0][0].parameters)
         self._cells = [(record, part) for record, part in cells if part]
         failed = [
@@ -50,7 +52,6 @@ class EstimatorResults:
     def estimates(self) -> pd.DataFrame:
         tables = []
         for record, part in self._cells:
-            assert part.failures is not None
             keys = {
                 "estimator": np.repeat(record.agents, len(part)),
                 "repetition": np.tile(range(len(part)), len(record.agents)),
@@ -99,7 +100,9 @@ class EstimatorResults:
 
     def _sections(self) -> list[Section]:
         each = Section("Each estimator", [_CAPTION, *self.notes], self._shown(), self.plot())  # type: ignore[arg-type]
-        failed = [Section("Cells without results", table=self.failures)] * (not self.failures.empty)
+        failed = (
+            [] if self.failures.empty else [Section("Cells without results", table=self.failures)]
+        )
         return [*failed, each]
 
     def _shown(self) -> pd.DataFrame:
@@ -112,7 +115,7 @@ class EstimatorResults:
         return table[[*self.parameters, "estimator", *MEASURES]]
 
     def __repr__(self) -> str:
-        failed = [f"Failed:\n{self.failures}"] * (not self.failures.empty)
+        failed = [] if self.failures.empty else [f"Failed:\n{self.failures}"]
         return "\n".join(
             [self._shown().to_string(index=False, max_rows=60), _CAPTION, *self.notes, *failed]
         )

@@ -20,8 +20,9 @@ from scmsim.engine.sampling import require_room, sample_frame
 from scmsim.errors import ScmsimError, error_text, whole_number
 from scmsim.scm import SCM, world_of
 from scmsim.study.estimator_results import EstimatorResults
-from scmsim.study.part import Part
+from scmsim.study.part import EstimatesPart
 from scmsim.study.record import Record, plain
+from scmsim.study.running.game import Game
 from scmsim.study.running.job import Job
 from scmsim.study.running.run import MOST_REPETITIONS, Run
 from scmsim.study.storage import stored_forms
@@ -124,21 +125,16 @@ class EstimatorStudy:
                 [f"{x:.9g}" for x in (self.truth, self.null)]
             )
             digests["the list of latent variables"] = content_digest(sorted(record.latent))
-            record.fingerprint, record.versions = (
-                {part: d for part, (d, _) in digests.items()},
-                versions(),
-            )
+            record.fingerprint = {part: digest for part, (digest, _) in digests.items()}
+            record.versions = versions()
         return Job(record, self._sampling())
 
 
-@dataclass(frozen=True)
-class _Sampling:
-    """All that a worker needs."""
-
+@dataclass
+class _Sampling(Game):
     columns: Mapping[str, Node]
     estimators: Mapping[str, Callable[..., Any]]
     n: int
-    arena = None
 
     def rows(self, seed: int, repetition: int) -> pd.DataFrame:
         """Whole numbers are widened, as an estimator's arithmetic could overflow narrow ones."""
@@ -151,25 +147,22 @@ class _Sampling:
         return rows.astype(narrow) if narrow else rows
 
     def played(
-        self, seed: int, group: range, stop: threading.Event | None, advance: Callable[[int], None]
-    ) -> Part:
+        self,
+        seed: int,
+        group: range,
+        stop: threading.Event | None = None,
+        advance: Callable[[int], None] = lambda _: None,
+    ) -> EstimatesPart:
         found = np.full((len(self.estimators), len(group), 3), np.nan)
         failures = np.full(found.shape[:2], "", object)
         seeded = {name for name, function in self.estimators.items() if _takes_rng(function)}
         for place, repetition in enumerate(group):
+            if stop and stop.is_set():
+                break
             rows = self.rows(seed, repetition)
-            for i, (name, function) in enumerate(
-                () if stop and stop.is_set() else self.estimators.items()
-            ):
-                given = (
-                    {
-                        "rng": np.random.default_rng(
-                            stream_keys(seed, f"estimator {name}", [repetition])
-                        )
-                    }
-                    if name in seeded
-                    else {}
-                )
+            for i, (name, function) in enumerate(self.estimators.items()):
+                key = stream_keys(seed, f"estimator {name}", [repetition])
+                given = {"rng": np.random.default_rng(key)} if name in seeded else {}
                 try:
                     answer = function(rows.copy(), **given)
                 except Exception as problem:
@@ -177,7 +170,7 @@ class _Sampling:
                 else:
                     found[i, place], failures[i, place] = _checked(name, answer)
             advance(self.n)
-        return Part.of_estimates(found, failures)
+        return EstimatesPart(found, failures)
 
 
 def _takes_rng(function: Callable[..., Any]) -> bool:

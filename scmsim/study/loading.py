@@ -2,12 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from scmsim.errors import ScmsimError, warn
 from scmsim.study.estimator_results import EstimatorResults
-from scmsim.study.part import Part, read_part
+from scmsim.study.part import kind_of_part
 from scmsim.study.record import Record
 from scmsim.study.results import Results
+from scmsim.study.storage.part_files import read_part
 from scmsim.study.storage.store import Store
 from scmsim.study.sweep_results import SweepResults
 
@@ -45,11 +47,11 @@ def load(folder: str | os.PathLike[str]) -> Results | SweepResults | EstimatorRe
     return Results(record, part) if part and not record.parameters else SweepResults(cells)
 
 
-def _finished(folder: Path, record: Record) -> Part | None:
+def _finished(folder: Path, record: Record) -> Any:
     parts = []
     for index in range(len(record.parts)):
         if part := read_part(folder, record, index):
             parts.append(part)
         if not part or len(part) < record.part_size:
             break
-    return Part.joined(parts) if parts else None
+    return kind_of_part(record).joined(parts) if parts else None

@@ -12,7 +12,7 @@ from scmsim.bandit.outcome import Outcome
 from scmsim.errors import ScmsimError, whole_number
 from scmsim.model.domain import Array
 from scmsim.play.arena import Arena
-from scmsim.play.python_stepper import failure
+from scmsim.play.stepper import failure
 from scmsim.play.tally import Tally
 
 MOST_LOOKS_BY_ARMS = 10**5
@@ -101,17 +101,19 @@ class StoppingPlan:
         return cls(tuple(trials), stop, dict(measures), delay, outcome.sign, outcome.offset)
 
     @property
+    def stopping_looks(self) -> tuple[int, ...]:
+        return self.looks if self.stop else ()
+
+    @property
     def recorded(self) -> list[int]:
         """The trials after which the loop must record the arms' sums."""
-        looks = self.looks if self.stop else ()
+        looks = self.stopping_looks
         return sorted({*looks, *(look - self.delay for look in looks if look > self.delay)})
 
     def ended(self, tally: Tally, arena: Arena, repetitions: range, keeps_arms: bool) -> Endings:
         """Also cuts the tally's regret off where each repetition stopped."""
-        trials, places = (
-            np.full(tally.origins.shape, arena.marks[-1]),
-            {t: i for i, t in enumerate(self.recorded)},
-        )
+        trials = np.full(tally.origins.shape, arena.marks[-1])
+        places = {trial: place for place, trial in enumerate(self.recorded)}
         going, origins = np.ones(trials.shape, bool), tally.origins
 
         def where(rows: Any) -> Callable[[int], str]:
@@ -121,7 +123,7 @@ class StoppingPlan:
 
             return words
 
-        for look in self.looks if self.stop else ():
+        for look in self.stopping_looks:
             place, known = places[look], places.get(look - self.delay)
             sums = tally.sums_at_looks[:, :, known or 0][going] * (known is not None)
             runs = self._runs(np.full(len(sums), look), sums, origins[going])

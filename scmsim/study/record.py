@@ -52,7 +52,7 @@ class Record:
     arm_means_error: float = 0.0
     #: Of a study of estimators: the truth, its stderr and the null. `horizon` is then its n.
     estimand: dict[str, float] = field(default_factory=dict)
-    #: The latest version of its agents' samplers, and how many repetitions came from version 1.
+    #: The latest version of its agents' samplers, and how many repetitions came from earlier ones.
     sampler_version: int = 1
     earlier_repetitions: int = 0
 
@@ -60,12 +60,13 @@ class Record:
     def remarks(self) -> list[str]:
         """Its notes, and where the stream of random choices changes, if it does."""
         change = (
-            f"The first {self.earlier_repetitions:,} repetitions{self.where} were stored by scmsim "
-            "0.1, and are kept. The rest come from a faster Thompson sampler, which has the same "
+            f"The first {self.earlier_repetitions:,} repetitions{self.where} were stored by an "
+            "earlier scmsim, and are kept. The rest come from today's sampler, which has the same "
             "chances and another stream of choices. So they are one valid sample, but a new run "
             "with this seed gives other numbers for the first ones."
         )
-        return self.notes + [change] * (0 < self.earlier_repetitions < self.repetitions)
+        is_mixed = 0 < self.earlier_repetitions < self.repetitions
+        return [*self.notes, change] if is_mixed else [*self.notes]
 
     @property
     def checkpoints(self) -> Any:
@@ -98,7 +99,7 @@ class Record:
     @property
     def where(self) -> str:
         """For a message: nothing of a lone study, and " at ..." of a sweep's cell."""
-        return f" at {self.label}" * bool(self.parameters)
+        return f" at {self.label}" if self.parameters else ""
 
 
 def yardsticks_in_words(records: Sequence[Record]) -> list[str]:

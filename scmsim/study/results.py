@@ -10,10 +10,10 @@ import pandas as pd
 
 from scmsim.bandit.contexts import combinations_table
 from scmsim.bandit.nodes import BanditNodes
+from scmsim.bandit.units import OPTIMAL, REALIZED, REGRET
 from scmsim.errors import ScmsimError, require_known
 from scmsim.io.sections import Section, in_notebook
 from scmsim.model.domain import Array
-from scmsim.play.units import OPTIMAL, REALIZED, REGRET
 from scmsim.study.comparison import t_test
 from scmsim.study.looks import Endings
 from scmsim.study.moments import Moments

@@ -15,9 +15,9 @@ from scmsim.errors import ScmsimError, require_known, whole_number
 from scmsim.play.arena import Arena
 from scmsim.study.log import logged
 from scmsim.study.looks import Progress, StoppingPlan
-from scmsim.study.part import Game
 from scmsim.study.record import Record, plain
 from scmsim.study.results import Results
+from scmsim.study.running.game import RegretGame
 from scmsim.study.running.job import Job
 from scmsim.study.running.run import MOST_REPETITIONS, Run
 from scmsim.study.storage.identity import identity_of, versions
@@ -104,10 +104,8 @@ class Study:
         >>> greedy_casino.study().trace(7, "Thompson").trials.columns.tolist()
         ['D', 'B', 'intent', 'X', 'Y', 'optimal', 'regret']
         """
-        name, number = (
-            self._one(agent),
-            whole_number(repetition, "repetition", 0, MOST_REPETITIONS - 1),
-        )
+        name = self._one(agent)
+        number = whole_number(repetition, "repetition", 0, MOST_REPETITIONS - 1)
         (length,) = self._lengths(name, range(number, number + 1))
         return traced(self.bandit, name, self.agents[name], self._record({}), number, length)
 
@@ -148,12 +146,12 @@ class Study:
             self.looks, self.stop, self.measures, self.horizon, self.delay, outcome
         )
 
-    def _game(self, agents: Mapping[str, Agent], record: Record) -> Game:
+    def _game(self, agents: Mapping[str, Agent], record: Record) -> RegretGame:
         plan, lag = self._plan(), (self.delay, self.batch)
         arena = Arena(
             self.bandit, agents, record.checkpoints, record.group_size, *lag, plan.recorded
         )
-        return Game(arena, plan, record.keeps_arms)
+        return RegretGame(arena, plan, record.keeps_arms)
 
     def _record(self, parameters: Mapping[str, Any]) -> Record:
         graph, nodes = self.bandit.world.graph, nodes_of(self.bandit)
@@ -182,6 +180,6 @@ class Study:
             self.bandit, self.agents, game.arena.players, game.plan
         )
         record.versions = versions()
-        record.sampler_version = max(player.sampler_version for player in game.arena.players)
+        record.sampler_version = int(game.sampler_versions().max())
         record.arm_means, record.arm_means_error = nodes.overall_means or (None, 0.0)
         return Job(record, game, nodes, tied_to_release)

@@ -48,15 +48,14 @@ def traced(
     arena = Arena(bandit, {name: agent}, np.arange(1, horizon + 1), 1, record.delay, record.batch)
     trials = np.arange(1, length + 1)
     played, one = np.empty(length, np.int32), range(repetition, repetition + 1)
-    tally = arena.run(record.seed, one, trials=length, played=played)
+    tally = arena.run(record.seed, one, played=played)
     regret, optimal = tally.curves[0, 0, :, :length]
     table = _units(bandit, stream_keys(record.seed, "world", one), played)
     scores = {"optimal": np.diff(optimal, prepend=0) > 0, "regret": regret}
     for column, values in scores.items():
         table[f"the agent's {column}" if column in table else column] = values
     (player,), (state,) = arena.players, arena.final_states()
-    state = {} if player.is_python else state
-    beliefs = {} if player.is_python else agent.beliefs(SimpleNamespace(**state), player.problem)
+    beliefs = agent.beliefs(SimpleNamespace(**state), player.problem) if state else {}
     posteriors = beliefs.get("posteriors")
     return Trace(
         table.set_axis(pd.Index(trials, name="trial")),

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Agent, Bandit, PythonAgent, nodes_of
+from scmsim.bandit.units import OPTIMAL
 from scmsim.errors import ScmsimError, ScmsimWarning, whole_number
 from scmsim.loader import Scenario
 from scmsim.model.distributions import Bernoulli, Beta, Categorical, Normal
 from scmsim.model.domain import Array
 from scmsim.model.equations import Equation
 from scmsim.play.arena import Arena
-from scmsim.play.units import OPTIMAL
 from scmsim.scm import SCM
 from scmsim.study.study import Study
 from scmsim.testing.statistics import FALSE_ALARM, assert_mean, checked_rate

@@ -27,24 +27,24 @@ class CalibrationSet(Source):
         self.bandit, self.size = bandit, size
         self._arm, self._n, self._rule = arm, n, rule
 
-    def _identity(self) -> Any:
+    def identity(self) -> Any:
         draws = (node.operation for node in ancestors([self._arm]))
         return self._n, self.size, self._rule, [d.masses for d in draws if isinstance(d, Draw)]
 
-    def _sizes(self, whole_trial: bool) -> dict[str, Any]:
+    def problem_sizes(self, whole_trial: bool) -> dict[str, Any]:
         whole = {"trial_size": self._n, "trial_classes": len(self.bandit.intents)}
         return {"prior_size": self.size} | (whole if whole_trial else {})
 
     def _examine(self) -> Kernel:
         return compiled(_by_tolerance if self._rule and self._rule[0] >= 0 else _by_learned_classes)
 
-    def _calls(self, whole_trial: bool) -> list[Call]:
+    def kernel_calls(self, whole_trial: bool) -> list[Call]:
         codes = np.empty((0, 0, 0), np.int32)
         trials = codes.reshape(0, 0), codes.ravel(), np.empty((0, 0)), 0
         call = Call(self._examine(), (*trials, 0.0, False, np.empty((0, 0), np.int64), codes))
-        return [call] * bool(self.bandit.intents and (self._rule or whole_trial))
+        return [call] if self.bandit.intents and (self._rule or whole_trial) else []
 
-    def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
+    def sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
         bandit, rule, arm = nodes_of(self.bandit), self._rule, self._arm
         rewards, actors = bandit.outcome.rewards, len(bandit.intents)
         # Participants are independent, so the first few are a random few.

@@ -59,7 +59,7 @@ class Records(Source):
             )
         if self.observational:
             require_known(self.actor, bandit.intents, "actor")
-        self._followed = (self.actor, self.observational)
+        self.followed = (self.actor, self.observational)
 
     @classmethod
     def from_table(
@@ -97,14 +97,14 @@ class Records(Source):
         made._rows = rows
         return made
 
-    def _identity(self) -> Any:
+    def identity(self) -> Any:
         sizes = self.observational, self.experimental, self.actor
         return sizes if self._rows is None else (*sizes, *self._rows[:3])
 
-    def _sizes(self, whole_trial: bool) -> dict[str, Any]:
+    def problem_sizes(self, whole_trial: bool) -> dict[str, Any]:
         return {"prior_size": self.size, "missing_intents": True}
 
-    def _sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
+    def sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
         if self._rows is not None:
             return self._repeating(self._rows, nodes)
         bandit, size, observed = nodes_of(self.bandit), self.size, self.observational
@@ -133,9 +133,10 @@ class Records(Source):
 
     def _repeating(self, rows: Participants, nodes: Sequence[Node]) -> Sampler:
         known = dict(zip(nodes_of(self.bandit).context, rows.columns, strict=True))
-        for node in remaining_noise(nodes, known):
+        if lacking := list(remaining_noise(nodes, known)):
             raise ScmsimError(
-                f"The records have no {node.name!r}. Read them for the bandit that they inform."
+                f"The records have no {lacking[0].name!r}. Read them for the bandit that they "
+                "inform."
             )
         columns = evaluate(nodes, stream_keys(0, ""), self.size, 0, known) if nodes else []
 

@@ -2,10 +2,10 @@
 
 import json
 import pickle
-import re
 import sys
 from pathlib import Path
 
+from manual import programs_in
 from released import programs, programs_0_2
 
 from scmsim.nets import EffectEstimator
@@ -41,17 +41,8 @@ def store_programs(checkout):
     """The code blocks of each page of the manual, without what they print, and the examples."""
     (FOLDER / "manual").mkdir(exist_ok=True)
     for page in [checkout / "README.md", *checkout.glob("docs/**/*.md")]:
-        blocks = []
-        for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
-            if language == "pycon":
-                lines = re.findall(r"^(?:>>>|\.\.\.) (.*\n)", block, re.MULTILINE)
-                language, block = "python", "".join(lines)
-            elif language == "console":
-                block = "".join(re.findall(r"^\$ .*\n", block, re.MULTILINE))
-            if language != "sh":
-                blocks.append(f"```{language}\n{block}```\n")
-        if blocks:
-            (FOLDER / "manual" / page.name).write_text("".join(blocks))
+        if text := programs_in(page.read_text()):
+            (FOLDER / "manual" / page.name).write_text(text)
     for script in checkout.glob("examples/*.py"):
         (FOLDER / "manual" / f"{script.stem}.md").write_text(
             f"```python\n{script.read_text()}```\n"

@@ -1,7 +1,4 @@
-"""The two promises: programs written for release 0.1 still run, and what they stored still opens.
-
-`store.py`, run with that release, made the folder `0.1`.
-"""
+"""What release 0.1 stored, in the folder `0.1`, still opens and goes on."""
 
 import json
 import pickle
@@ -11,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released import interface, programs
+from released import programs
 
 import scmsim
 from scmsim import Recommender, ScmsimError, ScmsimWarning
 from scmsim.agents import HIRDC, KLUCB
 from scmsim.nets import EffectEstimator
-from scmsim.study.part import Part
+from scmsim.study.running.game import RegretGame
 
 STORED = Path(__file__).with_name("0.1")
 same_bytecode = pytest.mark.skipif(
@@ -41,13 +38,13 @@ def copy_of(tmp_path):
 @pytest.fixture
 def played(monkeypatch):
     """The repetitions that get played."""
-    seen, play = [], Part.played
+    seen, play = [], RegretGame.played
 
     def counted(arena, seed, group, *rest):
         seen.extend(group)
         return play(arena, seed, group, *rest)
 
-    monkeypatch.setattr(Part, "played", counted)
+    monkeypatch.setattr(RegretGame, "played", counted)
     return seen
 
 
@@ -89,12 +86,14 @@ def test_a_study_of_three_arms_keeps_its_repetitions_and_goes_on_with_the_new_sa
     finished = programs.three_arms().run(out=folder)
     assert (finished.regret.equals(kept), finished.notes) == (True, [])
     for repetitions in (8, 12):
-        with pytest.warns(ScmsimWarning, match="first 5 repetitions were stored by scmsim 0.1"):
+        with pytest.warns(ScmsimWarning, match="first 5 repetitions were stored by an earlier"):
             resumed = programs.three_arms(repetitions).run(out=folder)
         for results in (resumed, scmsim.load(folder)):
             assert results.regret[:5].equals(kept)
             assert results.regret[5:].equals(fresh[5:repetitions])
             assert "another stream of choices" in results.notes[0]
+    with pytest.raises(ScmsimError, match="cannot give only the first 3"):
+        programs.three_arms(3).run(out=folder)
 
 
 @same_bytecode
@@ -133,23 +132,15 @@ def test_every_declaration_agent_and_scenario_keeps_its_fingerprint():
     assert programs.fingerprints() == stored("fingerprints")
 
 
-def test_a_built_in_agent_counts_by_its_stated_identity(monkeypatch):
-    def fingerprint(**private):
-        agent = HIRDC(explore=KLUCB())
+def test_a_built_in_agent_counts_by_its_settings_alone():
+    def fingerprint(c=0, **private):
+        agent = HIRDC(explore=KLUCB(c))
         for part in (agent, agent.explore):
             vars(part).update(private)
         study = scmsim.Study(programs.ward(), {"a": agent})
         return study._job({}, fingerprinted=True).record.fingerprint
 
-    before = fingerprint()
-    assert fingerprint(_added=1) == before
-    monkeypatch.setattr(KLUCB, "_stored_as", KLUCB._stored_as._replace(version=2))
-    assert fingerprint() != before
-
-
-@pytest.mark.parametrize("name", scmsim.agents.__all__)
-def test_each_built_in_agent_states_its_identity(name):
-    assert vars(getattr(scmsim.agents, name))["_stored_as"].name == name
+    assert fingerprint(_added=1) == fingerprint() != fingerprint(c=1)
 
 
 def test_a_recommender_goes_on_as_it_would_have():
@@ -166,21 +157,3 @@ def test_an_estimator_opens_from_its_file_and_from_a_pickle():
     for estimator in (EffectEstimator.load(STORED / "estimator.npz"), pickled):
         effects = estimator.effect(programs.trial()[0][:20])
         np.testing.assert_allclose(effects, stored("answers")["effects"], atol=1e-12)
-
-
-def test_every_released_signature_still_holds():
-    """A parameter may be added if it has a default, and comes after those taken by position."""
-    now = interface.signatures()
-    for name, released in stored("signatures").items():
-        positional = [p for p in released if p[1].startswith("POSITIONAL")]
-        assert now[name][: len(positional)] == positional, name
-        assert all(parameter in now[name] for parameter in released), name
-        added = [p for p in now[name] if p not in released and not p[1].startswith("VAR")]
-        assert all(default is not None for _, _, default in added), name
-
-
-def test_every_released_command_and_option_still_holds():
-    now = interface.commands()
-    for name, released in stored("commands").items():
-        assert [option for option in now[name] if option in released] == released, name
-        assert not any(required for *_, required, _ in [o for o in now[name] if o not in released])

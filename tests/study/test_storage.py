@@ -26,7 +26,7 @@ from scmsim import (
     uncompiled,
 )
 from scmsim.agents import HIRDC, Random, Thompson
-from scmsim.study import part
+from scmsim.study.storage import part_files
 from scmsim.study.running import job
 from scmsim.trial import HIRCT
 
@@ -125,7 +125,7 @@ def test_a_damaged_part(tmp_path, unbroken, played, table, damage):
 
 
 def test_a_full_disk(tmp_path, unbroken, monkeypatch, played):
-    write, room = part.parquet.write_table, iter(range(3))
+    write, room = part_files.parquet.write_table, iter(range(3))
 
     def filling(table, path, **settings):
         if next(room, None) is None:
@@ -133,10 +133,10 @@ def test_a_full_disk(tmp_path, unbroken, monkeypatch, played):
             raise OSError(errno.ENOSPC, "No space left on device")
         write(table, path, **settings)
 
-    monkeypatch.setattr(part.parquet, "write_table", filling)
+    monkeypatch.setattr(part_files.parquet, "write_table", filling)
     with pytest.raises(ScmsimError, match="No space left"):
         make_study().run(out=tmp_path)
-    monkeypatch.setattr(part.parquet, "write_table", write)
+    monkeypatch.setattr(part_files.parquet, "write_table", write)
     played.clear()
     assert_identical(make_study().run(out=tmp_path), unbroken)
     assert min(played) == PART

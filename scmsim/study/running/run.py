@@ -53,13 +53,12 @@ class Run:
     def finish(self, jobs: Sequence[Job]) -> None:
         """A job's own failure is left in its record."""
         # Threads that run Python only take turns, and slow one another down.
-        in_python = any(p.is_python for j in jobs if j.arena for p in j.arena.players)
-        if self.threads is None and (in_python or any(job.record.estimand for job in jobs)):
+        if self.threads is None and any(job.game.holds_gil for job in jobs if job.game):
             self._threads = 1
-        for job in jobs if self.stderr else ():
-            for name in self._targets if job.game else ():
-                require_known(name, ["regret", "trials", *job.record.measures], "target of stderr")
-            job.record.repetitions = max(job.record.repetitions, _FEWEST_TO_JUDGE * bool(job.game))
+        for record in (job.record for job in jobs if job.game):
+            for name in self._targets:
+                require_known(name, ["regret", "trials", *record.measures], "target of stderr")
+                record.repetitions = max(record.repetitions, _FEWEST_TO_JUDGE)
         self._check_memory(jobs)
         with ExitStack() as stack:
             store = None if self.out is None else stack.enter_context(opened(Path(self.out)))
@@ -88,8 +87,8 @@ class Run:
                         job.record.error = job.record.error or part
                     elif not job.record.error:
                         job.take(group, part)
-                    if job.arena and (job.record.error or group.stop == work[job][-1].stop):
-                        job.arena.release()
+                    if job.game and (job.record.error or group.stop == work[job][-1].stop):
+                        job.game.release()
         if store and any(job.record.error for job in work):
             store.note([job.record for job in jobs])
 
@@ -129,7 +128,7 @@ class Run:
             )
         if self.executor is None and hasattr(os, "sysconf"):
             memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-            states = max((job.arena.state_bytes for job in jobs if job.arena), default=0)
+            states = max((job.game.state_bytes for job in jobs if job.game), default=0)
             if states * (self._threads + 1) > memory:
                 raise ScmsimError(
                     f"The agents' states take {states / 2**30:.1f} GB on each thread, and the "

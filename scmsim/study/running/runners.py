@@ -30,8 +30,8 @@ def on_threads(
     def tasks() -> Iterator[tuple[Job, range]]:
         for job, parts in work.items():
             try:
-                if job.arena:
-                    job.arena.compile(sum(map(len, parts)), threads)
+                assert job.game
+                job.game.compile(sum(map(len, parts)), threads)
             except _RECORDED as problem:
                 job.record.error = error_text(problem)
             yield from ((job, group) for group in job.groups(parts) if not job.record.error)
@@ -40,7 +40,7 @@ def on_threads(
         job, group = task
         try:
             assert job.game
-            return job, group, Part.played(job.game, job.record.seed, group, stop, advance)
+            return job, group, job.game.played(job.record.seed, group, stop, advance)
         except _RECORDED as problem:
             return job, group, error_text(problem)
 

@@ -6,11 +6,12 @@ from functools import lru_cache
 
 from scmsim.compiler.pickling import pickled
 from scmsim.errors import ScmsimError, error_text
-from scmsim.study.part import Estimating, Game, Part
+from scmsim.study.part import Part
+from scmsim.study.running.game import Game
 from scmsim.study.storage.identity import versions
 
 
-def packed(game: Game | Estimating) -> bytes:
+def packed(game: Game) -> bytes:
     try:
         return zlib.compress(pickled(game), 1)
     except (pickle.PicklingError, TypeError) as problem:
@@ -27,7 +28,7 @@ def play(sender: dict[str, str], game: bytes, seed: int, groups: list[range]) ->
         if sender[name].split(".")[:digits] != versions()[name].split(".")[:digits]:
             raise ScmsimError(f"A worker has {name} {versions()[name]}. Install {sender[name]}.")
     try:
-        return [Part.played(_unpacked(game), seed, group) for group in groups]
+        return [_unpacked(game).played(seed, group) for group in groups]
     except Exception as problem:
         return error_text(problem)
 

@@ -47,15 +47,14 @@ def identity_of(
         source, prior, ours = player.source, None, set()
         if source:
             parts = _of_bandit(source.bandit)
-            prior = {part: digest for part, (digest, _) in parts.items()}, source._identity()
+            prior = {part: digest for part, (digest, _) in parts.items()}, source.identity()
             ours = {name for _, names in parts.values() for name in names}
-        if player.is_python:
-            digest, more = python_digest((player.variables, player.python_agent))
-        else:
-            form = stored_forms.of_agent(
-                agents[player.name], player.own_fields, bool(bandit.observes)
-            )
+        if player.compiled:
+            state = player.compiled.own_fields
+            form = stored_forms.of_agent(agents[player.name], state, bool(bandit.observes))
             digest, more = content_digest(((player.variables, form), prior))
+        else:
+            digest, more = python_digest((player.variables, player.agent))
         digests[f"the agent {player.name!r}"] = digest, ours | more
     return Identity(
         {part: digest for part, (digest, _) in digests.items()},

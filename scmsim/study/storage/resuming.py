@@ -10,10 +10,10 @@ import numpy as np
 from scmsim.engine.threads import in_order
 from scmsim.errors import ScmsimError, listing, warn
 from scmsim.progress import progress_bar
-from scmsim.study.part import Game, Part, cells_with_parts, read_part, write_part
 from scmsim.study.record import Record, pieces
 from scmsim.study.running.job import Job
 from scmsim.study.storage.identity import changes, may_be_the_same
+from scmsim.study.storage.part_files import cells_with_parts, read_part, write_part
 from scmsim.study.storage.store import Store
 
 
@@ -36,8 +36,8 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
         elif old.fingerprint and new.fingerprint:
             # All parts of a cell hold the same things, and format 1's hold nothing of the arms.
             new.arms, new.keeps_arms = old.arms and new.arms, old.keeps_arms
-            if isinstance(job.game, Game):
-                job.game = job.game._replace(keeps_arms=old.keeps_arms)
+            assert job.game
+            job.game.keeps_arms = old.keeps_arms
             _keep_earlier_stream(job, old)
             if not (found := changes(old, new)):
                 # A fingerprint cannot see into libraries, so under others a repetition is rerun.
@@ -51,8 +51,8 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
             elif may_be_the_same(old, new, job.tied_to_release) and reproduces(job, old):
                 recognised.append((old, new))
             else:
-                more = f"; and {len(found) - 8} more" * (len(found) > 8)
-                where = f"at {new.label}, " * bool(new.parameters)
+                more = f"; and {len(found) - 8} more" if len(found) > 8 else ""
+                where = f"at {new.label}, " if new.parameters else ""
                 raise _refusal(store, where + "; ".join(found[:8]) + more)
     for old, new in recognised:
         store.records[old.cell] = replace(old, fingerprint=new.fingerprint, versions=new.versions)
@@ -66,7 +66,7 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
 
 
 def _keep_earlier_stream(job: Job, old: Record) -> None:
-    """What an earlier sampler played stays as it is, even if a part must be played again."""
+    """Note how many of the stored repetitions an earlier sampler played."""
     new, folder = job.record, job.folder
     assert folder
     if old.sampler_version < new.sampler_version:
@@ -76,8 +76,6 @@ def _keep_earlier_stream(job: Job, old: Record) -> None:
                 old.earlier_repetitions = repetitions.start + len(part)
                 break
     new.earlier_repetitions = old.earlier_repetitions
-    if job.arena:
-        job.arena.earlier_repetitions = old.earlier_repetitions
 
 
 def _reproduces(job: Job, old: Record, threads: int, progress: bool, most: int = 2**63) -> bool:
@@ -91,15 +89,17 @@ def _reproduces(job: Job, old: Record, threads: int, progress: bool, most: int =
 
     def agrees(group: range, stop: threading.Event) -> bool:
         index, first = divmod(group.start, old.part_size)
-        again = Part.played(game, old.seed, group, stop, advance).finals
-        return np.allclose(again, parts[index].finals[:, first : first + len(group)], 1e-9, 0, True)
+        again = game.played(old.seed, group, stop, advance).finals
+        stored = parts[index].finals[:, first : first + len(group)]
+        same = np.isclose(again, stored, 1e-9, 0, True).all(axis=(1, 2))
+        # With the fingerprint unchanged, an agent whose sampler is new need not repeat its choices.
+        is_excused = old.fingerprint == job.record.fingerprint and old.earlier_repetitions > 0
+        return bool((same | (is_excused & (game.sampler_versions() > 1))).all())
 
     with progress_bar(old.horizon * sum(map(len, groups)), progress) as advance:
-        if game.arena:
-            game.arena.compile()
+        game.compile()
         same = all(in_order(agrees, groups, threads if len(groups) > 1 else 1))
-    if game.arena:
-        game.arena.release()
+    game.release()
     return same
 
 

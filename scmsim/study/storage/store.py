@@ -12,8 +12,8 @@ import filelock
 from scmsim.compiler.fingerprint import content_digest
 from scmsim.errors import ScmsimError, listing
 from scmsim.io.files import writable_folder, writing
-from scmsim.study.part import TABLES
 from scmsim.study.record import YARDSTICKS, Record
+from scmsim.study.storage.part_files import TABLES
 
 FORMAT, VERSION = "scmsim study", 2
 MANIFEST = "manifest.json"

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Agent
-from scmsim.bandit.checks import RULES, hook_of, is_built_in
+from scmsim.bandit.agent import settings_of
+from scmsim.bandit.checks import hook_of, is_built_in
 from scmsim.compiler.fingerprint import python_digest
 from scmsim.compiler.snapshot import Snapshot
 from scmsim.engine.families import FAMILIES
@@ -22,7 +23,7 @@ from scmsim.model.domain import Domain
 def of_variable(variable: Mechanism) -> Any:
     terms = list(map(_of_term, variable.terms))
     form = variable.family, terms, _of_domain(variable.labels), variable.generation
-    # What release 0.1 lacked counts only where it is used.
+    # These count only where they are used, so that the fingerprints of format 1 still match.
     more: dict[str, Any] = {name: fixed.value for name, fixed in variable.fixed.items()}
     if variable.is_measured:
         more["it is measured"] = True
@@ -48,9 +49,9 @@ def of_agent(agent: Agent, initial_state: dict[str, Any], observes: bool) -> Any
     if is_built_in(agent):
         settings = _settings(agent)
         del settings["calibration"]  # Prior data have a form of their own.
-        return _name(agent), settings
+        return type(agent).__name__, settings
     start, *steps = Snapshot().of((agent.start, agent.choose, agent.learn))
-    # What release 0.1 lacked counts only where it is used.
+    # These count only where they are used, so that the fingerprints of format 1 still match.
     caps: Any = initial_state.get("index_caps")
     state = {k: v for k, v in initial_state.items() if v is not caps or np.isfinite(v).any()}
     hooks = [hook_of(agent, "learn_after") if observes else None, hook_of(agent, "recommend")]
@@ -80,21 +81,12 @@ def _record(name: str, *fields: Any) -> Any:
     return _class_called(name, len(fields))(*fields)
 
 
-def _name(agent: Any) -> str:
-    name, version, _ = agent._stored_as
-    return str(name if version == 1 else f"{name} {version}")
-
-
-def _settings(agent: Any) -> dict[str, Any]:
-    """Those that the instance holds. So a new setting is kept on the class unless it is given."""
-    own = vars(agent)
-    names = ["explore", "context", "bins", "calibration", *agent._stored_as.settings]
-    names += [name for name in own if not name.startswith("_") and not callable(own[name])]
-    settings = {name: own[name] for name in names if name in own}
-    for part in RULES:
-        if part in settings and is_built_in(rule := settings[part]):
-            settings[part] = _class_called(_name(rule))()
-            vars(settings[part]).update(_settings(rule))
+def _settings(agent: Agent) -> dict[str, Any]:
+    settings = settings_of(agent)
+    for name, rule in settings.items():
+        if isinstance(rule, Agent):
+            settings[name] = _class_called(type(rule).__name__)()
+            vars(settings[name]).update(_settings(rule))
     return settings
 
 

@@ -95,7 +95,8 @@ def statements(
         names = [name for name in sheet.names if folded(name) not in skipped]
     else:
         names = [actor for actor in actors if sheet.has(actor)]
-        names += [ANONYMOUS] * (not names and folded(sheet.stem) in asked)
+        if not names and folded(sheet.stem) in asked:
+            names = [ANONYMOUS]
     for name in names:
         actor = name
         if folded(name) == ANONYMOUS and ANONYMOUS not in asked:

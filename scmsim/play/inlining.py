@@ -1,4 +1,4 @@
-"""The record that every driver reads, how an agent is shown a unit, and how a choice is scored."""
+"""A compiled agent's functions, wrapped so that a driver can call them on a block's units."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,37 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scmsim.bandit.agent import Seen
+from scmsim.bandit.units import Units
 from scmsim.compiler.intrinsics import borrowed, borrowed_as_contiguous
 from scmsim.intents.keys import in_context
-from scmsim.model.domain import Array
 
-#: The order of `score`'s results.
-REGRET, REALIZED, OPTIMAL = range(3)
-# Exact means that are equal can differ in their last digits.
-_TIE = 1e-12
 #: A choice that was not allowed comes back as the arm plus this, which is no arm.
 FORBIDDEN = 2**40
-
-
-class Units(NamedTuple):
-    """A block of units, simulated or real, as one agent meets them."""
-
-    contexts: Array  # [unit]
-    intents: Array  # [actor, unit]
-    features: Array  # [feature, unit]
-    keys: Array  # [unit]: the hash of the intents, which all agents share.
-    rewards: Array  # [arm, unit]
-    score_rows: Array  # [unit]: its row of `scores`.
-    scores: Array  # [row, each arm's mean and then the yardstick's]
-    allowed: Array  # [unit, arm], or no rows if every arm always is.
-    after: Array  # [row, unit]: what is seen after acting.
-    after_rows: Array  # [arm, variable]: its row of `after`.
-    seen_after: Array  # [variable]: room for one unit's.
-
-
-def no_extras(arms: int) -> tuple[Array, ...]:
-    """The last four fields, where nothing is ruled out or seen after acting."""
-    return np.empty((0, arms)), np.empty((0, 0)), np.empty((arms, 0), np.int64), np.empty(0)
 
 
 class Functions(NamedTuple):
@@ -108,11 +83,3 @@ def _then_shown_more(learn: Callable[..., Any], learn_after: Callable[..., Any])
 
 def is_arm(units: Units, arm: int) -> bool:
     return 0 <= arm < len(units.rewards)
-
-
-def score(units: Units, unit: Any, arm: int) -> tuple[float, float, bool]:
-    """The choice's regret, its realised regret, and whether it was optimal."""
-    row = np.uint64(units.score_rows[unit])
-    best = units.scores[row, np.uint64(len(units.rewards))]
-    gap = best - units.scores[row, arm]
-    return gap, best - units.rewards[arm, unit], gap <= _TIE * abs(best)

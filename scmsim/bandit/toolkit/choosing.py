@@ -28,6 +28,7 @@ def chance_as_best(state: Any, group: int, features: Any, arm: int) -> float:
 
 
 def allowed_count(state: Any) -> int:
+    """The number of arms that this unit may have."""
     count = 0
     for is_allowed in state.allowed_arms:
         count += is_allowed
@@ -35,7 +36,7 @@ def allowed_count(state: Any) -> int:
 
 
 def any_allowed(state: Any, rng: Any) -> int:
-    """Each allowed arm alike."""
+    """A random arm, with the same chance for each that this unit may have."""
     if not state.restricts_arms:
         return draw.integer(rng, len(state.allowed_arms))
     arm, left = -1, draw.integer(rng, allowed_count(state))

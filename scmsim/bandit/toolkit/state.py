@@ -4,19 +4,15 @@ from typing import Any
 
 from scmsim.errors import ScmsimError
 
-#: A built-in agent whose sampler has been replaced by one with the same chances, but another stream
-#: of choices, has this entry. Set to an earlier number it plays as then, to check a stored study.
-SAMPLER = "sampler_version"
-
 
 class State(dict[str, Any]):
     """`|` refuses a name that both sides have. To replace an entry on purpose, assign to it."""
 
     def __or__(self, other: Any) -> "State":  # type: ignore[override]
-        for name in sorted(self.keys() & other.keys()):
+        if shared := self.keys() & other.keys():
             raise ScmsimError(
-                f"two parts of its state are both called {name!r}, so one would overwrite the "
-                "other. Rename yours."
+                f"two parts of its state are both called {min(shared)!r}, so one would overwrite "
+                "the other. Rename yours."
             )
         return State({**self, **other})
 

@@ -12,7 +12,7 @@ import scipy
 
 from scmsim import draw
 from scmsim.bandit.agent import Problem
-from scmsim.bandit.state import State
+from scmsim.bandit.toolkit.state import State
 
 COUNT, SUM, SQUARES, ORIGIN = range(4)
 WIDTH = 3
@@ -39,10 +39,6 @@ def add(state: Any, sums: Any, outcome: float) -> None:
     sums[COUNT] += 1
     sums[SUM] += outcome
     sums[SQUARES] += outcome * outcome
-
-
-def tally(state: Any, sums: Any, features: Any, arm: int, outcome: float, memo: Any) -> None:
-    add(state, sums, outcome)
 
 
 def merge(state: Any, sums: Any, more: Any) -> None:

@@ -1,0 +1,81 @@
+"""Draw blocks of a bandit's units, for a study or an environment."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from scmsim.bandit.nodes import BanditNodes
+from scmsim.bandit.units import Cohort, Units, no_extras
+from scmsim.compiler.kernel import Call, compiled
+from scmsim.engine.nodes import Node
+from scmsim.engine.program import Block, Program
+from scmsim.intents.keys import fill_keys
+from scmsim.model.domain import Array
+
+
+def program_for(bandit: BanditNodes, seen: Iterable[Node], most: int) -> Program:
+    """`seen` are the agents' contexts, and the variables that they read by name."""
+    outputs = [*bandit.intents, *bandit.features, *bandit.outcome.rewards]
+    outputs += [*bandit.observed.columns.values(), bandit.scores.node]
+    if bandit.allowed:
+        outputs.append(bandit.allowed)
+    return Program([*outputs, *seen], most=most)
+
+
+class Supply:
+    """One thread's block."""
+
+    def __init__(self, bandit: BanditNodes, program: Program) -> None:
+        self._bandit, self._block = bandit, (block := Block(program))
+        scores, table, size = block.whole(bandit.scores.node), bandit.scores.table, program.capacity
+        self._shared = Units(
+            np.zeros(size, np.int32),
+            block.matrix(bandit.intents, np.int32),
+            block.matrix(bandit.features, np.float64),
+            np.zeros(size, np.uint64),
+            block.matrix(bandit.outcome.rewards, np.float64),
+            np.arange(size, dtype=np.int32) if table is None else scores,
+            scores if table is None else table,
+            block.whole(bandit.allowed) if bandit.allowed else no_extras(bandit.arms.size)[0],
+            block.matrix(list(bandit.observed.columns.values()), np.float64),
+            bandit.observed.rows,
+            np.empty(len(bandit.observed.names)),
+        )
+
+    def units(self, context: Node | None = None) -> Units:
+        """A lasting view of the block, which each `draw` overwrites."""
+        if context is None:
+            return self._shared
+        return self._shared._replace(contexts=self._block.whole(context))
+
+    def draw(self, keys: Array, first: int, count: int) -> None:
+        """Trials `first` to `first + count` of each repetition, one repetition after another."""
+        self._block.run(keys, first, count)
+        self._bandit.outcome.check_declared_bounds(self._block)
+        if self._bandit.actors:
+            compiled(fill_keys)(self._shared.intents, self._shared.keys[: count * len(keys)])
+
+    def calls_for(self, units: int) -> list[Call]:
+        calls = self._block.calls_for(units)
+        if self._bandit.actors:
+            calls.append(Call(compiled(fill_keys), (self._shared.intents, self._shared.keys)))
+        return calls
+
+    def cohort(self, units: Units, named: Mapping[str, Node], rows: slice, first: int) -> Cohort:
+        """A copy of these rows, of which the first is that trial. Its `scores` are not copied."""
+        values: dict[str, Any] = {}
+        for name, node in named.items():
+            column, domain = self._block[node][rows].tolist(), node.domain
+            values[name] = [domain.values[code] for code in column] if domain.finite else column
+        own = units._replace(
+            contexts=units.contexts[rows].copy(),
+            intents=units.intents[:, rows].copy("F"),
+            features=units.features[:, rows].copy("F"),
+            keys=units.keys[rows].copy(),
+            rewards=units.rewards[:, rows].copy(),
+            score_rows=units.score_rows[rows],
+            allowed=units.allowed[rows].copy(),
+            after=units.after[:, rows].copy(),
+        )
+        return Cohort(own, first, values, self._bandit.observed.named)

@@ -1,36 +1,14 @@
 """Adversarial patients (Papangelou et al. 2018), for any differentiable model with two outputs."""
 
+from typing import Any
+
+import lazy_loader
+
 from scmsim.errors import needing_extra
 
-with needing_extra("nets"):
-    from .attack import Attack
-    from .auditing.audit import audit
-    from .certificates import certify
-    from .objectives import (
-        ITE,
-        AverageEffect,
-        ControlModel,
-        Factual,
-        Joint,
-        NearestITE,
-        RandomNoise,
-        TreatmentModel,
-    )
-    from .region import Region
-    from .smallest import smallest_change
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-__all__ = [
-    "ITE",
-    "Attack",
-    "AverageEffect",
-    "ControlModel",
-    "Factual",
-    "Joint",
-    "NearestITE",
-    "RandomNoise",
-    "Region",
-    "TreatmentModel",
-    "audit",
-    "certify",
-    "smallest_change",
-]
+
+def __getattr__(name: str) -> Any:
+    with needing_extra("nets"):
+        return _load(name)

@@ -1,27 +1,23 @@
 """For each patient: could a measurement error change the model's decision?"""
 
-import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from scmsim import ScmsimError
+from scmsim.auditing.findings import CERTIFIED, FLAGGED, UNDECIDED
+from scmsim.auditing.measurement import Errors, checked_threshold, error_table
 from scmsim.effects.encoding import Feature, spans
 from scmsim.effects.network import Network, outputs
+from scmsim.errors import needing_extra
 from scmsim.nets import EffectEstimator, decisions
-from scmsim.nets.network_module import NetworkModule
+from scmsim.nets.estimator import fitted_parts
 
-from .measurement import Errors, error_table, limits_of
-from .probe import Probe
 from .region import Limits
-from .smallest import search
 from .splitting import cleared
 
-CERTIFIED, FLAGGED, UNDECIDED = STATUSES = ("certified", "flagged", "undecided")
 _STEPS = 8
 _MOST_BOXES = 500
 _PATIENTS_AT_ONCE = 2000
@@ -42,16 +38,26 @@ def certify(
     """
     if not isinstance(estimator, EffectEstimator):
         raise ScmsimError(f"certify needs an EffectEstimator, not a {type(estimator).__name__}.")
-    x, features = estimator.encode(X), estimator._features
-    limits = limits_of(error_table(errors, features), features, x)
-    found = verdicts(estimator._network, estimator.binary_, features, x, limits, threshold)
+    x, (features, network) = estimator.encode(X), fitted_parts(estimator)
+    found = verdicts(
+        network, estimator.binary_, features, x, error_table(errors, features), threshold
+    )
     return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
 
 
-def checked_threshold(threshold: float) -> float:
-    if not isinstance(threshold, Real) or not math.isfinite(threshold):
-        raise ScmsimError(f"threshold must be a number, not {threshold!r}.")
-    return float(threshold)
+def _limits_of(errors: pd.DataFrame, features: Sequence[Feature], x: np.ndarray) -> Limits:
+    """Its budget has a row a patient, since a missing value cannot be mismeasured."""
+    budget, low, high, step = np.zeros_like(x), *np.tile([[0.0], [1.0], [1.0]], x.shape[1])
+    groups = []
+    for (feature, span), row in zip(spans(features), errors.itertuples(), strict=True):
+        own = slice(span.start, span.stop - feature.has_gaps)
+        present = 1 - x[:, span.stop - 1, None] if feature.has_gaps else 1
+        budget[:, own] = row.error * present
+        if feature.labels is None:
+            low[own], high[own], step[own] = row.low, row.high, row.step
+        elif row.error:
+            groups.append(list(range(span.start, span.stop)))
+    return Limits(budget, low, high, step, groups, "linf")
 
 
 def verdicts(
@@ -59,9 +65,12 @@ def verdicts(
     binary: bool,
     features: Sequence[Feature],
     x: np.ndarray,
-    limits: Limits,
+    errors: pd.DataFrame,
     threshold: float,
+    attacks: bool = True,
 ) -> pd.DataFrame:
+    """Without `attacks`, which need torch, no patient is flagged."""
+    limits = _limits_of(errors, features, x)
     threshold, before = checked_threshold(threshold), outputs(network, x)
     side = np.where(np.diff(before)[:, 0] > threshold, 1.0, -1.0)
     safe, size, moved = np.zeros(len(x), bool), np.full(len(x), np.inf), x.copy()
@@ -79,8 +88,9 @@ def verdicts(
     # Most patients are cleared at once. Splitting is dear, so it waits for what attacks leave.
     bound(1)
     unit = 1.0 if binary else float(before.std() or 1)
-    for rows, own in parts():
-        moved[rows], size[rows] = _attack(network, x[rows], own, -side[rows] / unit, threshold)
+    if attacks:
+        for rows, own in parts():
+            moved[rows], size[rows] = _attack(network, x[rows], own, -side[rows] / unit, threshold)
     bound(_MOST_BOXES)
     flagged, after = np.isfinite(size), outputs(network, moved)
     columns = {
@@ -102,6 +112,14 @@ def _attack(
     network: Network, x: np.ndarray, limits: Limits, way: np.ndarray, threshold: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The changed patients, for whom way × (effect - threshold) is positive, and their sizes."""
+    with needing_extra("nets"):
+        import torch
+
+        from scmsim.nets.network_module import NetworkModule
+
+        from .probe import Probe
+        from .smallest import search
+
     # The search wants its goal met by a clear margin, which this scale makes a tiny one.
     probe, scale = Probe(NetworkModule(network, False), "means", False), torch.tensor(100 * way)
     with probe.evaluating():

@@ -19,15 +19,15 @@ from scmsim.data.doubts.outcome import copies_of_outcome
 from scmsim.data.doubts.raising import raise_doubts
 from scmsim.data.features import with_features
 from scmsim.data.main_effect.contrasts import MainEffect
-from scmsim.data.reading import read_trial
+from scmsim.data.reading import open_trial
 from scmsim.data.request import Request
-from scmsim.tables.sheet import read_table
 from scmsim.trial import analyze
 
 
 def read(table, options):
     """As an audit does, without its search for who benefits."""
-    return read_trial(read_table(table), Request.of(worlds.ROLES | options))
+    design = worlds.ROLES | options
+    return open_trial(table, Request.of(design.pop("treatment"), design.pop("outcome"), design))
 
 
 def covered(design, trials):

@@ -21,7 +21,7 @@ HERE = Path(__file__).parent
 RESULTS = """
 study.results.Results study.sweep_results.SweepResults study.estimator_results.EstimatorResults
 study.trace.Trace learning.formula.Formula learning.bounds.Bounds inference.regimes.regime.Regime
-trial.analysis.analyze.Analysis attacks.auditing.audit.Audit offpolicy.evaluate_policy.PolicyValues
+trial.analysis.analyze.Analysis auditing.audit.Audit offpolicy.evaluate_policy.PolicyValues
 offpolicy.replay_log.LogReplay
 """.split()  # noqa: SIM905
 

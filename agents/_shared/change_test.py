@@ -20,10 +20,8 @@ _FEWEST_UNBOUNDED = 12
 
 
 def new_test(problem: Problem, groups: int) -> dict[str, Any]:
-    bounds, levels = (
-        (0.0, 1.0) if problem.binary else problem.bounds,
-        (problem.horizon + problem.prior_size).bit_length(),
-    )
+    bounds = (0.0, 1.0) if problem.binary else problem.bounds
+    levels = (problem.horizon + problem.prior_size).bit_length()
     return {
         "since_restart": np.zeros((groups, problem.arms, WIDTH + 1)),
         "sums_at_places": np.zeros((groups, problem.arms, levels, _PLACES)),

@@ -1,7 +1,6 @@
 """`scmsim audit`."""
 
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,30 +8,19 @@ import typer
 from typer import Option
 
 from scmsim.cli import options
-from scmsim.cli.options import Decimal, File, Good, Json, Outcome, Treatment, names_in
+from scmsim.cli.options import File, Json, Outcome, Treatment, names_in
 
 app = typer.Typer()
 
 
 @app.command()
+@options.with_design
 def audit(
     file: File,
     treatment: Treatment,
     outcome: Outcome,
-    good: Good = None,
     arms: Annotated[str | None, Option(metavar="TREATED,CONTROL", help="Two of the arms.")] = None,
     features: Annotated[str | None, Option(metavar="A,B,C", help="Use only these columns.")] = None,
-    reference: options.Reference = None,
-    strata: options.Strata = "",
-    cluster: options.Cluster = None,
-    patient: options.Patient = None,
-    propensity: options.Propensity = None,
-    confounders: options.Confounders = "",
-    time: options.Time = None,
-    at: options.At = None,
-    event: options.Event = None,
-    missing: options.Missing = None,
-    exclude: options.Exclude = "",
     subgroups: Annotated[str, Option(metavar="A,B,C", help="Prespecified subgroups.")] = "",
     errors: Annotated[
         str | None,
@@ -45,13 +33,14 @@ def audit(
     ] = None,
     model: Annotated[str, Option(help="sparse, or the paper's net: paper.")] = "sparse",
     out: Annotated[Path | None, Option(help="A folder. By default results/NAME.")] = None,
-    decimal: Decimal = None,
     seed: int = 0,
     json: Json = False,
+    **given: Any,
 ) -> None:
     """Estimate a trial's effect, who benefits, and whose decision an error could change."""
-    design = options.design_in(locals())
+    design = options.design_in(given, outcome)
     from scmsim import attacks
+    from scmsim.auditing.audit import as_document
     from scmsim.cli.output import print_json
     from scmsim.io.files import writable_folder
 
@@ -63,7 +52,6 @@ def audit(
         file,
         treatment=treatment,
         outcome=outcome,
-        good=good,
         arms=names_in(arms),
         features=names_in(features),
         subgroups=names_in(subgroups) or (),
@@ -73,52 +61,20 @@ def audit(
         cost_of_treating=cost_of_treating,
         cost_of_not_treating=cost_of_not_treating,
         model=model,  # type: ignore[arg-type]
-        decimal=decimal,
         seed=seed,
     )
     found.write_patients(table)
     found.report(report)
     if json:
-        print_json(_document(found))
+        print_json(as_document(found))
         print(*found.notes, sep="\n", file=sys.stderr)
     else:
         print(f"{found}\n")
     print(f"Wrote {table} and {report}", file=sys.stderr)
-    if not found._was_searched:
+    if "effect" not in found.patients:
         return
     if errors is None and guess.exists():
         print(f"{guess} was left as it is, and not used. Pass it with --errors.", file=sys.stderr)
     elif errors is None:
         found.write_starting_errors(guess)
         print(f"Wrote {guess}. Correct it, and pass it with --errors.", file=sys.stderr)
-
-
-def _document(found: Any) -> dict[str, Any]:
-    subgroup, counts = found.subgroup, Counter(found.patients.get("status", ()))
-    control, *others = found._trial.arms
-    intervals = {
-        name: getattr(subgroup, name)._asdict() for name in ("inside", "outside", "difference")
-    }
-    return {
-        "rows": len(found.patients),
-        "arms": {"treated": others[0] if len(others) == 1 else others, "control": control},
-        "doubts": found.doubts,
-        "assumptions": found.assumptions,
-        "by_arm": found.arms,
-        "contrasts": found.contrasts.reset_index().to_dict("records"),
-        "subgroups": found.subgroups.to_dict("records"),
-        "estimates": found.estimates,
-        "overlap": found.overlap,
-        "balance": found.balance,
-        "supported": sum(found.patients.get("supported", ())),
-        "good": found._trial.outcomes.meaning,
-        "average_effect": found.average_effect._asdict(),
-        "variation": {"p_value": found.variation_p_value},
-        "features": found.features,
-        "subgroup": {"rule": subgroup.rule, "held_out": subgroup.held_out, **intervals},
-        "threshold": found.threshold,
-        "patients": {name: counts.get(name, 0) for name in ("certified", "flagged", "undecided")},
-        "errors": found.errors,
-        "left_out": {"rows": found._trial.left_out, "columns": found.left_out},
-        "notes": found.notes,
-    }

@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
 import csv
-from collections.abc import Iterable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,31 +34,54 @@ def _of_design(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, rich_help_panel="Design")
 
 
-Reference = Annotated[str | None, _of_design("ARM", "The arm that the others are compared with.")]
-Strata = Annotated[str, _of_design("A,B", "The columns within which arms were randomised.")]
-Cluster = Annotated[str | None, _of_design("COLUMN", "The groups that were randomised whole.")]
 Patient = Annotated[str | None, _of_design("COLUMN", "What identifies a patient.")]
-Propensity = Annotated[str | None, _of_design("COLUMN", "The chance of the arm that a row got.")]
-Confounders = Annotated[str, _of_design("A,B", "What set the arm, in an observational table.")]
-Time = Annotated[str | None, _of_design("COLUMN", "Follow-up. The outcome then marks the event.")]
-At = Annotated[float | None, _of_design("TIME", "The time by which risks are compared.")]
-Event = Annotated[str | None, _of_design("VALUES", "The outcome's values that mark the event.")]
-Missing = Annotated[
-    list[str] | None, _of_design("[COLUMN=]CODES", "Codes for a missing value, such as 999.")
-]
-Exclude = Annotated[str, _of_design("A,B", "The columns that were recorded after treatment.")]
+_DESIGN = {
+    "good": Good,
+    "reference": Annotated[
+        str | None, _of_design("ARM", "The arm that the others are compared with.")
+    ],
+    "strata": Annotated[
+        str | None, _of_design("A,B", "The columns within which arms were randomised.")
+    ],
+    "cluster": Annotated[
+        str | None, _of_design("COLUMN", "The groups that were randomised whole.")
+    ],
+    "patient": Patient,
+    "propensity": Annotated[
+        str | None, _of_design("COLUMN", "The chance of the arm that a row got.")
+    ],
+    "confounders": Annotated[
+        str | None, _of_design("A,B", "What set the arm, if it was not chance.")
+    ],
+    "time": Annotated[str | None, _of_design("COLUMN", "Follow-up. The outcome marks the event.")],
+    "at": Annotated[float | None, _of_design("TIME", "The time by which risks are compared.")],
+    "event": Annotated[str | None, _of_design("VALUES", "The outcome's values for the event.")],
+    "missing": Annotated[list[str] | None, _of_design("[COLUMN=]CODES", "Codes such as 999.")],
+    "exclude": Annotated[str | None, _of_design("A,B", "Columns recorded after treatment.")],
+    "decimal": Decimal,
+}
 
 
-def design_in(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The design's arguments, from those of a command."""
-    design = {
-        name: given[name]
-        for name in ("reference", "cluster", "patient", "propensity", "time", "at", "event")
+def with_design(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives it an option for each argument of the design, in place of its `**given`."""
+    signature, only = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
+    *own, _ = signature.parameters.values()
+    more = [
+        inspect.Parameter(name, only, default=None, annotation=k) for name, k in _DESIGN.items()
+    ]
+    command.__signature__ = signature.replace(parameters=[*own, *more])  # type: ignore[attr-defined]
+    command.__annotations__ |= _DESIGN
+    return command
+
+
+def design_in(given: Mapping[str, Any], outcome: str) -> dict[str, Any]:
+    """The design's arguments, from the command's options."""
+    design = {**given} | {
+        name: names_in(given[name]) for name in ("strata", "confounders", "exclude")
     }
-    design |= {name: names_in(given[name]) for name in ("strata", "confounders", "exclude")}
     missing: dict[str, list[str]] = {}
     for column, _, codes in (text.rpartition("=") for text in given["missing"] or ()):
-        missing.setdefault(column or given["outcome"], []).extend(names_in(codes) or ())
+        missing.setdefault(column or outcome, []).extend(names_in(codes) or ())
     return design | {"missing": missing or None}
 
 

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from scmsim.cli import options
-from scmsim.cli.options import Decimal, File, Good, Json, Outcome, Treatment, names_in, numbers_in
+from scmsim.cli.options import File, Json, Outcome, Treatment, names_in, numbers_in
 from scmsim.errors import ScmsimError
 
 app = typer.Typer()
@@ -29,27 +29,16 @@ _SHOW = Option(metavar="A,B,C", help="The columns that actors see, all from befo
 
 
 @app.command()
+@options.with_design
 def analyze(
     file: File,
     treatment: Treatment,
     outcome: Outcome,
     intents: Intents = None,
     covariates: Annotated[str, Option(metavar="A,B,C", help="What the test adjusts for.")] = "",
-    good: Good = None,
     answers: Annotated[
         list[str] | None, Option(metavar="PATH", help="A table of intents, or a folder of them.")
     ] = None,
-    reference: options.Reference = None,
-    strata: options.Strata = "",
-    cluster: options.Cluster = None,
-    patient: options.Patient = None,
-    propensity: options.Propensity = None,
-    confounders: options.Confounders = "",
-    time: options.Time = None,
-    at: options.At = None,
-    event: options.Event = None,
-    missing: options.Missing = None,
-    exclude: options.Exclude = "",
     long: Long = None,
     arm_names: ArmNames = None,
     tolerance: Tolerance = None,
@@ -62,15 +51,16 @@ def analyze(
     match: Annotated[
         list[str] | None, Option(metavar="PATH", help="Filled-in questionnaires, to match.")
     ] = None,
-    decimal: Decimal = None,
     seed: int = 0,
     json: Json = False,
+    **given: Any,
 ) -> None:
     """Find what actors' intents reveal about a randomised trial."""
-    design = options.design_in(locals())
+    design = options.design_in(given, outcome)
     from scmsim import trial
     from scmsim.cli.output import print_json, print_table
     from scmsim.io.sections import require_html
+    from scmsim.trial.analysis.report import data_notes
 
     options.refuse_to_overwrite(report, [file, *(answers or ()), *(match or ())])
     if report:
@@ -82,13 +72,11 @@ def analyze(
         outcome=outcome,
         intents=names_in(intents),
         covariates=names_in(covariates) or (),
-        good=good,
         answers=answers,
         **design,
         long=columns if answers or not match else None,
         arm_names=words,
         tolerance=tolerance,
-        decimal=decimal,
         seed=seed,
     )
     matches = found.match(match, long=columns, arm_names=words) if match else None
@@ -98,7 +86,7 @@ def analyze(
         found.report(report)
     if json:
         print_json(_document(found) | ({} if matches is None else {"matches": matches}))
-        print(*found._data_notes(), sep="\n", file=sys.stderr)
+        print(*data_notes(found), sep="\n", file=sys.stderr)
     else:
         print(f"{found}\n")
         if matches is not None:
@@ -235,17 +223,8 @@ def _arm_names(settings: list[str] | None) -> dict[str, str | None]:
 
 def _document(found: Any) -> dict[str, Any]:
     policy = found.policy
-    plain = (
-        "rows",
-        "left_out",
-        "good",
-        "arms",
-        "classes",
-        "actors",
-        "doubts",
-        "assumptions",
-        "notes",
-    )
+    plain = ["rows", "left_out", "good", "arms", "classes", "actors"]
+    plain += ["doubts", "assumptions", "notes"]
     return {name: getattr(found, name) for name in plain} | {
         "contrasts": found.contrasts.reset_index().to_dict("records"),
         "confounding": dataclasses.asdict(found.confounding),

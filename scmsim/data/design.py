@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from scmsim.data.covariates import covariate_of, is_measurement, joint_codes, merged_truths
-from scmsim.data.regression import fitted_chances, terms_of
+from scmsim.data.encoding import adjusting_basis, terms_of
+from scmsim.data.regression import fitted_chances
 from scmsim.data.stabilising import by_own_arm
 from scmsim.data.trial import Covariate, Design, Trial, shares_of
 from scmsim.errors import ScmsimError, listing
@@ -21,9 +22,7 @@ def with_design(trial: Trial, arms_in_all: int) -> Trial:
     """`arms_in_all` counts the table's arms, of which the trial may hold only some."""
     request = trial.origin.request
     measured = [name for name in request.strata if _is_continuous(trial.origin.column(name))]
-    modelled = list(dict.fromkeys([*request.confounders, *request.strata])) * bool(
-        measured or request.confounders
-    )
+    modelled = [*request.confounders, *request.strata] if measured or request.confounders else []
     if measured:
         note = f"{listing(measured)} is a measurement, and is taken as a confounder in strata=."
         trial = replace(trial, notes=(*trial.notes, note))
@@ -33,17 +32,19 @@ def with_design(trial: Trial, arms_in_all: int) -> Trial:
     if modelled:
         covariates = {name: covariate_of(trial.origin.column(name)) for name in modelled}
         design = replace(design, terms=_checked_terms(trial, covariates))
+        if request.propensity is None:
+            design = replace(design, stratum=_cells(trial, covariates))
     elif request.strata:
         design = replace(design, stratum=_strata(trial))
     if request.propensity is not None:
         design = _with_known_chances(trial, design, every_arm=arms_in_all == 2)
     elif design.terms is not None or design.stratum is not None:
         shares = shares_of(design.patient, len(trial))
-        if design.terms is not None:
-            chances = fitted_chances(design.terms.to_numpy(), trial.arm, count, shares)
-        else:
-            cells = _by_stratum_and_arm(trial, _strata(trial), shares)
+        if design.stratum is not None:
+            cells = _by_stratum_and_arm(trial, design.stratum, shares)
             chances = (cells / cells.sum(axis=1, keepdims=True))[design.stratum]
+        else:
+            chances = fitted_chances(np.asarray(design.terms), trial.arm, count, shares)
         own = chances[np.arange(len(trial)), trial.arm]
         design = replace(design, chance=own, chances=chances, is_observational=bool(modelled))
     return replace(trial, design=design)
@@ -61,6 +62,16 @@ def _strata(trial: Trial) -> Array:
     return joint_codes(
         [merged_truths(trial.origin.column(n))[0] for n in trial.origin.request.strata]
     )
+
+
+def _cells(trial: Trial, covariates: dict[str, Covariate]) -> Array | None:
+    """Each combination of discrete confounders, if all have every arm. Then no model is needed."""
+    codes = [pd.factorize(covariate.values)[0] for covariate in covariates.values()]
+    for covariate, own in zip(covariates.values(), codes, strict=True):
+        if not covariate.labelled and own.max() >= adjusting_basis(len(trial)).levels:
+            return None
+    cells = joint_codes(codes)
+    return cells if _by_stratum_and_arm(trial, cells).min() >= 2 else None
 
 
 def _by_stratum_and_arm(trial: Trial, stratum: Array, weights: Array | None = None) -> Array:
@@ -97,7 +108,7 @@ def _grouped(trial: Trial) -> Design:
             )
         patient = None if patient.max() + 1 == len(trial) else patient
     cluster = patient if cluster is None else cluster
-    for place, arm in enumerate(trial.arms if cluster is not None else ()):
+    for place, arm in enumerate(trial.arms):
         if cluster is not None and not np.ptp(cluster[trial.arm == place]):
             raise ScmsimError(
                 f"All rows of the arm {arm!r} have one value of "

@@ -65,3 +65,8 @@ def difference_interval(one: Sums, other: Sums, binary: bool) -> tuple[Array, Ar
 def student(df: Any) -> Array:
     """How many standard errors a 95% interval reaches."""
     return np.asarray(scipy.special.stdtrit(np.where(df > 0, df, np.nan), 0.975))
+
+
+def p_value_of(estimate: Any, stderr: Any, freedom: Any) -> Array:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(2 * scipy.special.stdtr(freedom, -abs(estimate) / stderr))

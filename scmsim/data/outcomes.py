@@ -76,11 +76,11 @@ def _parsed(origin: Origin, good: Any, option: str) -> Outcomes:
         return _amounts(column, wanted, good)
     absent = [value for value in wanted if value not in keys] if len(wanted) > 1 else [good]
     role = "good one" if option == "good" else option
-    may_be_amounts = column.is_numeric and option == "good"
+    direction = ", or say higher or lower" if column.is_numeric and option == "good" else ""
     given = "" if good is None else f", and never {listing(absent)}"
     raise ScmsimError(
         f"The outcome {column.name!r} holds {listing(values, 8)}{given}. Name the {role} with "
-        f"{option}= (--{option}){', or say higher or lower' * may_be_amounts}. Name a code for an "
+        f"{option}= (--{option}){direction}. Name a code for an "
         "unknown outcome with missing= (--missing)."
     )
 

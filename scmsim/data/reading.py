@@ -18,10 +18,15 @@ from scmsim.data.trial import Arms, Origin, Trial
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import Array
 from scmsim.tables.columns import Column, key_of
-from scmsim.tables.sheet import Sheet
+from scmsim.tables.sheet import Data, Sheet, read_table
 
 MOST_ARMS = 100
 CONTROLS = r"(.*[^a-z])?(placebo|control|none|sham|usual care|standard care)([^a-z].*)?"
+
+
+def open_trial(data: Data, request: Request, wanted: Sequence[str] = ()) -> Trial:
+    """`wanted` are the analysis's other columns, which help to find a file's header."""
+    return read_trial(read_table(data, [*request.columns, *wanted], request.decimal), request)
 
 
 def read_trial(sheet: Sheet, request: Request) -> Trial:
@@ -98,10 +103,8 @@ def _with_chosen_arms(trial: Trial) -> Trial:
         place = known.find(key_of(arm))
         return known.find(key_of(labels.get(key_of(arm), arm))) if place is None else place
 
-    has, order = (
-        f"{origin.treatment!r} has the arms {listing(trial.arms)}.",
-        [*range(len(trial.arms))],
-    )
+    has = f"{origin.treatment!r} has the arms {listing(trial.arms)}."
+    order = [*range(len(trial.arms))]
     if request.arms is not None:
         order = [place_of(arm) for arm in several(request.arms)][::-1]
         if len(order) != 2 or None in order or order[0] == order[1]:

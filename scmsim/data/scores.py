@@ -9,16 +9,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from scmsim.data.covariates import joint_codes
-from scmsim.data.intervals import Sums, difference_interval, mean_interval, student, sums_by, wilson
-from scmsim.data.regression import fitted_outcomes
+from scmsim.data.intervals import (
+    Interval,
+    Sums,
+    difference_interval,
+    mean_interval,
+    student,
+    sums_by,
+    wilson,
+)
+from scmsim.data.outcome_models import CellMeans, CrossFitted, OutcomeModel, Regressions
 from scmsim.data.trial import Trial
 from scmsim.model.domain import Array
-
-#: In a smaller cell of a stratum, the cell's mean says too much of any one row to serve a subgroup.
-_FEWEST_FOR_SUBGROUPS = 20
 
 
 class GroupEffects(NamedTuple):
@@ -31,6 +35,9 @@ class GroupEffects(NamedTuple):
     difference: Array
     difference_low: Array
     difference_high: Array
+
+    def gain(self, arm: int = 1, group: int = 0) -> Interval:
+        return Interval(*(float(part[group, arm]) for part in self[4:]))
 
 
 class Means(NamedTuple):
@@ -57,24 +64,34 @@ class Means(NamedTuple):
 
 
 class Scores:
-    def __init__(self, trial: Trial, values: Array, *, is_outcome: bool = True) -> None:
-        """`values` are the outcomes, either way up, unless they are said not to be."""
-        self._trial, self._values = trial, values
+    def __init__(
+        self,
+        trial: Trial,
+        values: Array,
+        *,
+        is_outcome: bool = True,
+        predicted: Array | None = None,
+    ) -> None:
+        """`values` are the outcomes, either way up, unless they are said not to be.
+
+        Cross-fitted [row, arm] predictions of them may replace the design's own outcome model.
+        """
+        self.trial, self.values, self._predicted = trial, values, predicted
         self._binary = is_outcome and trial.outcomes.binary
         self._is_rate = is_outcome and trial.outcomes.is_rate
         self._size = trial.share_of_patient
-        self._weight = self._size / trial.chance
+        self.weight = self._size / trial.chance
         if trial.design.stabilising is not None:
-            self._weight *= trial.design.stabilising
+            self.weight *= trial.design.stabilising
 
     def by(self, group: Array | None = None, count: int = 1) -> GroupEffects:
         """For all rows, or for those whose `group` is 0 or more."""
-        trial, arms = self._trial, len(self._trial.arms)
+        trial, arms = self.trial, len(self.trial.arms)
         codes = np.zeros(len(trial), np.int64) if group is None else group.astype(np.int64)
-        sums = sums_by((codes + 1) * arms + trial.arm, self._values, (count + 1) * arms)
+        sums = sums_by((codes + 1) * arms + trial.arm, self.values, (count + 1) * arms)
         sums = Sums(*(part[arms:].reshape(count, arms) for part in sums))
         with np.errstate(divide="ignore", invalid="ignore"):
-            if trial.design.is_simple and not trial.outcomes.follow_up:
+            if trial.design.is_simple and not trial.outcomes.follow_up and self._predicted is None:
                 first = Sums(*(part[:, :1] for part in sums))
                 mean, ends = sums.mean, mean_interval(sums, self._binary)
                 gaps = difference_interval(sums, first, self._binary)
@@ -86,21 +103,20 @@ class Scores:
 
     def by_one_model(self) -> tuple[Array, Array]:
         """Each arm's mean by weighting alone, and by the outcome model alone."""
-        arm, weight = self._trial.arm, self._weight
-        weighted = np.bincount(arm, weight * self._values) / np.bincount(arm, weight)
-        return weighted, np.average(self._for_all[0], axis=0, weights=self._size)
+        arm, weight = self.trial.arm, self.weight
+        weighted = np.bincount(arm, weight * self.values) / np.bincount(arm, weight)
+        return weighted, np.average(self.model.predicted, axis=0, weights=self._size)
 
     def means(self, group: Array | None = None, count: int = 1) -> Means:
-        trial, arms = self._trial, len(self._trial.arms)
-        predicted, leverage, unit = self._for_all if group is None else self._for_groups
+        trial, arms = self.trial, len(self.trial.arms)
+        predicted, leverage, unit = self.model.predicted, self.model.leverage, self.model.unit
+        if group is not None:
+            (predicted, leverage), unit = self.model.for_subgroups(), trial.unit
         rows = slice(None) if group is None else group >= 0
         codes = np.zeros(len(trial), np.int64) if group is None else group[rows].astype(np.int64)
-        arm, weight, size = trial.arm[rows], self._weight[rows], self._size[rows]
-        predicted = predicted[rows]
-        residual, cell = (
-            self._values[rows] - predicted[np.arange(len(arm)), arm],
-            codes * arms + arm,
-        )
+        arm, weight, size = trial.arm[rows], self.weight[rows], self._size[rows]
+        residual, predicted = self.residuals(predicted)[rows], predicted[rows]
+        cell = codes * arms + arm
         cluster = joint_codes([codes, unit[rows]]) if len(codes) else codes
         owner = np.zeros(cluster.max(initial=-1) + 1, np.int64)
         owner[cluster] = codes
@@ -144,7 +160,7 @@ class Scores:
             is_flat = (stderr < 1e-12) | (mean % 1 == 0)
             effective = mean * (1 - mean) * (student(np.inf) / reach) ** 2
             effective = np.where(is_flat, means.freedom + 1, effective)
-            if self._trial.design.stabilising is not None:
+            if self.trial.design.stabilising is not None:
                 return mean, *_from_few_rows(
                     mean, np.minimum(effective, 1 / means.variance(means.share))
                 )
@@ -155,39 +171,22 @@ class Scores:
         return mean, ends, (gap - gap_reach, gap + gap_reach)
 
     @cached_property
-    def _for_all(self) -> tuple[Array, Array, Array]:
-        """[row, arm] predictions, each row's leverage, and its cluster."""
-        trial, design, arms = self._trial, self._trial.design, len(self._trial.arms)
-        if design.terms is not None:
-            predicted, leverage = np.empty((len(trial), arms)), np.empty(len(trial))
-            for arm in range(arms):
-                rows = trial.arm == arm
-                fit = fitted_outcomes(design.terms.to_numpy(), rows, self._values, self._binary)
-                predicted[:, arm], leverage[rows] = fit
-            return predicted, leverage.clip(max=0.9), trial.unit
-        stratum = np.zeros(len(trial), np.int64) if design.stratum is None else design.stratum
-        cell = stratum * arms + trial.arm
-        totals, own = np.bincount(cell, self._weight), joint_codes([cell, trial.unit])
-        table = (np.bincount(cell, self._weight * self._values) / totals).reshape(-1, arms)
-        leverage = np.bincount(own, self._weight)[own] / totals[cell]
-        # One cluster in a cell, as in matched pairs, shows no spread. Its stratum is then the unit.
-        is_lone = np.bincount(stratum, leverage > 1 - 1e-9)[stratum] > 0
-        unit = np.where(is_lone, len(trial) + stratum, trial.unit)
-        # The spread between strata's estimated means already holds this much of the residuals'.
-        own = joint_codes([stratum, trial.unit])
-        size = np.bincount(own, self._size)[own]
-        counted = size / np.bincount(stratum, self._size)[stratum] - size / self._size.sum()
-        leverage = 1 - (1 - leverage) / (1 - counted)
-        return table[stratum], np.where(is_lone, 1, leverage), unit
+    def model(self) -> OutcomeModel:
+        design = self.trial.design
+        if self._predicted is not None:
+            return CrossFitted(self.trial, self._predicted)
+        if design.terms is not None and not design.has_cells:
+            return Regressions(self.trial, design.terms.to_numpy(), self.values, self._binary)
+        return CellMeans(self.trial, self.values, self.weight, self._size)
 
-    @cached_property
-    def _for_groups(self) -> tuple[Array, Array, Array]:
-        (predicted, leverage, _), trial = self._for_all, self._trial
-        if (stratum := trial.design.stratum) is None or trial.design.terms is not None:
-            return predicted, leverage * (trial.design.terms is not None), trial.unit
-        is_small = np.bincount(stratum, leverage > 1 / _FEWEST_FOR_SUBGROUPS)[stratum] > 0
-        predicted = np.where(is_small[:, None], predicted.mean(axis=0), predicted)
-        return predicted, leverage * ~is_small, trial.unit
+    def residuals(self, predicted: Array) -> Array:
+        return np.asarray(self.values - predicted[np.arange(len(predicted)), self.trial.arm])
+
+    def of_choices(self, rows: Array, arms: Array) -> Array:
+        """These rows' scores for the arms that a policy gives them."""
+        predicted, trial = self.model.predicted[rows, arms], self.trial
+        correction = (self.values[rows] - predicted) / trial.chance[rows]
+        return np.asarray(predicted + np.where(arms == trial.arm[rows], correction, 0))
 
 
 def _from_few_rows(rate: Array, count: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
@@ -195,8 +194,3 @@ def _from_few_rows(rate: Array, count: Array) -> tuple[tuple[Array, Array], tupl
     low, high = wilson(rate, count)
     below, above, gap = rate - low, high - rate, rate - rate[:, :1]
     return (low, high), (gap - np.hypot(below, above[:, :1]), gap + np.hypot(above, below[:, :1]))
-
-
-def p_value_of(estimate: Array, stderr: Array, freedom: Array) -> Array:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(2 * scipy.special.stdtr(freedom, -abs(estimate) / stderr))

@@ -48,4 +48,5 @@ def by_own_arm(trial: Trial) -> Array | None:
 
 
 def comes_near_zero(trial: Trial) -> bool:
-    return bool(np.mean(trial.chance > 1 - _NEAR_ZERO) > 0.05)
+    is_rare = trial.chance < _NEAR_ZERO * 2 / len(trial.arms)
+    return bool(np.mean(trial.chance > 1 - _NEAR_ZERO) > 0.05 or is_rare.any())

@@ -116,6 +116,11 @@ class Design:
     stabilising: Array | None = None
 
     @property
+    def has_cells(self) -> bool:
+        """Whether its confounders are so few labels that each combination is a stratum."""
+        return self.is_observational and self.stratum is not None
+
+    @property
     def is_simple(self) -> bool:
         return self.cluster is None and self.chance is None
 
@@ -187,6 +192,11 @@ class Trial:
     def chance(self) -> Array:
         """Each row's chance of the arm that it got."""
         return self.allocation[self.arm] if self.design.chance is None else self.design.chance
+
+    @property
+    def strata(self) -> Array:
+        """Each row's stratum. A trial without strata has one."""
+        return np.zeros(len(self), np.int64) if self.design.stratum is None else self.design.stratum
 
     @property
     def unit(self) -> Array:

@@ -36,7 +36,8 @@ class Atoms:
                 self.curves.append(
                     (first + len(gentle) + np.arange(len(sharp)), _shapes(len(sharp)))
                 )
-            self.lines += [first] * (len(distinct) > 1)
+            if len(distinct) > 1:
+                self.lines.append(first)
         table = np.reshape(units, (-1, 4))
         self.feature, self._kinds = table[:, 0].astype(int), table[:, 1].astype(int)
         self._centres, self._widths, self._features = table[:, 2], table[:, 3], x.shape[1]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.data.covariates import MOST_LEVELS, merged_truths
+from scmsim.data.encoding import Curve
 from scmsim.data.trial import Arms, Covariate
 from scmsim.errors import ScmsimError, listing, name_list
 from scmsim.model.domain import Array
@@ -32,6 +33,11 @@ class Feature:
     @property
     def width(self) -> int:
         return (1 if self.labels is None else len(self.labels)) + self.has_gaps
+
+    @property
+    def curve(self) -> Curve:
+        labels = len(self.labels or ())
+        return Curve(self.name, labels, every_label=True, has_gaps=self.has_gaps, fill=self.middle)
 
 
 def _as_frame(x: Any) -> pd.DataFrame:
@@ -95,13 +101,11 @@ def encoded(features: Sequence[Feature], covariates: Mapping[str, Covariate]) ->
     matrix = np.zeros((rows, sum(feature.width for feature in features)))
     for feature, span in spans(features):
         covariate = covariates[feature.name]
-        gaps = covariate.missing
-        matrix[gaps, span.stop - 1] = 1
-        if feature.labels is None:
-            matrix[:, span.start] = np.where(gaps, feature.middle, covariate.values)
-        else:
+        values = covariate.values
+        if feature.labels is not None:
             places = pd.Index(feature.labels).get_indexer(list(map(str, covariate.labels)))
-            matrix[~gaps, span.start + places[covariate.values[~gaps]]] = 1
+            values = np.append(places, -1)[values]
+        matrix[:, span] = np.column_stack(feature.curve.terms(values))
     return matrix
 
 

@@ -53,7 +53,7 @@ def on_held_out(rule: list[Condition], trial: Trial, rows: np.ndarray) -> Subgro
     table, outcomes = trial.frame, trial.outcomes
     members = np.all([np.full(len(table), bool(rule)), *(c.holds(table) for c in rule)], axis=0)
     found = Scores(trial, outcomes.rewards).by(np.where(rows, ~members, -1), 2)
-    inside, outside = (Interval(*row) for row in np.array(found[4:])[:, :, 1].T.tolist())
+    inside, outside = found.gain(group=0), found.gain(group=1)
     gap = inside.estimate - outside.estimate
     down = math.hypot(inside.estimate - inside.low, outside.high - outside.estimate)
     up = math.hypot(inside.high - inside.estimate, outside.estimate - outside.low)
@@ -95,7 +95,7 @@ def _conditions(table: pd.DataFrame) -> Iterator[Condition]:
             yield Condition(name, "is", None)
         if not pd.api.types.is_numeric_dtype(column) or known.nunique() <= 2:
             labels = sorted(known.unique().tolist())
-            for relation in ("is", "is not")[: 1 + (len(labels) > 2)]:
+            for relation in ("is", "is not") if len(labels) > 2 else ("is",):
                 yield from (Condition(name, relation, label) for label in labels)
             continue
         quantiles = np.quantile(known, np.linspace(0.025, 0.975, 39), method="lower")

@@ -34,6 +34,9 @@ class Scale:
         ends = (self.number(end, signed).rstrip("%") for end in (low, high))
         return text if math.isnan(low) else f"{text} ({' to '.join(ends)})"
 
+    def heading(self, of_difference: str) -> str:
+        return f"{of_difference}, in points" if self.percent else of_difference
+
     def intervals(self, table: pd.DataFrame, signed: bool = False) -> list[str]:
         return [self.interval(a, b, c, signed) for a, b, c in table.to_numpy(float)]
 

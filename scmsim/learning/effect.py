@@ -18,14 +18,13 @@ from scmsim.errors import ScmsimError, warn
 from scmsim.inference.solver import Estimate
 from scmsim.learning.evaluation import Evaluation
 from scmsim.learning.formula import Formula, estimated, interval_of, require_discrete
-from scmsim.learning.rows import Rows, VariableColumn, arms_of, outcome_name, read_rows, worth_of
+from scmsim.learning.rows import Rows, arms_of, outcome_name, read_rows, worth_of
 from scmsim.model.adjustment import efficient_set
 from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph, with_hidden_causes
 from scmsim.tables.sheet import Data, read_table
 
 MOST_COUNTED = 10**7
-_ROWS_A_LEVEL = 100
 
 
 def effect(
@@ -56,10 +55,8 @@ def by_formula(
     formula: Formula, rows: Rows, treatments: Any, outcome: Any, arms: Any
 ) -> tuple[Estimate, Array]:
     if isinstance(treatments, str):
-        treatments, arms = (
-            [treatments],
-            arms and [[arm] for arm in arms] if isinstance(arms, tuple | list) else arms,
-        )
+        treatments = [treatments]
+        arms = arms and [[arm] for arm in arms] if isinstance(arms, tuple | list) else arms
     if arms is not None and np.shape(np.array(arms, object)) != (2, len(treatments)):
         raise ScmsimError(
             f"arms= is (treated, control), with a value for each treatment, not {arms!r}."
@@ -99,13 +96,13 @@ def _doubly_robust(
         raise ScmsimError(
             f"With real-valued covariates, weights= must count up to {MOST_COUNTED:,} rows."
         )
-    require_discrete(rows, [name] * isinstance(outcome, Mapping))
-    places, arm = (
-        np.arange(len(rows.weights)).repeat(rows.weights.astype(int)),
-        rows[treatment].column,
-    )
+    if isinstance(outcome, Mapping):
+        require_discrete(rows, [name])
+    places = np.arange(len(rows.weights)).repeat(rows.weights.astype(int))
+    arm = rows[treatment].column
     sizes = np.bincount(arm[places])
-    for rare in np.flatnonzero((sizes > 0) & (sizes < 3 * len(chosen))):
+    rare = int(np.where(sizes > 0, sizes, len(places)).argmin())
+    if sizes[rare] < 3 * len(chosen):
         raise ScmsimError(
             f"{treatment!r} is {rows[treatment].values[rare]!r} in only {sizes[rare]} of the rows, "
             "which is too few to adjust within. Correct those rows, or leave them out."
@@ -125,7 +122,7 @@ def _doubly_robust(
     )
     columns: dict[str, Any] = {
         each: pd.Categorical(rows[each].column)
-        if _by_level(rows[each], len(places))
+        if rows[each].is_labelled or rows[each].is_coded
         else rows[each].numbers
         for each in chosen
     }
@@ -144,9 +141,3 @@ def _doubly_robust(
     return Interval(
         *(float(part * (np.ptp(values) if trial.outcomes.binary else 1)) for part in found)
     )
-
-
-def _by_level(covariate: VariableColumn, count: int) -> bool:
-    """Discrete numbers may be codes too, so each gets its own term where the rows suffice."""
-    has_enough = 0 < _ROWS_A_LEVEL * len(covariate.values) <= count
-    return covariate.is_labelled or covariate.is_coded or has_enough

@@ -8,6 +8,9 @@ import pandas as pd
 import scipy
 
 from scmsim.data.covariates import joint_codes
+from scmsim.data.encoding import Basis, encode
+from scmsim.data.regression import least_squares
+from scmsim.data.trial import Covariate
 from scmsim.learning.bit_graph import BitGraph, members
 from scmsim.learning.rows import Rows, VariableColumn
 from scmsim.model.domain import Array
@@ -95,10 +98,7 @@ def _residual_covariance(
     terms += [a[:, :1] * b[:, :1] for a, b in itertools.combinations(terms[1:7], 2)]
     terms += [_spline(other, knots) for each in conditions for other in _other_forms(each)]
     basis, sides = np.hstack(terms), [_spline(first, 1), _spline(second, 1)]
-    root = np.sqrt(weights)[:, None]
-    left, right = (
-        side - basis @ np.linalg.lstsq(basis * root, side * root, rcond=1e-10)[0] for side in sides
-    )
+    left, right = (side - basis @ least_squares(basis.T, side, weights) for side in sides)
     products = (left[:, :8, None] * right[:, None, :8]).reshape(len(weights), -1)
     total, spread = weights @ products, products.T @ (products * weights[:, None])
     freedom = np.linalg.matrix_rank(spread, 1e-12 * count, hermitian=True)
@@ -110,13 +110,9 @@ def _residual_covariance(
 
 def _spline(variable: VariableColumn, knots: int) -> Array:
     """Indicators of its values, or a line that bends at some of its quantiles."""
-    if variable.values:
-        return np.asarray(
-            1.0 * (variable.column[:, None] == np.arange(1, max(len(variable.values), 2)))
-        )
-    scaled = (variable.column - variable.column.mean()) / variable.column.std()
-    bends = np.quantile(scaled, np.arange(1, knots + 1) / (knots + 1))
-    return np.column_stack([scaled, *(abs(scaled - bend) for bend in bends)])
+    labels = range(max(len(variable.values), 2))
+    covariate = Covariate(variable.column, bool(variable.values), labels)
+    return np.column_stack(encode(covariate, Basis.spline(knots))).astype(float)
 
 
 def _other_forms(condition: VariableColumn) -> Iterator[VariableColumn]:

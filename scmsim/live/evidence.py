@@ -16,6 +16,7 @@ from scmsim.live.setting import Setting, Variable, View
 from scmsim.model.domain import Array
 from scmsim.trial.analysis.analyze import Analysis
 from scmsim.trial.analysis.answers import Answers
+from scmsim.trial.analysis.findings import trial_of
 from scmsim.trial.analysis.joining import Layout, new_intents
 
 
@@ -84,7 +85,7 @@ def evidence_of(
     context: Sequence[str],
     bounds: Any,
 ) -> tuple[Setting, Evidence]:
-    trial = analysis._trial
+    trial, classes = trial_of(analysis)
     said = dict(zip(trial.actors, trial.intents.T, strict=True))
     names = trial.actors
     if answers is not None:
@@ -96,5 +97,5 @@ def evidence_of(
     intents = np.reshape([said[name] for name in names], (len(names), len(trial))).T
     asked = np.flatnonzero((intents >= 0).any(axis=1) | (not names))
     setting, numbers = setting_of(trial, names, context, bounds, is_whole=False)
-    classes, rewards = analysis._grouping.class_intents, trial.outcomes.rewards
+    rewards = trial.outcomes.rewards
     return setting, Evidence(numbers, classes, trial.arm, rewards, asked, intents[asked])

@@ -206,6 +206,10 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
         return (arm == arms[0]).to_numpy(float), outcome.to_numpy(float)
 
 
+def fitted_parts(estimator: EffectEstimator) -> tuple[list[Feature], Network]:
+    return estimator._features, estimator._layers()
+
+
 def fit_network(
     model: str, x: Array, treated: Array, outcome: Array, binary: bool, seed: int
 ) -> Network:

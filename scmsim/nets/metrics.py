@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from scmsim.data.regression import least_squares
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 from scmsim.nets.patients import Patients
@@ -111,8 +112,10 @@ def predictive_strength(patients: Patients) -> pd.DataFrame:
     for x, arm, outcome in zip(
         *map(patients._stacked, (patients.x, patients.treatment, patients.outcome)), strict=True
     ):
-        terms = np.column_stack([np.ones(len(x)), arm, x - x.mean(axis=0)])
-        signal = (arm - arm.mean()) * (outcome - terms @ np.linalg.lstsq(terms, outcome)[0])
+        terms = np.column_stack(
+            [np.ones(len(x)), arm, (x - x.mean(axis=0)) / x.std(axis=0).clip(1e-300)]
+        )
+        signal = (arm - arm.mean()) * (outcome - terms @ least_squares(terms.T, outcome))
         shapes = np.array(
             [x - x[0], *(x > cut for cut in np.quantile(x, [0.25, 0.5, 0.75], axis=0))]
         )

@@ -1,32 +1,30 @@
 """What fixed policies would have achieved on the patients of a log."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
 
-import numpy as np
 import pandas as pd
 
-from scmsim.data.covariates import covariate_of
 from scmsim.data.doubts.assignment import drifting_arm
 from scmsim.data.doubts.raising import raise_doubts
+from scmsim.data.encoding import terms_of
 from scmsim.data.leaks import Leaks
 from scmsim.data.main_effect.report import assumptions, opening_doubts
-from scmsim.data.reading import read_trial, with_covariates
-from scmsim.data.regression import terms_of
-from scmsim.data.request import Codes, Names, Request
+from scmsim.data.policy_value import value_of
+from scmsim.data.reading import open_trial, with_covariates
+from scmsim.data.request import DesignArguments, Names, Request, takes_design
+from scmsim.data.scores import Scores
 from scmsim.data.trial import Covariate, Trial
 from scmsim.errors import ScmsimError, name_list, warn
 from scmsim.io.amounts import Scale, left_out_text
 from scmsim.io.sections import Displayed, Section
-from scmsim.model.domain import Array
 from scmsim.offpolicy.policies import chances_under
-from scmsim.offpolicy.policy_value import LoggedOutcomes
 from scmsim.offpolicy.support import require_support
-from scmsim.tables.sheet import Data, read_table
+from scmsim.tables.sheet import Data
 
 FEWEST_EFFECTIVE = 10
-_ROWS_A_TERM = 10
+_ROWS_A_TERM, _MOST_STRATA = 10, 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,6 +59,7 @@ class PolicyValues(Displayed):
         return ([*opening_doubts(self.doubts), *self.notes], [section])
 
 
+@takes_design
 def evaluate_policy(
     data: Data,
     policies: Mapping[str, Any],
@@ -68,18 +67,7 @@ def evaluate_policy(
     treatment: str,
     outcome: str,
     context: Names = (),
-    good: Any = None,
-    strata: Names = (),
-    cluster: str | None = None,
-    patient: str | None = None,
-    propensity: str | None = None,
-    confounders: Names = (),
-    time: str | None = None,
-    at: float | None = None,
-    event: Any = None,
-    missing: Codes = None,
-    exclude: Names = (),
-    decimal: str | None = None,
+    **design: Unpack[DesignArguments],
 ) -> PolicyValues:
     """Estimate each policy's mean outcome from a log, whose rows are in the order of time.
 
@@ -94,22 +82,19 @@ def evaluate_policy(
     >>> evaluate_policy(log, policies, **roles).table["mean"].round(2).tolist()
     [1.0, 0.5]
     """
-    request, columns = Request.of(locals()), name_list(context, "context")
+    request, columns = Request.of(treatment, outcome, design), name_list(context, "context")
     if not isinstance(policies, Mapping) or not policies:
         raise ScmsimError("Give a dictionary of named policies, as in {'mine': lambda age: ...}.")
-    sheet = read_table(data, [*request.columns, *columns], decimal)
-    trial = with_covariates(read_trial(sheet, request), columns)
+    trial = with_covariates(open_trial(data, request, columns), columns)
     Leaks(trial).refuse(columns, "context")
     chances = {
         name: chances_under(name, policy, trial, columns) for name, policy in policies.items()
     }
     for name, own in chances.items():
         require_support(name, own, trial)
-    doubts, outcomes = (
-        raise_doubts(trial, also=[drifting_arm]),
-        LoggedOutcomes(trial, _terms(trial)),
-    )
-    table = pd.DataFrame(map(outcomes.value_of, chances.values()), pd.Index(chances, name="policy"))
+    doubts, scores = raise_doubts(trial, also=[drifting_arm]), _scores(trial)
+    values = [value_of(scores, own) for own in chances.values()]
+    table = pd.DataFrame(values, pd.Index(chances, name="policy"))
     if trial.outcomes.is_rate:
         table[["mean", "low", "high"]] = table[["mean", "low", "high"]].clip(0, 1)
     cautions = [
@@ -117,7 +102,7 @@ def evaluate_policy(
         for name, count in table.pop("stabilised_n").items()
         if count < FEWEST_EFFECTIVE
     ]
-    if outcomes.drifts:
+    if table.pop("drifts").any():
         cautions.append(
             "Outcomes change along the log together with the chances, so all rows count alike. If "
             "an agent chose the arms, the intervals may then be too narrow."
@@ -131,15 +116,15 @@ def evaluate_policy(
     )
 
 
-def _terms(trial: Trial) -> Array:
-    """Any terms give a valid estimate, so a short log drops the last ones."""
-    request = trial.origin.request
-    adjusted = {
-        n: covariate_of(trial.origin.column(n))
-        for n in request.confounders or request.strata * trial.design.is_observational
-    }
-    if trial.design.stratum is not None and trial.design.stratum.max() < 100:
-        labels = range(trial.design.stratum.max() + 1)
-        adjusted["the stratum"] = Covariate(trial.design.stratum, True, labels)
-    terms = terms_of({**adjusted, **trial.covariates}, len(trial))
-    return np.asarray(terms)[:, : len(trial) // len(trial.arms) // _ROWS_A_TERM]
+def _scores(trial: Trial) -> Scores:
+    """Each row is a decision. In a randomised log the outcome model also reads the context."""
+    design = replace(trial.design, patient=None)
+    if trial.covariates and not (design.is_observational or trial.origin.request.confounders):
+        covariates = dict(trial.covariates)
+        if 0 < trial.strata.max() < _MOST_STRATA:
+            labels = range(trial.strata.max() + 1)
+            covariates = {"the stratum": Covariate(trial.strata, True, labels)} | covariates
+        # Any terms give a valid estimate, so a short log drops the last ones.
+        most = len(trial) // len(trial.arms) // _ROWS_A_TERM
+        design = replace(design, terms=terms_of(covariates, len(trial)).iloc[:, :most])
+    return Scores(replace(trial, design=design), trial.outcomes.values)

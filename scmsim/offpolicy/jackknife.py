@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy
 
 from scmsim.bandit import Agent
 from scmsim.bandit.checks import checking
 from scmsim.data.folds import folds_of
+from scmsim.data.intervals import student
 from scmsim.data.trial import Trial
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.threads import in_order
@@ -98,9 +98,9 @@ def interval(runs: Array) -> tuple[float, float, float]:
     means, (groups, orders) = np.nanmean(runs, axis=1), runs.shape
     spread = (groups - 1) * means.var()
     noise = np.nanvar(runs, axis=1, ddof=1).mean() / orders
-    reach = scipy.special.stdtrit(groups - 1, 0.975) * math.sqrt(spread)
+    reach = student(groups - 1) * math.sqrt(spread)
     variance = spread - (groups - 2) * noise
     if variance > spread / 2:
         freedom = (groups - 1) * (variance / spread) ** 2
-        reach = min(reach, scipy.special.stdtrit(freedom, 0.975) * math.sqrt(variance))
+        reach = min(reach, student(freedom) * math.sqrt(variance))
     return means.mean(), means.mean() - reach, means.mean() + reach

@@ -36,10 +36,12 @@ def chances_under(name: str, policy: Any, trial: Trial, context: Sequence[str]) 
         try:
             choice = policy(**arguments)
         except Exception as problem:
-            raise ScmsimError(
+            text = (
                 f"The policy {name!r} raised {error_text(problem)} on row {row}, with {arguments}."
-                + " An empty cell is passed as None." * (None in arguments.values())
-            ) from problem
+            )
+            if None in arguments.values():
+                text += " An empty cell is passed as None."
+            raise ScmsimError(text) from problem
         if (key := repr(choice)) not in known:
             known[key] = _chances(name, choice, arms, f" on row {row}")
         found[place] = known[key]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -12,8 +12,8 @@ from scmsim.bandit.checks import named_agents
 from scmsim.data.doubts.assignment import drifting_arm
 from scmsim.data.doubts.raising import raise_doubts
 from scmsim.data.main_effect.report import assumptions, opening_doubts
-from scmsim.data.reading import read_trial
-from scmsim.data.request import Codes, Names, Request
+from scmsim.data.reading import open_trial
+from scmsim.data.request import DesignArguments, Request, takes_design
 from scmsim.engine.noise import checked_seed
 from scmsim.engine.threads import thread_count
 from scmsim.errors import name_list, whole_number
@@ -23,7 +23,7 @@ from scmsim.live.evidence import setting_of
 from scmsim.offpolicy.jackknife import Log, interval
 from scmsim.offpolicy.thinning import GROUPS, thinning_of
 from scmsim.play.loop import stepper_for
-from scmsim.tables.sheet import Data, read_table
+from scmsim.tables.sheet import Data
 from scmsim.trial.analysis.joining import Layout, with_intents
 
 _STEPS_BY_DEFAULT = 4 * 10**7
@@ -54,7 +54,7 @@ class LogReplay(Displayed):
         columns = {
             "agent": table.index,
             "good outcomes" if scale.percent else "mean": scale.intervals(table.iloc[:, :3]),
-            "gain" + ", in points" * scale.percent: gains,
+            scale.heading("gain"): gains,
         } | {f"gave {arm}": share.map("{:.0%}".format).array for arm, share in self.shares.items()}
         text = (
             f"The trial's own allocation gave {scale.number(self.trial_mean)}. Intervals are 95%."
@@ -66,6 +66,7 @@ class LogReplay(Displayed):
         )
 
 
+@takes_design
 def replay_log(
     data: Data,
     agents: Mapping[str, Agent],
@@ -74,24 +75,13 @@ def replay_log(
     outcome: str,
     intents: Iterable[str] = (),
     context: Iterable[str] = (),
-    good: Any = None,
-    strata: Names = (),
-    cluster: str | None = None,
-    patient: str | None = None,
-    propensity: str | None = None,
-    confounders: Names = (),
-    time: str | None = None,
-    at: float | None = None,
-    event: Any = None,
-    missing: Codes = None,
-    exclude: Names = (),
     bounds: tuple[float, float] | None = None,
     horizon: int | None = None,
     repetitions: int | None = None,
     arm_names: Mapping[Any, Any] | None = None,
-    decimal: str | None = None,
     seed: int | None = 0,
     threads: int | None = None,
+    **design: Unpack[DesignArguments],
 ) -> LogReplay:
     """Estimate each agent's mean outcome on patients like those of a trial or a log.
 
@@ -107,11 +97,10 @@ def replay_log(
     >>> bool(found.table.loc["rdc", "gain_low"] > 0)
     True
     """
-    request = Request.of(locals())
+    request = Request.of(treatment, outcome, design)
     actors, columns = name_list(intents, "intents"), name_list(context, "context")
     agents, seed = named_agents(agents), checked_seed(seed)
-    sheet = read_table(data, [*request.columns, *actors, *columns], decimal)
-    trial = read_trial(sheet, request)
+    trial = open_trial(data, request, [*actors, *columns])
     thinning = thinning_of(trial, horizon)
     horizon = thinning.horizon
     if actors:

@@ -17,10 +17,8 @@ _EXPECTED_MATCHES = 10
 
 def require_support(name: str, chances: Array, trial: Trial) -> None:
     """`chances` is the policy's [row, arm]. The trial's covariates are its context."""
-    own, refusal = (
-        chances[np.arange(len(trial)), trial.arm],
-        f"The log never covers what {name!r} does",
-    )
+    own = chances[np.arange(len(trial)), trial.arm]
+    refusal = f"The log never covers what {name!r} does"
     if not own.any():
         raise ScmsimError(f"{refusal}: no row got the policy's arm. Its value cannot be estimated.")
     impossible = (trial.chance == 1) & (own < 1)
@@ -31,7 +29,8 @@ def require_support(name: str, chances: Array, trial: Trial) -> None:
             "such rows the logged arm",
         )
     for place, arm in enumerate(trial.arms):
-        for columns, rows in _unmatched(trial, chances[:, place], trial.arm == place):
+        if gap := next(_unmatched(trial, chances[:, place], trial.arm == place), None):
+            columns, rows = gap
             raise ScmsimError(
                 f"{refusal}: it gives {arm!r} to {rows.sum():,} rows with "
                 f"{' and '.join(_described(column, rows) for column in columns)}, and none of "
@@ -50,10 +49,12 @@ def _follows_exploring(certain: Array, explored: Array) -> bool:
 def _unmatched(trial: Trial, wanted: Array, got: Array) -> Iterator[tuple[list[Column], Array]]:
     """Parts of the context in which an arm is wanted often, and was never given."""
     columns = list(map(trial.origin.column, trial.covariates))
-    groups = [*([column] for column in columns), *[columns] * (len(columns) > 1)]
+    groups = [[column] for column in columns]
+    if len(columns) > 1:
+        groups.append(columns)
     parts = [(group, joint_codes(list(map(binned, group))), got.mean()) for group in groups]
     # A rule's cut-off can lie within a bin. Where chances are unknown, look for any long gap.
-    for column in filter(is_measurement, columns if trial.design.chances is None else ()):
+    for column in (c for c in columns if is_measurement(c) and trial.design.chances is None):
         place = np.unique(column.numbers(), return_inverse=True)[1]
         is_matched = np.bincount(place, got) > 0
         rate = trial.chance[got].min() / (1 + np.log(len(trial)) / _EXPECTED_MATCHES)

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-import scipy
+
+from scmsim.data.intervals import p_value_of, student
 
 
 def t_test(one: pd.Series, other: pd.Series, paired: bool) -> pd.Series:
@@ -11,16 +12,8 @@ def t_test(one: pd.Series, other: pd.Series, paired: bool) -> pd.Series:
     df = (len(one) - 1) * (1 if paired else 2)
     with np.errstate(divide="ignore"):
         t = np.divide(difference, stderr) if difference else 0.0
-    margin = scipy.special.stdtrit(df, 0.975) * stderr
-    return pd.Series(
-        {
-            "difference": difference,
-            "stderr": stderr,
-            "low": difference - margin,
-            "high": difference + margin,
-            "t": t,
-            "df": df,
-            "p_value": 2 * scipy.special.stdtr(df, -abs(t)),
-        },
-        name=f"{one.name} - {other.name}",
-    )
+    margin = float(student(df) * stderr)
+    figures = {"difference": difference, "stderr": stderr}
+    figures |= {"low": difference - margin, "high": difference + margin}
+    figures |= {"t": t, "df": df, "p_value": float(p_value_of(t, 1, df))}
+    return pd.Series(figures, name=f"{one.name} - {other.name}")

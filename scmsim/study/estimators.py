@@ -25,8 +25,7 @@ from scmsim.study.record import Record, plain
 from scmsim.study.running.game import Game
 from scmsim.study.running.job import Job
 from scmsim.study.running.run import MOST_REPETITIONS, Run
-from scmsim.study.storage import stored_forms
-from scmsim.study.storage.identity import versions
+from scmsim.study.storage.identity import digest_of_variable, versions
 
 
 class EstimatorStudy:
@@ -114,10 +113,7 @@ class EstimatorStudy:
         )
         if fingerprinted:
             mechanisms = sorted(world_of(self.world).mechanisms.items())
-            digests = {
-                f"the variable {name!r}": content_digest(stored_forms.of_variable(each))
-                for name, each in mechanisms
-            }
+            digests = {f"the variable {name!r}": digest_of_variable(m) for name, m in mechanisms}
             digests |= {
                 f"the estimator {name!r}": python_digest(f) for name, f in self.estimators.items()
             }
@@ -127,6 +123,8 @@ class EstimatorStudy:
             digests["the list of latent variables"] = content_digest(sorted(record.latent))
             record.fingerprint = {part: digest for part, (digest, _) in digests.items()}
             record.versions = versions()
+            tied = {part for part, (_, ours) in digests.items() if ours}
+            return Job(record, self._sampling(), tied_to_release=tied)
         return Job(record, self._sampling())
 
 

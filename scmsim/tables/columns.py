@@ -87,10 +87,8 @@ class Column:
         if distinct.dtype.kind in "biuf":
             return column
         texts = list(map(tidy, found.tolist()))
-        column, lowered = (
-            replace(column, distinct=np.array(texts, object)),
-            pd.Index(texts, dtype="string[pyarrow]").str.lower(),
-        )
+        column = replace(column, distinct=np.array(texts, object))
+        lowered = pd.Index(texts, dtype="string[pyarrow]").str.lower()
         if (broken := lowered.isin(_FORMULA_ERRORS)).any():
             reason = "is the error of a formula, and counts as missing"
             sheet.note(name, str(column.complaint(np.append(broken, False)[codes], reason)))

@@ -11,8 +11,9 @@ import pandas as pd
 
 from scmsim.bandit import Bandit
 from scmsim.compiler.kernel import compiled
+from scmsim.data.intervals import p_value_of
 from scmsim.data.request import Names
-from scmsim.data.scores import Scores, p_value_of
+from scmsim.data.scores import Scores
 from scmsim.data.trial import Trial
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list, whole_number

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from scmsim.data.intervals import Z
 from scmsim.io.figures import COLOURS, Picture, as_percent, plain_axes
 
 
@@ -17,7 +18,7 @@ def power_picture(table: pd.DataFrame, alpha: float) -> Picture:
     panels = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
     for axes, (column, title) in zip(panels, titles.items(), strict=True):
         for place, (count, rows) in enumerate(table.groupby("actors")):
-            reach = 1.96 * rows[f"{column}_stderr"]
+            reach = Z * rows[f"{column}_stderr"]
             style = {"color": COLOURS[place % len(COLOURS)], "marker": "o", "markersize": 4}
             axes.errorbar(rows["patients"], rows[column], reach, label=str(count), **style)
         axes.set(title=title, xlabel="Patients", xscale="log", ylim=(-0.02, 1.02))

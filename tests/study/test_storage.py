@@ -26,8 +26,8 @@ from scmsim import (
     uncompiled,
 )
 from scmsim.agents import HIRDC, Random, Thompson
-from scmsim.study.storage import part_files
 from scmsim.study.running import job
+from scmsim.study.storage import part_files
 from scmsim.trial import HIRCT
 
 PART = 4096  # The repetitions of a part, at a short horizon.

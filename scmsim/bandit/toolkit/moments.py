@@ -13,6 +13,7 @@ import scipy
 from scmsim import draw
 from scmsim.bandit.agent import Problem
 from scmsim.bandit.toolkit.state import State
+from scmsim.data.intervals import student
 
 COUNT, SUM, SQUARES, ORIGIN = range(4)
 WIDTH = 3
@@ -93,5 +94,5 @@ def summary(sums: Any, origin: float, binary: bool) -> dict[str, Any]:
 
 def student_summary(n: Any, mean: Any, sd: Any, freedom: Any) -> dict[str, Any]:
     sd = np.where(freedom > 0, sd, np.nan)
-    reach = scipy.special.stdtrit(np.maximum(freedom, 1), 0.975) * sd
+    reach = student(np.maximum(freedom, 1)) * sd
     return {"n": n, "mean": mean, "sd": sd, "low": mean - reach, "high": mean + reach}

@@ -50,8 +50,7 @@ def censored_times(trial: Trial) -> Iterator[Sign]:
                 {"as a time to an event": reading},
                 f"If so, pass {option('outcome', flag.name)} and {option('time', time.name)}. If "
                 f"not, remove the column {other.name!r}"
-                + f", or pass {option('exclude', [other.name])}" * (not is_related)
-                + ".",
+                + ("." if is_related else f", or pass {option('exclude', [other.name])}."),
             )
             return
 

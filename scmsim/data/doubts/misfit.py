@@ -6,7 +6,7 @@ import numpy as np
 
 from scmsim.data.doubts.sign import Sign
 from scmsim.data.folds import folds_of
-from scmsim.data.regression import fitted_outcomes
+from scmsim.data.scores import Scores
 from scmsim.data.trial import Trial
 from scmsim.model.domain import Array
 
@@ -16,16 +16,22 @@ _FEWEST_IN_AN_ARM, _ROWS_A_TREE = 50, 4000
 def missed_confounding(trial: Trial) -> Iterator[Sign]:
     """If either model is right, a better one of the outcome leaves the estimate where it is."""
     design = trial.design
-    if not design.is_observational or design.terms is None or not design.terms.shape[1]:
+    if (
+        not design.is_observational
+        or design.has_cells
+        or design.terms is None
+        or not design.terms.shape[1]
+    ):
         return
     terms, arms = design.terms.to_numpy(), len(trial.arms)
     half = folds_of(trial, 2, np.random.default_rng(0))
     if np.bincount(trial.arm * 2 + half, minlength=2 * arms).min() < _FEWEST_IN_AN_ARM / 2:
         return
     values, moves, errors = trial.outcomes.recorded, [], []
+    predicted = Scores(trial, values).model.predicted
     for arm in range(arms):
         rows = trial.arm == arm
-        residual = values - fitted_outcomes(terms, rows, values, trial.outcomes.binary)[0]
+        residual = values - predicted[:, arm]
         weight = rows / trial.chance / np.mean(rows / trial.chance)
         moves.append(_by_forest(terms, residual, rows, half) * (1 - weight))
         errors.append(residual * weight)

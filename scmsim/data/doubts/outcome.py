@@ -129,8 +129,10 @@ def _stray_codes(numbers: Array) -> list[float]:
     )
     found: list[float] = []
     rest = values[lower : len(values) - upper]
+    if len(rest) < 2:
+        return found
     for own, heaps, reach in ((values, counts, lower), (values[::-1], counts[::-1], upper)):
-        for size in range(reach if len(rest) > 1 else 0, 0, -1):
+        for size in range(reach, 0, -1):
             gap, heap, code = abs(own[size] - own[size - 1]), heaps[:size].sum(), own[size - 1]
             is_far = (
                 gap > np.ptp(rest) / 2
@@ -152,5 +154,6 @@ def _trimmed(trial: Trial, most: int, least: int, share: float) -> str:
     low, high = (scale.number(mean - part.mean(), True) for part in (fuller[-kept:], fuller[:kept]))
     return (
         f"If the extra patients who are missing did worst, {trial.arms[most]!r} gains {low}"
-        f"{' points' * scale.percent} over {trial.arms[least]!r}, and if they did best, {high}."
+        f"{' points' if scale.percent else ''} over {trial.arms[least]!r}, and if they "
+        f"did best, {high}."
     )

@@ -10,10 +10,10 @@ import pandas as pd
 import scipy
 
 from scmsim.data.covariates import joint_codes
-from scmsim.data.intervals import Interval, Z, student
+from scmsim.data.intervals import Interval, Z, p_value_of, student
 from scmsim.data.main_effect.hazards import HazardRatio, hazard_ratio
 from scmsim.data.reading import assigned_arms
-from scmsim.data.scores import Means, Scores, p_value_of
+from scmsim.data.scores import Means, Scores
 from scmsim.data.trial import Trial
 from scmsim.model.domain import Array
 
@@ -93,7 +93,7 @@ class MainEffect:
     def has_pooled_odds(self) -> bool:
         """Whether the odds ratio is Mantel and Haenszel's, and so is one within strata."""
         design = self.trial.design
-        plain = design.cluster is None and not design.is_known
+        plain = design.cluster is None and not (design.is_known or design.is_observational)
         return self.trial.outcomes.binary and design.stratum is not None and plain
 
     @cached_property
@@ -121,12 +121,11 @@ class MainEffect:
             p_value = 2 * scipy.special.ndtr(-Z * abs(estimate) / reach)
         rows = {"difference": [estimate, low, high, p_value]}
         if trial.outcomes.is_rate:
-            for name, scale, slope in (
-                ("risk ratio", np.log, np.reciprocal),
-                ("odds ratio", lambda p: np.log(p / (1 - p)), lambda p: 1 / (p * (1 - p))),
-            )[: 1 + trial.outcomes.binary]:
-                *logs, p_value = _on_scale(means, arm, scale, slope)
-                rows[name] = [*np.exp(logs), p_value]
+            *logs, p_value = _on_scale(means, arm, np.log, np.reciprocal)
+            rows["risk ratio"] = [*np.exp(logs), p_value]
+        if trial.outcomes.binary:
+            *logs, p_value = _on_scale(means, arm, scipy.special.logit, lambda p: 1 / (p - p * p))
+            rows["odds ratio"] = [*np.exp(logs), p_value]
         if trial.outcomes.binary and (trial.design.is_simple or self.has_pooled_odds):
             with warnings.catch_warnings(action="ignore"):  # An arm may have no events.
                 rows |= self._from_counts(arm, rows["difference"])
@@ -139,9 +138,7 @@ class MainEffect:
         from statsmodels.stats.contingency_tables import StratifiedTable, Table2x2
 
         trial, rows = self.trial, np.isin(self.trial.arm, (0, arm))
-        stratum = (
-            np.zeros(len(trial), int) if trial.design.stratum is None else trial.design.stratum
-        )
+        stratum = trial.strata
         cell = 4 * stratum + 2 * (trial.arm == 0) + (trial.outcomes.recorded == 0)
         counts = np.bincount(cell[rows], minlength=4 * stratum.max() + 4).reshape(-1, 2, 2)
         pooled = StratifiedTable(counts.transpose(1, 2, 0).astype(float))
@@ -151,7 +148,7 @@ class MainEffect:
                 "odds ratio": [pooled.oddsratio_pooled, *pooled.oddsratio_pooled_confint(), p_value]
             }
         p_value = Table2x2(counts[0], shift_zeros=False).test_nominal_association().pvalue
-        table = Table2x2(counts[0] + 0.5 * (not counts.all()))
+        table = Table2x2(counts[0] if counts.all() else counts[0] + 0.5)
         return {
             "difference": [*difference[:3], p_value],
             "risk ratio": [table.riskratio, *table.riskratio_confint(), p_value],
@@ -169,9 +166,5 @@ def _on_scale(
     if not np.isfinite(estimate):
         return [np.nan] * 4
     reach = float(student(freedom) * stderr)
-    return [
-        estimate,
-        estimate - reach,
-        estimate + reach,
-        float(p_value_of(estimate, stderr, freedom)),
-    ]
+    p_value = float(p_value_of(estimate, stderr, freedom))
+    return [estimate, estimate - reach, estimate + reach, p_value]

@@ -26,7 +26,7 @@ class HazardRatio(NamedTuple):
 def hazard_ratio(trial: Trial, arm: int) -> HazardRatio:
     follow_up, design, rows = trial.outcomes.follow_up, trial.design, np.isin(trial.arm, (0, arm))
     assert follow_up
-    stratum = np.zeros(len(trial), np.int64) if design.stratum is None else design.stratum
+    stratum = np.zeros(len(trial), np.int64) if design.is_observational else trial.strata
     given = follow_up.time[rows], follow_up.event[rows], trial.arm[rows] == arm, stratum[rows]
     is_weighted = design.is_known or design.is_observational
     # An arm without events has no finite ratio, which the results then show as unknown.

@@ -72,12 +72,9 @@ def assumptions(trial: Trial) -> list[str]:
     else:
         what = f"clusters of {request.cluster!r}" if request.cluster else "patients"
         units = f"The {design.cluster.max() + 1:,} {what} are taken to be independent."
-    lost = any(reason.startswith("no value") for reason in trial.left_out)
-    return [
-        how,
-        units,
-        *["Rows without an outcome are taken to be like the rest of their arm."] * lost,
-    ]
+    if any(reason.startswith("no value") for reason in trial.left_out):
+        return [how, units, "Rows without an outcome are taken to be like the rest of their arm."]
+    return [how, units]
 
 
 def main_sections(main: MainEffect, pictures: bool) -> list[Section]:
@@ -121,7 +118,7 @@ def subgroups_section(main: MainEffect, table: pd.DataFrame, pictures: bool) -> 
     if len(main.trial.arms) == 2:
         del columns["arm"]
     differences = scale.intervals(table[["estimate", "low", "high"]], signed=True)
-    columns["difference" + ", in points" * scale.percent] = differences
+    columns[scale.heading("difference")] = differences
     is_first = ~table.duplicated(["variable", "arm"])
     columns["interaction"] = table["p_interaction"].map(_p_text).where(is_first, "")
     text = (
@@ -191,9 +188,7 @@ def _contrasts(main: MainEffect) -> pd.DataFrame:
         for row in rows.itertuples()
     ]
     table = rows.drop(columns=["estimate", "low", "high", "p_value"])
-    table = table.replace(
-        {"measure": {"difference": "difference" + ", in points" * outcomes.is_rate}}
-    )
+    table = table.replace({"measure": {"difference": outcomes.scale.heading("difference")}})
     return table.assign(
         **{"estimate (95% interval)": figures, "test": rows["p_value"].map(_p_text)}
     )
@@ -202,8 +197,10 @@ def _contrasts(main: MainEffect) -> pd.DataFrame:
 def _method(main: MainEffect) -> str:
     trial = main.trial
     text = f"Each arm against {_named(trial.arms[0])}, in {measured(trial)}."
-    text += " The p-values are not adjusted for the number of arms." * (len(trial.arms) > 2)
-    text += " The odds ratio is Mantel and Haenszel's, within strata." * main.has_pooled_odds
+    if len(trial.arms) > 2:
+        text += " The p-values are not adjusted for the number of arms."
+    if main.has_pooled_odds:
+        text += " The odds ratio is Mantel and Haenszel's, within strata."
     if main.contrasts["estimate"].isna().any():
         text += " A ratio is unknown where an arm has no events, or nothing but events."
     if trial.outcomes.follow_up:

@@ -45,16 +45,14 @@ def _levels(covariate: Covariate) -> tuple[Array, list[str]]:
             distinct,
             key=lambda code: (isinstance(covariate.labels[code], str), covariate.labels[code]),
         )
-        group, levels = (
-            pd.Index(order).get_indexer(values),
-            [str(covariate.labels[c]) for c in order],
-        )
+        group = pd.Index(order).get_indexer(values)
+        levels = [str(covariate.labels[code]) for code in order]
     elif len(distinct) <= _FEW_VALUES:
         group, levels = np.searchsorted(distinct, values), [f"{value:g}" for value in distinct]
     else:
         cut = min(np.quantile(values[known], 0.5, method="lower"), distinct[-2])
         group, levels = 1 * (values > cut), [f"≤ {cut:.12g}", f"> {cut:.12g}"]
-    return np.where(known, group, len(levels)), levels + ["missing"] * (not known.all())
+    return np.where(known, group, len(levels)), levels if known.all() else [*levels, "missing"]
 
 
 def _interaction(estimate: Array, low: Array, high: Array) -> float:

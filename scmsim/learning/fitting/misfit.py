@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from scmsim.learning.fitting.predictor import Curve, columns_of
+from scmsim.learning.fitting.predictor import columns_of, curve_of
 from scmsim.learning.fitting.regressions import MechanismFit
 from scmsim.learning.rows import Rows
 
@@ -28,7 +28,7 @@ def misses_the_mean(rows: Rows, name: str, parents: Sequence[str], fit: Mechanis
         residuals = (variable.column[some] == np.arange(1, len(chances) + 1)[:, None]) - chances
         variances = (residuals**2 + chances * (1 - chances)) / 2
     curves = [
-        Curve.of(rows[parent].by_value(), bends=True).terms(column[some])
+        curve_of(rows[parent].by_value(), bends=True).terms(column[some])
         for parent, column in zip(parents, columns_of(rows, parents), strict=True)
     ]
     leading = [

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from scmsim.data.encoding import Curve
 from scmsim.errors import ScmsimError, listing, require_known, warn
 from scmsim.learning.fitting import regressions
 from scmsim.learning.fitting.hidden import LatentClasses
 from scmsim.learning.fitting.misfit import misses_the_mean
-from scmsim.learning.fitting.predictor import Curve, columns_of, matrix_of
+from scmsim.learning.fitting.predictor import columns_of, curve_of, matrix_of
 from scmsim.learning.fitting.regressions import MechanismFit, Regression
 from scmsim.learning.rows import Rows, read_rows
 from scmsim.learning.tables import counts_of, table_of
@@ -233,7 +234,7 @@ class _Fitter:
     def _fit(self, kind: Any, weights: Array) -> MechanismFit:
         bends = isinstance(kind, str) and kind.startswith("additive")
         if bends not in self._terms:
-            curves = [Curve.of(self._rows[name], bends) for name in self._parents]
+            curves = [curve_of(self._rows[name], bends) for name in self._parents]
             self._terms[bends] = (
                 curves,
                 matrix_of(curves, columns_of(self._rows, self._parents), len(weights)),

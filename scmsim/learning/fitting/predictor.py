@@ -1,57 +1,26 @@
 """A sum of one curve for each parent: a line, a line that bends, or a value for each label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy
 
+from scmsim.data.encoding import Basis, Curve
+from scmsim.data.trial import Covariate
 from scmsim.learning.rows import Rows, VariableColumn
 from scmsim.model.domain import Array
 from scmsim.model.equations import Linear, Logistic, OnColumns
 
-_BENDS = 5
+_BENDS = tuple(np.linspace(0.05, 0.95, 5))
 
 
-@dataclass(frozen=True)
-class Curve:
-    """A number is scaled, and bends at the `knots`. Each label but the first has a term.
-
-    So has each of the numbers in `levels`, between which the curve is straight.
-    """
-
-    name: str
-    labels: int = 0
-    centre: float = 0.0
-    scale: float = 1.0
-    knots: tuple[float, ...] = ()
-    levels: tuple[Any, ...] = ()
-
-    @classmethod
-    def of(cls, variable: VariableColumn, bends: bool) -> "Curve":
-        if variable.is_labelled:
-            return cls(variable.name, len(variable.values))
-        if len(variable.values) > 2 and (bends or variable.is_coded):
-            return cls(variable.name, levels=variable.values)
-        numbers = variable.numbers
-        line = cls(variable.name, 0, float(numbers.mean()), float(numbers.std()) or 1.0)
-        if not bends:
-            return line
-        knots = np.unique(np.quantile(numbers, np.linspace(0.05, 0.95, _BENDS), method="nearest"))
-        return replace(
-            line, knots=tuple(knots[(knots > numbers.min()) & (knots < numbers.max())].tolist())
-        )
-
-    def terms(self, column: Array) -> list[Array]:
-        if self.labels:
-            return [column == code for code in range(1, self.labels)]
-        if self.levels:
-            return [np.interp(column, self.levels, own) for own in np.eye(len(self.levels))[1:]]
-        return [
-            (column - self.centre) / self.scale,
-            *((column - knot).clip(0) / self.scale for knot in self.knots),
-        ]
+def curve_of(variable: VariableColumn, bends: bool) -> Curve:
+    by_level = len(variable.values) > 2 and (bends or variable.is_coded)
+    basis = Basis(len(variable.values) if by_level else 0, _BENDS if bends else ())
+    column = variable.column if variable.is_labelled else variable.numbers
+    return Curve.of(variable.name, Covariate(column, variable.is_labelled, variable.values), basis)
 
 
 def matrix_of(curves: Sequence[Curve], columns: Sequence[Array], count: int) -> Array:

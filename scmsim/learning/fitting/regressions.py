@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from scmsim.data.regression import ridge_logistic
-from scmsim.learning.fitting.predictor import Curve, Predictor, matrix_of
+from scmsim.data.encoding import Curve
+from scmsim.data.regression import least_squares, logistic_coefficients
+from scmsim.learning.fitting.predictor import Predictor, matrix_of
 from scmsim.learning.rows import VariableColumn
 from scmsim.model import distributions
 from scmsim.model.domain import Array
@@ -42,9 +43,8 @@ def normal(
     weights: Array,
     logs: bool = False,
 ) -> MechanismFit:
-    values, weighted = np.log(variable.numbers) if logs else variable.numbers, matrix * weights
-    slopes = np.linalg.lstsq(weighted @ matrix.T, weighted @ values, rcond=1e-12)[0]
-    predictor = Predictor(tuple(curves), slopes, "identity")
+    values = np.log(variable.numbers) if logs else variable.numbers
+    predictor = Predictor(tuple(curves), least_squares(matrix, values, weights), "identity")
     mean = predictor.from_terms(matrix)
     sd, density = _spread(values - mean, weights, len(matrix), abs(values).max())
     if logs:
@@ -72,43 +72,31 @@ def counts(
     values, model = variable.numbers, PoissonRegressor(alpha=1e-9, solver="newton-cholesky")
     slopes = np.log([np.average(values, weights=weights)])
     if curves:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # Collinear terms, which leave the fit sound.
+        with warnings.catch_warnings(action="ignore"):  # Collinear terms leave the fit sound.
             model.fit(matrix[1:].T, values, weights)
         slopes = np.append(model.intercept_, model.coef_)
     predictor = Predictor(tuple(curves), slopes, "log")
     mean = predictor.from_terms(matrix)
     dispersion = float(weights @ ((values - mean) ** 2 - mean) / (weights @ mean**2))
     if dispersion < 1e-3:
+        declaration: Any = distributions.Poisson(predictor.as_parameter())
         return MechanismFit(
-            distributions.Poisson(predictor.as_parameter()),
-            scipy.stats.poisson.logpmf(values, mean),
-            mean,
-            len(matrix),
+            declaration, scipy.stats.poisson.logpmf(values, mean), mean, len(matrix)
         )
+    declaration = distributions.NegativeBinomial(predictor.as_parameter(), dispersion)
     chance = scipy.stats.nbinom.logpmf(values, 1 / dispersion, 1 / (1 + dispersion * mean))
-    return MechanismFit(
-        distributions.NegativeBinomial(predictor.as_parameter(), dispersion),
-        chance,
-        mean,
-        len(matrix) + 1,
-    )
+    return MechanismFit(declaration, chance, mean, len(matrix) + 1)
 
 
 def logistic(
     variable: VariableColumn, curves: Sequence[Curve], matrix: Array, weights: Array
 ) -> MechanismFit:
-    """A faint ridge keeps the coefficients finite where a parent separates the values."""
-
     size = len(variable.values)
     slopes = np.zeros((size, len(matrix)))
     slopes[:, 0] = np.log(np.bincount(variable.column, weights, size).clip(1e-9))
     if curves and size > 1:
-        model = ridge_logistic(weights[weights > 0].min() / 100, solver="newton-cg", tol=1e-7)
-        with warnings.catch_warnings(action="ignore"):
-            model.fit(matrix[1:].T, variable.column, weights)
-        slopes[0], slopes[size == 2 :] = 0, np.column_stack([model.intercept_, model.coef_])
+        found = logistic_coefficients(matrix[1:].T, variable.column, weights, "newton-cg", 0.01)
+        slopes[0], slopes[-len(found) :] = 0, found
     predictor = Predictor(tuple(curves), slopes, "softmax")
     declaration: Any = distributions.Categorical(predictor.as_parameter(), variable.values)
     if variable.values == (0, 1):
@@ -155,10 +143,8 @@ def by_estimator(estimator: Any) -> Regression:
             clone(estimator).fit(matrix[1:, used].T, target[used], **given),
             len(variable.values) * is_classifier,
         )
-        parameter, predicted = (
-            OnColumns([curve.name for curve in curves], model),
-            model.from_terms(matrix),
-        )
+        parameter = OnColumns([curve.name for curve in curves], model)
+        predicted = model.from_terms(matrix)
         if is_classifier:
             return by_chances(
                 variable, distributions.Categorical(parameter, variable.values), predicted, 0
@@ -196,13 +182,8 @@ def by_chances(
 ) -> MechanismFit:
     """From [row, value] chances."""
     own = np.log(chances[np.arange(len(chances)), variable.column].clip(1e-6))
-    return MechanismFit(
-        declaration,
-        own,
-        None if variable.is_labelled else chances @ np.array(variable.values),
-        size,
-        chances,
-    )
+    mean = None if variable.is_labelled else chances @ np.array(variable.values)
+    return MechanismFit(declaration, own, mean, size, chances)
 
 
 def _spread(residuals: Array, weights: Array, terms: int, scale: float) -> tuple[float, Array]:

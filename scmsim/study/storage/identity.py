@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from scmsim.bandit import Agent, Bandit, nodes_of
 from scmsim.compiler.fingerprint import content_digest, python_digest
+from scmsim.equations.mechanism import Mechanism, Vectorised
 from scmsim.errors import listing
 from scmsim.play.player import Player
 from scmsim.study.looks import StoppingPlan
@@ -114,6 +115,13 @@ def _of_bandit(bandit: Bandit) -> dict[str, tuple[str, set[str]]]:
         roles["list of observed variables"] = bandit.observes
     mechanisms = nodes_of(bandit).ruled_world.mechanisms
     return {f"the bandit's {role}": content_digest(value) for role, value in roles.items()} | {
-        f"the variable {name!r}": content_digest(stored_forms.of_variable(mechanism))
+        f"the variable {name!r}": digest_of_variable(mechanism)
         for name, mechanism in sorted(mechanisms.items())
     }
+
+
+def digest_of_variable(mechanism: Mechanism) -> tuple[str, set[str]]:
+    """A fitted variable's predictor is our code too."""
+    digest, ours = content_digest(stored_forms.of_variable(mechanism))
+    kinds = (type(term.function) for term in mechanism.terms if isinstance(term, Vectorised))
+    return digest, ours | {k.__module__ for k in kinds if k.__module__.startswith("scmsim.")}

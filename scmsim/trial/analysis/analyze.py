@@ -4,21 +4,20 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
 from scmsim.data.doubts.outcome import copies_among_covariates
 from scmsim.data.doubts.raising import raise_doubts
 from scmsim.data.main_effect import report as main_report
-from scmsim.data.reading import read_trial, with_covariates
-from scmsim.data.request import Codes, Names, Request
+from scmsim.data.reading import open_trial, with_covariates
+from scmsim.data.request import DesignArguments, Request, takes_design
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list
-from scmsim.io.amounts import left_out_text
 from scmsim.io.files import write_table
 from scmsim.io.sections import Displayed, Section, write_html
-from scmsim.tables.sheet import Data, read_table
+from scmsim.tables.sheet import Data
 from scmsim.trial.analysis import report
 from scmsim.trial.analysis.answers import ANONYMOUS, Answers, long_columns
 from scmsim.trial.analysis.findings import IntentFindings
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
 FEWEST_PATIENTS = 10
 
 
+@takes_design
 def analyze(
     data: Data,
     *,
@@ -38,24 +38,13 @@ def analyze(
     outcome: str,
     intents: Iterable[str] | None = None,
     covariates: Iterable[str] = (),
-    good: Any = None,
     answers: Answers | None = None,
     reference: Any = None,
-    strata: Names = (),
-    cluster: str | None = None,
-    patient: str | None = None,
-    propensity: str | None = None,
-    confounders: Names = (),
-    time: str | None = None,
-    at: float | None = None,
-    event: Any = None,
-    missing: Codes = None,
-    exclude: Names = (),
     long: Sequence[str] | None = None,
     arm_names: Mapping[Any, Any] | None = None,
     tolerance: float | None = None,
-    decimal: str | None = None,
     seed: int | None = 0,
+    **design: Unpack[DesignArguments],
 ) -> "Analysis":
     """What actors' intents reveal about a randomised trial, given as a DataFrame or a file.
 
@@ -73,16 +62,16 @@ def analyze(
     ([1, 0], True)
     """
     arguments = dict(locals())
+    arguments |= arguments.pop("design")
     actors = None if intents is None else name_list(intents, "intents")
     adjusted, layout = name_list(covariates, "covariates"), Layout(long_columns(long), arm_names)
-    request = Request.of(arguments)
+    request = Request.of(treatment, outcome, design, reference=reference)
     adjusted = tuple(dict.fromkeys([*adjusted, *request.confounders]))
-    sheet = read_table(data, [*request.columns, *(actors or ()), *adjusted], decimal)
-    trial = read_trial(sheet, request)
+    trial = open_trial(data, request, [*(actors or ()), *adjusted])
     if len(trial) < FEWEST_PATIENTS:
         raise ScmsimError(
             f"An analysis needs {FEWEST_PATIENTS} patients with an arm and an outcome, and "
-            f"{sheet.name} has {len(trial)}."
+            f"{trial.origin.sheet.name} has {len(trial)}."
         )
     trial = with_intents(with_covariates(trial, adjusted), actors, answers, layout)
     doubts = raise_doubts(trial, also=[copies_among_covariates])
@@ -142,12 +131,9 @@ class Analysis(IntentFindings, Displayed):
         """Write one self-contained HTML file."""
         write_html(path, "Analysis of an HI-RCT", *self._parts(pictures=True, most_rows=2000))
 
-    def _data_notes(self) -> list[str]:
-        return [f"{self.rows:,} patients; {self.good}. {left_out_text(self.left_out)}", *self.notes]
-
     def _opening(self) -> list[str]:
         doubts = main_report.opening_doubts(self.doubts)
-        return [*doubts, *report.headline(self), *self._data_notes()]
+        return [*doubts, *report.headline(self), *report.data_notes(self)]
 
     def _parts(self, pictures: bool, most_rows: int = 40) -> tuple[list[str], list[Section]]:
         parts = report.sections(self, most_rows=most_rows)

@@ -9,6 +9,7 @@ from scmsim.data.main_effect.contrasts import MainEffect
 from scmsim.data.main_effect.report import assumptions
 from scmsim.data.trial import Trial
 from scmsim.intents.classes import Grouping
+from scmsim.model.domain import Array
 from scmsim.trial.analysis.confounding import confounding_test
 from scmsim.trial.analysis.effects import MOST_GROUPS_LISTED, effects_table
 from scmsim.trial.analysis.policy import learn_policy
@@ -44,3 +45,8 @@ class IntentFindings:
     def contrasts(self) -> pd.DataFrame:
         """The main effect, as an audit gives it."""
         return self._main.contrasts
+
+
+def trial_of(analysis: IntentFindings) -> tuple[Trial, Array]:
+    """Also its [patient, class] intents."""
+    return analysis._trial, analysis._grouping.class_intents

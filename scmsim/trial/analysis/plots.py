@@ -60,7 +60,7 @@ def gains_picture(analysis: IntentFindings) -> Picture:
     names = [literal(_short(name)) for name in ("the best single arm", *gains.index)]
     axes.set_yticks(range(len(values)), names)
     axes.axvline(0, color="0.3", linewidth=0.8)
-    unit = " in percentage points" * binary
+    unit = " in percentage points" if binary else ""
     axes.set(ylim=(len(values) - 0.5, -0.5), xlabel=f"The policy's gain{unit}, with 95% intervals")
     plain_axes(axes, grid="x")
     return figure

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.data.intervals import Interval, student
+from scmsim.data.scores import Scores
 from scmsim.data.trial import Trial
 from scmsim.intents.classes import Grouping
 from scmsim.model.domain import Array
@@ -46,16 +47,12 @@ class HeldOut:
     """Doubly robust scores of the patients after the burn-in, in a random order."""
 
     def __init__(self, trial: Trial, group: Array, seed: int) -> None:
-        arms, values = len(trial.arms), trial.outcomes.values
+        arms = len(trial.arms)
         # Whole clusters are shuffled, and no fold ends within one.
         rank = np.argsort(np.random.default_rng(seed).permutation(trial.unit.max() + 1))[trial.unit]
         order, self._sign = np.argsort(rank, kind="stable"), trial.outcomes.sign
-        group, arm, reward, rank = (
-            group[order],
-            trial.arm[order],
-            self._sign * values[order],
-            rank[order],
-        )
+        group, arm, rank = group[order], trial.arm[order], rank[order]
+        reward = trial.outcomes.rewards[order]
         units = np.linspace(BURN_IN * (rank[-1] + 1), rank[-1] + 1, FOLDS + 1).astype(int)
         ends = np.searchsorted(rank, np.unique(units.clip(1)))
         size, chance = trial.share_of_patient[order], trial.chance[order]
@@ -73,20 +70,20 @@ class HeldOut:
                 single.append(np.full(later - stop, overall.argmax()))
         shrunk, overall = _shrunk_means(counts, totals, np.arange(len(counts)))
         self.final_arms, self.best_arm = _best(shrunk, overall), int(overall.argmax())
-        self.patients, self._arm = order[ends[0] :], arm[ends[0] :]
-        self._means, self._chosen, self._single = map(np.concatenate, (means, chosen, single))
-        self._everyone = np.arange(len(self._arm))
-        residual = reward[ends[0] :] - self._means[self._everyone, self._arm]
-        self._unit, self._size = rank[ends[0] :], size[ends[0] :]
-        self._correction = residual / chance[ends[0] :]
-        self._one_surprise = float(np.mean(self._correction**2))
+        self.patients, self._unit, self._size = order[ends[0] :], rank[ends[0] :], size[ends[0] :]
+        predicted = np.zeros((len(trial), arms))
+        predicted[self.patients] = np.concatenate(means)
+        self._core = Scores(trial, trial.outcomes.rewards, predicted=predicted)
+        corrections = (self._core.residuals(predicted) / trial.chance)[self.patients]
+        self._one_surprise = float(np.mean(corrections**2))
+        self._chosen, self._single = np.concatenate(chosen), np.concatenate(single)
         self._policy = self._scores(self._chosen)
         groups = group[ends[0] :]
         self._policy_lag = shrunk[groups, self.final_arms[groups]] - shrunk[groups, self._chosen]
         self._single_lag = float(np.mean(overall.max() - overall[self._single]))
 
     def value(self) -> Interval:
-        found = self._interval(self._policy, self._everyone >= 0)
+        found = self._interval(self._policy, self._chosen >= 0)
         estimate, *ends = (self._sign * end for end in found)
         return Interval(estimate, min(ends), max(ends))
 
@@ -97,7 +94,7 @@ class HeldOut:
         return Interval(estimate, low - lag, high), int((arms >= 0).sum())
 
     def _scores(self, arms: Array) -> Array:
-        return self._means[self._everyone, arms] + (arms == self._arm) * self._correction  # type: ignore[no-any-return]
+        return self._core.of_choices(self.patients, arms)
 
     def _interval(self, scores: Array, rows: Array) -> Interval:
         scores, size, unit = scores[rows], self._size[rows], self._unit[rows]
@@ -139,9 +136,8 @@ def _shrunk_means(counts: Array, totals: Array, groups: Array) -> tuple[Array, A
     overall = (sums + _PRIOR_PATIENTS * sums.sum() / max(pulls.sum(), 1)) / (
         pulls + _PRIOR_PATIENTS
     )
-    return (totals[groups] + _PRIOR_PATIENTS * overall) / (
-        counts[groups] + _PRIOR_PATIENTS
-    ), overall
+    shrunk = (totals[groups] + _PRIOR_PATIENTS * overall) / (counts[groups] + _PRIOR_PATIENTS)
+    return shrunk, overall
 
 
 def _best(means: Array, overall: Array) -> Array:

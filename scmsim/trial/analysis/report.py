@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from scmsim.io.amounts import Scale, p_value_text
+from scmsim.io.amounts import Scale, left_out_text, p_value_text
 from scmsim.io.sections import Section
 from scmsim.trial.analysis.findings import IntentFindings
 
@@ -29,6 +29,11 @@ def headline(analysis: IntentFindings) -> list[str]:
     return ["This trial does not show that the intents change the best treatment.", detail]
 
 
+def data_notes(analysis: IntentFindings) -> list[str]:
+    read = f"{analysis.rows:,} patients; {analysis.good}. {left_out_text(analysis.left_out)}"
+    return [read, *analysis.notes]
+
+
 def sections(analysis: IntentFindings, most_rows: int) -> dict[str, Section]:
     effects, scale = analysis.effects, analysis._trial.outcomes.scale
 
@@ -42,8 +47,8 @@ def sections(analysis: IntentFindings, most_rows: int) -> dict[str, Section]:
         elif len(rows) > limit:
             sizes = rows.groupby("intent", sort=False)["n"].transform("sum")
             rows = rows.loc[sizes.sort_values(ascending=False, kind="stable").index]
-        cut = f" Shown: {limit} of {len(rows):,} rows; .effects and --json have all."
-        text += cut * (len(rows) > limit)
+        if len(rows) > limit:
+            text += f" Shown: {limit} of {len(rows):,} rows; .effects and --json have all."
         return Section(title, [text], _effects_table(analysis, rows[:limit], scale))
 
     return {
@@ -70,8 +75,10 @@ def classes_section(actors: pd.DataFrame) -> Section:
         "often an actor departs from it."
     )
     sizes = set(actors["class"].value_counts())
-    text += " It cannot be known for an actor who is alone in a class." * (1 in sizes)
-    text += " In a class of two, only the sum of the two rates is known." * (2 in sizes)
+    if 1 in sizes:
+        text += " It cannot be known for an actor who is alone in a class."
+    if 2 in sizes:
+        text += " In a class of two, only the sum of the two rates is known."
     columns = {"class": actors["class"], "actor": actors.index, "answers": actors["n"]}
     errors = Scale().intervals(actors[["error", "low", "high"]])
     return Section("Intent classes", [text], pd.DataFrame({**columns, "error rate": errors}))
@@ -128,7 +135,7 @@ def _policy_section(analysis: IntentFindings, scale: Scale) -> Section:
     columns = {
         "compared with": ["the best single arm", *policy.gains.index],
         "patients": [policy.held_out, *policy.gains["n"]],
-        "gain" + ", in points" * scale.percent: gains,
+        scale.heading("gain"): gains,
     }
     return Section("The HI-RDC policy", [text], pd.DataFrame(columns))
 
@@ -149,5 +156,5 @@ def _effects_table(analysis: IntentFindings, rows: pd.DataFrame, scale: Scale) -
         table = analysis.policy.table
         chosen = dict(zip(table["intent"], table["arm"], strict=True))
         pairs = zip(rows["intent"], rows["arm"], strict=True)
-        columns["policy"] = ["chosen" * (chosen[intent] == arm) for intent, arm in pairs]
+        columns["policy"] = ["chosen" if chosen[intent] == arm else "" for intent, arm in pairs]
     return pd.DataFrame(columns)

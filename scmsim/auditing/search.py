@@ -1,16 +1,18 @@
 """The search for who benefits: effect models, the test of variation, a subgroup, certificates."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from scmsim.auditing.measurement import Errors, error_table, starting_errors
 from scmsim.data.folds import as_if_randomised, folds_of
 from scmsim.data.intervals import Interval
+from scmsim.data.scores import Scores
 from scmsim.data.trial import Trial
-from scmsim.effects.cross_fitting import average_effect, importances
 from scmsim.effects.encoding import encoded, features_of, spans
+from scmsim.effects.importances import importances
 from scmsim.effects.network import Network, outputs
 from scmsim.effects.subgroup import Subgroup, find_rule, on_held_out
 from scmsim.effects.support import effect_ranges
@@ -18,13 +20,12 @@ from scmsim.effects.variation import variation_test, within_clusters
 from scmsim.nets.estimator import fit_network
 from scmsim.progress import progress_bar
 
-from ..certificates import verdicts
-from ..measurement import Errors, error_table, limits_of, starting_errors
-
 FOLDS = 5
 FEWEST_IN_AN_ARM = 40
 _FEWEST_CLUSTERS = 4
 _IMPORTANCES = ["predictive", "prognostic"]
+#: From (network, binary, features, x, errors, threshold), each patient's decision and its status.
+Certifier = Callable[..., pd.DataFrame]
 UNKNOWN = Interval(np.nan, np.nan, np.nan)
 
 
@@ -72,6 +73,7 @@ def search(
     model: str,
     seed: int,
     progress: bool,
+    certify: Certifier,
 ) -> Search:
     described, outcomes = features_of(trial.covariates), trial.outcomes
     given = starting_errors(trial.frame) if errors is None else errors
@@ -88,8 +90,7 @@ def search(
         for fold in range(FOLDS):
             networks.append(fit(folds != fold))
             own = x[folds == fold]
-            limits = limits_of(error_rows, described, own)
-            found = verdicts(networks[-1], outcomes.binary, described, own, limits, threshold)
+            found = certify(networks[-1], outcomes.binary, described, own, error_rows, threshold)
             parts.append(found.set_axis(np.flatnonzero(folds == fold)))
             advance(1)
         tested = within_clusters(trial, usable)
@@ -102,7 +103,7 @@ def search(
     patients, columns = pd.concat(parts).sort_index(), [span for _, span in spans(described)]
     is_plain = trial.design.is_simple and not outcomes.follow_up
     means = patients[["control", "treated"]].to_numpy()
-    average = average_effect(means, treated, reward) if is_plain else None
+    average = Scores(trial, reward, predicted=means).by().gain() if is_plain else None
     patients[["control", "treated"]] *= outcomes.sign
     _add_support(patients, trial, networks, x, p_value, threshold)
     ranking = pd.DataFrame(

@@ -1,14 +1,17 @@
 """A real trial's main effect, who benefits, and whose decision a measurement error could change."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections import Counter
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from scmsim import ScmsimError
+from scmsim.auditing import report
+from scmsim.auditing.findings import Findings
+from scmsim.auditing.measurement import checked_threshold, starting_errors
+from scmsim.auditing.search import UNKNOWN, Certifier, Search, obstacle_to_search, search
 from scmsim.data.doubts.assignment import unclear_control
 from scmsim.data.doubts.outcome import copies_of_outcome
 from scmsim.data.doubts.raising import raise_doubts
@@ -18,20 +21,13 @@ from scmsim.data.main_effect.balance import balance_table, overlap_table
 from scmsim.data.main_effect.contrasts import MainEffect
 from scmsim.data.main_effect.report import assumptions
 from scmsim.data.main_effect.subgroups import subgroup_table
-from scmsim.data.reading import read_trial
-from scmsim.data.request import Codes, Names, Request
+from scmsim.data.reading import open_trial
+from scmsim.data.request import Request
 from scmsim.data.trial import Trial
-from scmsim.errors import name_list, require_known, whole_number
+from scmsim.errors import ScmsimError, name_list, require_known, whole_number
 from scmsim.io.files import write_table
 from scmsim.io.sections import Displayed, Section, write_html
 from scmsim.nets.estimator import MODELS
-from scmsim.tables.sheet import Data, read_table
-
-from ..certificates import checked_threshold
-from ..measurement import Errors, starting_errors
-from . import report
-from .findings import Findings
-from .search import UNKNOWN, Search, obstacle_to_search, search
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,9 +38,8 @@ class Audit(Findings, Displayed):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """The patients' effects, by whether their decisions are certified."""
+        from scmsim.auditing.plots import effects_picture
         from scmsim.io.figures import saved
-
-        from .plots import effects_picture
 
         if not self._was_searched:
             raise ScmsimError(f"There are no patients' effects to draw. {self.notes[-1]}")
@@ -71,61 +66,21 @@ class Audit(Findings, Displayed):
         return (report.lead(self), sections)
 
 
-def audit(
-    data: Data,
-    *,
-    treatment: str,
-    outcome: str,
-    good: Any = None,
-    arms: Sequence[Any] | None = None,
-    reference: Any = None,
-    strata: Names = (),
-    cluster: str | None = None,
-    patient: str | None = None,
-    propensity: str | None = None,
-    confounders: Names = (),
-    time: str | None = None,
-    at: float | None = None,
-    event: Any = None,
-    missing: Codes = None,
-    subgroups: Names = (),
-    features: Iterable[str] | None = None,
-    exclude: Iterable[str] = (),
-    errors: Errors | None = None,
-    threshold: float | None = None,
-    cost_of_treating: float | None = None,
-    cost_of_not_treating: float | None = None,
-    model: Literal["sparse", "paper"] = "sparse",
-    decimal: str | None = None,
-    seed: int = 0,
-    progress: bool = True,
+def audited(
+    arguments: dict[str, Any], request: Request, certify: Certifier, caveats: list[str]
 ) -> Audit:
-    """Audit a trial, given as a DataFrame or a file.
-
-    Its design is named by `strata`, `cluster`, `patient`, `propensity` (the chance of the arm that
-    a row got) or, if it is observational, `confounders`. With `time` the outcome marks an event,
-    and risks are those by `at`. `missing` lists codes such as 999. `subgroups` are prespecified.
-
-    `exclude` all that was measured after treatment. A patient is treated if their effect is above
-    `threshold`: 0, or the cost of treating over that of not treating someone whom it would help.
-
-    >>> generator = np.random.default_rng(0)
-    >>> table = pd.DataFrame({"age": generator.integers(30, 90, 600), "rx": np.arange(600) % 2})
-    >>> table["score"] = generator.normal(3 * table["rx"] * (table["age"] > 60))
-    >>> audit(table, treatment="rx", outcome="score").variation_p_value < 0.001
-    True
-    >>> found = audit(table, treatment="rx", outcome="score", errors={"age": 1})
-    >>> found.write_patients("patients.csv")
-    >>> found.write_starting_errors("errors.csv")
-    """
-    arguments = dict(locals())
+    """`arguments` are those of `scmsim.attacks.audit`. The `caveats` are about certificates."""
+    model = arguments["model"]
+    errors = arguments["errors"]
+    seed = whole_number(arguments["seed"], "seed", 0)
     require_known(model, MODELS, "model")
-    delta = _threshold(threshold, cost_of_treating, cost_of_not_treating)
-    request, seed = Request.of(arguments), whole_number(seed, "seed", 0)
-    named = None if features is None else name_list(features, "features")
-    prespecified = name_list(subgroups, "subgroups")
-    sheet = read_table(data, [*request.columns, *(named or ()), *request.exclude], decimal)
-    trial, screening = with_features(read_trial(sheet, request), named)
+    delta = _threshold(
+        *(arguments[name] for name in ("threshold", "cost_of_treating", "cost_of_not_treating"))
+    )
+    named = None if arguments["features"] is None else name_list(arguments["features"], "features")
+    prespecified = name_list(arguments["subgroups"], "subgroups")
+    trial = open_trial(arguments["data"], request, [*(named or ()), *request.exclude])
+    trial, screening = with_features(trial, named)
     Leaks(trial).refuse(prespecified, "subgroups")
     if trial.outcomes.is_rate and abs(delta) >= 1:
         raise ScmsimError(
@@ -135,13 +90,15 @@ def audit(
     main, observational = MainEffect(trial), trial.design.is_observational
     by_subgroup = subgroup_table(main, prespecified)
     doubts = raise_doubts(trial, also=(unclear_control, copies_of_outcome))
-    notes = [*trial.all_notes, *report.cautions(good is None and time is None)]
+    notes = [*trial.all_notes, *report.cautions(request.good is None and request.time is None)]
     if obstacle := obstacle_to_search(trial, seed):
         found = Search.not_made(len(trial))
         notes.append(f"The search for who benefits was not made, as {obstacle}.")
     else:
-        found = search(trial, errors, screening.left_out, delta, model, seed, progress)
-        notes += report.search_cautions(errors is None)
+        found = search(
+            trial, errors, screening.left_out, delta, model, seed, arguments["progress"], certify
+        )
+        notes += [*report.search_cautions(errors is None), *caveats]
         found.patients["supported"] &= not doubts
     return Audit(
         average_effect=found.average_effect or (main.gain() if len(trial.arms) == 2 else UNKNOWN),
@@ -183,3 +140,35 @@ def _named(patients: pd.DataFrame, trial: Trial, identifiers: pd.DataFrame) -> p
     patients.insert(0, "arm", np.array(trial.arms, object)[trial.arm])
     names = identifiers.rename(columns=lambda name: f"their {name}" if name in patients else name)
     return pd.concat([names, patients], axis=1).set_axis(trial.frame.index)
+
+
+def as_document(found: Audit) -> dict[str, Any]:
+    """What `scmsim audit --json` prints."""
+    subgroup, counts = found.subgroup, Counter(found.patients.get("status", ()))
+    control, *others = found._trial.arms
+    intervals = {
+        name: getattr(subgroup, name)._asdict() for name in ("inside", "outside", "difference")
+    }
+    return {
+        "rows": len(found.patients),
+        "arms": {"treated": others[0] if len(others) == 1 else others, "control": control},
+        "doubts": found.doubts,
+        "assumptions": found.assumptions,
+        "by_arm": found.arms,
+        "contrasts": found.contrasts.reset_index().to_dict("records"),
+        "subgroups": found.subgroups.to_dict("records"),
+        "estimates": found.estimates,
+        "overlap": found.overlap,
+        "balance": found.balance,
+        "supported": sum(found.patients.get("supported", ())),
+        "good": found._trial.outcomes.meaning,
+        "average_effect": found.average_effect._asdict(),
+        "variation": {"p_value": found.variation_p_value},
+        "features": found.features,
+        "subgroup": {"rule": subgroup.rule, "held_out": subgroup.held_out, **intervals},
+        "threshold": found.threshold,
+        "patients": {name: counts.get(name, 0) for name in ("certified", "flagged", "undecided")},
+        "errors": found.errors,
+        "left_out": {"rows": found._trial.left_out, "columns": found.left_out},
+        "notes": found.notes,
+    }

@@ -4,6 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from scmsim.auditing.findings import FLAGGED, STATUSES, Findings
+from scmsim.auditing.measurement import GUESS
 from scmsim.data.main_effect import report as main
 from scmsim.effects.support import ALPHA
 from scmsim.errors import listing
@@ -11,15 +13,10 @@ from scmsim.io.amounts import Scale, p_value_text
 from scmsim.io.sections import Section
 from scmsim.nets.metrics import SCENARIOS
 
-from ..certificates import FLAGGED, STATUSES
-from ..measurement import GUESS
-from .findings import Findings
-
 
 def cautions(good_assumed: bool) -> list[str]:
-    return [
-        "Which outcome is good was not stated. If it is the other way, pass --good."
-    ] * good_assumed
+    note = "Which outcome is good was not stated. If it is the other way, pass --good."
+    return [note] if good_assumed else []
 
 
 def search_cautions(errors_guessed: bool) -> list[str]:
@@ -61,7 +58,7 @@ def sections(audit: Findings, most_rows: int, pictures: bool) -> list[Section]:
 def _search_sections(audit: Findings, most_rows: int, pictures: bool) -> list[Section]:
     scale, drawn = audit._trial.outcomes.scale, [None, None]
     if pictures:
-        from .plots import effects_picture, features_picture
+        from scmsim.auditing.plots import effects_picture, features_picture
 
         drawn = [features_picture(audit), effects_picture(audit)]  # type: ignore[list-item]
     on_features = [*_on_search(audit, scale), *_on_features(audit, most_rows)]
@@ -112,10 +109,6 @@ def _value(value: Any) -> str:
     return f"{value:.8g}" if isinstance(value, float) else str(value)
 
 
-def _unit(scale: Scale) -> str:
-    return ", in points" * scale.percent
-
-
 def _on_features(audit: Findings, most_rows: int) -> list[str]:
     leading = audit.features["prognostic"].nlargest(5)
     return [
@@ -123,14 +116,14 @@ def _on_features(audit: Findings, most_rows: int) -> list[str]:
         "Each figure is the standard deviation that the model owes to the feature. A p-value tests "
         "that feature alone as predictive, so about one in twenty is below 0.05 by chance.",
         f"The most prognostic, in order: {listing(leading.index[leading > 0])}."
-        + f" Shown: the {most_rows} most predictive." * (len(audit.features) > most_rows),
+        + (f" Shown: the {most_rows} most predictive." if len(audit.features) > most_rows else ""),
     ]
 
 
 def _features(audit: Findings, scale: Scale, most_rows: int) -> pd.DataFrame:
     rows = audit.features.head(most_rows)
     columns = {
-        kind + _unit(scale): [scale.number(value).rstrip("%") for value in rows[kind]]
+        scale.heading(kind): [scale.number(value).rstrip("%") for value in rows[kind]]
         for kind in ("predictive", "prognostic")
     }
     tests = list(map(p_value_text, rows["p_value"]))
@@ -153,7 +146,7 @@ def _subgroup(audit: Findings, scale: Scale) -> Section:
     columns = {
         "patients": ["who meet the rule", "who do not", "the difference"],
         "n": [*(f"{count:,}" for count in subgroup.held_out), ""],
-        "effect" + _unit(scale): [scale.interval(*each, signed=True) for each in estimates],
+        scale.heading("effect"): [scale.interval(*each, signed=True) for each in estimates],
     }
     return Section(title, [text], pd.DataFrame(columns))
 
@@ -164,13 +157,16 @@ def _on_decisions(audit: Findings, scale: Scale) -> list[str]:
         if scale.percent
         else f"{audit.threshold:.4g}"
     )
+    trivial = (
+        ""
+        if audit.errors["error"].any()
+        else " No feature has an error, so every certificate is trivial."
+    )
     return [
         f"The decision is to treat, with the arm {audit._trial.arms[1]!r}, if the effect is above "
         f"{threshold}. Each patient's effect comes from a model that did not train on them.",
         "Certified: no change within the measurement errors can flip that model's decision. "
-        "Flagged: such a change was found. Undecided: neither was shown."
-        + " No feature has an error, so every certificate is trivial."
-        * (not audit.errors["error"].any()),
+        "Flagged: such a change was found. Undecided: neither was shown." + trivial,
         "Certificates concern the model, and not the patient: a model of pure noise has them too. "
         "A decision is supported only if its sampling error also stays on one side of the "
         "threshold. That error spans the 95% intervals of the model, and of the trial's own "
@@ -188,7 +184,7 @@ def _decisions(audit: Findings) -> pd.DataFrame:
     by_decision = patients.groupby("decision")
     typical = by_decision[["effect", "effect_low", "effect_high"]].median().reindex(counts.index)
     counts["supported"] = by_decision["supported"].sum().reindex(counts.index, fill_value=0)
-    counts["median effect and sampling error" + _unit(scale)] = scale.intervals(
+    counts[scale.heading("median effect and sampling error")] = scale.intervals(
         typical, signed=True
     )
     return counts.rename_axis(index="decision", columns=None).reset_index()

@@ -1,24 +1,12 @@
-"""Models that each leave out a fold of the patients, and what is measured with them."""
+"""How much each feature matters, by models that each left out a fold of the patients."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
-from scmsim.data.intervals import Interval
 from scmsim.effects.network import Network, outputs
 
 _ROWS_SHUFFLED = 1000
-
-
-def average_effect(means: np.ndarray, treated: np.ndarray, outcome: np.ndarray) -> Interval:
-    """Doubly robust: the model narrows the interval, and randomisation alone makes it right."""
-    residual = outcome - means @ [treated.mean(), 1 - treated.mean()]
-    arms = [residual[treated == arm] for arm in (0, 1)]
-    variance = sum(arm.var(ddof=1) / len(arm) for arm in arms)
-    reach = float(special.stdtrit(min(map(len, arms)) - 1, 0.975) * np.sqrt(variance))
-    estimate = float(arms[1].mean() - arms[0].mean())
-    return Interval(estimate, estimate - reach, estimate + reach)
 
 
 def importances(

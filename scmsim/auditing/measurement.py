@@ -10,13 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from scmsim import ScmsimError
-from scmsim.effects.encoding import Feature, spans
-from scmsim.errors import require_known, suggestion
+from scmsim.effects.encoding import Feature
+from scmsim.errors import ScmsimError, require_known, suggestion
 from scmsim.tables.headers import folded
 from scmsim.tables.sheet import read_table
-
-from .region import Limits
 
 Errors: TypeAlias = float | Mapping[str, float] | pd.DataFrame | str | os.PathLike[str]
 
@@ -111,16 +108,7 @@ def _read(source: Any, table: pd.DataFrame, unused: Collection[str]) -> None:
                 table.loc[name, key] = values[row]
 
 
-def limits_of(errors: pd.DataFrame, features: Sequence[Feature], x: NDArray[Any]) -> Limits:
-    """Its budget has a row a patient, since a missing value cannot be mismeasured."""
-    budget, low, high, step = np.zeros_like(x), *np.tile([[0.0], [1.0], [1.0]], x.shape[1])
-    groups = []
-    for (feature, span), row in zip(spans(features), errors.itertuples(), strict=True):
-        own = slice(span.start, span.stop - feature.has_gaps)
-        present = 1 - x[:, span.stop - 1, None] if feature.has_gaps else 1
-        budget[:, own] = row.error * present
-        if feature.labels is None:
-            low[own], high[own], step[own] = row.low, row.high, row.step
-        elif row.error:
-            groups.append(list(range(span.start, span.stop)))
-    return Limits(budget, low, high, step, groups, "linf")
+def checked_threshold(threshold: float) -> float:
+    if not isinstance(threshold, Real) or not math.isfinite(threshold):
+        raise ScmsimError(f"threshold must be a number, not {threshold!r}.")
+    return float(threshold)

@@ -4,10 +4,8 @@ import textwrap
 
 import numpy as np
 
+from scmsim.auditing.findings import CERTIFIED, STATUSES, Findings
 from scmsim.io.figures import COLOURS, Picture, literal, plain_axes
-
-from ..certificates import CERTIFIED, STATUSES
-from .findings import Findings
 
 _MOST_FEATURES = 12
 

@@ -12,6 +12,8 @@ from scmsim.data.main_effect.contrasts import MainEffect
 from scmsim.data.trial import Trial
 from scmsim.effects.subgroup import Subgroup
 
+CERTIFIED, FLAGGED, UNDECIDED = STATUSES = ("certified", "flagged", "undecided")
+
 
 @dataclass(frozen=True, repr=False)
 class Findings:

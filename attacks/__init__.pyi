@@ -1,0 +1,13 @@
+from .attack import Attack as Attack
+from .auditing import audit as audit
+from .certificates import certify as certify
+from .objectives import ITE as ITE
+from .objectives import AverageEffect as AverageEffect
+from .objectives import ControlModel as ControlModel
+from .objectives import Factual as Factual
+from .objectives import Joint as Joint
+from .objectives import NearestITE as NearestITE
+from .objectives import RandomNoise as RandomNoise
+from .objectives import TreatmentModel as TreatmentModel
+from .region import Region as Region
+from .smallest import smallest_change as smallest_change

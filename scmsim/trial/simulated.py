@@ -80,7 +80,9 @@ class Simulation:
                 block[arm],
                 np.array([block[node] for node in bandit.intents], np.int16).reshape(-1, n).T,
                 {
-                    v.name: Covariate(block[v].astype(float), v.domain.kind == "label")
+                    v.name: Covariate(
+                        block[v].astype(float), v.domain.kind == "label", v.domain.values
+                    )
                     for v in bandit.context
                 },
                 joint_codes([block[node] for node in self._strata]) if self._strata else None,

@@ -72,10 +72,7 @@ def test_a_table_sorted_by_site_is_not_taken_for_an_agents_log():
     table = worlds.strata(np.random.default_rng(0), 4000)[0]
     table = table[["site", "rx", "y"]].sort_values("site")
     table["p"] = np.where((table["site"] == "north") == (table["rx"] == "drug"), 0.75, 0.25)
-    with pytest.warns(ScmsimWarning, match="Outcomes change along the log"):
-        assert_holds(
-            evaluate_policy(table, {"a": "drug"}, **ROLES, propensity="p").table.loc["a"], 45
-        )
+    assert_holds(evaluate_policy(table, {"a": "drug"}, **ROLES, propensity="p").table.loc["a"], 45)
     assert_holds(evaluate_policy(table, {"a": "drug"}, **ROLES, strata="site").table.loc["a"], 45)
 
 

@@ -1,19 +1,17 @@
-"""Compiled kernels and their disk cache.
+"""Compiled kernels, filed in the disk cache by their content.
 
 numba's own cache checks only one function's file and bytecode. Here each kernel gets a file named
 by the digest of all that it reads and of its argument types, so an edit anywhere is a new file.
 """
 
 import contextlib
-import hashlib
 import linecache
 import os
 import re
-import shutil
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -22,9 +20,9 @@ from typing import Any, NamedTuple
 import llvmlite.binding
 import numba
 import numpy as np
-import platformdirs
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
+from scmsim.compiler import disk_cache
 from scmsim.compiler.fingerprint import fingerprint
 from scmsim.compiler.intrinsics import IN_PYTHON
 from scmsim.compiler.jit import compiling, jitted
@@ -79,7 +77,7 @@ class Kernel:
         if IN_PYTHON or tuple(map(_type_key, arguments)) in self._compiled:
             return None
         digest = self._digest(self.types_of(arguments))
-        return None if not digest or digest in _loaded or _is_on_disk(digest) else digest
+        return None if not digest or digest in _loaded or disk_cache.is_on_disk(digest) else digest
 
     def _digest(self, types: tuple[Any, ...]) -> str | None:
         if types not in self._digests:
@@ -100,15 +98,13 @@ class Kernel:
         return _loaded[digest]
 
     def _compile_through_cache(self, digest: str, types: tuple[Any, ...]) -> Any:
-        file = cache_folder() / digest / f"kernel_{digest}.py"
         try:
-            _write_once(file, self._source)
-            return self._compile(digest, types, file)
+            return self._compile(digest, types, disk_cache.source_file(digest, self._source))
         except NumbaError:
             raise
         except Exception:
             # The cache is read-only or damaged. A fault of the kernel's own comes up again below.
-            shutil.rmtree(file.parent, ignore_errors=True)
+            disk_cache.discard(digest)
             return self._compile(digest, types, None)
 
     def _compile(self, digest: str, types: tuple[Any, ...], file: Path | None) -> Any:
@@ -124,7 +120,7 @@ class Kernel:
         module.kernel.__qualname__ = f"kernel_{digest}"
         options = {"nogil": True, "no_cfunc_wrapper": True, "cache": file is not None}
         dispatcher = numba.njit(**options)(module.kernel)
-        checked_cache = _verified(Path(dispatcher.stats.cache_path)) if file else None
+        checked_cache = disk_cache.verified(Path(dispatcher.stats.cache_path)) if file else None
         with checked_cache or contextlib.nullcontext(), compiling(), compiling_notice():
             dispatcher.compile(types)
         dispatcher.disable_compile()
@@ -164,14 +160,6 @@ def compile_failure(error: Exception, code: Any = None) -> str:
     return f" ({file}, line {line}):\n    {linecache.getline(file, int(line)).strip()}\n{reason}"
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("SCMSIM_CACHE") or platformdirs.user_cache_path("scmsim"))
-
-
-def _is_on_disk(digest: str) -> bool:
-    return any((cache_folder() / digest).glob("*/checksum"))
-
-
 def _type_key(argument: Any) -> Any:
     if isinstance(argument, np.ndarray):
         return argument.dtype, argument.ndim, argument.flags.num
@@ -187,30 +175,3 @@ def _platform() -> tuple[Any, ...]:
     versions = sys.version, numba.__version__, np.__version__
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
     return versions, llvmlite.binding.get_host_cpu_name(), compilers, settings
-
-
-@contextlib.contextmanager
-def _verified(folder: Path) -> Iterator[None]:
-    """numba would run whatever machine code it finds, so an entry that has changed is deleted."""
-
-    def checksum() -> bytes:
-        content = b"".join(path.read_bytes() for path in sorted(folder.glob("*.nb[ic]")))
-        return hashlib.sha256(content).hexdigest().encode()
-
-    stored = folder / "checksum"
-    is_sound = stored.exists() and stored.read_bytes() == checksum()
-    for path in () if is_sound else list(folder.glob("*.nb[ic]")):
-        path.unlink(missing_ok=True)
-    yield
-    if not is_sound:
-        stored.write_bytes(checksum())
-
-
-def _write_once(file: Path, source: str) -> None:
-    if file.exists():
-        return
-    file.parent.mkdir(parents=True, exist_ok=True)
-    # One of tempfile's would be closed to the others who share the cache.
-    draft = file.with_name(uuid.uuid4().hex)
-    draft.write_text(source, "utf-8")
-    draft.replace(file)

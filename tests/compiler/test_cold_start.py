@@ -21,7 +21,7 @@ from scmsim import (
     progress,
 )
 from scmsim.agents import UCB1, Thompson
-from scmsim.compiler import kernel, side_by_side
+from scmsim.compiler import disk_cache, kernel, side_by_side
 from scmsim.engine import assembly
 
 
@@ -73,7 +73,7 @@ def compiled_here(monkeypatch):
     found, load = [], kernel.Kernel._compile
 
     def counted(own, digest, *rest):
-        found.append(not kernel._is_on_disk(digest))
+        found.append(not disk_cache.is_on_disk(digest))
         return load(own, digest, *rest)
 
     monkeypatch.setattr(kernel.Kernel, "_compile", counted)

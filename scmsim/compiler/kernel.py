@@ -99,7 +99,11 @@ class Kernel:
 
     def _compile_through_cache(self, digest: str, types: tuple[Any, ...]) -> Any:
         try:
-            return self._compile(digest, types, disk_cache.source_file(digest, self._source))
+            file = disk_cache.source_file(digest, self._source)
+            dispatcher = self._compile(digest, types, file)
+            if not file.exists():  # It was evicted meanwhile, and numba has remade its folder.
+                disk_cache.discard(digest)
+            return dispatcher
         except NumbaError:
             raise
         except Exception:

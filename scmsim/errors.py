@@ -60,7 +60,9 @@ def needing_extra(extra: str) -> Iterator[None]:
 
 
 def error_text(problem: Exception) -> str:
-    return f"{type(problem).__name__}: " * (not isinstance(problem, ScmsimError)) + str(problem)
+    if isinstance(problem, ScmsimError):
+        return str(problem)
+    return f"{type(problem).__name__}: {problem}"
 
 
 def listing(items: Iterable[object], most: int = 20) -> str:

@@ -524,7 +524,7 @@ class SCM:
         return graph_text.to_dagitty(self.graph)
 
     def __repr__(self) -> str:
-        caveat = ": one of many that fit its table" * self._is_one_of_many
+        caveat = ": one of many that fit its table" if self._is_one_of_many else ""
         return f"<SCM of {len(self._world.nodes)} variables, {len(self._latent)} latent{caveat}>"
 
     def _repr_png_(self) -> bytes | None:

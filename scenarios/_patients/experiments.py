@@ -25,8 +25,9 @@ def simulated(
     net = fit_net(*parts[:2], **training)
     predictions = {("training", PLAIN, 0.0): net.predict(test)}
     for name, kind in zip(ATTACKS, (Factual, NearestITE, ITE), strict=True):
-        for theta in (0.1, 0.2, 0.3, ATTACK_THETA) if model == "SM1" else ():
-            predictions["attack", name, theta] = net.predict(kind(theta)(net, test))
+        if model == "SM1":
+            for theta in (0.1, 0.2, 0.3, ATTACK_THETA):
+                predictions["attack", name, theta] = net.predict(kind(theta)(net, test))
         attack = kind(Region(ATTACK_THETA, frozen=frozen))
         predictions["frozen attack", name, ATTACK_THETA] = net.predict(attack(net, test))
 
@@ -77,7 +78,7 @@ def _flipped(net: CounterfactualNet, test: Patients, region: Region) -> pd.DataF
     examples = before[["treatment", "outcome"]].astype(int)
     for name, label in _UNITS.items():
         examples[label] = [
-            f"{a:.4g}" + f" → {b:.4g}" * (a != b)
+            f"{a:.4g}" if a == b else f"{a:.4g} → {b:.4g}"
             for a, b in zip(before[name], after[name], strict=True)
         ]
     own = np.arange(len(test)), test.treatment.astype(int)

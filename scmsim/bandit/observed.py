@@ -106,6 +106,7 @@ def carry_whole_effect(
 ) -> bool:
     """Whether the arm says nothing more of the outcome, once the `given` variables are known."""
     cut, arm = nx.DiGraph(graph), object()
-    cut.remove_edges_from(list(graph.in_edges(treatments)) if always_set else [])
+    if always_set:
+        cut.remove_edges_from(list(graph.in_edges(treatments)))
     cut.add_edges_from((arm, name) for name in treatments)
     return bool(outcome in given or nx.is_d_separator(cut, {arm}, {outcome}, set(given)))

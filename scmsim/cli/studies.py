@@ -39,8 +39,8 @@ def run(
     scenario, fixed = Scenario(reference), parsed(settings)
     sizes = {name: size for name, size in options.items() if size is not None}
     grid = {name: _values(name, text) for name, text in pairs(sweeps).items()}
-    for name in grid.keys() & {*fixed, *sizes}:
-        raise ScmsimError(f"{name} is both swept and fixed. Give it once.")
+    if both := grid.keys() & {*fixed, *sizes}:
+        raise ScmsimError(f"{min(both)} is both swept and fixed. Give it once.")
     function = scenario.function("study", Study)
     own = inspect.signature(function).parameters
 
@@ -62,8 +62,9 @@ def run(
         return study
 
     for name, values in grid.items():
-        for value in values if name in own or name not in SIZES else ():
-            check_arguments(function, fixed | {name: value})
+        if name in own or name not in SIZES:
+            for value in values:
+                check_arguments(function, fixed | {name: value})
     plan = Sweep(make_study, grid) if grid else make_study()
     folder = how["out"] or Path("results", scenario.name)
     if not how["out"] and (folder / MANIFEST).exists():

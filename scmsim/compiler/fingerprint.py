@@ -71,11 +71,8 @@ def _in_python(item: Any) -> Any:
             if not name.startswith(("__", "_abc")) or isinstance(part, FunctionType)
         ]
     # What pickle saves of a tensor holds its address.
-    return (
-        item.detach().cpu().numpy()
-        if hasattr(type(item), "detach") and hasattr(item, "cpu")
-        else None
-    )
+    is_tensor = hasattr(type(item), "detach") and hasattr(item, "cpu")
+    return item.detach().cpu().numpy() if is_tensor else None
 
 
 def _digest(value: Any, ours: set[str] | None, special: Any = None) -> str:
@@ -120,7 +117,10 @@ def _spell_out(
             if (item.dtype.hasobject or item.nbytes > LARGEST_CACHED_ARRAY) and not of_anything:
                 raise _UncacheableError
             add(str(item.dtype), item.shape)
-            add(item.tolist()) if item.dtype.hasobject else write(item.tobytes())
+            if item.dtype.hasobject:
+                add(item.tolist())
+            else:
+                write(item.tobytes())
         elif isinstance(item, tuple | list):
             add(len(item), repr(getattr(item, "_fields", None)), *item)
         elif isinstance(item, frozenset) or (of_anything and isinstance(item, set)):

@@ -30,9 +30,8 @@ def with_line(error: Exception) -> str:
     def place(mark: re.Match[str]) -> str:
         code = _codes[mark[1]]
         file, line = code.co_filename, _lines(code)[: int(mark[2]) + 1][-1]
-        return (
-            f" in `{linecache.getline(file, line).strip() or code.co_name}` ({file}, line {line})"
-        )
+        text = linecache.getline(file, line).strip() or code.co_name
+        return f" in `{text}` ({file}, line {line})"
 
     return re.sub(r" @(\w{32}):(\d+)$", place, str(error))
 

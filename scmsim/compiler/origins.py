@@ -17,13 +17,10 @@ def is_standard(module: ModuleType) -> bool:
 
 def is_from_a_package(module: ModuleType | None) -> bool:
     """In site-packages, or wherever else on the path an installer has recorded it."""
-    if (
-        module is None
-        or module.__name__ == "__main__"
-        or not (file := vars(module).get("__file__"))
-    ):
+    if module is None or module.__name__ == "__main__":
         return False
-    return _is_installed(module.__name__, file)
+    file = vars(module).get("__file__")
+    return _is_installed(module.__name__, file) if file else False
 
 
 @cache

@@ -48,9 +48,8 @@ def _teach_special_functions() -> None:
             address = get_cython_function_address(cython_special.__name__, symbol)
             llvmlite.binding.add_symbol(name, address)
             signature = types.float64(*[types.float64] * count, types.intc)
-            overload(function, strict=False)(
-                _calling(types.ExternalFunction(name, signature), count)
-            )
+            external = types.ExternalFunction(name, signature)
+            overload(function, strict=False)(_calling(external, count))
 
 
 def _calling(external: Any, count: int) -> Callable[..., Any]:

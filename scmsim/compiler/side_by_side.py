@@ -38,7 +38,9 @@ def compile_together(calls: Iterable[Call], processes: int) -> None:
         min(shares, key=_size).append(job)
     with contextlib.ExitStack() as stack, contextlib.suppress(OSError, *COMPILE_ERRORS):
         others = [_started(share, stack) for share in shares[1:] if _size(share) > _FEWEST_BYTES]
-        for _, call in shares[0] if others else ():
+        if not others:
+            return
+        for _, call in shares[0]:
             call.kernel.specialised(*call.arguments)
         for process in others:
             process.wait()

@@ -91,9 +91,8 @@ def rebuilt(
     for name in names_read(function.__code__)[0]:
         if name in function.__globals__:
             scope[name] = convert(function.__globals__[name])
-    for name, slot, original in zip(
-        function.__code__.co_freevars, slots, function.__closure__ or (), strict=True
-    ):
+    originals = function.__closure__ or ()
+    for name, slot, original in zip(function.__code__.co_freevars, slots, originals, strict=True):
         if original == CellType():
             raise ScmsimError(f"It reads {name!r}, which has no value yet. Set that first.")
         slot.cell_contents = convert(original.cell_contents)

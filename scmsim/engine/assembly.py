@@ -68,7 +68,8 @@ class _Allowance:
     @classmethod
     def covers(cls, nodes: int, units: int, *, spending: bool = True) -> bool:
         left = cls.seconds - nodes * (2e-5 + 1e-8 * units)
-        cls.seconds = left if spending else cls.seconds
+        if spending:
+            cls.seconds = left
         return IN_PYTHON or (left > 0 and not compiled(vm.run_steps).is_loaded)
 
 

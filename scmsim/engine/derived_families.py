@@ -28,7 +28,8 @@ def of_scipy(law: Any) -> Family:
     return Family(
         f"scipy.stats.{law.name}",
         valid,
-        "SciPy must accept its parameters" + ", and loc must be a whole number" * is_discrete,
+        "SciPy must accept its parameters"
+        + (", and loc must be a whole number" if is_discrete else ""),
         value=law.ppf,
         mean=mean,
         log_density=law.logpmf if is_discrete else law.logpdf,
@@ -117,7 +118,7 @@ def truncated(family: Family, has_low: bool, has_high: bool) -> Family:
         own = parameters[: len(parameters) - has_low - has_high]
         return family.valid(*own) & (law(*parameters).mass > 1e-290)
 
-    ends = " and ".join(["below"] * has_low + ["above"] * has_high)
+    ends = "below and above" if has_low and has_high else "below" if has_low else "above"
     made = Family(
         f"{family.name} truncated {ends}",
         valid,

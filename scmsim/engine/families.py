@@ -70,9 +70,9 @@ def _named(name: str) -> Family:
 
 def warn_if_rescaled(variable: str, masses: Array) -> None:
     totals = masses.sum(axis=-1)
-    for total in totals[abs(totals - 1) > SUM_TOLERANCE][:1]:
+    if len(missed := totals[abs(totals - 1) > SUM_TOLERANCE]):
         warn(
-            f"The probabilities of {variable!r} sum to {total:.10g}. That is within their "
+            f"The probabilities of {variable!r} sum to {missed[0]:.10g}. That is within their "
             "rounding, so they were rescaled. Write them in full, as in 1 / 3, to avoid this."
         )
 
@@ -98,9 +98,10 @@ def sums_to_one(masses: Array) -> Any:
     """To within the rounding of the last decimal that a row shows, and at least the second."""
     miss, terms = abs(masses.sum(axis=-1) - 1), (masses > 0).sum(axis=-1)
     near = miss <= SUM_TOLERANCE
-    for decimals in () if near.all() else range(2, 8):
-        typed = (abs(masses - masses.round(decimals)) <= ROUNDING).all(axis=-1)
-        near = near | (typed & (miss < terms * 0.5 * 10.0**-decimals - ROUNDING))
+    if not near.all():
+        for decimals in range(2, 8):
+            typed = (abs(masses - masses.round(decimals)) <= ROUNDING).all(axis=-1)
+            near = near | (typed & (miss < terms * 0.5 * 10.0**-decimals - ROUNDING))
     return near & (masses >= -ROUNDING).all(axis=-1)
 
 

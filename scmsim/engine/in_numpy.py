@@ -27,8 +27,8 @@ def column_of(
         cells = np.zeros(len(keys) * count, np.intp)
         for axis in node.axes:
             cells = cells * axis.domain.size + parents[axis]
-        for cell in cells[np.isin(cells, list(operation.faults))][:1] if operation.faults else ():
-            raise ScmsimError(operation.faults[cell])
+        if operation.faults and (faulty := np.isin(cells, list(operation.faults))).any():
+            raise ScmsimError(operation.faults[cells[faulty.argmax()]])
         if isinstance(operation, Draw):
             return _drawn(operation, cells, inputs[0])
         return operation.table.ravel()[cells].astype(node.dtype, copy=False)

@@ -85,9 +85,8 @@ def run_steps(
                         normal_quantiles(_column(numbers, reads[0], at, n), out, tile, scratch)
                     elif kind == BERNOULLI:
                         chances = _column(numbers, reads[1], at, n)
-                        invalid = _toss(
-                            _column(numbers, reads[0], at, n), chances, codes[to : to + n]
-                        )
+                        noise = _column(numbers, reads[0], at, n)
+                        invalid = _toss(noise, chances, codes[to : to + n])
                         if invalid >= 0:
                             return index, reads[1, 0] + at * reads[1, 1] + invalid
                     else:
@@ -152,9 +151,10 @@ def _toss(noise: Array, chances: Array, out: Array) -> int:
     for i in range(len(out)):
         out[i] = noise[i] < chances[i]
         invalid += not is_probability(chances[i])
-    for i in range(len(out) if invalid else 0):
-        if not is_probability(chances[i]):
-            return i
+    if invalid:
+        for i in range(len(out)):
+            if not is_probability(chances[i]):
+                return i
     return -1
 
 

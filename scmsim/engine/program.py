@@ -210,8 +210,8 @@ def _function_of(node: Node) -> Callable[..., object]:
 def _look_up_rows(node: Node, out: Array, *codes: Array) -> None:
     assert isinstance(node.operation, Lookup)
     cells = np.ravel_multi_index(codes, [axis.domain.size for axis in node.axes]) if codes else 0
-    for cell in np.intersect1d(cells, list(node.operation.faults)):
-        raise ScmsimError(node.operation.faults[cell])
+    if len(faulty := np.intersect1d(cells, list(node.operation.faults))):
+        raise ScmsimError(node.operation.faults[faulty[0]])
     out[...] = node.operation.table[cells]
 
 

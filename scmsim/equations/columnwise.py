@@ -46,7 +46,8 @@ def columnwise_function(name: str, term: Function, parents: Sequence[Node], vect
         kernel = runner.compile(
             columns, results, width, earlier[-1] if earlier and not (is_label or vector) else None
         )
-        earlier += [] if is_label else [kernel]
+        if not is_label:
+            earlier.append(kernel)
     operation = Apply(runner.run_compiled if term.compiled else runner.run_uncompiled, term.call)
     node = Node(name, runner.domain, operation, tuple(parents), width)
     if term.values is None:
@@ -103,8 +104,8 @@ class _Runner:
         results = self.in_python(columns)
         if self._vector:
             common_width(self._name, [*results, tuple(out[0])])
-        for result in () if self._vector else results:
-            if not self._fits(result):
+        for result in results:
+            if not self._vector and not self._fits(result):
                 raise ScmsimError(
                     f"The equation of {self._name!r} returned {result!r}, unlike all that it "
                     f"returned in a pilot of {PILOT_UNITS} units. Return one kind of number, or "

@@ -84,8 +84,8 @@ class _Freezer:
             read: resolved(read, at, self._variables, self._starts) for read in template.parents
         }
         for term in template.terms:
-            for read in term.parents if isinstance(term, Probabilities) else ():
-                if labels_of(read.removesuffix(LAST), at):
+            for read in term.parents:
+                if isinstance(term, Probabilities) and labels_of(read.removesuffix(LAST), at):
                     raise ScmsimError(
                         f"The table of {name!r} needs the order of the labels of {read!r}. List "
                         "them with Equation(parents, function, values=[...])."

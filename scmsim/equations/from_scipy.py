@@ -26,7 +26,8 @@ def as_declaration(name: str, given: Any) -> Any:
             "scipy.stats.gamma(2). For several normals, use scmsim.correlated."
         )
     names = [*(law.shapes or "").replace(",", " ").split(), "loc"]
-    names += ["scale"] * isinstance(law, scipy.stats.rv_continuous)
+    if isinstance(law, scipy.stats.rv_continuous):
+        names.append("scale")
     values = dict(zip(names, getattr(given, "args", ()), strict=False)) | getattr(given, "kwds", {})
     values = {"loc": 0, "scale": 1} | values
     if lacking := [each for each in names if each not in values]:

@@ -282,8 +282,8 @@ def _noisy(name: str, mechanism: Mechanism, policy: Node, error: Node, usual: Do
         return Node(name, arms, Draw(masses, False, faults), (mechanism.noise, *axes))
 
     def fill(out: Array, codes: Array, errors: Array) -> None:
-        for bad in errors[~is_probability(errors)]:
-            raise ScmsimError(f"{name!r}: {rule}, not be {bad}.")
+        if len(bad := errors[~is_probability(errors)]):
+            raise ScmsimError(f"{name!r}: {rule}, not be {bad[0]}.")
         out[...] = noisy_masses(codes, errors.clip(0, 1), arms.size)
 
     chances = Node(name, REAL, Apply(fill), (policy, error), arms.size)

@@ -78,7 +78,9 @@ class Mechanism:
 
 
 def check_constants(name: str, term: Term, variables: Collection[str]) -> None:
-    for parameter in term.constants if isinstance(term, Function) else ():
+    if not isinstance(term, Function):
+        return
+    for parameter in term.constants:
         if parameter in variables:
             raise ScmsimError(
                 f"The parameter {parameter!r} of {name!r} has a default, which makes it a "

@@ -105,7 +105,8 @@ class Abduction:
         # A unit that cannot match keeps its own value, so that it reaches no impossible cell.
         own = wanted if matches.all() else np.where(matches, wanted, settled.peek([node])[0])
         settled.fix(node, own.astype(node.dtype))
-        self.stuck_rank += found.rank if np.ndim(found.rank) == 0 else 0  # It is every unit's.
+        if np.ndim(found.rank) == 0:  # One rank holds for every unit.
+            self.stuck_rank += found.rank
         stuck = alive & found.stuck & (self.rank + DENSITY < self.stuck_rank)
         self.stuck_at[stuck], self.stuck_rank[stuck] = place, self.rank[stuck] + DENSITY
         self.mismatch[alive & ~matches] = place
@@ -147,7 +148,7 @@ class Abduction:
         settled.fix_noise(
             node.parents[0], np.where(matches, setting, noise), varies, lost & matches
         )
-        return EvidenceWeights(log_weight, DENSITY * (node.domain == REAL))
+        return EvidenceWeights(log_weight, DENSITY if node.domain == REAL else 0.0)
 
 
 def _may_have_atoms(node: Node) -> bool:

@@ -196,10 +196,9 @@ def _mask(worlds: Worlds, node: Node, wanted: Any) -> Array:
         if domain.kind == "label":
             raise ScmsimError(f"{node.name!r} has labels, which have no order. Give a set of them.")
         inside: Array = (domain.array >= wanted.low) & (domain.array <= wanted.high)
-        for end in (
-            filter(math.isfinite, (wanted.low, wanted.high)) if domain.kind == "real" else ()
-        ):
-            inside |= same_states(domain.array, end)
+        for end in (wanted.low, wanted.high):
+            if domain.kind == "real" and math.isfinite(end):
+                inside |= same_states(domain.array, end)
         return inside
     mask = np.zeros(domain.size, bool)
     for value in wanted if isinstance(wanted, set | frozenset) else [wanted]:

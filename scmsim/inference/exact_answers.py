@@ -40,8 +40,8 @@ def _possible_joint(targets: Sequence[Node], evidence: Conditions) -> tuple[Arra
 
 
 def exact_probability(event: Conditions, evidence: Conditions) -> float:
-    for node in evidence.points:
-        raise NotFiniteError(node)
+    if evidence.points:
+        raise NotFiniteError(next(iter(evidence.points)))
     if len(event.allowed) == 1:
         ((node, mask),) = event.allowed.items()
         return min(1.0, float(_possible_joint([node], evidence)[0][mask].sum()))
@@ -111,9 +111,9 @@ def _as_one_term(terms: Mapping[tuple[Node, ...], Array]) -> tuple[tuple[Node, .
 
 
 def _require_finite(values: Sequence[Node], means: Array) -> None:
-    for place in np.flatnonzero(~np.isfinite(means).all(axis=1)).tolist():
+    if not (finite := np.isfinite(means).all(axis=1)).all():
         raise ScmsimError(
-            f"The mean of {values[place].name!r} overflows to infinity, or it has no mean. "
+            f"The mean of {values[finite.argmin()].name!r} overflows to infinity, or it has no mean. "
             "Rescale it, or ask for a probability."
         )
 

@@ -90,7 +90,7 @@ class _System:
         zeros = np.zeros(noise.shape[1])
         for node, equation in self._equations.items():
             terms = [weight * found[parent] for parent, weight in equation.terms]
-            found[node] = sum(terms, zeros + equation.intercept * intercepts)
+            found[node] = sum(terms, zeros + (equation.intercept if intercepts else 0.0))
             # Paths that cancel must leave no rounding behind, to be taken for information.
             if not intercepts:
                 found[node] *= np.abs(found[node]) > 1e-14 * sum(map(np.abs, terms))

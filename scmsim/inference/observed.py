@@ -18,14 +18,15 @@ def observed_columns(world: World, data: pd.DataFrame) -> tuple[dict[Node, Array
         raise ScmsimError(
             "The observed rows must be a DataFrame with a column for each variable seen."
         )
-    for name in data.columns[data.columns.duplicated()]:
-        raise ScmsimError(f"Two columns are named {name!r}. Keep one.")
+    if len(repeated := data.columns[data.columns.duplicated()]):
+        raise ScmsimError(f"Two columns are named {repeated[0]!r}. Keep one.")
     observed, present = dict[Node, Array](), dict[Node, Array]()
 
     def add(node: Node, values: Array, there: Array, column: Any) -> None:
         before = present.setdefault(node, np.zeros(len(data), bool))
         known = observed.setdefault(node, np.zeros(len(data), node.dtype))
-        for row in data.index[there][before[there] & (known[there] != values)][:1].tolist():
+        if (clashes := before[there] & (known[there] != values)).any():
+            row = data.index[there][clashes].tolist()[0]
             raise ScmsimError(
                 f"In row {row!r}, {column!r} contradicts another column on {node.name!r}. Correct "
                 "it. An empty cell of a Missing variable says that it was missing."
@@ -57,8 +58,10 @@ def _engine_values(node: Node, series: pd.Series) -> Array:
         values = pd.to_numeric(series, errors="coerce").to_numpy(float, na_value=np.nan)
         expected = "a whole number" if domain.kind == "integer" else "a finite number"
     wrong = ~np.isfinite(values)
-    wrong |= (np.where(wrong, 0, values) % 1 != 0) & (domain.kind == "integer")
-    for row, value in series[wrong].head(1).to_dict().items():
+    if domain.kind == "integer":
+        wrong |= np.where(wrong, 0, values) % 1 != 0
+    if wrong.any():
+        ((row, value),) = series[wrong].head(1).to_dict().items()
         raise ScmsimError(f"In row {row!r}, {node.name!r} is {value!r}. It must be {expected}.")
     return values
 

@@ -1,6 +1,7 @@
 """A query on a world with a clock is about some time, which its evidence may give."""
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ MOST_TIMES = 10**6
 
 def at_stated_time(world: World, *events: Any) -> World:
     """With its clocks set to the time in any of the events, or to each of several times alike."""
-    for event in (each for each in events if isinstance(each, Mapping)):
-        for clock in (name for name in world.clocks if event.get(name, ...) is not ...):
+    for event, clock in product(events, world.clocks):
+        if isinstance(event, Mapping) and event.get(clock, ...) is not ...:
             times = _times(clock, event[clock])
             setting = Categorical(np.full(len(times), 1 / len(times)), times)
             others = {name: Equation([clock], identity) for name in world.clocks}
@@ -39,9 +40,9 @@ def _times(clock: str, wanted: Any) -> Any:
 
 
 def require_a_time(nodes: Iterable[Node]) -> None:
-    for clock in clocks_of(nodes):
+    if clocks := clocks_of(nodes):
+        name = clocks[0].name
         raise ScmsimError(
-            f"The answer changes with the clock {clock.name!r}, so say when. Pass "
-            f"given={{{clock.name!r}: 0}}, or ask it of world.do({{{clock.name!r}: 0}}), with "
-            "any time in place of 0."
+            f"The answer changes with the clock {name!r}, so say when. Pass given={{{name!r}: 0}}, "
+            f"or ask it of world.do({{{name!r}: 0}}), with any time in place of 0."
         )

@@ -43,10 +43,9 @@ def unit_counterfactuals(
         )
     columns_seen, present = observed_columns(world, data)
     timed = {node for node, there in zip(columns_seen, present.T, strict=True) if there.all()}
-    for clock in set(clocks_of([*outputs.values(), *columns_seen])) - timed:
-        raise ScmsimError(
-            f"The world changes with {clock.name!r}, so say when: give it in every row."
-        )
+    if untimed := set(clocks_of([*outputs.values(), *columns_seen])) - timed:
+        clock = min(node.name for node in untimed)
+        raise ScmsimError(f"The world changes with {clock!r}, so say when: give it in every row.")
     observed = dict(map(_as_merged, columns_seen, columns_seen.values()))
     columns: list[Array] = [np.empty(len(data) * draws, node.dtype) for node in outputs.values()]
     sampler = _RowSampler(list(outputs.values()), candidates, seed, data.index)
@@ -148,7 +147,7 @@ class _RowSampler:
         thin = (effective < _FEWEST_EFFECTIVE) & ~exact & ~stuck
         more = self._candidates if each == 1 else each * _GROWTH
         again = []
-        cost = more * int(thin.sum()) * (each > 1)
+        cost = more * int(thin.sum()) if each > 1 else 0
         if each == 1 or (more <= 4 * self._block and cost <= self._spare):
             self._spare -= cost
             again.append((places[thin], max(2, more), replace(plan, thorough=each > 1)))
@@ -161,7 +160,8 @@ class _RowSampler:
             again.append(
                 (places[stuck & (stuck_at == place)], each, plan.promoting(units.order[place]))
             )
-        for row in np.flatnonzero(done & (best == np.inf)):
+        if (unmatched := done & (best == np.inf)).any():
+            row = unmatched.argmax()
             mismatches = units.mismatch[row * each : (row + 1) * each]
             names = [units.order[place].name for place in np.unique(mismatches)]
             raise self._impossible(places[row], names, 0 if exact[row] else each)
@@ -170,8 +170,8 @@ class _RowSampler:
         for found, column in zip(self._found, units.columns(self._outputs), strict=True):
             found[places[done]] = column[picks]
         for flaw, where in units.flaws.items():
-            for pick in picks[np.broadcast_to(where, count * each)[picks]]:
-                raise ScmsimError(f"Row {self._label(places[pick // each])}: {flaw}")
+            if len(flawed := picks[np.broadcast_to(where, count * each)[picks]]):
+                raise ScmsimError(f"Row {self._label(places[flawed[0] // each])}: {flaw}")
         for doubt, where in units.doubts.items():
             if np.broadcast_to(where, count * each)[picks].any():
                 self.doubts[doubt] = None

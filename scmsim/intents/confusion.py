@@ -78,12 +78,14 @@ class _Table:
     def needs_matrices(self, labels: Array) -> bool:
         """Whether they beat plain error rates, with one class or with any of `labels` set apart."""
         free, sides = self.arms * (self.arms - 1), [1 * (labels == c) for c in np.unique(labels)]
-        for side in [0 * labels, *sides[1 if len(sides) < 3 else 0 :]]:
+        if len(sides) < 3:  # Of two classes, to set one apart is to set the other apart.
+            sides = sides[1:]
+        for side in [np.zeros_like(labels), *sides]:
             rates = np.full(len(side), 0.1)
             plain = vectorised.fit_errors(
                 self.rows, self.counts, self.answered, self.arms, side, rates, np.inf
             )
-            more = max(len(side) * (free - 1) - free * side.any(), 1)
+            more = max(len(side) * (free - 1) - (free if side.any() else 0), 1)
             if self.one.likelihood - self.cost * more < plain:
                 return False
         return True

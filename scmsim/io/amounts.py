@@ -25,8 +25,9 @@ class Scale:
     def number(self, value: float, signed: bool = False) -> str:
         if math.isnan(value):
             return "-"
-        text = f"{value * (100 if self.percent else 1):{'+' * signed}z.{self.digits}f}"
-        return text + "%" * (self.percent and not signed)
+        sign = "+" if signed else ""
+        text = f"{value * (100 if self.percent else 1):{sign}z.{self.digits}f}"
+        return f"{text}%" if self.percent and not signed else text
 
     def interval(self, estimate: float, low: float, high: float, signed: bool = False) -> str:
         """A difference is signed, and between rates it is in percentage points."""
@@ -41,7 +42,7 @@ class Scale:
         return [self.interval(a, b, c, signed) for a, b, c in table.to_numpy(float)]
 
     def gain(self, estimate: float, low: float, high: float) -> str:
-        unit = " percentage points" * self.percent
+        unit = " percentage points" if self.percent else ""
         ends = " to ".join(self.number(end, True) for end in (low, high))
         return f"{self.number(estimate, True)}{unit} (95% interval {ends})"
 

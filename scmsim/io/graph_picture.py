@@ -29,12 +29,8 @@ def graph_picture(
     if not 0 < len(graph) <= MOST_NODES:
         raise ScmsimError(f"A picture holds 1 to {MOST_NODES} variables. For more, use to_dot().")
     layers, routes = _layers(graph, _depths(graph, plate))
-    widths = [
-        _PADDING
-        + _LETTER
-        * max(len(n) * (not graph.nodes[n].get("is_unnamed")) for n in layer if n in graph)
-        for layer in layers
-    ]
+    lengths = {n: 0 if unnamed else len(n) for n, unnamed in graph.nodes(data="is_unnamed")}
+    widths = [_PADDING + _LETTER * max(lengths[n] for n in layer if n in graph) for layer in layers]
     places = _places(graph, layers, widths)
     xs, ys = zip(*places.values(), strict=True)
     left, right, bottom, top = -0.15, max(xs) + widths[-1] / 2 + 0.15, min(ys) - 0.3, max(ys) + 0.3
@@ -166,7 +162,7 @@ def _curve(stops: list[tuple[Point, float]], arrivals: int) -> Path:
         (last_x, last_y), entry = points[-1], x - width / 2
         if index == len(stops) and arrivals > 1:
             y += max(-0.09, min(0.09, 0.15 * (last_y - y)))
-        end = entry - 0.1 * (index == len(stops))
+        end = entry - 0.1 if index == len(stops) else entry
         middle = (last_x + end) / 2
         beyond = entry if index == len(stops) else x + width / 2
         points += [(middle, last_y), (middle, y), (end, y), (beyond, y)]

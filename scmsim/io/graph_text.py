@@ -16,7 +16,7 @@ def to_dagitty(graph: nx.DiGraph, confounded: Iterable[tuple[str, str]] = ()) ->
 
 def _listing(graph: nx.DiGraph, keyword: str, latent_mark: str) -> str:
     lines = [
-        _quoted(name) + latent_mark * bool(latent) for name, latent in graph.nodes(data="latent")
+        _quoted(n) + (latent_mark if latent else "") for n, latent in graph.nodes(data="latent")
     ]
     lines += [f"{_quoted(parent)} -> {_quoted(child)}" for parent, child in graph.edges]
     return "".join([f"{keyword} {{\n", *(f"  {line}\n" for line in lines), "}\n"])

@@ -32,5 +32,5 @@ def long_form(wide: pd.DataFrame, repeated: Mapping[str, Mapping[int, str]]) -> 
         if isinstance(parts[0].dtype, pd.CategoricalDtype):
             stacked = pd.Series(pd.api.types.union_categoricals(parts))
         places = (units[:, None] + len(wide) * np.arange(visits)).ravel()
-        columns[f"{stem} (repeated)" * (stem in columns) or stem] = stacked.reindex(places).array
+        columns[f"{stem} (repeated)" if stem in columns else stem] = stacked.reindex(places).array
     return pd.DataFrame(columns, copy=False)

@@ -65,7 +65,8 @@ class Network:
                 if variable not in self.states:
                     hint = suggestion(variable, self.states).rstrip(".")
                     self.fail(f"{variable!r} is not declared. {hint}", block.line)
-        for name in self.states.keys() - self.blocks.keys():
+        if lacking := self.states.keys() - self.blocks.keys():
+            name = min(lacking)
             self.fail(f"{name!r} has no probability block. Add one", self.lines[name])
         if not self.states:
             self.fail("it declares no variable", 1)
@@ -99,7 +100,8 @@ class Network:
                 self.fail(f"this row of {name!r} is given twice", line)
             warn_if_rescaled(name, rows[~close])
             table[cell] = rows / totals
-        for codes in np.argwhere(np.isnan(table))[:1]:
+        if np.isnan(table).any():
+            codes = np.argwhere(np.isnan(table))[0]
             states = [self.states[p][code] for p, code in zip(block.parents, codes, strict=False)]
             self.fail(f"{name!r} has no row for ({', '.join(states)}). Add it", block.line)
         return table

@@ -22,7 +22,7 @@ def rolled(graph: nx.DiGraph, visits: Mapping[str, tuple[str, int]]) -> Rolled:
 
     def added(name: str, now: int) -> str:
         stem, number = visits.get(name, (name, 0))
-        lag = f"−{now - number}" * (now > number)
+        lag = f"−{now - number}" if now > number else ""
         shown = f"{stem}(t{lag})" if number else name
         found.add_node(shown, latent=graph.nodes[name]["latent"], earlier=bool(lag and number))
         return shown

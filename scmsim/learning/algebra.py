@@ -60,8 +60,10 @@ class Algebra:
 
     def pruned(self, of: int, given: int) -> Product:
         """Without the conditions that the graph makes needless."""
-        for bit in members(given if given.bit_count() <= _MOST_TO_MERGE else 0):
-            given ^= bit * self.graph.separated(of, bit, given ^ bit)
+        if given.bit_count() <= _MOST_TO_MERGE:
+            for bit in members(given):
+                if self.graph.separated(of, bit, given ^ bit):
+                    given ^= bit
         return self.chance(of, given)
 
     def summed(self, over: int, product: Product) -> Product:

@@ -63,7 +63,8 @@ class BitGraph:
         while reached != before and not reached & second:
             before = reached
             for clique in cliques:
-                reached |= clique & ~given if clique & reached else 0
+                if clique & reached:
+                    reached |= clique & ~given
         return not reached & second
 
 

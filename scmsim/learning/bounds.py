@@ -53,7 +53,7 @@ class Bounds:
         kind = "Sharp bounds" if self.sharp else "Bounds that are valid, but may not be sharp"
         error = ", or {:.4g} to {:.4g} with sampling error".format(*self.interval)
         is_sampled = bool(self.low.stderr or self.high.stderr)
-        return f"{kind}: {self.low:.4g} to {self.high:.4g}{error * is_sampled}."
+        return f"{kind}: {self.low:.4g} to {self.high:.4g}{error if is_sampled else ''}."
 
 
 def bounds(graph: MixedGraph, rows: Rows, question: Question, build: Callable[..., Any]) -> Bounds:
@@ -137,7 +137,8 @@ def _other_districts(graph: MixedGraph, rows: Rows, inside: Sequence[str]) -> Wi
 def _warn_of_dependences(graph: MixedGraph, rows: Rows) -> None:
     if rows.are_counts and len(graph.variables) <= _MOST_TO_TEST:
         table = tested(independences(graph), rows)
-        for first, second, given, *_ in table[table["adjusted_p_value"] < 0.001].to_numpy()[:1]:
+        if len(refuted := table[table["adjusted_p_value"] < 0.001]):
+            first, second, given, *_ = refuted.iloc[0]
             warn(
                 f"The table contradicts the graph, in which {first!r} and {second!r} are "
                 f"independent given {listing(given)}. The bounds may be wrong. See graph.test."

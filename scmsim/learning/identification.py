@@ -55,13 +55,15 @@ def _by_adjustment(algebra: Algebra, outcomes: int, treatments: int, needed: int
     graph = algebra.graph
     affected = 0
     for bit in members(graph.everything):
-        affected |= bit * bool(bit & treatments or graph.parents(bit) & affected)
+        if bit & treatments or graph.parents(bit) & affected:
+            affected |= bit
     chosen = graph.ancestors(outcomes | treatments, graph.everything) & ~affected
     if outcomes & ~affected or not graph.separated(outcomes, treatments, chosen, 0, treatments):
         return None if treatments else algebra.chance(outcomes, 0)
     # To drop the treatment's own causes first leaves the set that is nearest to the outcome.
     for bit in (*members(chosen & ~needed), *members(chosen & needed)):
-        chosen ^= bit * graph.separated(outcomes, treatments, chosen ^ bit, 0, treatments)
+        if graph.separated(outcomes, treatments, chosen ^ bit, 0, treatments):
+            chosen ^= bit
     if chosen.bit_count() > _MOST_TO_ADJUST_FOR:
         return None
     return algebra.summed(

@@ -22,12 +22,10 @@ class Printer:
         outcomes, treatments, given = sets
         named = outcomes | treatments | given
         primes = dict.fromkeys(members(named | free_in(product)), 0)
-        do = self._names(treatments, primes)
-        conditions = [
-            (rf"\mathrm{{do}}({do})" if self._latex else f"do({do})") * bool(do),
-            self._names(given, primes),
-        ]
-        query = self._chance(self._names(outcomes, primes), ", ".join(filter(None, conditions)))
+        do, seen = self._names(treatments, primes), self._names(given, primes)
+        if do:
+            do = rf"\mathrm{{do}}({do})" if self._latex else f"do({do})"
+        query = self._chance(self._names(outcomes, primes), ", ".join(filter(None, [do, seen])))
         text = f"{query} = {self._product(product, primes)}"
         if spare := self._names(free_in(product) & ~named, primes):
             text += rf", \quad \text{{for any }} {spare}" if self._latex else f", for any {spare}"
@@ -71,7 +69,8 @@ class Printer:
         return " ".join(parts)
 
     def _chance(self, of: str, given: str) -> str:
-        return f"P({of}" + ((r" \mid " if self._latex else " | ") + given) * bool(given) + ")"
+        bar = r"\mid" if self._latex else "|"
+        return f"P({of} {bar} {given})" if given else f"P({of})"
 
     def _names(self, group: int, primes: Mapping[int, int]) -> str:
         names = self._graph.names(group)

@@ -147,7 +147,8 @@ def read_rows(
     """Rows that lack a `needed` value are left out, with a warning."""
     wanted = [*needed, *also_in_graph, *filter(None, [weights])]
     sheet = data if isinstance(data, Sheet) else read_table(data, wanted, decimal)
-    for name in (each for each in (*needed, *also_in_graph) if not sheet.has(each)):
+    if absent := [name for name in (*needed, *also_in_graph) if not sheet.has(name)]:
+        name = absent[0]
         raise ScmsimError(
             f"{sheet.name} has no column {name!r}, which the graph has. If it was not measured, "
             f"pass latent=[{name!r}] to Graph. {suggestion(name, list(filter(None, sheet.names)))}"
@@ -204,7 +205,7 @@ def _variable(name: str, column: Column, is_weighted: bool) -> VariableColumn:
                 f"{name!r} has {len(keys):,} labels, and {MOST_LEVELS} is the limit. Group them."
             )
         if len(keys) == 1 and (meanings := truths(keys)):  # An event may never occur.
-            other = ("yes", "no")[meanings[0]]
+            other = "no" if meanings[0] else "yes"
             keys, labels = [*keys, other], [*labels, other]
         order = np.argsort(keys)
         return VariableColumn(
@@ -217,7 +218,8 @@ def _variable(name: str, column: Column, is_weighted: bool) -> VariableColumn:
     values = np.arange(2.0) if values.tolist() in ([0], [1]) else values
     is_whole = not (values % 1).any() and abs(values).max() < 2**53
     repeats = is_weighted or len(values) <= max(2, len(numbers) / 2)
-    if is_measurement(column) and not (repeats and len(values) <= MOST_DISCRETE / (2 - is_whole)):
+    most = MOST_DISCRETE if is_whole else MOST_DISCRETE / 2
+    if is_measurement(column) and not (repeats and len(values) <= most):
         return VariableColumn(name, numbers)
     return VariableColumn(
         name,

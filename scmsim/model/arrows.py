@@ -72,8 +72,10 @@ def _dagitty_chains(kind: str, body: str, hidden: list[str]) -> list[Chain]:
                 break
             if token[0] == "[" and chain:
                 keys = re.findall(rf"({_NAME})(?:\s*=\s*(?:{_QUOTED}|[^\s,;\]]+))?", token)
-                marks = set(map(_unquoted, keys * (len(chain) == 1)))
-                hidden.extend(chain[0] if _HIDDEN_MARKS & marks else ())
+                # Marks that follow an arrow belong to the edge.
+                marks = set(map(_unquoted, keys)) if len(chain) == 1 else set()
+                if _HIDDEN_MARKS & marks:
+                    hidden.extend(chain[0])
                 if "selected" in marks:
                     warn(
                         f"{chain[0][0]!r} is marked as selected, which is not taken into account. "

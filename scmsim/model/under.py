@@ -31,6 +31,6 @@ def interventions(
     if do is not None and not isinstance(do, Mapping):
         raise ScmsimError(f"An intervention is a dictionary such as {{'X': 1}}, not {do!r}.")
     do, named = do or {}, named or {}
-    for name in do.keys() & named.keys():
-        raise ScmsimError(f"{name!r} is set twice in one intervention. Keep one of the two.")
+    if twice := do.keys() & named.keys():
+        raise ScmsimError(f"{min(twice)!r} is set twice in one intervention. Keep one of the two.")
     return {**do, **named}

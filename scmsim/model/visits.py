@@ -51,9 +51,9 @@ def visits(
     for stem in each:
         if stem == NUMBER or stem.endswith(LAST):
             raise ScmsimError(f"visits gives the name {stem!r} a meaning of its own. Rename it.")
-    for stem in start.keys() - each.keys():
+    if stray := start.keys() - each.keys():
         raise ScmsimError(
-            f"start= gives {stem!r}, which is not in each=. Correct the name, or declare it "
+            f"start= gives {min(stray)!r}, which is not in each=. Correct the name, or declare it "
             "beside the visits."
         )
     drawn = {stem: given for stem, given in start.items() if not is_constant(given)}

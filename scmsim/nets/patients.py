@@ -163,7 +163,7 @@ class Patients:
         )
 
     def __repr__(self) -> str:
-        times = f" × {len(self.x)} realisations" * (self.x.ndim == 3)
+        times = f" × {len(self.x)} realisations" if self.x.ndim == 3 else ""
         return f"<Patients: {len(self):,} with {len(self.features)} features{times}>"
 
     def _stacked(self, array: Array) -> Array:

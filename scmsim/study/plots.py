@@ -51,7 +51,10 @@ def curves_picture(curves: pd.DataFrame, repetitions: int) -> Picture:
 def sweep_picture(summary: pd.DataFrame, against: str, parameters: list[str]) -> Picture:
     others = [name for name in parameters if name != against]
     settings = list(summary.groupby(others, sort=False)) if others else [((), summary)]
-    panels, across = settings[:_MOST_PANELS], min(len(settings), _ACROSS) - (len(settings) == 4)
+    panels, across = (
+        settings[:_MOST_PANELS],
+        2 if len(settings) == 4 else min(len(settings), _ACROSS),
+    )
     down = -(-len(panels) // across)
     figure = Picture(figsize=(3.4 + 3.6 * across, 0.8 + 3.2 * down), layout="constrained")
     grid = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
@@ -64,7 +67,7 @@ def sweep_picture(summary: pd.DataFrame, against: str, parameters: list[str]) ->
             x = own[against] if numeric else own[against].map(list(values).index) + aside
             own, x = own.iloc[np.argsort(x.to_numpy())], np.sort(x)
             reach = scipy.special.stdtrit(own["repetitions_run"] - 1, 0.975) * own["stderr"]
-            style = "o" + line * numeric
+            style = f"o{line}" if numeric else "o"
             lines[agent] = axes.errorbar(
                 x, own["regret"], reach, fmt=style, color=colour, markersize=3.5
             )
@@ -120,7 +123,7 @@ def estimators_picture(summary: pd.DataFrame, parameters: Sequence[str]) -> Pict
     for axes, (measure, title) in zip(panels, titles.items(), strict=True):
         for i, name in enumerate(names):
             own = (summary["estimator"] == name).to_numpy()
-            heights = places[own] + bool(parameters) * 0.6 * ((i + 0.5) / len(names) - 0.5)
+            heights = places[own] + (0.6 * ((i + 0.5) / len(names) - 0.5) if parameters else 0.0)
             reach, colour = 1.96 * summary[f"{measure}_stderr"][own], COLOURS[i % len(COLOURS)]
             axes.errorbar(
                 summary[measure][own],
@@ -131,9 +134,8 @@ def estimators_picture(summary: pd.DataFrame, parameters: Sequence[str]) -> Pict
                 label=literal(name),
             )
         if measure != "power":
-            axes.axvline(
-                0.95 * (measure == "coverage"), color="#777777", linewidth=0.8, linestyle="--"
-            )
+            ideal = 0.95 if measure == "coverage" else 0.0
+            axes.axvline(ideal, color="#777777", linewidth=0.8, linestyle="--")
         if measure in ("coverage", "power"):
             axes.set_xlim(-0.04, 1.04)
             as_percent(axes.xaxis)

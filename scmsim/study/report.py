@@ -54,7 +54,7 @@ def write_sweep_report(
     # From first to last, since a fixed step could keep one parameter at one value.
     shown = np.linspace(0, len(cells) - 1, min(len(cells), _MOST_CURVES)).round().astype(int)
     sections = [
-        *[Section("Cells without results", table=failures)] * (not failures.empty),
+        *failures_section(failures),
         *(Section(f"Regret against {n}", picture=sweep_picture(summary, n, names)) for n in names),
         Section("Regret", [_REGRET], rounded_table(summary, names)),
         *_comparisons(cells, every_pair=False),
@@ -65,8 +65,12 @@ def write_sweep_report(
         *_background([record for record, _, _ in cells]),
     ]
     heading = f"A sweep of {len(cells):,} regret studies over {', '.join(names)}"
-    some = [f"Curves are shown for {len(shown)} of the cells."] * (len(shown) < len(cells))
+    some = [f"Curves are shown for {len(shown)} of the cells."] if len(shown) < len(cells) else []
     write_html(path, "A sweep of regret studies", [heading, *some, *notes], sections)
+
+
+def failures_section(failures: pd.DataFrame) -> list[Section]:
+    return [] if failures.empty else [Section("Cells without results", table=failures)]
 
 
 def _comparisons(cells: Sequence[Cell], every_pair: bool) -> list[Section]:
@@ -87,10 +91,9 @@ def _comparisons(cells: Sequence[Cell], every_pair: bool) -> list[Section]:
             )
     names = [*cells[0][0].parameters, "agent", "against"]
     table = pd.DataFrame(rows, columns=[*names, "more regret", "95% from", "95% to", "p-value"])
-    how = ["Each agent is set against the one with the least regret."] * (not every_pair)
-    return [Section("Paired comparisons", [_PAIRED, *how], rounded_table(table, names))] * bool(
-        rows
-    )
+    how = [] if every_pair else ["Each agent is set against the one with the least regret."]
+    section = Section("Paired comparisons", [_PAIRED, *how], rounded_table(table, names))
+    return [section] if rows else []
 
 
 def _background(records: Sequence[Record]) -> list[Section]:

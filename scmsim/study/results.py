@@ -66,7 +66,8 @@ class Results:
             }
         )
         self.notes = record.remarks
-        for name, values in whole.endings.measures.items() if whole.endings else ():
+        measures = whole.endings.measures if whole.endings else {}
+        for name, values in measures.items():
             if undefined := int(np.isnan(values).sum()):
                 self.notes.append(
                     f"The measure {name!r}{record.where} is NaN in {undefined:,} of "
@@ -90,7 +91,7 @@ class Results:
                 "optimal_rate": self._optimal_rate.mean(),
             }
         )
-        for name in ["trials"] * bool(self._record.looks) + self._record.measures:
+        for name in (["trials"] if self._record.looks else []) + self._record.measures:
             values = _values_of(self._known(), name)
             counts = (~np.isnan(values)).sum(axis=1)
             table[name] = self._by_agent(values).mean()

@@ -48,8 +48,8 @@ class Sweep:
             raise ScmsimError(f"A sweep needs a function that returns a Study, not {make_study!r}.")
         self._make_study = make_study
         self.cells = _completed(make_study, _cells(grid))
-        for name in self.cells[0].keys() & COLUMNS:
-            raise ScmsimError(f"The results have a column {name!r}. Rename that parameter.")
+        if taken := self.cells[0].keys() & COLUMNS:
+            raise ScmsimError(f"The results have a column {min(taken)!r}. Rename that parameter.")
         seen = set()
         for cell in self.cells:
             if (key := tuple(plain(cell).values())) in seen:
@@ -98,7 +98,8 @@ class Sweep:
                 if not isinstance(study, Study | EstimatorStudy):
                     raise ScmsimError(f"The function must return a Study, not {study!r}.")
                 measures = study.measures or () if isinstance(study, Study) else _OF_ESTIMATORS
-                for name in cell.keys() & set(measures):
+                if both := cell.keys() & set(measures):
+                    name = min(both)
                     raise ScmsimError(f"{name!r} is both a parameter and a measure. Rename one.")
                 if study._unseeded:
                     drawn_seed = study.seed = study.seed if drawn_seed is None else drawn_seed
@@ -124,8 +125,8 @@ def _cells(grid: Any) -> list[dict[str, Any]]:
             if isinstance(values, str | set | Mapping) or not isinstance(values, Iterable):
                 raise ScmsimError(f"The grid needs a list of values for {name!r}, not {values!r}.")
         axes = [list(itertools.islice(values, MOST_CELLS + 1)) for values in grid.values()]
-        for name in (name for name, values in zip(grid, axes, strict=True) if not values):
-            raise ScmsimError(f"The grid has no value for {name!r}.")
+        if empty := [name for name, values in zip(grid, axes, strict=True) if not values]:
+            raise ScmsimError(f"The grid has no value for {empty[0]!r}.")
         count = math.prod(map(len, axes))
         cells: Any = (dict(zip(grid, values, strict=True)) for values in itertools.product(*axes))
     else:
@@ -144,8 +145,9 @@ def _completed(make_study: Callable[..., Any], cells: list[dict[str, Any]]) -> l
     parameters = inspect.signature(make_study).parameters
     names = name_list(dict.fromkeys(name for cell in cells for name in cell), "A grid's parameters")
     named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
-    for name in names if all(p.kind != p.VAR_KEYWORD for p in parameters.values()) else ():
-        require_known(name, named, "parameter")
+    if all(p.kind != p.VAR_KEYWORD for p in parameters.values()):
+        for name in names:
+            require_known(name, named, "parameter")
     defaults = {name: p.default for name, p in named.items() if p.default is not p.empty}
     for cell in cells:
         if lacking := [n for n in dict.fromkeys([*names, *named]) if n not in defaults | cell]:

@@ -114,21 +114,17 @@ class SweepResults:
         write_sweep_report(path, cells, self.summary(), self.failures, self._remarks)
 
     def _repr_html_(self) -> str:
-        from scmsim.study.report import rounded_table
+        from scmsim.study.report import failures_section, rounded_table
 
         table = rounded_table(self.summary()[:_MOST_SHOWN], self.parameters)
-        more = [f"These are the first {_MOST_SHOWN} rows of summary()."] * (
-            len(table) == _MOST_SHOWN
-        )
-        failed = [Section("Cells without results", table=self.failures)] * (not self.failures.empty)
-        return in_notebook(self._remarks, [*failed, Section("Regret", more, table)])
+        note = f"These are the first {_MOST_SHOWN} rows of summary()."
+        regret = Section("Regret", [note] if len(table) == _MOST_SHOWN else [], table)
+        return in_notebook(self._remarks, [*failures_section(self.failures), regret])
 
     def __repr__(self) -> str:
-        parts = [
-            self.summary().to_string(float_format="{:.4g}".format, max_rows=_MOST_SHOWN),
-            *self._remarks,
-        ]
-        return "\n".join(parts + [f"Failed:\n{self.failures}"] * (not self.failures.empty))
+        table = self.summary().to_string(float_format="{:.4g}".format, max_rows=_MOST_SHOWN)
+        failed = [] if self.failures.empty else [f"Failed:\n{self.failures}"]
+        return "\n".join([table, *self._remarks, *failed])
 
     def _where(self, parameters: Mapping[str, Any]) -> list[Results]:
         for name in parameters:

@@ -96,17 +96,19 @@ class Tables(Choices):
 
 
 def _kinds_of_row(states: int, grain: int, positive: bool) -> int:
-    size = len(_pool(grain, (states - 1) * positive))
-    return math.prod(size - i * positive for i in range(states - 1)) if grain else states
+    size = len(_pool(grain, states - 1 if positive else 0))
+    if not grain:
+        return states
+    return math.perm(size, states - 1) if positive else int(size ** (states - 1))
 
 
 @lru_cache(4096)
 def _row(digits: int, states: int, grain: int, positive: bool) -> list[float]:
     if not grain:
-        small, likely = positive * (100 if states < 6 else 10), digits
+        small = (100 if states < 6 else 10) if positive else 0
         large = 1000 - small * (states - 1)
-        return [(large if state == likely else small) / 1000 for state in range(states)]
-    pool, cuts = _pool(grain, (states - 1) * positive).copy(), []
+        return [(large if state == digits else small) / 1000 for state in range(states)]
+    pool, cuts = _pool(grain, states - 1 if positive else 0).copy(), []
     for _ in range(states - 1):
         digits, place = divmod(digits, len(pool))
         cuts.append(pool.pop(place) if positive else pool[place])

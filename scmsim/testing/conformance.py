@@ -42,7 +42,7 @@ def check_agent(
     >>> from scmsim.agents import Thompson
     >>> check_agent(Thompson())
     """
-    observes = ["X"] * (getattr(agent, "knows_observed", False) is True)
+    observes = ["X"] if getattr(agent, "knows_observed", False) is True else []
     bandits = [_ordinary(2, observes), _ordinary(3, observes)] if bandit is None else [bandit]
     rate, horizon = checked_rate(false_alarm), whole_number(horizon, "horizon", 2)
     name = getattr(agent, "__name__", type(agent).__name__)
@@ -53,14 +53,10 @@ def check_agent(
             if bandit is None:
                 failure.add_note("This was in a default bandit. To use your own, pass bandit=.")
             raise
-        for best in (each.arms[0], each.arms[-1]) if learns else ():
-            _check_learning(
-                agent,
-                _easy(each, best, agent.knows_observed),
-                best,
-                horizon,
-                rate / 2 / len(bandits),
-            )
+        if learns:
+            for best in (each.arms[0], each.arms[-1]):
+                easy = _easy(each, best, agent.knows_observed)
+                _check_learning(agent, easy, best, horizon, rate / 2 / len(bandits))
 
 
 def check_scenario(

@@ -116,13 +116,10 @@ def _linear_models(draw: st.DrawFn, shapes: st.SearchStrategy[nx.DiGraph], posit
     slopes = {frozenset(pair): choices.pick(_WEIGHTS) for pair in pairs}
     for name in slots:
         intercept = choices.pick(_INTERCEPTS)
-        spread = choices.pick(_SPREADS + (0,) * (not positive))
+        spread = choices.pick(_SPREADS if positive else (*_SPREADS, 0))
         if name:
             weights = {parent: slopes[frozenset((parent, name))] for parent in graph.pred[name]}
-            mean = (
-                DeferredCall(Linear, weights, *[intercept] * bool(intercept))
-                if weights
-                else intercept
-            )
+            arguments = (weights, intercept) if intercept else (weights,)
+            mean = DeferredCall(Linear, *arguments) if weights else intercept
             equations[name] = DeferredCall(Normal, mean, spread)
     return _model(graph, equations)

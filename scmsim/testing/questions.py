@@ -54,7 +54,8 @@ def evidence(
     names = _candidates(world, variables, exclude)
     nodes = dict(zip(names, Worlds(world_of(world)).nodes(names, do), strict=True))
     known = {name: node for name, node in nodes.items() if _is_finite(node) or _is_normal(node)}
-    for name in nodes.keys() - known.keys() if variables is not None else ():
+    if variables is not None and (unknown := nodes.keys() - known.keys()):
+        name = min(unknown)
         raise ScmsimError(
             f"The possible values of {name!r} are unknown: it is neither finite with finite "
             "ancestors, nor Normal with a constant SD above 0. Leave it out, or use positive=True."

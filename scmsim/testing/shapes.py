@@ -18,7 +18,8 @@ class PrintableGraph(nx.DiGraph):  # type: ignore[misc]
     def __repr__(self) -> str:
         parts = [*(f"{a} -> {b}" for a, b in self.edges), *nx.isolates(self)]
         hidden = [name for name, latent in self.nodes(data="latent") if latent]
-        return f"causal_graph({', '.join(parts)!r}{f', latent={hidden!r}' * bool(hidden)})"
+        settings = f", latent={hidden!r}" if hidden else ""
+        return f"causal_graph({', '.join(parts)!r}{settings})"
 
 
 def causal_graph(arrows: str, latent: Iterable[str] = ()) -> nx.DiGraph:

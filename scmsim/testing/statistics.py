@@ -32,7 +32,7 @@ def assert_mean(
         raise ScmsimError("Give either the mean, or at_least= and at_most= or one of them.")
     if equals is not None:
         at_least = at_most = equals
-    low, high = _interval(array, rate / (1 + (math.isfinite(at_least - at_most))))
+    low, high = _interval(array, rate / 2 if math.isfinite(at_least - at_most) else rate)
     if not (at_least <= high and low <= at_most):
         wanted = f"{equals:g}" if equals is not None else f"from {at_least:g} to {at_most:g}"
         raise AssertionError(

@@ -72,14 +72,12 @@ def refuse_reachable_faults(outputs: Iterable[Node]) -> None:
     for node in ancestors(outputs):
         operation = node.operation
         if isinstance(operation, Lookup | Draw) and operation.faults:
-            faulty = np.zeros(math.prod(shape_of(node.axes)), int)
-            faulty[list(operation.faults)] = 1
             try:
                 reached, _ = joint(node.axes, {})
             except (NotFiniteError, TooCostlyError):
                 continue
-            for cell in np.flatnonzero(reached.ravel() * faulty):
-                raise ScmsimError(operation.faults[int(cell)])
+            if faulty := [cell for cell in operation.faults if reached.flat[cell]]:
+                raise ScmsimError(operation.faults[min(faulty)])
 
 
 def _possible_states(nodes: Sequence[Node], allowed: Mapping[Node, Array]) -> dict[Node, Array]:

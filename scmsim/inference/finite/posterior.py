@@ -59,5 +59,5 @@ def _factor(node: Node, rows: Mapping[Node, Array], ids: Mapping[Node, int]) -> 
         table = (operation.table[:, None] == np.arange(node.domain.size)).astype(float)
     seen = [i for i, axis in enumerate(axes) if axis in rows]
     table = np.moveaxis(table.reshape(shape_of(axes)), seen, range(len(seen)))
-    scope = [_ROW] * bool(seen) + [ids[axis] for axis in axes if axis in ids]
+    scope = ([_ROW] if seen else []) + [ids[axis] for axis in axes if axis in ids]
     return factor(scope, table[tuple(rows[axes[i]] for i in seen)])

@@ -121,8 +121,8 @@ def _in_order(world: World, sees: Mapping[str, Sequence[str]]) -> list[str]:
     graph.add_nodes_from(world.parents)
     for name, parents in world.parents.items():
         # What reads its own name gets its natural value, which needs its own parents.
-        keeps_own = name not in sees or name in sees[name]
-        graph.add_edges_from((parent, name) for parent in parents * keeps_own)
+        if name not in sees or name in sees[name]:
+            graph.add_edges_from((parent, name) for parent in parents)
     for name, seen in sees.items():
         refuse_later_visits(name, seen, world)
         later = nx.descendants(graph, name)

@@ -45,10 +45,8 @@ class TreatmentRule(Equation):
     def __repr__(self) -> str:
         *seen, name = map(str, self.table)
         if self.table[name].nunique() == 1:
-            return (
-                f"{name} = {self.table[name].tolist()[0]!r}"
-                + f", whatever {' and '.join(seen)}" * bool(seen)
-            )
+            always = f"{name} = {self.table[name].tolist()[0]!r}"
+            return f"{always}, whatever {' and '.join(seen)}" if seen else always
         return str(self.table.to_string(index=False, max_rows=64))
 
 
@@ -61,7 +59,7 @@ class Regime:
     optimal: bool
 
     def __repr__(self) -> str:
-        error = f" ± {self.value.stderr:.2g}" * bool(self.value.stderr)
+        error = f" ± {self.value.stderr:.2g}" if self.value.stderr else ""
         what = "The best regime" if self.optimal else "The best regime that was found"
         return "\n\n".join(
             [f"{what} has a mean of {self.value:.6g}{error}.", *map(repr, self.rules.values())]
@@ -79,8 +77,9 @@ def best_regime(
 ) -> Regime:
     require_known(good, ("higher", "lower"), "direction")
     sign, seen = 1.0 if good == "higher" else -1.0, _checked(world, sees, latent)
-    for name in arms if isinstance(arms, Mapping) else ():
-        require_known(name, seen, "treatment in arms=")
+    if isinstance(arms, Mapping):
+        for name in arms:
+            require_known(name, seen, "treatment in arms=")
     search = RegimeSearch(diagram := Diagram(world, outcome, seen, arms, sign), solver)
     search.run()
     if search.unproven:
@@ -107,6 +106,6 @@ def _checked(world: World, sees: Any, latent: Collection[str]) -> dict[str, tupl
     for name, seen in found.items():
         for variable in (name, *seen):
             world.node(variable)
-        for variable in (each for each in seen if each in latent):
-            raise ScmsimError(f"{variable!r} is latent, so {name!r} cannot see it. Leave it out.")
+        if hidden := [variable for variable in seen if variable in latent]:
+            raise ScmsimError(f"{hidden[0]!r} is latent, so {name!r} cannot see it. Leave it out.")
     return found

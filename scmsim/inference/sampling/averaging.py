@@ -148,7 +148,8 @@ def _below_tables(node: Node) -> list[Node]:
         part = stack.pop()
         if part not in found:
             found[part] = isinstance(part.operation, Lookup) and not part.operation.faults
-            stack += part.parents * found[part]
+            if found[part]:
+                stack += part.parents
     return [part for part, is_table in found.items() if not is_table]
 
 

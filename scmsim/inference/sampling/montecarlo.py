@@ -80,10 +80,12 @@ def _misses_something(plain: _Sample, probe: _Sample, n: int, probes: int) -> bo
 
 def _reported(sample: _Sample, has_values: bool, n: int) -> Grouped:
     tally, negligible = sample.tally, sample.log_total + np.log(1e-6)
-    for flaw in (flaw for flaw, log_weight in sample.flaws.items() if log_weight > negligible):
-        raise ScmsimError(flaw)
-    for doubt in (doubt for doubt, log_weight in sample.doubts.items() if log_weight > negligible):
-        warn(doubt)
+    for flaw, log_weight in sample.flaws.items():
+        if log_weight > negligible:
+            raise ScmsimError(flaw)
+    for doubt, log_weight in sample.doubts.items():
+        if log_weight > negligible:
+            warn(doubt)
     if len(sample.patterns) > 1:
         warn(
             "The evidence is explained by an atom of one variable, or else of another. The answer "

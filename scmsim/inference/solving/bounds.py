@@ -58,7 +58,8 @@ def _bounds(part: Symbolic, *arguments: Bounds) -> Bounds:
             low, high = (np.where(low > 0, a, np.where(high > 0, c, b)) for a, b, c in ends)
             return low, high
         case "sin" | "cos":
-            return _wave(*(end + (name == "sin") * -np.pi / 2 for end in (low, high)))
+            shift = np.pi / 2 if name == "sin" else 0.0
+            return _wave(low - shift, high - shift)
         case "table":
             least, most = _hull(apply(part, low), apply(part, high))
             steps = np.diff(part.data)

@@ -87,7 +87,8 @@ class Inversion:
         """Infinite where the formula is not at an atom, or is at another."""
         value, error, slack = self.at(self.formula, self.error, self.slack, moved=moved)
         target = self.target if moved is None else self.target[moved[0]]
-        gap, roughly = abs(value - target), (1e-6 * abs(target) + 1e-9) * (self.slack is not ZERO)
+        gap = abs(value - target)
+        roughly = 0.0 if self.slack is ZERO else 1e-6 * abs(target) + 1e-9
         ranks = [np.inf, ATOM, ROUNDED_ATOM, NEAR_MISS]
         sloped = self.responds([*self.unknowns, *self.varying], moved) | np.isinf(error)
         return np.select(

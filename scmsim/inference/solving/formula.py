@@ -158,7 +158,9 @@ def derivatives(
     for part in reversed(parts):
         if part.parents and part not in stop and (jumps or part.operation not in STEPS):
             pairs = list(zip(part.parents, _partials(part), strict=True))
-            for parent, partial in pairs[part.operation == "where" and not jumps :]:
+            if part.operation == "where" and not jumps:
+                del pairs[0]  # Only at a jump does the condition move the value.
+            for parent, partial in pairs:
                 found[parent] += found[part] * partial
     return found
 

@@ -184,8 +184,10 @@ def _first(holds: Callable[[Array], Array], low: Array, high: Array) -> Array:
     def flipped(bits: Array) -> Array:
         return bits ^ (bits >> 63 & (2**63 - 1))  # type: ignore[no-any-return]
 
+    if not len(low):
+        return high
     below, above = flipped(low.view(np.int64)) - 1, flipped(high.view(np.int64))
-    for _ in range(64 * bool(len(low))):
+    for _ in range(64):
         middle = (below >> 1) + (above >> 1) + ((below | above) & 1)
         reached = holds(flipped(middle).view(np.float64))
         below, above = np.where(reached, below, middle), np.where(reached, middle, above)

@@ -152,7 +152,7 @@ class _Fitter:
                     "rows. For those, the effect of setting it is the mechanisms' extrapolation."
                 )
         if misses_the_mean(self._rows, variable.name, self._parents, fit):
-            first = "'additive normal', " * ("lognormal" in kind or "count" in kind)
+            first = "'additive normal', " if "lognormal" in kind or "count" in kind else ""
             warn(
                 f"The {kind} mechanism of {variable.name!r} misses how its mean depends on "
                 f"{listing(self._parents, 5)}, so effects on it may be wrong. In mechanisms=, give "
@@ -182,18 +182,20 @@ class _Fitter:
 
     def _possible(self) -> list[str]:
         variable = self._variable
-        kinds = ["logistic"] * bool(variable.values)
+        kinds = ["logistic"] if variable.values else []
         if not variable.is_labelled:
             least, is_whole = variable.numbers.min(), not (variable.numbers % 1).any()
-            kinds += [
-                "normal",
-                *["lognormal"] * int(least > 0),
-                *["count"] * int(is_whole and least >= 0),
-            ]
+            kinds.append("normal")
+            if least > 0:
+                kinds.append("lognormal")
+            if is_whole and least >= 0:
+                kinds.append("count")
         if not self._parents:
             return ["table" if variable.values else "empirical", *kinds]
-        is_discrete = not self._rows.real_among([variable.name, *self._parents])
-        return ["table"] * is_discrete + kinds + [f"additive {kind}" for kind in kinds]
+        kinds += [f"additive {kind}" for kind in kinds]
+        return (
+            kinds if self._rows.real_among([variable.name, *self._parents]) else ["table", *kinds]
+        )
 
     def _best(self) -> str:
         """A table if the rows can fill it, and otherwise by the Bayesian information criterion."""

@@ -11,6 +11,7 @@ from torch import Tensor
 from scmsim import ScmsimError
 from scmsim.errors import whole_number
 from scmsim.nets import Batch, Patients
+from scmsim.nets.batch import batch_of, map_tensors
 
 from .ball import Ball
 from .probe import Probe
@@ -79,7 +80,7 @@ class Attack:
     def _moved(self, model: Any, batch: Batch) -> Tensor:
         probe = Probe(model, self._outputs, batch.binary)
         with probe.evaluating():
-            batch = replace(batch._map(torch.clone), binary=probe.binary)
+            batch = replace(map_tensors(batch, torch.clone), binary=probe.binary)
             ball = Ball(self.region._limits(batch.features), batch.x)
             point, loss = batch.x, partial(self.loss, batch=batch)
             for _ in range(self.steps):
@@ -91,8 +92,8 @@ def in_parts(patients: Patients, neighbours: bool = False) -> Iterator[Batch]:
     """So that memory does not grow with their number."""
     if not isinstance(patients, Patients):
         raise ScmsimError("Attacks take scmsim.nets.Patients(x, treatment, outcome).")
-    whole, axis = Batch._of(patients, neighbours), patients.x.ndim - 2
+    whole, axis = batch_of(patients, neighbours), patients.x.ndim - 2
     size = max(16, _ROWS_AT_ONCE // len(patients.realisations))
     for start in range(0, len(patients), size):
         count = min(size, len(patients) - start)
-        yield whole._map(partial(torch.narrow, dim=axis, start=start, length=count))
+        yield map_tensors(whole, partial(torch.narrow, dim=axis, start=start, length=count))

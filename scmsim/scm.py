@@ -354,7 +354,7 @@ class SCM:
         >>> world.mediation("X", "Y", via="M")["effect"].to_dict()
         {'total': 7.0, 'direct': 1.0, 'indirect': 6.0}
         """
-        worlds, mediators = Worlds(self._world), self._names(via, "via")
+        worlds, mediators = Worlds(self._world), self._world.known_names(via, "via")
         pair = estimands.two_arms(worlds, treatment, arms)
         return estimands.mediation(
             Solver(method, n, seed), worlds, treatment, outcome, mediators, pair
@@ -442,7 +442,7 @@ class SCM:
         >>> SCM({"A": 0, "B": lambda A: A, "C": lambda B: B}).d_separated("A", "C", given="B")
         True
         """
-        sets = [self._names(names, "d_separated") for names in (first, second, given)]
+        sets = [self._world.known_names(names, "d_separated") for names in (first, second, given)]
         return graphs.d_separated(self.graph, *sets)
 
     def adjustment_sets(
@@ -453,7 +453,7 @@ class SCM:
         >>> SCM({"Z": 0, "X": lambda Z: Z, "Y": lambda X, Z: X + Z}).adjustment_sets("X", "Y")
         [{'Z'}]
         """
-        roles = self._names(treatment, "treatment"), self._world.node(outcome).name
+        roles = self._world.known_names(treatment, "treatment"), self._world.node(outcome).name
         return adjustment.adjustment_sets(self.graph, *roles, whole_number(most, "most"))
 
     def adjustment_set(self, treatment: str | Sequence[str], outcome: str) -> set[str]:
@@ -463,7 +463,7 @@ class SCM:
         >>> world.adjustment_set("X", "Y")
         {'W'}
         """
-        roles = self._names(treatment, "treatment"), self._world.node(outcome).name
+        roles = self._world.known_names(treatment, "treatment"), self._world.node(outcome).name
         return adjustment.efficient_set(self.graph, *roles)
 
     def intervention_sets(
@@ -483,7 +483,7 @@ class SCM:
         [{'X'}]
         """
         others = [name for name in graphs.observed(self.graph) if name != outcome]
-        names = self._names(others if among is None else among, "among")
+        names = self._world.known_names(others if among is None else among, "among")
         target = self._world.node(outcome).name
         found = intervention_sets(self.graph, target, names, kind, whole_number(most, "most"))
         return list(map(set, found))
@@ -533,9 +533,6 @@ class SCM:
         visits = self._world.visits
         is_small = len(self.graph) - len(visits) + len(self._world.repeated) <= 100
         return graph_picture(self.graph, visits)._repr_png_() if is_small else None
-
-    def _names(self, names: str | Iterable[str], what: str) -> tuple[str, ...]:
-        return tuple(self._world.node(name).name for name in name_list(names, what))
 
     def _worlds(self, *evidence: Any) -> Worlds:
         return Worlds(at_stated_time(self._world, *evidence))

@@ -17,10 +17,10 @@ from scmsim.io.sections import require_html
 from scmsim.loader import Scenario, check_arguments, pairs, parsed, value_of
 from scmsim.study.estimator_results import EstimatorResults
 from scmsim.study.record import label
-from scmsim.study.results import Results
+from scmsim.study.results import Results, record_of
 from scmsim.study.storage.store import MANIFEST
 from scmsim.study.study import SIZES
-from scmsim.study.sweep_results import SweepResults
+from scmsim.study.sweep_results import SweepResults, cells_of, remarks_of
 
 # Describing compares every actor with every class, which is not worth a wait before a run.
 _MOST_ACTORS_DESCRIBED = 100
@@ -131,18 +131,18 @@ def _cluster(address: str | None) -> Iterator[Any]:
 def _print(results: Results | SweepResults, heading: dict[str, Any], json: bool) -> None:
     summary = results.summary()
     if isinstance(results, Results):
-        record, count = results._record, len(results.regret)
+        record, count = record_of(results), len(results.regret)
         sizes = {name: getattr(record, name) for name in SIZES} | {"repetitions": count}
         document = {**sizes, "summary": summary}
         title = f"u-regret after {record.horizon:,} trials, over {count:,} repetitions"
     else:
         cells = [
             {
-                "parameters": cell._record.parameters,
+                "parameters": record_of(cell).parameters,
                 "repetitions": len(cell.regret),
                 "summary": cell.summary(),
             }
-            for cell in results._cells
+            for cell in cells_of(results)
         ]
         document = {"cells": cells, "failures": results.failures.to_dict("records")}
         summary, title = summary.astype(dict.fromkeys(results.parameters, str)), "u-regret"
@@ -152,7 +152,7 @@ def _print(results: Results | SweepResults, heading: dict[str, Any], json: bool)
         )
     else:
         print_table(title, summary, index=isinstance(results, Results))
-        print(*(f"{note}\n\n" for note in results._remarks), sep="", end="")
+        print(*(f"{note}\n\n" for note in remarks_of(results)), sep="", end="")
 
 
 def _describe(bandit: Bandit) -> None:

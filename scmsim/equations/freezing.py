@@ -27,7 +27,14 @@ from scmsim.equations.mechanism import (
 from scmsim.equations.unrolling import Fixed, labels_of, resolved
 from scmsim.errors import ScmsimError, suggestion
 from scmsim.model.correlated import SharedNoise
-from scmsim.model.distributions import Distribution, Measured, Table, Truncated
+from scmsim.model.distributions import (
+    Distribution,
+    Measured,
+    Table,
+    Truncated,
+    parts_of,
+    untruncated,
+)
 from scmsim.model.domain import REAL, Value, declared_domain, plain_value
 from scmsim.model.equations import Equation, Linear, Logistic, OnColumns, from_function
 from scmsim.model.visits import LAST, NUMBER, AtVisit
@@ -122,7 +129,7 @@ class _Freezer:
             else self._term(name, p)
             for key, p in parameters
         )
-        family, labels = declaration._family, declaration._labels
+        family, labels, _, _ = parts_of(declaration)
         domain = None if labels is None else declared_domain(labels, f"The labels of {name!r}")
         return replace(
             Mechanism(family, terms, domain, None, 0, arithmetic),
@@ -163,11 +170,11 @@ class _Freezer:
         return frozen_function(name, equation, self._snapshot)
 
     def _probabilities(self, name: str, declaration: Distribution) -> Term:
-        given = declaration._parameters["probabilities"]
+        _, _, parameters, parents = parts_of(declaration)
+        given = parameters["probabilities"]
         is_table = isinstance(declaration, Table)
         if not is_table and (isinstance(given, Equation) or callable(given)):
             return self._function(name, given)
-        parents = declaration._parents if isinstance(declaration, Table) else ()
         try:
             masses = np.array(given, float, order="C")
         except (TypeError, ValueError):
@@ -194,16 +201,16 @@ class _Freezer:
 
 def _arithmetic_of(name: str, declaration: Any) -> tuple[Family | None, list[tuple[str, Any]]]:
     """Its family, and its parameters by name in that family's order."""
-    parameters = list(declaration._parameters.items())
+    parameters = list(parts_of(declaration).parameters.items())
     if isinstance(declaration, FromScipy):
         return of_scipy(declaration.law), parameters
     if not isinstance(declaration, Truncated):
-        return FAMILIES.get(declaration._family.removeprefix("Correlated")), parameters
-    whole = as_declaration(name, declaration._whole)
+        return FAMILIES.get(parts_of(declaration).family.removeprefix("Correlated")), parameters
+    whole = as_declaration(name, given := untruncated(declaration))
     family, own = _arithmetic_of(name, whole) if isinstance(whole, Distribution) else (None, [])
     if not (family and family.law):
         raise ScmsimError(
-            f"{name!r} cannot truncate {declaration._whole!r}. Truncated takes a distribution of "
+            f"{name!r} cannot truncate {given!r}. Truncated takes a distribution of "
             "numbers or counts, such as Normal(0, 1)."
         )
     return truncated(

@@ -17,7 +17,7 @@ from scmsim.engine.nodes import Node
 from scmsim.equations.labels import NoSuchLabelError, check_written_comparisons
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Domain, declared_domain, plain_value
-from scmsim.model.equations import Equation
+from scmsim.model.equations import Equation, is_compiled, takes_parents_by_name
 
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
@@ -71,7 +71,7 @@ def frozen_function(name: str, equation: Equation, snapshot: Snapshot) -> Functi
             f"The equation of {name!r} applies ~ to a comparison, which in Python gives -1 or -2. "
             "Write `not` instead."
         )
-    by_name = equation._by_name
+    by_name = takes_parents_by_name(equation)
     plain = code is not None and isinstance(function, FunctionType)
     positional = code.co_varnames[: code.co_argcount] if code and plain else ()
     signature = inspect.signature(equation.function).parameters if by_name else {}
@@ -83,7 +83,7 @@ def frozen_function(name: str, equation: Equation, snapshot: Snapshot) -> Functi
         equation.parents if by_name else positional,
         tuple(parameter for parameter in signature if parameter not in equation.parents),
         None if values is None else declared_domain(values, f"The values of {name!r}"),
-        equation._compiled,
+        is_compiled(equation),
     )
 
 
@@ -103,7 +103,7 @@ def _positional(name: str, equation: Equation, function: Any) -> Callable[..., A
         by_keyword = {
             parent: slot
             for parent, slot in zip(equation.parents, slots, strict=True)
-            if equation._by_name
+            if takes_parents_by_name(equation)
             and parent in signature.parameters
             and signature.parameters[parent].kind != inspect.Parameter.POSITIONAL_ONLY
         }

@@ -1,11 +1,11 @@
 """From the names that a repeated equation reads to the variables and constants of one visit."""
 
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scmsim.compiler.bytecode import returned_labels
 from scmsim.errors import ScmsimError, listing
-from scmsim.model.distributions import Distribution
+from scmsim.model.distributions import Distribution, parts_of
 from scmsim.model.domain import BINARY, Domain, Value, declared_domain, domain_of
 from scmsim.model.visits import LAST, NUMBER, AtVisit, is_constant
 
@@ -55,14 +55,17 @@ def resolved(
 def states_of(stem: str, at: AtVisit) -> Domain | None:
     """Those that it has at every visit, where its declaration shows them."""
     declaration = at.each.get(stem)
-    if isinstance(declaration, Distribution) and declaration._family == "Bernoulli":
+    if isinstance(declaration, Distribution) and parts_of(declaration).family == "Bernoulli":
         return BINARY
-    listed = getattr(declaration, "_labels", getattr(declaration, "values", None))
-    return (
-        labels_of(stem, at)
-        if listed is None
-        else declared_domain(listed, f"The states of {stem!r}")
-    )
+    if (listed := _listed_states(declaration)) is None:
+        return labels_of(stem, at)
+    return declared_domain(listed, f"The states of {stem!r}")
+
+
+def _listed_states(declaration: Any) -> Any:
+    if isinstance(declaration, Distribution):
+        return parts_of(declaration).labels
+    return getattr(declaration, "values", None)
 
 
 def labels_of(stem: str, at: AtVisit) -> Domain | None:
@@ -71,7 +74,8 @@ def labels_of(stem: str, at: AtVisit) -> Domain | None:
     code = getattr(getattr(declaration, "function", declaration), "__code__", None)
     if not code or getattr(declaration, "values", None) is not None:
         return None
-    labels = [start] if isinstance(start, str) else list(getattr(start, "_labels", None) or ())
+    declared = parts_of(start).labels if isinstance(start, Distribution) else None
+    labels = [start] if isinstance(start, str) else list(declared or ())
     labels = [label for label in (*labels, *returned_labels(code)) if isinstance(label, str)]
     return domain_of(sorted(labels)) if labels else None
 

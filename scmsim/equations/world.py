@@ -23,7 +23,7 @@ from scmsim.engine.nodes import (
 from scmsim.equations.freezing import mechanisms_of
 from scmsim.equations.lowering import lower
 from scmsim.equations.mechanism import Constant, Mechanism, check_constants
-from scmsim.errors import ScmsimError, listing, require_known
+from scmsim.errors import ScmsimError, listing, name_list, require_known
 from scmsim.model.domain import Domain, domain_of
 from scmsim.model.under import Under, interventions
 from scmsim.model.visits import AtVisit, with_plain_names
@@ -66,6 +66,9 @@ class World:
     def node(self, name: Any) -> Node:
         require_known(name, self.nodes, "variable")
         return self.nodes[name]
+
+    def known_names(self, names: str | Iterable[str], what: str) -> tuple[str, ...]:
+        return tuple(self.node(name).name for name in name_list(names, what))
 
     def extended(self, declarations: Mapping[str, Any]) -> "World":
         if not isinstance(declarations, Mapping):

@@ -19,7 +19,7 @@ from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.rounding import EPSILON, matching_states, same_states
 from scmsim.model.domain import BINARY, REAL, Array
-from scmsim.model.equations import Equation, OnColumns
+from scmsim.model.equations import Equation, OnColumns, is_compiled, uncompiled
 from scmsim.model.under import Under
 
 Event: TypeAlias = Mapping[Any, Any] | Callable[..., Any]
@@ -169,10 +169,10 @@ def _observation(worlds: Worlds, node: Node, weights: Any, number: int) -> Node:
         weight = Node(name, REAL, found, (node,))
     elif callable(weights) or isinstance(weights, Equation):
         is_from_scipy = hasattr(getattr(weights, "__self__", None), "rvs")
-        equation = (OnColumns if is_from_scipy else Equation)(
-            [node.name], getattr(weights, "function", weights)
-        )
-        equation._compiled = getattr(weights, "_compiled", True)
+        kind = OnColumns if is_from_scipy else Equation
+        equation = kind([node.name], getattr(weights, "function", weights))
+        if isinstance(weights, Equation) and not is_compiled(weights):
+            equation = uncompiled(equation)
         weight = as_parameter(name, _lowered({name: equation}, {node.name: node}))
     else:
         raise ScmsimError(f"Likelihood takes a dictionary or a function, not {weights!r}.")

@@ -112,8 +112,9 @@ def _as_one_term(terms: Mapping[tuple[Node, ...], Array]) -> tuple[tuple[Node, .
 
 def _require_finite(values: Sequence[Node], means: Array) -> None:
     if not (finite := np.isfinite(means).all(axis=1)).all():
+        name = values[int(finite.argmin())].name
         raise ScmsimError(
-            f"The mean of {values[finite.argmin()].name!r} overflows to infinity, or it has no mean. "
+            f"The mean of {name!r} overflows to infinity, or it has no mean. "
             "Rescale it, or ask for a probability."
         )
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -293,3 +293,21 @@ class Clock(Distribution):
 
     def __init__(self) -> None:
         super().__init__("Clock")
+
+
+class Parts(NamedTuple):
+    """What a distribution was declared with. Only a `Table` has `parents`."""
+
+    family: str
+    labels: Iterable[Any] | None
+    parameters: dict[str, Any]
+    parents: tuple[str, ...]
+
+
+def parts_of(declared: Distribution) -> Parts:
+    parents = declared._parents if isinstance(declared, Table) else ()
+    return Parts(declared._family, declared._labels, declared._parameters, parents)
+
+
+def untruncated(declared: Truncated) -> Any:
+    return declared._whole

@@ -94,3 +94,11 @@ def from_function(function: Callable[..., Any]) -> Equation:
     equation = Equation([p.name for p in parameters if p.default is p.empty], function)
     equation._by_name = True
     return equation
+
+
+def takes_parents_by_name(equation: Equation) -> bool:
+    return equation._by_name
+
+
+def is_compiled(equation: Equation) -> bool:
+    return equation._compiled

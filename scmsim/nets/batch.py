@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,27 +37,27 @@ class Batch:
     features: Sequence[str] = ()
     binary: bool = True
 
-    @classmethod
-    def _of(cls, patients: Patients, neighbours: bool = False) -> "Batch":
-        arrays = [patients.x, patients.treatment, patients.outcome, patients.potential]
-        arrays.append(patients.neighbour_outcome if neighbours else None)
-        tensors: list[Any] = [None if array is None else torch.tensor(array) for array in arrays]
-        return replace(cls(*tensors), features=patients.features, binary=bool(patients.binary))
-
-    def _map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        changed: dict[str, Any] = {
-            name: function(v) for name, v in values.items() if isinstance(v, Tensor)
-        }
-        return replace(self, **changed)
-
     def to(self, *arguments: Any, **settings: Any) -> "Batch":
         """As a tensor's. Lightning moves a batch to its device with it.
 
         >>> Batch(torch.zeros(1, 2), torch.ones(1), torch.ones(1)).to(torch.float64).x.dtype
         torch.float64
         """
-        return self._map(lambda tensor: tensor.to(*arguments, **settings))
+        return map_tensors(self, lambda tensor: tensor.to(*arguments, **settings))
+
+
+def batch_of(patients: Patients, neighbours: bool = False) -> Batch:
+    arrays = [patients.x, patients.treatment, patients.outcome, patients.potential]
+    arrays.append(patients.neighbour_outcome if neighbours else None)
+    tensors: list[Any] = [None if array is None else torch.tensor(array) for array in arrays]
+    return replace(Batch(*tensors), features=patients.features, binary=bool(patients.binary))
+
+
+def map_tensors(batch: Batch, function: Callable[[Tensor], Tensor]) -> Batch:
+    changed: dict[str, Any] = {
+        k: function(v) for k, v in vars(batch).items() if isinstance(v, Tensor)
+    }
+    return replace(batch, **changed)
 
 
 class Batches:
@@ -67,8 +67,10 @@ class Batches:
     """
 
     def __init__(self, patients: Patients, size: int, seed: int | None, neighbours: bool = False):
-        whole = Batch._of(patients, neighbours)
-        self._whole = whole if patients.x.ndim == 3 else whole._map(lambda tensor: tensor[None])
+        whole = batch_of(patients, neighbours)
+        self._whole = (
+            whole if patients.x.ndim == 3 else map_tensors(whole, lambda tensor: tensor[None])
+        )
         self._arms, self._size = patients._stacked(patients.treatment), size
         self._generators = [
             np.random.default_rng(address(seed, "batches", number))
@@ -91,7 +93,7 @@ class Batches:
         order = np.tile(np.arange(n), (count, 1))
         for row, arm, generator in zip(order, self._arms, self._generators, strict=False):
             row[:] = interleaved(arm, generator)
-        flat = self._whole._map(lambda tensor: tensor.flatten(0, 1))
+        flat = map_tensors(self._whole, lambda tensor: tensor.flatten(0, 1))
         for start in range(0, n, self._size):
             rows = order[:, start : start + self._size] + n * np.arange(count)[:, None]
             rows = np.take_along_axis(rows, self._arms.ravel()[rows].argsort(kind="stable"), 1)
@@ -109,4 +111,6 @@ def set_states(generators: Sequence[np.random.Generator], states: str) -> None:
 
 
 def _gathered(flat: Batch, rows: Tensor) -> Batch:
-    return flat._map(lambda tensor: tensor.index_select(0, rows.ravel()).unflatten(0, rows.shape))
+    return map_tensors(
+        flat, lambda tensor: tensor.index_select(0, rows.ravel()).unflatten(0, rows.shape)
+    )

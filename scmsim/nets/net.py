@@ -9,7 +9,7 @@ import numpy as np
 from scmsim.engine.noise import address, checked_seed
 from scmsim.errors import ScmsimError, needing_extra, whole_number
 from scmsim.model.domain import Array
-from scmsim.nets.batch import Batch, Batches, set_states, states_of
+from scmsim.nets.batch import Batch, Batches, batch_of, map_tensors, set_states, states_of
 from scmsim.nets.patients import Patients
 
 with needing_extra("nets"):
@@ -176,7 +176,7 @@ class CounterfactualNet(LightningModule):
             return batch
         rank, processes = self.trainer.global_rank, self.trainer.world_size
         if self.trainer.training and batch.x.dim() == 3 and 1 < processes <= batch.x.shape[1]:
-            batch = batch._map(lambda tensor: tensor[:, rank::processes])
+            batch = map_tensors(batch, lambda tensor: tensor[:, rank::processes])
         return batch.to(self.dtype)  # Before the move, since some devices have no float64.
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -272,16 +272,16 @@ class CounterfactualNet(LightningModule):
         count, binary = len(self._numbers), self.outputs == "logits"
         batch = given
         if not isinstance(given, Batch):
-            batch = Batch._of(Patients(*given)).to(self.dtype).to(self.device)
+            batch = batch_of(Patients(*given)).to(self.dtype).to(self.device)
         if binary and not batch.binary:
             raise ScmsimError("The outcome is not 0 or 1. Make the net with binary=False.")
         batch = replace(batch, binary=binary)
         if batch.x.dim() == 2:
-            batch = batch._map(lambda tensor: tensor.expand(count, *tensor.shape))
+            batch = map_tensors(batch, lambda tensor: tensor.expand(count, *tensor.shape))
         if self._stopping is None or len(self._stopping.running) == count:
             return batch.to(self.dtype), None
         members = self._stopping.running.to(self.device)
-        return batch._map(lambda tensor: tensor[members].to(self.dtype)), members
+        return map_tensors(batch, lambda tensor: tensor[members].to(self.dtype)), members
 
     def _adversarial(self, batch: Batch, members: Tensor | None) -> Tensor | None:
         if self._attack is None:

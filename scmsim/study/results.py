@@ -194,6 +194,11 @@ class Results:
         return "\n".join([table, *self._remarks])
 
 
+def record_of(results: Results) -> Record:
+    """The settings that the study ran with."""
+    return results._record
+
+
 def spread_of(whole: Part, name: str) -> float:
     """The largest standard deviation among the agents, of regret, the trials or a measure."""
     if name == "regret":

@@ -144,5 +144,15 @@ class SweepResults:
         return pd.concat([keys, pd.concat(tables, ignore_index=True)], axis=1)
 
 
+def cells_of(results: SweepResults) -> list[Results]:
+    """Those that have results, in the order of the grid."""
+    return results._cells
+
+
+def remarks_of(results: Results | SweepResults) -> list[str]:
+    """What the yardstick is, and then the notes."""
+    return results._remarks
+
+
 def _summary(cell: Results) -> pd.DataFrame:
     return cell.summary().reset_index().assign(repetitions_run=len(cell.regret))

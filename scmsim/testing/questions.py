@@ -69,7 +69,8 @@ def _candidates(world: SCM, variables: Any, exclude: Any) -> list[str]:
     if variables is None:
         variables = sorted(observed(world.graph))
     left_out = name_list(exclude, "exclude")
-    return [name for name in world._names(variables, "variables") if name not in left_out]
+    names = world_of(world).known_names(variables, "variables")
+    return [name for name in names if name not in left_out]
 
 
 def _is_finite(node: Node) -> bool:

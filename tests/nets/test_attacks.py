@@ -25,7 +25,8 @@ from scmsim.attacks import (
     TreatmentModel,
     smallest_change,
 )
-from scmsim.nets import Batch, Patients, decisions
+from scmsim.nets import Patients, decisions
+from scmsim.nets.batch import batch_of
 
 KINDS = [Factual, TreatmentModel, ControlModel, Joint, ITE, NearestITE, AverageEffect, RandomNoise]
 WEIGHTS = np.array([[1.0, -2.0, 0.5, 0.3], [-0.4, 1.0, 1.5, -2.0]])
@@ -71,7 +72,7 @@ def test_autograd_gives_the_papers_gradients(patients, attack):
         factors = 2 * (np.diff(f) - np.diff(y)) * f * (1 - f) * [-1, 1]
     expected = np.einsum("na,naf->nf", factors, of_logits)
     point = torch.tensor(x, requires_grad=True)
-    attack.loss(model[:3](point), Batch._of(patients)).sum().backward()
+    attack.loss(model[:3](point), batch_of(patients)).sum().backward()
     np.testing.assert_allclose(point.grad, expected, atol=1e-12)
     settings = {"pi": 0.3} if isinstance(attack, Joint) else {}
     step = type(attack)(Region(0.01, norm="l2"), steps=1, **settings)(model, patients).x - x

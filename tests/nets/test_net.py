@@ -14,7 +14,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from scmsim import ScmsimError
 from scmsim.attacks import ITE, Factual, NearestITE, RandomNoise, Region
-from scmsim.nets import Batch, CounterfactualNet, Patients, evaluate, fit_net
+from scmsim.nets import CounterfactualNet, Patients, evaluate, fit_net
+from scmsim.nets.batch import batch_of
 from scmsim.scenarios import adversarial_patients
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pytorch_lightning")
@@ -187,7 +188,7 @@ def test_shapes_that_do_not_fit(parts):
         CounterfactualNet(7).predict(np.zeros((4, 3)))
     with pytest.raises(ScmsimError, match="as many"):
         fit_net(parts[0], parts[1][0])
-    assert Batch._of(parts[0]).x.shape == (3, 160, 7)
+    assert batch_of(parts[0]).x.shape == (3, 160, 7)
 
 
 def test_without_the_extra_the_rest_works():

@@ -7,7 +7,8 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from scmsim.attacks import ITE, Joint
-from scmsim.nets import Batch, CounterfactualNet, Patients
+from scmsim.nets import CounterfactualNet, Patients
+from scmsim.nets.batch import batch_of
 
 CASES = {
     "net": st.integers(0, 10**6),
@@ -21,7 +22,7 @@ def weights(net, x, y, pi):
     """f, and the multiples of the heads' gradients that the joint and ITE gradients are."""
     model = CounterfactualNet(3, shared=[12], heads=[12], seed=net).double()
     point = torch.tensor([x], dtype=torch.float64, requires_grad=True)
-    batch, logits = Batch._of(Patients([x], [0], [y[0]], potential=[y])), model(point)
+    batch, logits = batch_of(Patients([x], [0], [y[0]], potential=[y])), model(point)
     f, losses = logits.sigmoid()[0], [a.loss(logits, batch) for a in (Joint(1, pi=pi), ITE(1))]
     slopes = np.array(
         [torch.autograd.grad(v, point, retain_graph=True)[0][0] for v in (*f, *losses)]

@@ -20,9 +20,7 @@ class Ball:
         if x.dtype == torch.float64:  # x + budget can round to a hair beyond the budget.
             low = torch.where(x - low > self.budget, low.nextafter(x), low)
             high = torch.where(high - x > self.budget, high.nextafter(x), high)
-        self._bounded = bool(
-            abs(limits.low).min() < torch.inf or abs(limits.high).min() < torch.inf
-        )
+        self._bounded = any(abs(ends).min() < torch.inf for ends in (limits.low, limits.high))
         if self._bounded:
             low = torch.minimum(torch.maximum(low, self._floor), x)
             high = torch.maximum(torch.minimum(high, self._ceiling), x)
@@ -38,9 +36,8 @@ class Ball:
             gradient = gradient.clone()
             gradient[..., group] = self._toward_the_best_level(gradient[..., group], group)
         if not self._l2:
-            return torch.addcmul(point, gradient.sign(), self.budget, value=share).clamp(
-                self._low, self._high
-            )
+            point = torch.addcmul(point, gradient.sign(), self.budget, value=share)
+            return point.clamp(self._low, self._high)
         blocked = torch.where(gradient > 0, point >= self._high, point <= self._low)
         slopes = gradient * self.budget * ~blocked
         slopes = slopes / _positive(slopes.abs().amax(dim=-1, keepdim=True))
@@ -66,10 +63,8 @@ class Ball:
         """The features that can move, with each one-hot group as one."""
         grouped = {feature for group in self._groups for feature in group}
         moving = (self.budget > 0).reshape(-1, self.x.shape[-1]).any(dim=0).nonzero()[:, 0]
-        return [
-            *self._groups,
-            *([feature] for feature in moving.tolist() if feature not in grouped),
-        ]
+        single = [[feature] for feature in moving.tolist() if feature not in grouped]
+        return [*self._groups, *single]
 
     def _shares(self, point: Tensor) -> Tensor:
         return (point - self.x) / _positive(self.budget)
@@ -85,9 +80,8 @@ class Ball:
     def _toward_the_best_level(self, slopes: Tensor, group: list[int]) -> Tensor:
         own = self.x[..., group]
         gains = slopes - (slopes * own).sum(dim=-1, keepdim=True)
-        gain, best = gains.masked_fill(~self._switchable(group), -torch.inf).max(
-            dim=-1, keepdim=True
-        )
+        gains = gains.masked_fill(~self._switchable(group), -torch.inf)
+        gain, best = gains.max(dim=-1, keepdim=True)
         size = torch.where(gain > 0, gain, slopes.abs().amax(dim=-1, keepdim=True)) / 2
         return size * (2 * torch.zeros_like(own).scatter(-1, best, 1) - 1)
 

@@ -66,9 +66,8 @@ class Probe:
             if self._kind == "probabilities":
                 slopes = slopes * (2 + 2 * scores.detach().cosh())
             size = slopes.abs().amax(dim=-1, keepdim=True).clamp(min=torch.finfo(held.dtype).tiny)
-            (gradient,) = torch.autograd.grad(
-                raw, point, (slopes / size).to(raw), materialize_grads=True
-            )
+            scaled = (slopes / size).to(raw)
+            (gradient,) = torch.autograd.grad(raw, point, scaled, materialize_grads=True)
         return gradient.nan_to_num(0) * (size.to(x) if true_length else 1)
 
     def _raw(self, x: Tensor) -> Tensor:

@@ -135,9 +135,7 @@ def _margins(batch: Batch, arm: int | None, decision: str | None) -> Margins:
     if batch.potential is None and (head != batch.treatment).any():
         raise ScmsimError(f"Some patients' outcome under arm {arm} is unknown. Leave arm= out.")
     index = head.long()[..., None]
-    outcome = (
-        batch.outcome[..., None]
-        if arm is None or batch.potential is None
-        else batch.potential.gather(-1, index)
-    )
+    outcome = batch.outcome[..., None]
+    if arm is not None and batch.potential is not None:
+        outcome = batch.potential.gather(-1, index)
     return lambda scores: scores.gather(-1, index) * (1 - 2 * outcome)

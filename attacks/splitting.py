@@ -15,9 +15,8 @@ def box_around(x: np.ndarray, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
     step = np.where(limits.step > 0, limits.step, 1)
     low = np.where(limits.step > 0, np.ceil(low / step - 1e-6) * step, low)
     high = np.where(limits.step > 0, np.floor(high / step + 1e-6) * step, high)
-    return np.where(low <= high, np.minimum(low, x), x), np.where(
-        low <= high, np.maximum(high, x), x
-    )
+    has_room = low <= high
+    return np.where(has_room, np.minimum(low, x), x), np.where(has_room, np.maximum(high, x), x)
 
 
 def cleared(

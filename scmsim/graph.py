@@ -83,9 +83,8 @@ class Graph(MixedGraph):
         [-0.35, 0.65]
         """
         require_known(of, QUERIES, "quantity to bound")
-        roles = known_names(
-            self, [treatment, outcome_name(outcome)], "The treatment and the outcome"
-        )
+        named = [treatment, outcome_name(outcome)]
+        roles = known_names(self, named, "The treatment and the outcome")
         wanted = [*self.variables, *filter(None, [weights])]
         sheets = [read_table(each, wanted, decimal) for each in (data, trial) if each is not None]
         # One table may hold counts, and the other individuals.
@@ -97,9 +96,8 @@ class Graph(MixedGraph):
         for each in tried:
             require_discrete(each, roles)
         tried = [each.merged(roles).with_unseen(roles[1], roles[:1]) for each in tried]
-        return bounds(
-            self, rows, Question(of, treatment, outcome, arms, next(iter(tried), None)), SCM
-        )
+        question = Question(of, treatment, outcome, arms, tried[0] if tried else None)
+        return bounds(self, rows, question, SCM)
 
     def independences(self) -> pd.DataFrame:
         """For each pair that some set separates: `first`, `second`, and a minimal set as `given`.
@@ -147,9 +145,7 @@ class Graph(MixedGraph):
     def __repr__(self) -> str:
         parts = [f"{a} -> {b}" for a, b in self.directed.edges]
         parts += [f"{a} <-> {b}" for a, b in self.bidirected.edges]
-        parts += [
-            n for n in self.variables if not self.directed.degree(n) + self.bidirected.degree(n)
-        ]
+        parts += [n for n in self.variables if not (self.directed.degree(n) or self.bidirected[n])]
         is_plain = all(re.fullmatch(r"\w+", name) for name in self.variables)
         return f"Graph({', '.join(parts) if is_plain else self.to_dagitty()!r})"
 

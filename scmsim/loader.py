@@ -119,7 +119,5 @@ def check_arguments(function: Callable[..., Any], arguments: Mapping[str, Any]) 
         default = parameters[name].default if name in parameters else None
         # "no" would count as true, and 0,04 as a pair of numbers.
         if isinstance(default, bool | int | float) and isinstance(value, str | tuple):
-            example = (
-                "true or false" if isinstance(default, bool) else f"a number such as {default}"
-            )
-            raise ScmsimError(f"The parameter {name} takes {example}, not {value!r}.")
+            kind = "true or false" if isinstance(default, bool) else f"a number such as {default}"
+            raise ScmsimError(f"The parameter {name} takes {kind}, not {value!r}.")

@@ -68,16 +68,9 @@ class SCM:
         self._adopt(EMPTY.extended(equations), name_list(latent, "latent"))
 
     def _adopt(self, world: World, latent: tuple[str, ...]) -> None:
-        stems = world.repeated.keys() - world.nodes.keys()
-        latent = tuple(
-            each
-            for name in latent
-            for each in (
-                [n for n, m in world.mechanisms.items() if m.visit and m.visit[0] == name]
-                if name in stems
-                else [name]
-            )
-        )
+        stems = (world.repeated.keys() - world.nodes.keys()).intersection(latent)
+        repeated = [n for n, m in world.mechanisms.items() if m.visit and m.visit[0] in stems]
+        latent = (*(name for name in latent if name not in stems), *repeated)
         for name in latent:
             require_known(name, world.nodes, "latent variable")
         refuse_reachable_faults(world.nodes.values())
@@ -124,9 +117,8 @@ class SCM:
         """
         from scmsim.learning.fitting.model import fitted
 
-        found = fitted(
-            MixedGraph(graph), data, mechanisms or {}, weights, decimal, checked_seed(seed)
-        )
+        mixed, seed = MixedGraph(graph), checked_seed(seed)
+        found = fitted(mixed, data, mechanisms or {}, weights, decimal, seed)
         world = cls(found.declarations, found.latent)
         world.diagnostics, world._is_one_of_many = found.diagnostics, bool(found.latent)
         return world
@@ -195,9 +187,8 @@ class SCM:
         first, count = whole_number(start, "start", 0, 2**62), whole_number(n, "n", 0, 2**62)
         evidence, seed = queries.evidence_of(worlds, None, given, None), checked_seed(seed)
         if not given:
-            rows = sample_frame(
-                nodes, stream_keys(seed, "world"), first, count, thread_count(threads)
-            )
+            keys = stream_keys(seed, "world")
+            rows = sample_frame(nodes, keys, first, count, thread_count(threads))
         elif first:
             raise ScmsimError("A sample with given= has no start=. For more rows, change the seed.")
         else:
@@ -254,10 +245,8 @@ class SCM:
         >>> SCM({"N": Binomial(2, 0.5)}).distribution("N")["probability"].round(2).tolist()
         [0.25, 0.5, 0.25]
         """
-        solver, settings = Solver(method, n, seed), (do, given, factual)
-        return queries.table(
-            solver, self._worlds(given, factual), variables, settings, distribution=True
-        )
+        solver, worlds = Solver(method, n, seed), self._worlds(given, factual)
+        return queries.table(solver, worlds, variables, (do, given, factual), distribution=True)
 
     def table(
         self,
@@ -279,10 +268,8 @@ class SCM:
         >>> world.table("Y", do="X", given={"P2": 0})["mean"].round(2).tolist()
         [0.75, 0.8]
         """
-        solver, settings = Solver(method, n, seed), (do, given, factual)
-        return queries.table(
-            solver, self._worlds(given, factual), target, settings, distribution=False
-        )
+        solver, worlds = Solver(method, n, seed), self._worlds(given, factual)
+        return queries.table(solver, worlds, target, (do, given, factual), distribution=False)
 
     def effect(
         self,
@@ -356,9 +343,8 @@ class SCM:
         """
         worlds, mediators = Worlds(self._world), self._world.known_names(via, "via")
         pair = estimands.two_arms(worlds, treatment, arms)
-        return estimands.mediation(
-            Solver(method, n, seed), worlds, treatment, outcome, mediators, pair
-        )
+        solver = Solver(method, n, seed)
+        return estimands.mediation(solver, worlds, treatment, outcome, mediators, pair)
 
     def best_regime(
         self,
@@ -381,9 +367,8 @@ class SCM:
         >>> best.rules["X"](intent=1), round(best.value, 2)
         (0, 0.45)
         """
-        return best_regime(
-            Solver(method, n, seed), self._world, self._latent, outcome, sees, good, arms
-        )
+        solver = Solver(method, n, seed)
+        return best_regime(solver, self._world, self._latent, outcome, sees, good, arms)
 
     def intercept_for(
         self,
@@ -398,9 +383,8 @@ class SCM:
         >>> round(SCM({"age": 50}).intercept_for({"age": 0.03}, prevalence=0.5), 6)
         -1.5
         """
-        return estimands.intercept_for(
-            Solver("auto", n, seed, True), Worlds(self._world), weights, prevalence
-        )
+        solver = Solver("auto", n, seed, sample_if_costly=True)
+        return estimands.intercept_for(solver, Worlds(self._world), weights, prevalence)
 
     def counterfactual(
         self,
@@ -538,9 +522,7 @@ class SCM:
         return Worlds(at_stated_time(self._world, *evidence))
 
     def _columns(self, worlds: Worlds, do: Any, include_latent: bool) -> dict[str, Node]:
-        names = [
-            name for name in self._world.mechanisms if include_latent or name not in self._latent
-        ]
+        names = [n for n in self._world.mechanisms if include_latent or n not in self._latent]
         return dict(zip(names, worlds.nodes(names, do), strict=True))
 
 

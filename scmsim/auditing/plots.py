@@ -37,9 +37,8 @@ def effects_picture(audit: Findings) -> Picture:
     threshold = factor * audit.threshold
     edges = np.histogram_bin_edges([*effects, low, high, threshold], 60)
     # With an edge on the threshold, no bar mixes the two decisions.
-    edges = np.append(edges, 2 * edges[-1] - edges[-2]) - (edges[0] - threshold) % (
-        edges[1] - edges[0]
-    )
+    shift = (edges[0] - threshold) % (edges[1] - edges[0])
+    edges = np.append(edges, 2 * edges[-1] - edges[-2]) - shift
     kinds = patients["status"].where(patients["supported"] | (patients["status"] != CERTIFIED))
     groups = [effects[kinds == CERTIFIED], effects[kinds.isna()]]
     groups += [effects[kinds == status] for status in STATUSES[1:]]

@@ -62,10 +62,9 @@ def _search_sections(audit: Findings, most_rows: int, pictures: bool) -> list[Se
 
         drawn = [features_picture(audit), effects_picture(audit)]  # type: ignore[list-item]
     on_features = [*_on_search(audit, scale), *_on_features(audit, most_rows)]
+    table = _features(audit, scale, most_rows)
     return [
-        Section(
-            "The search for variation", on_features, _features(audit, scale, most_rows), drawn[0]
-        ),
+        Section("The search for variation", on_features, table, drawn[0]),
         _subgroup(audit, scale),
         Section("Decisions", _on_decisions(audit, scale), _decisions(audit), drawn[1]),
         _flags(audit, scale, most_rows),
@@ -100,9 +99,8 @@ def _on_search(audit: Findings, scale: Scale) -> list[str]:
 def change_text(change: Any) -> str | None:
     if not isinstance(change, dict):
         return None
-    return "; ".join(
-        f"{name}: {_value(old)} → {_value(new)}" for name, (old, new) in change.items()
-    )
+    parts = (f"{name}: {_value(old)} → {_value(new)}" for name, (old, new) in change.items())
+    return "; ".join(parts)
 
 
 def _value(value: Any) -> str:
@@ -133,9 +131,8 @@ def _features(audit: Findings, scale: Scale, most_rows: int) -> pd.DataFrame:
 def _subgroup(audit: Findings, scale: Scale) -> Section:
     subgroup, title = audit.subgroup, "Who benefits most"
     if not subgroup.rule:
-        return Section(
-            title, ["No rule picks out patients above both the threshold and the average."]
-        )
+        text = "No rule picks out patients above both the threshold and the average."
+        return Section(title, [text])
     text = (
         f"Half of the patients suggested this rule: {subgroup.rule}. The effects below are from "
         "the other half alone, with 95% intervals."
@@ -198,9 +195,8 @@ def _flags(audit: Findings, scale: Scale, most_rows: int) -> Section:
     text = [
         f"The {len(rows):,} of {len(flagged):,} who need the smallest change. A smaller may exist."
     ]
-    columns = {"row": rows.index} | {
-        name: rows[name].array for name in rows if name in audit._screening.identifiers
-    }
+    columns = {"row": rows.index}
+    columns |= {name: rows[name].array for name in rows if name in audit._screening.identifiers}
     for heading, suffix in (("before", ""), ("after", "_after")):
         columns[heading] = [
             f"{scale.number(row[f'effect{suffix}'], signed=True)}: {row[f'decision{suffix}']}"
@@ -208,16 +204,13 @@ def _flags(audit: Findings, scale: Scale, most_rows: int) -> Section:
             for row in rows.to_dict("records")
         ]
     if "scenario" in rows:
-        key = "; ".join(
-            f"{letter}, {status}: {step}" for letter, (_, status, step) in SCENARIOS.items()
-        )
+        key = "; ".join(f"{k}, {status}: {step}" for k, (_, status, step) in SCENARIOS.items())
         text.append(
             "Letters are the scenarios of Papangelou et al.'s Table 1, which goes by the likelier "
             f"outcome under each arm, and not by the threshold. {key}."
         )
-    return Section(
-        title, text, pd.DataFrame(columns | {"change": list(map(change_text, rows["change"]))})
-    )
+    columns["change"] = list(map(change_text, rows["change"]))
+    return Section(title, text, pd.DataFrame(columns))
 
 
 def _columns(audit: Findings) -> Section:
@@ -227,11 +220,8 @@ def _columns(audit: Findings) -> Section:
         f"{name} ± {error:g}" if name in numeric else f"{name} (any label)"
         for name, error in errors[errors > 0].items()
     ]
-    gaps = [
-        f"{name} ({count:,})"
-        for name, count in trial.frame[errors.index].isna().sum().items()
-        if count
-    ]
+    empty_cells = trial.frame[errors.index].isna().sum()
+    gaps = [f"{name} ({count:,})" for name, count in empty_cells.items() if count]
     lists = {
         "Used, with their measurement errors": moving,
         "Used, and taken to be right": list(errors.index[errors == 0]),

@@ -106,14 +106,12 @@ def search(
     average = Scores(trial, reward, predicted=means).by().gain() if is_plain else None
     patients[["control", "treated"]] *= outcomes.sign
     _add_support(patients, trial, networks, x, p_value, threshold)
-    ranking = pd.DataFrame(
-        importances(networks, folds, x, columns, generator), error_rows.index, _IMPORTANCES
-    )
+    owed = importances(networks, folds, x, columns, generator)
+    ranking = pd.DataFrame(owed, error_rows.index, _IMPORTANCES)
     ranking["p_value"] = [min(1, by_column[span].min() * len(by_column[span])) for span in columns]
     ranking = ranking.sort_values("predictive", ascending=False, kind="stable")
-    return Search(
-        patients, on_held_out(rule, trial, ~finding), p_value, ranking, error_rows, average
-    )
+    subgroup = on_held_out(rule, trial, ~finding)
+    return Search(patients, subgroup, p_value, ranking, error_rows, average)
 
 
 def _add_support(

@@ -62,13 +62,9 @@ def intent_as_arm(world: World, actor: str, arms: Domain) -> Node:
             f"{actor!r} slips only among {listing(node.domain.values)}, the arms that its "
             f"policy names. To let it name any, give it arms={list(arms.values)!r}."
         )
+    rest = f"The arms are {listing(arms.values)}; to have more, list them with arms=."
     return recoded(
-        node,
-        arms,
-        lambda value: (
-            f"The actor {actor!r} can intend {value!r}, which is not an arm. The "
-            f"arms are {listing(arms.values)}; to have more, list them with arms=."
-        ),
+        node, arms, lambda v: f"The actor {actor!r} can intend {v!r}, which is not an arm. {rest}"
     )
 
 

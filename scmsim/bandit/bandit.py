@@ -82,11 +82,10 @@ class Bandit:
         self._downstream = set().union(*(nx.descendants(world.graph, t) for t in self._treatments))
         self.intents = self._known_beforehand(intents, "intent")
         self.context = self._known_beforehand(context, "context variable")
-        self.state = (
-            self._default_state(allowed)
-            if state is None
-            else self._known_beforehand(state, "state")
-        )
+        if state is None:
+            self.state = self._default_state(allowed)
+        else:
+            self.state = self._known_beforehand(state, "state")
         if len(self.intents) > MOST_ACTORS:
             raise ScmsimError(f"A bandit has at most {MOST_ACTORS} actors. List fewer in intents=.")
         domain, self.interventions = self._arms_of(arms)
@@ -96,14 +95,8 @@ class Bandit:
             require_known(name, world.graph, "observed variable")
             self._require_visible(name, "observed variable")
         rewards = [worlds.node(outcome, do) for do in self.interventions]
-        for name in (
-            *self._treatments,
-            outcome,
-            *self.intents,
-            *self.context,
-            *self.state,
-            *self.observes,
-        ):
+        beforehand = (*self.intents, *self.context, *self.state)
+        for name in (*self._treatments, outcome, *beforehand, *self.observes):
             if isinstance(lowered.nodes[name].operation, Masked):
                 raise may_be_missing(lowered.nodes[name], "A bandit cannot use")
         # Regret is against the best arm at that time, whatever else the state leaves out.
@@ -113,6 +106,9 @@ class Bandit:
         rules, ruled_world = allowed_nodes(lowered, domain, {} if allowed is None else allowed)
         for name in ruled_world.nodes.keys() - lowered.nodes.keys():
             self._known_beforehand(ruled_world.parents[name], "variable of allowed=")
+        seen = [
+            worlds.nodes(self.observes, do) if self.observes else [] for do in self.interventions
+        ]
         self._nodes = nodes = BanditNodes(
             lowered,
             domain,
@@ -121,13 +117,7 @@ class Bandit:
             [lowered.nodes[name] for name in self.context],
             [lowered.nodes[name] for name in self.state],
             self.yardstick,
-            Observed(
-                self.observes,
-                [
-                    worlds.nodes(self.observes, do) if self.observes else []
-                    for do in self.interventions
-                ],
-            ),
+            Observed(self.observes, seen),
             rules,
             ruled_world,
         )
@@ -151,10 +141,8 @@ class Bandit:
 
     def describe(self) -> pd.DataFrame:
         """The `value` and regret `floor` of no intents, of each class's policy, and of them all."""
-        world = self._nodes.world
-        policies = [
-            as_finite(policy_values.policy_node(world, c[0]), "A policy") for c in self.classes
-        ]
+        own = (policy_values.policy_node(self._nodes.world, members[0]) for members in self.classes)
+        policies = [as_finite(policy, "A policy") for policy in own]
         sets: dict[str, list[Node]] = {"no intents": []} | {
             f"class of {members[0]}": [policy]
             for members, policy in zip(self.classes, policies, strict=True)
@@ -197,28 +185,25 @@ class Bandit:
         return policy_values.best_value(self._nodes.outcome.rewards, seen, self._nodes.rules)
 
     def _on_own_scale(self, reward: Estimate) -> Estimate:
-        return Estimate(
-            self._nodes.outcome.offset + self._nodes.outcome.sign * reward, reward.stderr
-        )
+        outcome = self._nodes.outcome
+        return Estimate(outcome.offset + outcome.sign * reward, reward.stderr)
 
     @cached_property
     def _yardstick_value(self) -> Estimate:
+        nodes = self._nodes
         if self.yardstick == "state":
             return policy_values.average(
-                self._nodes.scores.column(-1), 20_000 if self._nodes.means.note else 10**6
+                nodes.scores.column(-1), 20_000 if nodes.means.note else 10**6
             )
-        return (
-            self._best_value(self._nodes.intents)
-            if self.yardstick == "seen"
-            else policy_values.best_value(self._nodes.outcome.rewards, [], self._nodes.rules)
-        )
+        if self.yardstick == "seen":
+            return self._best_value(nodes.intents)
+        return policy_values.best_value(nodes.outcome.rewards, [], nodes.rules)
 
     def _floor_of(self, value: Estimate) -> Estimate:
         best = self._yardstick_value
         gap = best - self._nodes.outcome.sign * (value - self._nodes.outcome.offset)
-        return Estimate(
-            gap if abs(gap) > 1e-12 * abs(best) else 0, (best.stderr**2 + value.stderr**2) ** 0.5
-        )
+        stderr = (best.stderr**2 + value.stderr**2) ** 0.5
+        return Estimate(gap if abs(gap) > 1e-12 * abs(best) else 0, stderr)
 
     def _known_beforehand(self, names: Iterable[str], role: str) -> tuple[str, ...]:
         found = name_list(names, f"The list of each {role}")
@@ -241,11 +226,8 @@ class Bandit:
             )
 
     def _default_state(self, allowed: object) -> tuple[str, ...]:
-        if (
-            not isinstance(self.treatment, str)
-            and self.yardstick == "fixed"
-            and not (self.context or allowed)
-        ):
+        is_blind = self.yardstick == "fixed" and not (self.context or allowed)
+        if is_blind and not isinstance(self.treatment, str):
             return ()  # No agent sees anything, so each arm's plain mean is all that matters.
         graph = self.world.graph
         mediators = self._downstream & nx.ancestors(graph, self.outcome)

@@ -40,11 +40,8 @@ class BanditNodes:
 
     def as_seen(self, names: Iterable[str]) -> list[Node]:
         """A fitted measurement has a list of values, but agents bin it or regress on it."""
-        return [
-            as_reals(node) if self.world.mechanisms[name].is_measured else node
-            for name in names
-            for node in self.named([name])
-        ]
+        nodes, mechanisms = self.world.nodes, self.world.mechanisms
+        return [as_reals(nodes[n]) if mechanisms[n].is_measured else nodes[n] for n in names]
 
     @property
     def intents(self) -> list[Node]:
@@ -89,9 +86,8 @@ class BanditNodes:
                     f"With the clock {clocks[0].name!r}, yardstick={self.yardstick!r} cannot take "
                     "intents, a context or allowed= into account. Use yardstick='state'."
                 )
-            return regret.against_best_at_the_time(
-                self.means.node, arm_means(self.outcome.rewards, clocks)
-            )
+            overall = arm_means(self.outcome.rewards, clocks)
+            return regret.against_best_at_the_time(self.means.node, overall)
         return regret.against_best_policy(
             self.means.node, self.outcome.rewards, list(seen), self.rules
         )

@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 
 from scmsim.bandit.contexts import MOST_CELLS
-from scmsim.engine.nodes import Apply, Lookup, Node, cell_count, recoded
+from scmsim.engine.nodes import Apply, Lookup, Node, cell_count, copy_of, recoded
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.solver import Solver
@@ -54,12 +54,8 @@ class Observed:
 
     def named(self, numbers: Sequence[float]) -> dict[str, Any]:
         return {
-            name: domain.values[int(x)]
-            if domain.kind == "label"
-            else x
-            if domain.kind == "real"
-            else int(x)
-            for name, domain, x in zip(self.names, self.domains, numbers, strict=True)
+            name: d.values[int(x)] if d.kind == "label" else x if d.kind == "real" else int(x)
+            for name, d, x in zip(self.names, self.domains, numbers, strict=True)
         }
 
     def chances(self, context: Node) -> Array:
@@ -73,10 +69,7 @@ class Observed:
         for nodes in self.by_arm:
             # Copies, since a context variable may be observed too.
             own = [recoded(n, domain, str) for n, domain in zip(nodes, self.domains, strict=True)]
-            groups = [
-                Node(n.name, n.domain, Lookup(np.arange(n.domain.size)), (n,))
-                for n in (context, *own)
-            ]
+            groups = [copy_of(node, node.name) for node in (context, *own)]
             if cell_count(groups) * len(self.by_arm) > 16 * MOST_CELLS:
                 raise ScmsimError(
                     f"contexts × arms × the values of {listing(self.names)} are over "
@@ -91,10 +84,9 @@ class Observed:
 def _as_numbers(node: Node, domain: Domain) -> Apply | Lookup:
     if not node.domain.finite:
         return Apply(np.copyto)
-    values = node.domain.values
-    return Lookup(
-        np.array([domain.codes[v] for v in values] if domain.kind == "label" else values, float)
-    )
+    if domain.kind == "label":
+        return Lookup(np.array([domain.codes[value] for value in node.domain.values], float))
+    return Lookup(np.array(node.domain.values, float))
 
 
 def carry_whole_effect(

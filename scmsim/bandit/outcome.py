@@ -7,18 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.engine.nodes import (
-    Apply,
-    Lookup,
-    Node,
-    WeightedSum,
-    as_reals,
-)
+from scmsim.engine.nodes import Apply, Lookup, Node, weighted_sum
 from scmsim.engine.pilot import as_finite, pilot_columns
 from scmsim.engine.program import Block
 from scmsim.engine.ranges import value_range
 from scmsim.errors import ScmsimError, listing
-from scmsim.model.domain import REAL, Value
+from scmsim.model.domain import INTEGER, REAL, Value
 
 
 @dataclass(frozen=True)
@@ -62,9 +56,8 @@ def checked_bounds(bounds: Any) -> tuple[float, float] | None:
     if bounds is None:
         return None
     pair = isinstance(bounds, Sequence) and len(bounds) == 2
-    if not (pair and all(isinstance(end, Real) for end in bounds)) or not (
-        -np.inf < bounds[0] < bounds[1] < np.inf
-    ):
+    are_numbers = pair and all(isinstance(end, Real) for end in bounds)
+    if not (are_numbers and -np.inf < bounds[0] < bounds[1] < np.inf):
         raise ScmsimError(f"bounds= takes the least and the greatest outcome, not {bounds!r}.")
     return float(bounds[0]), float(bounds[1])
 
@@ -99,29 +92,18 @@ def outcome_of(nodes: Sequence[Node], good: Any, bounds: Any) -> Outcome:
         good = int(not lower_is_better)
         rewards = _indicators([as_finite(node, "The outcome") for node in nodes], good)
         return Outcome(rewards, good, sign, 1.0 - good)
-    rewards = tuple(Node(name, REAL, WeightedSum((sign,), 0.0), (as_reals(n),)) for n in nodes)
+    rewards = tuple(weighted_sum(name, [(node, sign)]) for node in nodes)
     low, high = value_range(rewards)
     reach = signed(declared, sign) or ((low, high) if -np.inf < low < high < np.inf else None)
     return Outcome(rewards, None, sign, 0.0, reach, declared)
 
 
 def _indicators(nodes: Sequence[Node], good: Any) -> tuple[Node, ...]:
-    return tuple(
-        Node(
-            node.name,
-            REAL,
-            Lookup(np.array([float(v == good) for v in node.domain.values])),
-            (node,),
-        )
-        for node in nodes
-    )
+    tables = [np.array([float(v == good) for v in node.domain.values]) for node in nodes]
+    return tuple(Node(n.name, REAL, Lookup(t), (n,)) for n, t in zip(nodes, tables, strict=True))
 
 
 def _is_zero_or_one(node: Node) -> bool:
-    if (
-        node.domain.kind == "integer"
-        and not node.domain.finite
-        and isinstance(node.operation, Apply)
-    ):
+    if node.domain == INTEGER and isinstance(node.operation, Apply):
         return bool(np.isin(pilot_columns([node])[0], (0, 1)).all())
     return node.domain.finite and set(node.domain.values) <= {0, 1}

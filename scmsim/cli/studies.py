@@ -147,9 +147,8 @@ def _print(results: Results | SweepResults, heading: dict[str, Any], json: bool)
         document = {"cells": cells, "failures": results.failures.to_dict("records")}
         summary, title = summary.astype(dict.fromkeys(results.parameters, str)), "u-regret"
     if json:
-        print_json(
-            {**heading, **document, "yardstick": summary.attrs["yardstick"], "notes": results.notes}
-        )
+        yardstick = summary.attrs["yardstick"]
+        print_json({**heading, **document, "yardstick": yardstick, "notes": results.notes})
     else:
         print_table(title, summary, index=isinstance(results, Results))
         print(*(f"{note}\n\n" for note in remarks_of(results)), sep="", end="")
@@ -159,9 +158,8 @@ def _describe(bandit: Bandit) -> None:
     if nodes_of(bandit).world.clocks:  # Classes and floors then change with the time.
         return
     if 0 < len(bandit.intents) <= _MOST_ACTORS_DESCRIBED:
-        print(
-            "True intent classes", *(f"  {', '.join(names)}" for names in bandit.classes), sep="\n"
-        )
+        classes = (f"  {', '.join(names)}" for names in bandit.classes)
+        print("True intent classes", *classes, sep="\n")
         worth = bandit.describe()
         if len(worth):
             title = "\nThe best policy's mean outcome, and its u-regret per trial, given"

@@ -92,9 +92,8 @@ class GenericRun:
             np.array(self._reads, np.int64).reshape(-1, 3).copy(),
             np.concatenate(self._parts),
         )
-        self._has_reals = (
-            any(vm.GAUSSIAN <= row[0] <= vm.SHIFT_AND_SCALE for row in self._rows) or None
-        )
+        on_reals = (vm.GAUSSIAN <= row[0] <= vm.SHIFT_AND_SCALE for row in self._rows)
+        self._has_reals = any(on_reals) or None  # With None, the kernel leaves those steps out.
         self._kernel: Any = None
 
     def __call__(self, keys: Array, first: int, count: int, *buffers: Any) -> None:
@@ -176,9 +175,8 @@ class GenericRun:
                 coarse = self._place(operation, "coarse", coarse_thresholds(thresholds))
             self._step(vm.DRAW, node, node.parents, thresholds, address, coarse)
         else:
-            self._step(
-                vm.BERNOULLI if node.domain.finite else vm.SHIFT_AND_SCALE, node, node.parents
-            )
+            kind = vm.BERNOULLI if node.domain.finite else vm.SHIFT_AND_SCALE
+            self._step(kind, node, node.parents)
 
     def _step(
         self,

@@ -186,6 +186,11 @@ def cell_count(nodes: Iterable[Node]) -> int:
     return math.prod(shape_of(nodes))
 
 
+def cells_of(axes: Sequence[Node], codes: Sequence[Array], count: int) -> Array:
+    """Each of `count` units' cell in a table, from a column of codes for each axis."""
+    return np.ravel_multi_index(codes, shape_of(axes)) if axes else np.zeros(count, np.intp)
+
+
 def ancestors(outputs: Iterable[Node], stop: Collection[Node] = ()) -> list[Node]:
     """The outputs and all that they need, parents first. Nothing above `stop` is needed."""
     order: dict[Node, None] = {}
@@ -229,6 +234,17 @@ def as_reals(node: Node) -> Node:
     if node.domain.finite:
         return Node(node.name, REAL, Lookup(node.domain.array.astype(float)), (node,))
     return node if node.domain == REAL else Node(node.name, REAL, Apply(np.copyto), (node,))
+
+
+def weighted_sum(name: str, terms: Sequence[tuple[Node, float]], intercept: float = 0.0) -> Node:
+    operation = WeightedSum(tuple(weight for _, weight in terms), intercept)
+    return Node(name, REAL, operation, tuple(as_reals(node) for node, _ in terms))
+
+
+def copy_of(node: Node, name: str) -> Node:
+    """A node of its own, so that no table has the same node on two axes."""
+    copy = Lookup(np.arange(node.domain.size)) if node.domain.finite else Apply(np.copyto)
+    return Node(name, node.domain, copy, (node,))
 
 
 def recoded(node: Node, domain: Domain, complaint: Callable[[Value], str]) -> Node:

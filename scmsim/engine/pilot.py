@@ -64,11 +64,6 @@ def as_finite(node: Node, role: str) -> Node:
     if seen is None or len(seen) > MOST_VALUES:
         raise ScmsimError(f"{role} must take a few values, but {node.name!r} does not. {remedy}")
     values = tuple(seen.tolist())
-    return recoded(
-        node,
-        BINARY if set(values) <= {0, 1} else Domain("integer", values),
-        lambda value: (
-            f"{node.name!r} took the value {value}, though a sample of "
-            f"{SURVEY_UNITS:,} held only {listing(values)}. {remedy}"
-        ),
-    )
+    domain = BINARY if set(values) <= {0, 1} else Domain("integer", values)
+    unlike = f"though a sample of {SURVEY_UNITS:,} held only {listing(values)}. {remedy}"
+    return recoded(node, domain, lambda value: f"{node.name!r} took the value {value}, {unlike}")

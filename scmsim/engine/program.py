@@ -122,9 +122,7 @@ class Block:
         if not nodes:
             return np.empty((0, stride), dtype)
         start = self._program.slots[nodes[0]][0]
-        assert [self._program.slots[node][0] - start for node in nodes] == list(
-            range(0, len(nodes) * stride, stride)
-        )
+        assert all(self._program.slots[n][0] == start + i * stride for i, n in enumerate(nodes))
         return self._buffer(nodes[0])[start : start + len(nodes) * stride].reshape(-1, stride)
 
     def _buffer(self, node: Node) -> Array:
@@ -142,9 +140,8 @@ def evaluate(
     supplied = supplied or {}
     program = Program(outputs, supplied.keys(), most=count)
     block = Block(program)
-    shapes = [(count, node.width) if node.width else (count,) for node in outputs]
     columns: list[Array] = [
-        np.empty(shape, node.dtype) for shape, node in zip(shapes, outputs, strict=True)
+        np.empty((count, n.width) if n.width else count, n.dtype) for n in outputs
     ]
     for start in range(0, count, program.capacity):
         part = slice(start, min(start + program.capacity, count))

@@ -37,12 +37,9 @@ def with_gaps(
     frame = frame_of({**nodes, **{name: value for name, (value, _) in masked.items()}, **flags})
     columns = {name: frame[name] for name in nodes}
     for place, name in enumerate(masked):
-        whole = (
-            columns[name].convert_dtypes()
-            if nodes[name].domain.kind == "integer"
-            else columns[name]
-        )
-        columns[name] = whole.mask(frame[place].to_numpy() == 1)
+        if nodes[name].domain.kind == "integer":
+            columns[name] = columns[name].convert_dtypes()
+        columns[name] = columns[name].mask(frame[place].to_numpy() == 1)
     return pd.DataFrame(columns, copy=False)
 
 
@@ -52,9 +49,8 @@ def _frame(
     dtypes = [compact_dtype(node.domain) for node in nodes.values()]
     require_room(nodes.values(), count)
     # Columns of one type share one allocation, which is large enough to get huge pages.
-    slabs = {
-        kind: np.empty((dtypes.count(kind), count), kind) for kind in {*dtypes, _CODES, _REALS}
-    }
+    kinds = {*dtypes, _CODES, _REALS}
+    slabs = {kind: np.empty((dtypes.count(kind), count), kind) for kind in kinds}
     sinks = slabs[_CODES].ravel(), slabs[_REALS].ravel()
     rows = {kind: itertools.count() for kind in slabs}
     columns, exports, copies = [], [], []

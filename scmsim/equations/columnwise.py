@@ -28,9 +28,8 @@ _UNCOMPILED = "run it in plain Python by wrapping it in scmsim.uncompiled(...)"
 
 def columnwise_function(name: str, term: Function, parents: Sequence[Node], vector: bool) -> Node:
     runner = _Runner(name, term, parents, vector)
-    kinds = (
-        p.domain if p.domain.kind == "label" else (p.domain.kind, p.domain.finite) for p in parents
-    )
+    domains = [parent.domain for parent in parents]
+    kinds = (d if d.kind == "label" else (d.kind, d.finite) for d in domains)
     earlier = term.kernels.setdefault((vector, *kinds), [])
     units = _FEW_UNITS if len(earlier) >= _FULL_PILOTS else PILOT_UNITS
 
@@ -43,20 +42,17 @@ def columnwise_function(name: str, term: Function, parents: Sequence[Node], vect
     runner.domain = REAL if vector else _domain_seen(name, term, parents, results)
     if term.compiled:
         is_label = runner.domain.kind == "label"
-        kernel = runner.compile(
-            columns, results, width, earlier[-1] if earlier and not (is_label or vector) else None
-        )
+        reused = earlier[-1] if earlier and not (is_label or vector) else None
+        kernel = runner.compile(columns, results, width, reused)
         if not is_label:
             earlier.append(kernel)
     operation = Apply(runner.run_compiled if term.compiled else runner.run_uncompiled, term.call)
     node = Node(name, runner.domain, operation, tuple(parents), width)
     if term.values is None:
         return node
-    values = listing(term.values.values)
+    remedy = f"Add it to values: {listing(term.values.values)}."
     return recoded(
-        node,
-        term.values,
-        lambda value: f"The equation of {name!r} returned {value!r}. Add it to values: {values}.",
+        node, term.values, lambda v: f"The equation of {name!r} returned {v!r}. {remedy}"
     )
 
 
@@ -69,12 +65,8 @@ def _domain_seen(name: str, term: Function, parents: Sequence[Node], results: li
     if term.values:
         return term.values
     written = returned_labels(term.code) if term.code else []
-    passed_on = [
-        label
-        for parent in parents
-        if (set(seen.values) - set(written)) & set(parent.domain.values)
-        for label in parent.domain.values
-    ]
+    unwritten = set(seen.values) - set(written)
+    passed_on = [v for p in parents if unwritten & set(p.domain.values) for v in p.domain.values]
     return Domain("label", tuple(dict.fromkeys([*passed_on, *written, *sorted(seen.values)])))
 
 

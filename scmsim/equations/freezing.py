@@ -87,9 +87,7 @@ class _Freezer:
         if id(at.declaration) not in self._repeated:
             self._repeated[id(at.declaration)] = self._without_noise(name, at.declaration)
         template = self._repeated[id(at.declaration)]
-        found = {
-            read: resolved(read, at, self._variables, self._starts) for read in template.parents
-        }
+        found = {r: resolved(r, at, self._variables, self._starts) for r in template.parents}
         for term in template.terms:
             for read in term.parents:
                 if isinstance(term, Probabilities) and labels_of(read.removesuffix(LAST), at):
@@ -98,12 +96,12 @@ class _Freezer:
                         "them with Equation(parents, function, values=[...])."
                     )
             check_constants(name, term, {NUMBER, *at.each, *(stem + LAST for stem in at.each)})
+        terms = (
+            replace(t, parents=tuple(found[read][0] for read in t.parents)) for t in template.terms
+        )
         return replace(
             template,
-            terms=tuple(
-                replace(term, parents=tuple(found[read][0] for read in term.parents))
-                for term in template.terms
-            ),
+            terms=tuple(terms),
             labels=template.labels if template.family else labels_of(at.stem, at),
             fixed={parent: value for parent, value in found.values() if value},
             visit=(at.stem, at.number),
@@ -111,12 +109,8 @@ class _Freezer:
 
     @cached_property
     def _starts(self) -> dict[str, Fixed]:
-        return {
-            k: v
-            for old in self._existing.values()
-            for k, v in old.fixed.items()
-            if k != NUMBER and v.value is not None
-        }
+        fixed = (pair for old in self._existing.values() for pair in old.fixed.items())
+        return {name: start for name, start in fixed if name != NUMBER and start.value is not None}
 
     def _without_noise(self, name: str, declaration: Any) -> Mechanism:
         declaration = as_declaration(name, declaration)
@@ -146,15 +140,12 @@ class _Freezer:
                 "its own, and read it with a function."
             )
         if isinstance(given, Linear):
-            numbers = [
-                _value(name, number) for number in (given.intercept, *given.weights.values())
-            ]
+            numbers = [_value(name, each) for each in (given.intercept, *given.weights.values())]
             if any(isinstance(number, str) for number in numbers):
                 raise ScmsimError(f"The weights of {name!r} must be numbers, not {numbers!r}.")
             intercept, *weights = map(float, numbers)
-            return Weights(
-                tuple(given.weights), tuple(weights), intercept, isinstance(given, Logistic)
-            )
+            is_logistic = isinstance(given, Logistic)
+            return Weights(tuple(given.weights), tuple(weights), intercept, is_logistic)
         if isinstance(given, Equation) or callable(given):
             return self._function(name, given)
         return Constant(_value(name, given))
@@ -213,9 +204,8 @@ def _arithmetic_of(name: str, declaration: Any) -> tuple[Family | None, list[tup
             f"{name!r} cannot truncate {given!r}. Truncated takes a distribution of "
             "numbers or counts, such as Normal(0, 1)."
         )
-    return truncated(
-        family, *(end in dict(parameters) for end in ("low", "high"))
-    ), own + parameters
+    ends = dict(parameters)
+    return truncated(family, "low" in ends, "high" in ends), own + parameters
 
 
 def _value(name: str, given: Any) -> Value:

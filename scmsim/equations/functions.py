@@ -120,9 +120,8 @@ def _positional(name: str, equation: Equation, function: Any) -> Callable[..., A
         code = written.__code__
         if keywords and written is function and not code.co_flags & _STARRED:
             code = code.replace(co_argcount=len(bound.arguments), co_kwonlyargcount=0)
-            function = written = FunctionType(
-                code, written.__globals__, closure=written.__closure__
-            )
+            written = FunctionType(code, written.__globals__, closure=written.__closure__)
+            function = written
             arguments, keywords = tuple(bound.arguments.values()), {}
     if not keywords and all(isinstance(a, _Slot) for a in arguments) and written is function:
         return function

@@ -18,12 +18,13 @@ from scmsim.engine.nodes import (
     Node,
     Quantile,
     Tick,
-    WeightedSum,
     as_reals,
     constant,
+    copy_of,
     may_be_missing,
     recoded,
     shape_of,
+    weighted_sum,
 )
 from scmsim.engine.pilot import as_finite
 from scmsim.equations import tabulate
@@ -70,9 +71,8 @@ def lower(
         for cell in invalid
     } | faults
     # A table of numbers is wrong wherever the row is. A function may never be asked for that cell.
-    if invalid and (
-        len(invalid) == len(tables[0]) or isinstance(mechanism.terms[0], Probabilities)
-    ):
+    is_table = isinstance(mechanism.terms[0], Probabilities)
+    if invalid and (is_table or len(invalid) == len(tables[0])):
         raise ScmsimError(faults[invalid[0]])
     first = tables[0]
     if invalid:
@@ -99,9 +99,8 @@ def _fixed_parents(mechanism: Mechanism, nodes: Mapping[str, Node]) -> Iterator[
             yield read, constant(read, states, value)
             continue
         refuse_missing("A visit", [start := nodes[read]])
-        if states.kind == "label" or (
-            start.domain.finite and set(start.domain.values) <= set(states.values)
-        ):
+        fits = start.domain.finite and set(start.domain.values) <= set(states.values)
+        if fits or states.kind == "label":
             yield read, recoded(start, states, partial(_no_such_state, read, states))
 
 
@@ -127,9 +126,7 @@ def _term(
                 )
         if tabulate.can_tabulate(parents):
             return tabulate.tabulated_sum(name, term, parents)
-        total = Node(
-            name, REAL, WeightedSum(term.weights, term.intercept), tuple(map(as_reals, parents))
-        )
+        total = weighted_sum(name, [*zip(parents, term.weights, strict=True)], term.intercept)
         return Node(name, REAL, Expit(), (total,)) if term.logistic else total
     if isinstance(term, Vectorised):
         return _vectorised(name, term, parents)
@@ -147,23 +144,16 @@ def _vectorised(name: str, term: Vectorised, parents: Sequence[Node]) -> Node:
     ]
 
     def values(*columns: Array) -> Array:
-        return term.function(
-            *(c if d is None else d[c] for d, c in zip(decoders, columns, strict=True))
-        )
+        pairs = zip(decoders, columns, strict=True)
+        return term.function(*(c if d is None else d[c] for d, c in pairs))
 
     if tabulate.can_tabulate(parents):
         table = values(*np.indices(shape_of(parents)).reshape(len(parents), -1))
-        return Node(
-            name, REAL, Lookup(np.ascontiguousarray(table)), tuple(parents), *table.shape[1:]
-        )
+        lookup = Lookup(np.ascontiguousarray(table))
+        return Node(name, REAL, lookup, tuple(parents), *table.shape[1:])
     width = values(*np.zeros((len(parents), 1), int)).shape[1:]
-    return Node(
-        name,
-        REAL,
-        Apply(lambda out, *columns: np.copyto(out, values(*columns))),
-        tuple(parents),
-        *width,
-    )
+    operation = Apply(lambda out, *columns: np.copyto(out, values(*columns)))
+    return Node(name, REAL, operation, tuple(parents), *width)
 
 
 def refuse_missing(name: str, parents: Sequence[Node]) -> None:
@@ -191,20 +181,14 @@ def _given_shared_noise(name: str, mean: Node, sd: Node, shared: Node, own: Node
 
     def times_sd(factor: Node) -> Node:
         if isinstance(sd.operation, Lookup) and isinstance(factor.operation, Lookup):
-            return replace(
-                sd,
-                operation=Lookup(sd.operation.table * factor.operation.table, sd.operation.faults),
-            )
+            table = sd.operation.table * factor.operation.table
+            return replace(sd, operation=Lookup(table, sd.operation.faults))
         if isinstance(sd.operation, Lookup) and not sd.parents:
-            return Node(name, REAL, WeightedSum((float(sd.operation.table[0]),), 0.0), (factor,))
-        return Node(
-            name,
-            REAL,
-            Apply(lambda out, a, b: np.multiply(a, b, out), lambda a, b: a * b),
-            (sd, factor),
-        )
+            return weighted_sum(name, [(factor, float(sd.operation.table[0]))])
+        product = Apply(lambda out, a, b: np.multiply(a, b, out), lambda a, b: a * b)
+        return Node(name, REAL, product, (sd, factor))
 
-    return [Node(name, REAL, WeightedSum((1.0, 1.0), 0.0), (mean, times_sd(shared))), times_sd(own)]
+    return [weighted_sum(name, [(mean, 1.0), (times_sd(shared), 1.0)]), times_sd(own)]
 
 
 def as_parameter(name: str, term: Node) -> Node:
@@ -249,9 +233,8 @@ def _masses(family: Family, domain: Domain, tables: Sequence[Array]) -> Array:
         return np.stack([1 - tables[0], tables[0]], axis=1).clip(0, 1)
     masses = tables[0].clip(0)
     if family.name == "Binomial":
-        masses = scipy.stats.binom.pmf(
-            domain.array, tables[0][:, None], tables[1][:, None].clip(0, 1)
-        )
+        n, p = (table[:, None] for table in tables)
+        masses = scipy.stats.binom.pmf(domain.array, n, p.clip(0, 1))
     elif family.support and family.log_density:
         with np.errstate(all="ignore"):
             masses = np.exp(family.log_density(domain.array, *(t[:, None] for t in tables)))
@@ -271,7 +254,7 @@ def _noisy(name: str, mechanism: Mechanism, policy: Node, error: Node, usual: Do
     policy = recoded(policy, arms, lambda value: f"The policy names {value!r}, {outside}")
     error = as_parameter(name, error)
     rule = "the probability of an error must lie in [0, 1]"
-    follows = Node(name, arms, Lookup(np.arange(arms.size)), (policy,))
+    follows = copy_of(policy, name)
     if _is_small([follows, error], arms):
         axes, (codes, errors), faults = tabulate.joined([follows, error])
         invalid = np.flatnonzero(~is_probability(errors)).tolist()

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from scmsim.engine.nodes import (
-    Apply,
     Lookup,
     Masked,
     Node,
     constant,
+    copy_of,
     recoded,
     substituted,
     uniform_of,
@@ -82,9 +82,8 @@ class World:
         for name, old in self.mechanisms.items():
             for term in old.terms:
                 check_constants(name, term, declarations)
-        added = mechanisms_of(
-            declarations, {**self.nodes, **declarations}.keys(), beside=self.mechanisms
-        )
+        variables = {**self.nodes, **declarations}.keys()
+        added = mechanisms_of(declarations, variables, beside=self.mechanisms)
         nodes, declared = dict(self.nodes), dict(self.declared)
         for name in _in_order({name: mechanism.parents for name, mechanism in added.items()}):
             if name in added:
@@ -138,12 +137,8 @@ class Worlds:
         for name, value in do.items():
             self.base.node(name)
             given = value.declaration if isinstance(value, AtVisit) else value
-            keys[name] = (
-                name,
-                value is given,
-                type(given),
-                given if isinstance(given, int | float | str) else id(given),
-            )
+            identity = given if isinstance(given, int | float | str) else id(given)
+            keys[name] = name, value is given, type(given), identity
         fresh = {
             name: value
             for name, value in do.items()
@@ -152,13 +147,10 @@ class Worlds:
         for name, mechanism in mechanisms_of(fresh, self.base.nodes, self.base.mechanisms).items():
             refuse_later_visits(name, mechanism.parents, self.base)
             self._frozen[keys[name]] = (fresh[name], self._with_shared_noise(mechanism))
+        nodes = {name: self.node(value) for name, value in do.items() if isinstance(value, Under)}
         return {
-            name: self.node(value)
-            if isinstance(value, Under)
-            else value
-            if isinstance(value, Node)
-            else self._frozen[keys[name]][1]
-            for name, value in do.items()
+            n: v if isinstance(v, Node) else self._frozen[keys[n]][1]
+            for n, v in (do | nodes).items()
         }
 
     def _at_every_visit(self, do: Mapping[str, Any]) -> dict[str, Any]:
@@ -207,7 +199,8 @@ class Worlds:
     def _set(self, name: str, change: Mechanism | Node, nodes: Mapping[str, Node]) -> Node:
         declared = self.base.declared[name]
         if isinstance(change, Node):
-            node = _alias(name, change)
+            is_masked = isinstance(change.operation, Masked)
+            node = replace(change, name=name) if is_masked else copy_of(change, name)
         elif (
             declared.kind == "label" and not change.family and isinstance(change.terms[0], Constant)
         ):
@@ -216,19 +209,17 @@ class Worlds:
         else:
             if natural := change.natural:
                 inputs = tuple(nodes[parent] for parent in natural.parents)
-                is_own = natural is self.base.mechanisms[name]
-                value = (
-                    self._follow(name, inputs, nodes) if is_own else self._set(name, natural, nodes)
-                )
+                if natural is self.base.mechanisms[name]:
+                    value = self._follow(name, inputs, nodes)
+                else:
+                    value = self._set(name, natural, nodes)
                 nodes = ChainMap({name: value}, nodes)  # type: ignore[arg-type]
             node = lower(name, change, nodes, self.base.declared)
             if isinstance(node.operation, Masked):
                 return node
         if declared.kind == "label":
             states = f"Its states are {listing(declared.values)}."
-            return recoded(
-                node, declared, lambda value: f"{name!r} has no state {value!r}. {states}"
-            )
+            return recoded(node, declared, lambda v: f"{name!r} has no state {v!r}. {states}")
         if node.domain.kind == "label":
             raise ScmsimError(
                 f"{name!r} is a number, so it cannot be set to {node.domain.values[0]!r}. "
@@ -282,20 +273,11 @@ def _in_order(parents: Mapping[str, Collection[str]], changed: Collection[str] =
         cycle = " -> ".join(error.args[1])
         for parent, name in pairwise(error.args[1]):
             if name in changed:
-                raise reads_the_future(
-                    name, parent, f"depends on it, in the cycle {cycle}"
-                ) from None
+                why = f"depends on it, in the cycle {cycle}"
+                raise reads_the_future(name, parent, why) from None
         raise ScmsimError(
             f"The equations form a cycle: {cycle}. Remove one of these dependencies."
         ) from None
-
-
-def _alias(name: str, source: Node) -> Node:
-    """A node of its own, so that no table has the same node on two axes."""
-    if isinstance(source.operation, Masked):
-        return replace(source, name=name)
-    copy = Lookup(np.arange(source.domain.size)) if source.domain.finite else Apply(np.copyto)
-    return Node(name, source.domain, copy, (source,))
 
 
 def _widened(node: Node, declared: Domain) -> Node:

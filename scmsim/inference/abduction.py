@@ -84,6 +84,11 @@ class Abduction:
         """For each unit, whether another draw for the same evidence could have another weight."""
         return np.broadcast_to(self._settled.drew_noise | self._chosen, len(self.rank))
 
+    @property
+    def obstacle(self) -> Node:
+        """The node that the most promising of the stuck units is stuck at."""
+        return self.order[int(self.stuck_at[self.stuck_rank.argmin()])]
+
     def columns(self, nodes: Sequence[Node]) -> list[Array]:
         return self._settled.peek(nodes)
 
@@ -145,9 +150,8 @@ class Abduction:
                 raise ScmsimError(refusal(node.name, "has an infinite density there"))
         matches = log_weight > -np.inf
         varies = node.domain != REAL or settled.any_varies(node.parents[1:])
-        settled.fix_noise(
-            node.parents[0], np.where(matches, setting, noise), varies, lost & matches
-        )
+        setting = np.where(matches, setting, noise)
+        settled.fix_noise(node.parents[0], setting, varies, lost & matches)
         return EvidenceWeights(log_weight, DENSITY if node.domain == REAL else 0.0)
 
 

@@ -113,9 +113,8 @@ def add_conditions(
                 f"{node.name!r}: {wanted!r} could be a range or a choice of values. "
                 "Write Between(low, high) or a set."
             )
-        is_empty = (
-            wanted is None or wanted is pd.NA or (isinstance(wanted, float) and wanted != wanted)
-        )
+        is_nan = isinstance(wanted, float) and math.isnan(wanted)
+        is_empty = wanted is None or wanted is pd.NA or is_nan
         if isinstance(node.operation, Masked):
             if isinstance(wanted, set | frozenset) and None in wanted:
                 raise ScmsimError(
@@ -128,9 +127,8 @@ def add_conditions(
         if isinstance(wanted, Likelihood):
             if not evidence:
                 raise ScmsimError(f"A Likelihood of {node.name!r} is evidence. Pass it in given=.")
-            _require(
-                conditions, _observation(worlds, node, wanted.likelihoods, len(conditions.allowed))
-            )
+            number = len(conditions.allowed)
+            _require(conditions, _observation(worlds, node, wanted.likelihoods, number))
         elif callable(wanted):
             predicate = {f"the condition on {node.name}": Equation([node.name], wanted)}
             _require(conditions, _lowered(predicate, {node.name: node}))
@@ -161,12 +159,10 @@ def _observation(worlds: Worlds, node: Node, weights: Any, number: int) -> Node:
     name = f"the likelihood of {node.name}"
     noise = Node(name, REAL, Noise(address(name, "soft evidence", number)))
     if isinstance(weights, Mapping) and weights:
-        node, by_value = as_finite(node, "A variable with a Likelihood's dictionary"), weights
-        masks = [_mask(worlds, node, value) for value in by_value]
-        found = Lookup(
-            np.array([_number(noise, each) for each in by_value.values()], float) @ masks
-        )
-        weight = Node(name, REAL, found, (node,))
+        node = as_finite(node, "A variable with a Likelihood's dictionary")
+        masks = [_mask(worlds, node, value) for value in weights]
+        likelihoods = np.array([_number(noise, each) for each in weights.values()], float)
+        weight = Node(name, REAL, Lookup(likelihoods @ masks), (node,))
     elif callable(weights) or isinstance(weights, Equation):
         is_from_scipy = hasattr(getattr(weights, "__self__", None), "rvs")
         kind = OnColumns if is_from_scipy else Equation
@@ -207,10 +203,8 @@ def _mask(worlds: Worlds, node: Node, wanted: Any) -> Array:
             if near.any():
                 continue
         # A state that only the intervention has removed is no misspelling. It has probability 0.
-        possible = (
-            declared.find(value) is not None if declared.finite else not isinstance(value, str)
-        )
-        if domain.find(value) is not None or not possible:
+        known = declared.find(value) is not None if declared.finite else not isinstance(value, str)
+        if domain.find(value) is not None or not known:
             mask[domain.code(value, node.name)] = True
     return mask
 

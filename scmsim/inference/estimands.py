@@ -43,9 +43,8 @@ def two_settings(
     if arms is None and names:
         arms = list(zip(*(two_arms(worlds, name, None) for name in names), strict=True))
     sides: Any = arms if isinstance(arms, Sequence) and len(arms) == 2 else [None]
-    if not names or not all(
-        isinstance(side, tuple | list) and len(side) == len(names) for side in sides
-    ):
+    fit = all(isinstance(side, tuple | list) and len(side) == len(names) for side in sides)
+    if not (names and fit):
         raise ScmsimError(
             f"With {len(names)} treatments, arms= has a value for each of them in each of the two "
             f"arms, as in {((1,) * len(names), (0,) * len(names))}, not {arms!r}."
@@ -62,21 +61,16 @@ def intercept_for(
 
     @cache
     def gap(intercept: float) -> Estimate:
-        chance = mean(
-            solver, function_node(worlds, Logistic(weights, intercept), None), Conditions()
-        )
+        node = function_node(worlds, Logistic(weights, intercept), None)
+        chance = mean(solver, node, Conditions())
         return Estimate(chance - wanted, chance.stderr)
 
-    centre = math.log(wanted / (1 - wanted))
-    centre, reach = (
-        centre - mean(solver, function_node(worlds, Linear(weights), None), Conditions()),
-        1.0,
-    )
+    mean_sum = mean(solver, function_node(worlds, Linear(weights), None), Conditions())
+    centre, reach = math.log(wanted / (1 - wanted)) - mean_sum, 1.0
     while gap(centre - reach) > 0 or gap(centre + reach) < 0:
         reach *= 4
-    root = scipy.optimize.brentq(
-        gap, centre - reach, centre + reach, xtol=1e-6 if gap(centre + reach).stderr else 1e-13
-    )
+    tolerance = 1e-6 if gap(centre + reach).stderr else 1e-13
+    root = scipy.optimize.brentq(gap, centre - reach, centre + reach, xtol=tolerance)
     slope = (gap(root + 0.05 * reach) - gap(root - 0.05 * reach)) / (0.1 * reach)
     return Estimate(root, gap(root).stderr and gap(root).stderr / slope)
 

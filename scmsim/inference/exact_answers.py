@@ -101,12 +101,10 @@ def _as_one_term(terms: Mapping[tuple[Node, ...], Array]) -> tuple[tuple[Node, .
     for axes, rest, later in zip(varying, left, [*left[1:], 0], strict=True):
         table = terms[axes]
         masses = np.eye(3).repeat(len(table), axis=0)
-        masses[: len(table)] = (
-            np.column_stack([0 * table + later, table.max() - table, table - table.min()]) / rest
-        )
-        chain = Node(
-            "the sum", states, Draw(masses), (Node("the sum", REAL, Noise(0)), chain, *axes)
-        )
+        shares = np.column_stack([0 * table + later, table.max() - table, table - table.min()])
+        masses[: len(table)] = shares / rest
+        noise = Node("the sum", REAL, Noise(0))
+        chain = Node("the sum", states, Draw(masses), (noise, chain, *axes))
     return (chain,), np.array([least, least, least + left[0]])
 
 

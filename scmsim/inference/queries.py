@@ -7,7 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from scmsim.engine.nodes import Lookup, Node, WeightedSum, ancestors, as_reals, constant, shape_of
+from scmsim.engine.nodes import (
+    Lookup,
+    Node,
+    ancestors,
+    as_reals,
+    constant,
+    shape_of,
+    weighted_sum,
+)
 from scmsim.engine.pilot import as_finite
 from scmsim.engine.ranges import value_range
 from scmsim.equations.world import Worlds
@@ -72,9 +80,7 @@ def difference(first: Node, second: Node) -> Node:
         require_numbers(node)
     if first is second:
         return constant(first.name, REAL, 0.0)
-    return Node(
-        first.name, REAL, WeightedSum((1.0, -1.0), 0.0), (as_reals(first), as_reals(second))
-    )
+    return weighted_sum(first.name, [(first, 1.0), (second, -1.0)])
 
 
 def contrast(

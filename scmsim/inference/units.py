@@ -49,17 +49,14 @@ def unit_counterfactuals(
     observed = dict(map(_as_merged, columns_seen, columns_seen.values()))
     columns: list[Array] = [np.empty(len(data) * draws, node.dtype) for node in outputs.values()]
     sampler = _RowSampler(list(outputs.values()), candidates, seed, data.index)
-    patterns = (
-        pd.DataFrame(present).groupby(list(range(len(observed)))).indices if len(data) else {}
-    )
+    patterns = pd.DataFrame(present).groupby([*range(len(observed))]).indices if len(data) else {}
     for rows in patterns.values():
         seen = [node for node, there in zip(observed, present[rows[0]], strict=True) if there]
         units = (rows[:, None] * draws + np.arange(draws)).ravel()
         for start in range(0, len(units), _BLOCK):
             part = units[start : start + _BLOCK]
-            found = sampler.draw(
-                {node: observed[node][part // draws] for node in seen}, part // draws
-            )
+            row = part // draws
+            found = sampler.draw({node: observed[node][row] for node in seen}, row)
             for column, values in zip(columns, found, strict=True):
                 column[part] = values
     for doubt in sampler.doubts:
@@ -82,9 +79,8 @@ def _as_merged(node: Node, column: Array) -> tuple[Node, Array]:
     if node.domain.finite and node.domain.kind == "real":
         codes = merged_states(node.domain.array)
         if (codes != np.arange(len(codes))).any():
-            return Node(node.name, node.domain, Lookup(codes), (node,)), codes[column].astype(
-                np.int32
-            )
+            merged = Node(node.name, node.domain, Lookup(codes), (node,))
+            return merged, codes[column].astype(np.int32)
     return node, column
 
 
@@ -138,9 +134,8 @@ class _RowSampler:
             units, exact = Abduction(observed, self._keys, numbers, plan, noise), ~exact
         rank, stuck_rank = (ranks.reshape(count, each) for ranks in (units.rank, units.stuck_rank))
         best = rank.min(axis=1)
-        logs = np.where(
-            rank == best[:, None], (units.log_weight + log_share).reshape(count, each), -np.inf
-        )
+        log_weight = (units.log_weight + log_share).reshape(count, each)
+        logs = np.where(rank == best[:, None], log_weight, -np.inf)
         weights = np.exp(logs - logs.max(axis=1, keepdims=True).clip(-1e300))
         effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1).clip(1e-300)
         stuck = stuck_rank.min(axis=1) < best + 0.5
@@ -157,9 +152,8 @@ class _RowSampler:
             done = ~stuck
         stuck_at = units.stuck_at[everyone * each + stuck_rank.argmin(axis=1)]
         for place in np.unique(stuck_at[stuck]):
-            again.append(
-                (places[stuck & (stuck_at == place)], each, plan.promoting(units.order[place]))
-            )
+            promoted = plan.promoting(units.order[place])
+            again.append((places[stuck & (stuck_at == place)], each, promoted))
         if (unmatched := done & (best == np.inf)).any():
             row = unmatched.argmax()
             mismatches = units.mismatch[row * each : (row + 1) * each]

@@ -121,9 +121,8 @@ class Grouping:
             return np.array([np.nan])
         rows, counts, answered, _ = self._own_rows(members)
         rates = np.nan_to_num(self.errors[members], nan=0.1)
-        vectorised.fit_errors(
-            rows, counts, answered, self.arms, np.zeros_like(members), rates, np.inf
-        )
+        one_class = np.zeros_like(members)
+        vectorised.fit_errors(rows, counts, answered, self.arms, one_class, rates, np.inf)
         return np.full(2, rates.mean()) if len(members) == 2 else rates
 
     def _error_interval(self, members: Array) -> tuple[Array, Array]:

@@ -63,16 +63,11 @@ class _Table:
         excess *= (both > 0) & ~np.eye(len(both), dtype=bool)
         leading = np.linalg.eigh(excess)[1][:, -1]
         order = np.argsort(leading)
-        sides = [
-            1 * (leading > cut) for cut in (0, leading[order[np.diff(leading[order]).argmax()]])
-        ]
-        fits = [
-            fit(self.votes, self.counts, side).likelihood if np.ptp(side) else -np.inf
-            for side in sides
-        ]
-        needed = (
-            self.one.likelihood + self.cost * self.arms * (self.arms - 1) + 2 * np.log(len(both))
-        )
+        below_widest_gap = leading[order[np.diff(leading[order]).argmax()]]
+        sides = [1 * (leading > cut) for cut in (0, below_widest_gap)]
+        fits = [fit(self.votes, self.counts, s).likelihood if np.ptp(s) else -np.inf for s in sides]
+        price = self.cost * self.arms * (self.arms - 1)
+        needed = self.one.likelihood + price + 2 * np.log(len(both))
         return sides[np.argmax(fits)] if max(fits) > needed else None
 
     def needs_matrices(self, labels: Array) -> bool:
@@ -130,22 +125,13 @@ def fit(
     """By expectation-maximisation. `votes` is [arm, row, actor], and `side` each actor's class."""
     arms, sides = len(votes), (side == 0, side == 1)
     near = 0.7 * np.eye(arms) + 0.3 / arms
-    _, matrices, joint = start or (
-        0,
-        np.tile(near, (len(side), 1, 1)),
-        (near if side.any() else np.ones((arms, 1))) / arms,
-    )
+    joint = (near if side.any() else np.ones((arms, 1))) / arms
+    _, matrices, joint = start or (0, np.tile(near, (len(side), 1, 1)), joint)
     likelihood, others = -np.inf, joint.shape[1]
     for _ in range(MOST_ROUNDS):
-        scores = np.array(
-            [
-                sum(
-                    own @ (np.log(matrices[:, :, said]) * s[:, None])
-                    for said, own in enumerate(votes)
-                )
-                for s in sides
-            ]
-        )
+        logs = [np.log(matrices[:, :, said]) for said in range(arms)]
+        pairs = list(zip(votes, logs, strict=True))
+        scores = np.array([sum(own @ (log * s[:, None]) for own, log in pairs) for s in sides])
         top = scores.max(axis=2, keepdims=True)
         first, second = np.exp(scores - top)
         given_second = second[:, :others] @ joint.T
@@ -154,9 +140,8 @@ def fit(
         first *= (counts / total)[:, None]
         seen = np.einsum("sjt->jts", votes.transpose(0, 2, 1) @ (first * given_second))
         if side.any():
-            seen[sides[1]] = np.einsum(
-                "sjt->jts", votes.transpose(0, 2, 1) @ (second * (first @ joint))
-            )[sides[1]]
+            of_second = votes.transpose(0, 2, 1) @ (second * (first @ joint))
+            seen[sides[1]] = np.einsum("sjt->jts", of_second)[sides[1]]
         matrices = (seen + 0.05) / (seen + 0.05).sum(axis=2, keepdims=True)
         joint = joint * (first.T @ second[:, :others]) / counts.sum()
         if likelihood - previous < SETTLED:

@@ -37,15 +37,12 @@ def read_bif(path: str | os.PathLike[str]) -> dict[str, Table]:
     if re.match(rb"[\xef\xbb\xbf\xfe\xff\0\s]*<", content):
         return read_xmlbif(str(path), content).tables()
     try:
-        return (
-            _Parser(str(path), io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
-            .declared()
-            .tables()
-        )
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError:
         raise ScmsimError(
             f"{path} is not UTF-8 text. Save it as UTF-8 or, if it is gzipped, end its name in .gz."
         ) from None
+    return _Parser(str(path), text).declared().tables()
 
 
 def _reading_with(count: str, readings: tuple[list[str], list[str]]) -> list[str]:

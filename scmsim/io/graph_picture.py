@@ -14,6 +14,7 @@ from matplotlib.path import Path
 from scmsim.errors import ScmsimError
 from scmsim.io.figures import Picture, literal
 from scmsim.io.plate import rolled
+from scmsim.model.graph import reached
 
 MOST_NODES = 500
 # All lengths are in inches.
@@ -48,27 +49,16 @@ def graph_picture(
             width_of[name] = 0.1
             axes.add_patch(Circle((x, y), 0.05, facecolor="white", edgecolor="#333333"))
             continue
-        axes.add_patch(
-            FancyBboxPatch(
-                (x - width / 2, y - _BOX / 2),
-                width,
-                _BOX,
-                boxstyle="round,pad=0,rounding_size=0.12",
-                facecolor="white"
-                if latent
-                else "#EEEEEE"
-                if graph.nodes[name].get("earlier")
-                else "#DCEAF5",
-                linestyle="--" if latent else "-",
-                edgecolor="#333333",
-            )
-        )
+        fill = "white" if latent else "#EEEEEE" if graph.nodes[name].get("earlier") else "#DCEAF5"
+        corner = x - width / 2, y - _BOX / 2
+        patch = FancyBboxPatch(corner, width, _BOX, boxstyle="round,pad=0,rounding_size=0.12")
+        patch.set(facecolor=fill, linestyle="--" if latent else "-", edgecolor="#333333")
+        axes.add_patch(patch)
         axes.text(x, y, literal(name), ha="center", va="center", fontsize=10)
     for route in routes:
         style = "--" if graph.nodes[route[0]]["latent"] else "-"
-        path = _curve(
-            [(places[node], width_of[node]) for node in route], graph.in_degree(route[-1])
-        )
+        stops = [(places[node], width_of[node]) for node in route]
+        path = _curve(stops, graph.in_degree(route[-1]))
         arrow = FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=11, color="#555555")
         arrow.set(linestyle=style, linewidth=0.9)
         axes.add_patch(arrow)
@@ -83,13 +73,11 @@ def _draw_plate(axes: Any, boxes: list[tuple[Point, float]], count: int) -> None
     left = min(x - width / 2 for (x, _), width in boxes) - 0.12
     right = max(x + width / 2 for (x, _), width in boxes) + 0.12
     bottom, top = min(y for (_, y), _ in boxes) - 0.55, max(y for (_, y), _ in boxes) + 0.3
-    style = {
-        "boxstyle": "round,pad=0,rounding_size=0.08",
-        "facecolor": "#FBF6E9",
-        "edgecolor": "#B9A56B",
-    }
-    axes.add_patch(FancyBboxPatch((left, bottom), right - left, top - bottom, **style))  # type: ignore[arg-type]
-    box = {"facecolor": style["facecolor"], "edgecolor": "none", "pad": 1}
+    fill, rounded = "#FBF6E9", "round,pad=0,rounding_size=0.08"
+    patch = FancyBboxPatch((left, bottom), right - left, top - bottom, boxstyle=rounded)
+    patch.set(facecolor=fill, edgecolor="#B9A56B")
+    axes.add_patch(patch)
+    box = {"facecolor": fill, "edgecolor": "none", "pad": 1}
     corner = right - 0.06, bottom + 0.06
     axes.text(*corner, f"t = 1 to {count}", ha="right", va="bottom", fontsize=8, bbox=box)
 
@@ -97,12 +85,11 @@ def _draw_plate(axes: Any, boxes: list[tuple[Point, float]], count: int) -> None
 def _depths(graph: nx.DiGraph, plate: list[str]) -> dict[str, int]:
     """The plate's variables have layers of their own, between their causes and their effects."""
     if plate:
-        later = {name for layer in nx.bfs_layers(graph, plate) for name in layer} - set(plate)
+        later = reached(graph, plate) - set(plate)
         depths: dict[str, int] = {}
         earlier = {name for name, is_earlier in graph.nodes(data="earlier") if is_earlier}
-        for part in filter(
-            None, (set(graph) - later - earlier - set(plate), earlier, plate, later)
-        ):
+        outside = set(graph) - later - earlier - set(plate)
+        for part in filter(None, (outside, earlier, plate, later)):
             first = max(depths.values(), default=-1) + 1
             depths |= {n: first + d for n, d in _depths(graph.subgraph(part), []).items()}
         return depths

@@ -20,14 +20,10 @@ def long_form(wide: pd.DataFrame, repeated: Mapping[str, Mapping[int, str]]) -> 
     }
     varying = {name for names in shown.values() for name in names.values()}
     for name in (each for each in wide if each not in varying):
-        columns[f"{name} (once)" if name in (*columns, *shown) else name] = wide[name].array.repeat(
-            visits
-        )
+        heading = f"{name} (once)" if name in (*columns, *shown) else name
+        columns[heading] = wide[name].array.repeat(visits)
     for stem, names in shown.items():
-        parts = [
-            wide[name] if name in wide else wide[names[1]].where(units < 0)
-            for name in names.values()
-        ]
+        parts = [wide[n] if n in wide else wide[names[1]].where(units < 0) for n in names.values()]
         stacked = pd.concat(parts, ignore_index=True)
         if isinstance(parts[0].dtype, pd.CategoricalDtype):
             stacked = pd.Series(pd.api.types.union_categoricals(parts))

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import networkx as nx
 
+from scmsim.model.graph import reached
+
 
 class Rolled(NamedTuple):
     """`plate` are the variables of visit t. An edge has a `note` if only some visits have it."""
@@ -32,12 +34,8 @@ def rolled(graph: nx.DiGraph, visits: Mapping[str, tuple[str, int]]) -> Rolled:
         now = visits.get(child, (child, 0))[1]
         end = added(child, now)
         for parent in graph.pred[child]:
-            if (
-                now == 1
-                and parent not in visits
-                and parent[-1] == "0"
-                and f"{parent[:-1]}1" in visits
-            ):
+            is_start = parent not in visits and parent.endswith("0") and f"{parent[:-1]}1" in visits
+            if now == 1 and is_start:
                 found.add_edge(parent, added(f"{parent[:-1]}1", 2), note="t = 1")
             else:
                 times[added(parent, now), end].add(now or visits.get(parent, (parent, 0))[1])
@@ -45,13 +43,8 @@ def rolled(graph: nx.DiGraph, visits: Mapping[str, tuple[str, int]]) -> Rolled:
         is_always = own == {0} or len(own) >= count - found.nodes[start]["earlier"]
         listed = sorted(own) if len(own) < 4 else [min(own), "…", max(own)]
         found.add_edge(start, end, note="" if is_always else f"t = {', '.join(map(str, listed))}")
-    after = {name for layer in nx.bfs_layers(found, list(set(plate))) for name in layer} - set(
-        plate
-    )
-    if (
-        count < 2
-        or any(child in plate for name in after for child in found[name])
-        or not nx.is_directed_acyclic_graph(found)
-    ):
+    after = reached(found, set(plate)) - set(plate)
+    reenters = any(child in plate for name in after for child in found[name])
+    if count < 2 or reenters or not nx.is_directed_acyclic_graph(found):
         return Rolled(graph, [], 0)
     return Rolled(found, list(dict.fromkeys(plate)), count)

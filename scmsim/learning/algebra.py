@@ -79,19 +79,15 @@ class Algebra:
             before = over
             for bit in reversed(list(members(over))):
                 readers = [factor for factor in product if factor.free & bit]
-                if all(product[factor] == 1 for factor in readers):
-                    merged = self._without(bit, readers, len(product) <= _MOST_TO_MERGE)
-                    if merged is not None and not (
-                        over
-                        & ~bit
-                        & free_in(readers)
-                        & ~free_in(merged)
-                        & ~free_in(f for f in product if f not in readers)
-                    ):
-                        product, over = (
-                            times(product, merged, over=dict.fromkeys(readers, 1)),
-                            over ^ bit,
-                        )
+                if any(product[factor] != 1 for factor in readers):
+                    continue
+                merged = self._without(bit, readers, len(product) <= _MOST_TO_MERGE)
+                if merged is None:
+                    continue
+                kept = free_in(merged) | free_in(f for f in product if f not in readers)
+                if not over & ~bit & free_in(readers) & ~kept:  # No other summed variable is lost.
+                    product = times(product, merged, over=dict.fromkeys(readers, 1))
+                    over ^= bit
         while over:  # Factors that share no summed variable go into separate sums.
             group, size = over & -over, 0
             while size != group:
@@ -118,11 +114,9 @@ class Algebra:
         given = known = free_in(chances) & ~heads
         for chance in chances:
             extra = known & ~chance.given
-            if (
-                chance.given & ~known
-                or chance.of & known
-                or (extra and not self.graph.separated(chance.of, extra, chance.given))
-            ):
+            if chance.given & ~known or chance.of & known:
+                return None
+            if extra and not self.graph.separated(chance.of, extra, chance.given):
                 return None
             known |= chance.of
         return (self.pruned if merges else self.chance)(heads ^ bit, given) if heads ^ bit else {}

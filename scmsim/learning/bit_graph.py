@@ -16,9 +16,7 @@ class BitGraph:
     def __init__(self, graph: MixedGraph) -> None:
         self._bits = {name: 1 << place for place, name in enumerate(graph.variables)}
         self._names, self.everything = graph.variables, (1 << len(graph.variables)) - 1
-        self._parents = {
-            bit: self.of(graph.directed.pred[name]) for name, bit in self._bits.items()
-        }
+        self._parents = {bit: self.of(graph.directed.pred[n]) for n, bit in self._bits.items()}
         self._siblings = {bit: self.of(graph.bidirected[name]) for name, bit in self._bits.items()}
 
     def of(self, names: Iterable[str]) -> int:

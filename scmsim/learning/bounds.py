@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -19,6 +20,7 @@ from scmsim.learning.responses import Responses, TooLargeError, least, nearest
 from scmsim.learning.rows import Rows, arms_of, outcome_name, worth_of
 from scmsim.learning.tables import table_of
 from scmsim.model.domain import Array
+from scmsim.model.graph import reached
 from scmsim.model.mixed_graph import MixedGraph, districts
 
 QUERIES = ("effect", "PN", "PS", "PNS")
@@ -86,28 +88,20 @@ def bounds(graph: MixedGraph, rows: Rows, question: Question, build: Callable[..
     interval = interval_of(low, below).low, interval_of(high, above).high
     if others is None:
         return Bounds(low, high, interval, False)
-    (one, latent), (other, _) = responses.declarations(first), responses.declarations(second)
-    models = (
-        build(others[0] | one, [*others[1], latent]),
-        build(others[0] | other, [*others[1], latent]),
-    )
-    return Bounds(low, high, interval, True, models)
+    (fixed, hidden), extremes = others, map(responses.declarations, (first, second))
+    lowest, highest = (build(fixed | own, [*hidden, latent]) for own, latent in extremes)
+    return Bounds(low, high, interval, True, (lowest, highest))
 
 
 def _confounded_part(graph: MixedGraph, treatment: str, outcome: str) -> list[str]:
     """The outcome and its mediators, with their districts and all that lies between any two."""
     directed, district = graph.directed, {name: each for each in districts(graph) for name in each}
-    inside, before = (
-        {outcome} | nx.descendants(directed, treatment) & nx.ancestors(directed, outcome),
-        set[str](),
-    )
+    inside = {outcome} | nx.descendants(directed, treatment) & nx.ancestors(directed, outcome)
+    before = set[str]()
     while inside != before:
         before, inside = inside, {other for name in inside for other in district[name]}
-        later, earlier = (
-            set().union(*(reach(directed, n) for n in inside))
-            for reach in (nx.descendants, nx.ancestors)
-        )
-        inside |= later & (earlier | {treatment} | nx.ancestors(directed, treatment))
+        earlier = reached(directed.reverse(copy=False), inside | {treatment})
+        inside |= reached(directed, inside) & earlier
     return [name for name in graph.variables if name in inside]
 
 
@@ -116,9 +110,8 @@ def _other_districts(graph: MixedGraph, rows: Rows, inside: Sequence[str]) -> Wi
     found, latent = dict[str, Any](), list[str]()
     for district in (each for each in districts(graph) if each[0] not in inside):
         if len(district) == 1:
-            found[district[0]] = table_of(
-                rows, district[0], list(graph.directed.pred[district[0]])
-            )[0]
+            (name,) = district
+            found[name] = table_of(rows, name, list(graph.directed.pred[name]))[0]
             continue
         try:
             own = Responses(graph, rows, district)
@@ -156,36 +149,27 @@ class _Programme:
             raise ScmsimError(
                 f"{question.of} needs an event, as in {{{outcome.name!r}: {outcome.values[-1]!r}}}."
             )
-        under = [
-            responses.world({treatment.name: arm})[outcome.name]
-            for arm in range(len(treatment.values))
-        ]
-        natural, (treated, control) = (
-            responses.world()[treatment.name],
-            (worth[under[arm]] for arm in arms),
-        )
+        every_arm = range(len(treatment.values))
+        under = [responses.world({treatment.name: arm})[outcome.name] for arm in every_arm]
+        natural = responses.world()[treatment.name]
+        treated, control = (worth[under[arm]] for arm in arms)
         # [setting, type]: the query is the mean of the first among those that the second marks.
         self._among = {
             "PN": (natural == arms[0]) * treated,
             "PS": (natural == arms[1]) * (1 - control),
         }.get(question.of, np.ones_like(treated))
-        self._value = (
-            treated - control if question.of == "effect" else treated * (1 - control) * self._among
-        )
+        helped = treated * (1 - control) * self._among
+        self._value = treated - control if question.of == "effect" else helped
         self._tried = np.empty((0, *treated.shape))
         if trial := question.trial:
-            codes = [
+            arm, value = (
                 np.array(list(map(own.code, trial[own.name].values)))[trial[own.name].column]
                 for own in (treatment, outcome)
-            ]
-            tried, arm = np.unique(codes[0][trial.weights > 0], return_inverse=False), codes[0]
-            self._trial_cells = (
-                arm[:, None] == tried.repeat(len(worth)),
-                codes[1][:, None] == np.tile(range(len(worth)), len(tried)),
             )
-            self._tried = np.array(
-                [under[each] == code for each in tried for code in range(len(worth))], float
-            )
+            cells = list(product(np.unique(arm[trial.weights > 0]), range(len(worth))))
+            cell_arms, cell_values = np.transpose(cells)
+            self._trial_cells = arm[:, None] == cell_arms, value[:, None] == cell_values
+            self._tried = np.array([under[each] == code for each, code in cells], float)
 
     def _data(self, weights: Array, trial_weights: Array | None) -> tuple[Array, Array]:
         """For each resample: the settings' chances, and all that the types must reproduce."""
@@ -193,21 +177,17 @@ class _Programme:
         if trial_weights is None:
             return chances, wanted
         in_arm, has_value = self._trial_cells
-        return chances, np.hstack(
-            [wanted, trial_weights @ (in_arm & has_value) / (trial_weights @ in_arm)]
-        )
+        in_trial = trial_weights @ (in_arm & has_value) / (trial_weights @ in_arm)
+        return chances, np.hstack([wanted, in_trial])
 
     def ends(self) -> list[tuple[Estimate, Array, Array]]:
         """The least and the greatest value, each with its resamples and the types' shares."""
         responses, trial = self._responses, self._question.trial
-        (chances,), (wanted,) = self._data(
-            self._rows.weights[None], trial.weights[None] if trial else None
-        )
+        trial_weights = trial.weights[None] if trial else None
+        (chances,), (wanted,) = self._data(self._rows.weights[None], trial_weights)
         importance = np.append(chances.repeat(responses.size), np.full(len(self._tried), 0.5))
-        seen, sparse = importance > 0, scipy.sparse
-        matrix = sparse.vstack(
-            [responses.shown, sparse.csr_array(chances @ self._tried)], format="csr"
-        )[seen]
+        seen, tried = importance > 0, scipy.sparse.csr_array(chances @ self._tried)
+        matrix = scipy.sparse.vstack([responses.shown, tried], format="csr")[seen]
         data = self._rows.resampled(0, 2**24 // len(self._rows.weights))
         resampled = self._data(  # The data themselves come first.
             np.vstack([self._rows.weights, *data]),
@@ -216,18 +196,15 @@ class _Programme:
 
         def shortfall(shares: Array, slopes: Array) -> Array:
             """For each resample, the sum by the slopes of what the shares fail to reproduce."""
-            shown = np.broadcast_to(
-                responses.shown @ shares, (len(resampled[0]), responses.shown.shape[0])
-            )
+            shown = np.tile(responses.shown @ shares, (len(resampled[0]), 1))
             given = np.hstack([shown, resampled[0] @ (self._tried @ shares).T])
             return np.asarray((resampled[1] - given)[:, seen] @ slopes)
 
         fitting, slopes = nearest(matrix, wanted[seen], importance[seen] ** 0.5)
         gap = (wanted[seen] - matrix @ fitting) @ slopes
         if gap > 1e-9:
-            self._report_contradiction(
-                gap, shortfall(fitting, slopes).std(), int(seen.sum() - (chances > 0).sum())
-            )
+            freedom = int(seen.sum() - (chances > 0).sum())
+            self._report_contradiction(gap, shortfall(fitting, slopes).std(), freedom)
         if not (share := chances @ self._among @ fitting) > 1e-12:
             raise ScmsimError(
                 f"No row is of the kind that {self._question.of} is about, so it has no value."
@@ -240,9 +217,8 @@ class _Programme:
             moved = resampled[0] @ (self._value @ shares) + sign * shortfall(shares, slopes)
             if self._question.of in ("PN", "PS"):
                 _, of_share = least(chances @ self._among, matrix, matrix @ fitting)
-                moved -= value * (
-                    resampled[0] @ (self._among @ shares) + shortfall(shares, of_share)
-                )
+                among = resampled[0] @ (self._among @ shares) + shortfall(shares, of_share)
+                moved -= value * among
             is_exact = self._rows.is_exact and (not trial or trial.is_exact)
             again = (value + (moved - moved[0]) / share).clip(self._value.min(), self._value.max())
             stderr = 0 if is_exact else max(again.std(), 1e-12)

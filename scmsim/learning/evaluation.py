@@ -40,13 +40,8 @@ class Evaluation:
         least: float = 0,
         only: Any = None,
     ) -> None:
-        self._graph, self._values, self._joint, self._least, self._only = (
-            graph,
-            values,
-            joint,
-            least,
-            only,
-        )
+        self._graph, self._values, self._joint = graph, values, joint
+        self._least, self._only = least, only
         self._found: dict[Chance | Sum, Factor] = {}
         #: Each factor's strata that count as empty, by their places.
         self.empty: list[tuple[Chance, int]] = []
@@ -61,25 +56,21 @@ class Evaluation:
         value, unknown, names = table.value, table.unknown, self._graph.names(table.free)
         for place in reversed([place for place, name in enumerate(names) if name in settings]):
             weights = settings[names.pop(place)]
-            value, unknown = (
-                np.tensordot(t, w, (place + 1, 0))
-                for t, w in ((value, weights), (unknown, weights != 0))
-            )
+            value = np.tensordot(value, weights, (place + 1, 0))
+            unknown = np.tensordot(unknown, weights != 0, (place + 1, 0))
         shares = (self._joint(names) if names else np.ones(len(value))) * (unknown == 0)
         shares = shares.reshape(len(value), -1)
+        totals = (shares * value.reshape(shares.shape)).sum(axis=1)
         with np.errstate(invalid="ignore"):
-            return np.asarray(
-                (shares * value.reshape(shares.shape)).sum(axis=1) / shares.sum(axis=1)
-            )
+            return np.asarray(totals / shares.sum(axis=1))
 
     def stratum_needed(self, value_by: Callable[["Evaluation"], Array]) -> str | None:
         """In words, an empty stratum that leaves the value unknown, found by bisection."""
         low, high = 0, len(self.empty)
 
         def is_unknown(count: int) -> bool:
-            again = Evaluation(
-                self._graph, self._values, self._joint, self._least, set(self.empty[:count])
-            )
+            only = set(self.empty[:count])
+            again = Evaluation(self._graph, self._values, self._joint, self._least, only)
             return bool(np.isnan(value_by(again)).any())
 
         if not high or is_unknown(0):
@@ -89,10 +80,8 @@ class Evaluation:
             low, high = (low, middle) if is_unknown(middle) else (middle, high)
         chance, cell = self.empty[low]
         names = self._graph.names(chance.given)
-        codes = np.unravel_index(cell, self._shape(chance.given))
-        return ", ".join(
-            f"{n} = {self._values[n][int(code)]!r}" for n, code in zip(names, codes, strict=True)
-        )
+        settings = zip(names, np.unravel_index(cell, self._shape(chance.given)), strict=True)
+        return ", ".join(f"{n} = {self._values[n][int(code)]!r}" for n, code in settings)
 
     def _shape(self, group: int) -> tuple[int, ...]:
         shape = tuple(len(self._values[name]) for name in self._graph.names(group))
@@ -107,11 +96,10 @@ class Evaluation:
     def _table(self, factor: Chance | Sum) -> Factor:
         if factor not in self._found:
             self._shape(factor.free)
-            self._found[factor] = (
-                self._chance(factor)
-                if isinstance(factor, Chance)
-                else self._contracted(factor.body, factor.free)
-            )
+            if isinstance(factor, Chance):
+                self._found[factor] = self._chance(factor)
+            else:
+                self._found[factor] = self._contracted(factor.body, factor.free)
         return self._found[factor]
 
     def _chance(self, chance: Chance) -> Factor:
@@ -123,9 +111,8 @@ class Evaluation:
         # Where a stratum is not to count as empty, any positive chance will do.
         value = np.divide(mass, total, out=np.full(mass.shape, 0.5), where=total > 0)
         if self._only is not None:
-            empty = empty & np.isin(
-                range(empty.size), [cell for each, cell in self._only if each is chance]
-            ).reshape(empty.shape)
+            listed = [cell for each, cell in self._only if each is chance]
+            empty = empty & np.isin(range(empty.size), listed).reshape(empty.shape)
         return Factor(chance.free, value, np.broadcast_to(empty, (1, *mass.shape[1:])))
 
     def _contracted(self, product: Product, free: int) -> Factor:

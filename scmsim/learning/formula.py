@@ -59,9 +59,8 @@ class Formula:
     ) -> Estimate:
         """From a finite SCM's observed distribution, exactly, or from a table, with a `stderr`."""
         settings = [event, do or {}, given or {}]
-        for names, setting, role in zip(
-            self._roles, settings, ("The event", "do=", "given="), strict=True
-        ):
+        roles = "The event", "do=", "given="
+        for names, setting, role in zip(self._roles, settings, roles, strict=True):
             if not isinstance(setting, Mapping) or setting.keys() != set(names):
                 raise ScmsimError(
                     f"{role} must give a value for each of {listing(names)}, and no other."
@@ -83,13 +82,8 @@ class Formula:
             return evaluation.at(self._product, indicators)
 
         if hasattr(source, "latent_projection"):
-            return Estimate(
-                _known(
-                    Evaluation(self._graph, {n: v.values for n, v in variables.items()}, joint),
-                    value,
-                    "unit",
-                )
-            )
+            values = {name: variable.values for name, variable in variables.items()}
+            return Estimate(_known(Evaluation(self._graph, values, joint), value, "unit"))
         rows = rows.merged(self.variables).with_unseen(self._roles[0][-1], self._roles[1])
         return estimated(self, rows, value)[0]
 
@@ -117,15 +111,12 @@ def estimated(
         def masses(names: tuple[str, ...]) -> Array:
             others = [name for name in names if not shares or name != shares[0]]
             size, count = math.prod(rows.shape(others)), len(rows.weights)
-            by_cell = scipy.sparse.csr_array(
-                (np.ones(count), (range(count), rows.cells(others))), (count, size)
-            )
+            entries = np.ones(count), (range(count), rows.cells(others))
+            by_cell = scipy.sparse.csr_array(entries, (count, size))
             shape = len(weights), *rows.shape(others)
             if not shares or len(others) == len(names):
                 return np.asarray(weights @ by_cell).reshape(shape)
-            parts = [
-                ((weights * part) @ by_cell).reshape(shape) for part in (1 - shares[1], shares[1])
-            ]
+            parts = [((weights * s) @ by_cell).reshape(shape) for s in (1 - shares[1], shares[1])]
             return np.stack(parts, names.index(shares[0]) + 1)
 
         return Evaluation(formula._graph, values, lambda names: masses(tuple(names)), least)
@@ -133,10 +124,8 @@ def estimated(
     estimate = _known(plain := evaluation(rows.weights[None]), value, "row")
     if rows.is_exact:
         return Estimate(estimate), np.array([estimate])
-    thin = evaluation(
-        (rows.weights if rows.are_counts else 1.0 * (rows.weights > 0))[None],
-        FEWEST_IN_A_STRATUM - 1,
-    )
+    counts = rows.weights if rows.are_counts else 1.0 * (rows.weights > 0)
+    thin = evaluation(counts[None], FEWEST_IN_A_STRATUM - 1)
     if np.isnan(value(thin)).any() and (stratum := thin.stratum_needed(value)):
         warn(f"Fewer than {FEWEST_IN_A_STRATUM} rows have {stratum}, so the error may be larger.")
     at_once = 2**22 // max(plain.largest, len(rows.weights))
@@ -169,12 +158,8 @@ def _of_model(world: Any, names: Sequence[str]) -> tuple[Mapping[str, VariableCo
         chances = world.distribution(list(chosen), method="exact")["probability"].to_numpy()
         return np.reshape(chances, (1, *(len(variables[name].values) for name in chosen)))
 
-    variables = {
-        name: VariableColumn(
-            name, np.empty(0), tuple(world.distribution(name, method="exact").index.tolist())
-        )
-        for name in names
-    }
+    states = {name: world.distribution(name, method="exact").index.tolist() for name in names}
+    variables = {name: VariableColumn(name, np.empty(0), tuple(states[name])) for name in names}
     return variables, joint
 
 

@@ -20,15 +20,12 @@ class NotIdentifiableError(ScmsimError):
 
 def identified(graph: BitGraph, outcomes: int, treatments: int, given: int) -> Product:
     algebra = Algebra(graph)
+
     # By the second rule of the do-calculus, to see some variables is the same as to set them.
-    while movable := next(
-        (
-            bit
-            for bit in members(given)
-            if graph.separated(outcomes, bit, treatments | given ^ bit, treatments, bit)
-        ),
-        0,
-    ):
+    def is_movable(bit: int) -> bool:
+        return graph.separated(outcomes, bit, treatments | given ^ bit, treatments, bit)
+
+    while movable := next(filter(is_movable, members(given)), 0):
         treatments, given = treatments | movable, given ^ movable
     joint = _effect(algebra, outcomes | given, treatments)
     return times(joint, over=algebra.summed(outcomes, joint)) if given else joint
@@ -66,9 +63,8 @@ def _by_adjustment(algebra: Algebra, outcomes: int, treatments: int, needed: int
             chosen ^= bit
     if chosen.bit_count() > _MOST_TO_ADJUST_FOR:
         return None
-    return algebra.summed(
-        chosen, times(algebra.pruned(outcomes, treatments | chosen), algebra.chance(chosen, 0))
-    )
+    terms = times(algebra.pruned(outcomes, treatments | chosen), algebra.chance(chosen, 0))
+    return algebra.summed(chosen, terms)
 
 
 def _observed_factor(algebra: Algebra, bit: int, relevant: int) -> Product:

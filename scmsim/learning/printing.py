@@ -7,11 +7,8 @@ from scmsim.learning.algebra import Chance, Product, Sum, free_in
 from scmsim.learning.bit_graph import BitGraph, members
 
 _LONGEST = 20_000
-_IN_LATEX = {c: "\\" + c for c in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\^{}",
-    "~": r"\~{}",
-}
+_IN_LATEX = {c: "\\" + c for c in "#$%&_{}"}
+_IN_LATEX |= {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
 
 
 class Printer:
@@ -46,9 +43,8 @@ class Printer:
         if self._latex:
             return rf"\frac{{{top}}}{{{bottom}}}"
         top = f"[{top}]" if above and isinstance(above[-1], Sum) else top
-        return f"{top} / " + (
-            bottom if len(below) == 1 and isinstance(below[0], Chance) else f"[{bottom}]"
-        )
+        is_single = len(below) == 1 and isinstance(below[0], Chance)
+        return f"{top} / {bottom}" if is_single else f"{top} / [{bottom}]"
 
     def _factors(self, factors: list[Chance | Sum], primes: Mapping[int, int]) -> str:
         parts: list[str] = []
@@ -57,9 +53,8 @@ class Printer:
             if self._room < 0:
                 return " ".join([*parts, r"\ldots" if self._latex else "…"])
             if isinstance(factor, Chance):
-                parts.append(
-                    self._chance(self._names(factor.of, primes), self._names(factor.given, primes))
-                )
+                of, given = self._names(factor.of, primes), self._names(factor.given, primes)
+                parts.append(self._chance(of, given))
                 continue
             inner = {**primes, **{bit: primes.get(bit, -1) + 1 for bit in members(factor.over)}}
             over, body = self._names(factor.over, inner), self._product(factor.body, inner)
@@ -73,14 +68,10 @@ class Printer:
         return f"P({of} {bar} {given})" if given else f"P({of})"
 
     def _names(self, group: int, primes: Mapping[int, int]) -> str:
-        names = self._graph.names(group)
-        if self._latex:
-            names = [
-                n
-                if re.fullmatch("[A-Za-z]", n)
-                else rf"\text{{{n.translate(str.maketrans(_IN_LATEX))}}}"
-                for n in names
-            ]
-        return ", ".join(
-            name + "'" * primes[bit] for name, bit in zip(names, members(group), strict=True)
-        )
+        names = zip(self._graph.names(group), members(group), strict=True)
+        return ", ".join((_latex(n) if self._latex else n) + "'" * primes[bit] for n, bit in names)
+
+
+def _latex(name: str) -> str:
+    escaped = name.translate(str.maketrans(_IN_LATEX))
+    return name if re.fullmatch("[A-Za-z]", name) else rf"\text{{{escaped}}}"

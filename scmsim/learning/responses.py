@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import scipy
 
@@ -18,6 +17,7 @@ from scmsim.learning.rows import Rows
 from scmsim.model.arrows import unused_name
 from scmsim.model.distributions import Categorical, Table
 from scmsim.model.domain import Array
+from scmsim.model.graph import reached
 from scmsim.model.mixed_graph import MixedGraph
 
 MOST_TYPES, _MOST_ENTRIES = 2**17, 2**22
@@ -54,26 +54,18 @@ class Responses:
     @cached_property
     def is_saturated(self) -> bool:
         """Whether the graph lets all of them share one hidden cause, and lets no other share it."""
-        joined = all(
-            set(self._graph.bidirected[name]) | {name} == set(self.inside) for name in self.inside
-        )
-        return joined and not any(
-            nx.descendants(self._graph.directed, name) & set(self.outside) for name in self.inside
-        )
+        graph, inside = self._graph, set(self.inside)
+        joined = all({name, *graph.bidirected[name]} == inside for name in inside)
+        return joined and reached(graph.directed, inside).isdisjoint(self.outside)
 
     def world(self, do: Mapping[str, int] | None = None) -> dict[str, Array]:
         """Each variable's code, as [setting of the outside ones, type]."""
         shape = self.settings, self.count
-        grid = np.indices(self._rows.shape(self.outside)).reshape(
-            len(self.outside), self.settings, 1
-        )
-        codes = {name: np.full(shape, code) for name, code in (do or {}).items()}
-        codes = (
-            dict(zip(self.outside, np.broadcast_to(grid, (len(grid), *shape)), strict=True)) | codes
-        )
-        for name, own in zip(
-            self.inside, np.unravel_index(np.arange(self.count), self._counts), strict=True
-        ):
+        grid = np.indices(self._rows.shape(self.outside)).reshape(-1, self.settings, 1)
+        codes = {name: np.broadcast_to(grid[i], shape) for i, name in enumerate(self.outside)}
+        codes |= {name: np.full(shape, code) for name, code in (do or {}).items()}
+        functions = np.unravel_index(np.arange(self.count), self._counts)
+        for name, own in zip(self.inside, functions, strict=True):
             size = len(self._rows[name].values)
             codes.setdefault(name, own // size ** self._cell(codes, self._parents[name]) % size)
         return codes
@@ -89,20 +81,17 @@ class Responses:
         """[setting × values of the inside ones, type]: whether that type shows those values."""
         cell = np.arange(self.settings)[:, None] * self.size + self._cell(self.world(), self.inside)
         types = np.tile(np.arange(self.count), self.settings)
-        return scipy.sparse.csr_array(
-            (np.ones(cell.size), (cell.ravel(), types)), (self.settings * self.size, self.count)
-        )
+        entries = np.ones(cell.size), (cell.ravel(), types)
+        return scipy.sparse.csr_array(entries, (self.settings * self.size, self.count))
 
     def observed(self, weights: Array) -> tuple[Array, Array]:
         """From [resample, row] weights: each setting's chance, and the values' within it."""
         cells = self._rows.cells([*self.outside, *self.inside])
-        mass = np.array(
-            [np.bincount(cells, each, self.settings * self.size) for each in weights]
-        ).reshape(len(weights), self.settings, -1)
+        counts = [np.bincount(cells, each, self.settings * self.size) for each in weights]
+        mass = np.reshape(counts, (len(weights), self.settings, -1))
         total = mass.sum(axis=2)
-        return total / total.sum(axis=1, keepdims=True), (
-            mass / total[..., None].clip(1e-300)
-        ).reshape(len(weights), -1)
+        within = mass / total[..., None].clip(1e-300)
+        return total / total.sum(axis=1, keepdims=True), within.reshape(len(weights), -1)
 
     def declarations(self, shares: Array) -> tuple[dict[str, Any], str]:
         """Those of a model with these shares of the types, and the name of its latent type."""
@@ -119,12 +108,8 @@ class Responses:
 
 def least(cost: Array, matrix: Any, wanted: Array) -> tuple[Array, Array]:
     """The shares of least cost that give what is wanted, and the cost's slope in each of those."""
-    found = scipy.optimize.linprog(
-        cost,
-        A_eq=matrix,
-        b_eq=wanted,
-        options={"presolve": False, "primal_feasibility_tolerance": 1e-9},
-    )
+    options = {"presolve": False, "primal_feasibility_tolerance": 1e-9}
+    found = scipy.optimize.linprog(cost, A_eq=matrix, b_eq=wanted, options=options)
     if not found.success:
         raise ScmsimError(f"The linear programme could not be solved. {found.message}")
     return found.x.clip(0), found.eqlin.marginals
@@ -134,7 +119,6 @@ def nearest(matrix: Any, wanted: Array, importance: Array) -> tuple[Array, Array
     """The shares that come nearest to what is wanted, and the slopes of the distance left."""
     count, slack = matrix.shape[1], scipy.sparse.eye_array(len(wanted))
     loose = scipy.sparse.block_array([[matrix, slack, -slack], [np.ones((1, count)), None, None]])
-    solution, slopes = least(
-        np.concatenate([np.zeros(count), importance, importance]), loose, np.append(wanted, 1)
-    )
+    cost = np.concatenate([np.zeros(count), importance, importance])
+    solution, slopes = least(cost, loose, np.append(wanted, 1))
     return solution[:count] / solution[:count].sum(), slopes[:-1]

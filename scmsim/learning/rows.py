@@ -130,11 +130,10 @@ class Rows:
         generator, at_once = np.random.default_rng(seed), min(max(at_once, 1), RESAMPLES)
         for start in range(0, RESAMPLES, at_once):
             size = min(at_once, RESAMPLES - start), len(self.weights)
-            yield (
-                np.broadcast_to(self.weights, size)
-                if self.is_exact
-                else generator.gamma(*self._gammas, size)
-            )
+            if self.is_exact:
+                yield np.broadcast_to(self.weights, size)
+            else:
+                yield generator.gamma(*self._gammas, size)
 
 
 def read_rows(
@@ -208,9 +207,8 @@ def _variable(name: str, column: Column, is_weighted: bool) -> VariableColumn:
             other = "no" if meanings[0] else "yes"
             keys, labels = [*keys, other], [*labels, other]
         order = np.argsort(keys)
-        return VariableColumn(
-            name, np.argsort(order)[codes], tuple(str(labels[place]) for place in order)
-        )
+        in_order = tuple(str(labels[place]) for place in order)
+        return VariableColumn(name, np.argsort(order)[codes], in_order)
     numbers = column.numbers()
     if len(column.distinct) > MOST_LEVELS:
         return VariableColumn(name, numbers)
@@ -221,11 +219,9 @@ def _variable(name: str, column: Column, is_weighted: bool) -> VariableColumn:
     most = MOST_DISCRETE if is_whole else MOST_DISCRETE / 2
     if is_measurement(column) and not (repeats and len(values) <= most):
         return VariableColumn(name, numbers)
+    listed = tuple(values.astype(int if is_whole else float).tolist())
     return VariableColumn(
-        name,
-        np.searchsorted(values, numbers),
-        tuple(values.astype(int if is_whole else float).tolist()),
-        not is_measurement(column),
+        name, np.searchsorted(values, numbers), listed, not is_measurement(column)
     )
 
 
@@ -263,9 +259,8 @@ def worth_of(variable: VariableColumn, outcome: Any) -> Array:
         )
     if isinstance(outcome, Mapping):
         wanted = outcome[variable.name]
-        codes = list(
-            map(variable.code, wanted if isinstance(wanted, set | frozenset) else [wanted])
-        )
+        events = wanted if isinstance(wanted, set | frozenset) else [wanted]
+        codes = list(map(variable.code, events))
         return 1.0 * np.isin(range(len(variable.values)), codes)
     if not variable.is_labelled:
         return np.array(variable.values, float)

@@ -22,16 +22,13 @@ def counts_of(rows: Rows, name: str, parents: Sequence[str], weights: Array | No
             "their values."
         )
     weights = rows.weights if weights is None else weights
-    return np.bincount(rows.cells([*parents, name]), weights, size).reshape(
-        -1, len(rows[name].values)
-    )
+    counts = np.bincount(rows.cells([*parents, name]), weights, size)
+    return counts.reshape(-1, len(rows[name].values))
 
 
-def table_of(
-    rows: Rows, name: str, parents: Sequence[str], counts: Array | None = None
-) -> tuple[Table, int]:
+def table_of(rows: Rows, name: str, parents: Sequence[str]) -> tuple[Table, int]:
     """And the number of the parents' settings that no row has, which get the overall shares."""
-    counts = counts_of(rows, name, parents) if counts is None else counts
+    counts = counts_of(rows, name, parents)
     unseen = counts.sum(axis=1, keepdims=True) == 0
     counts = np.where(unseen, counts.sum(axis=0), counts)
     chances = (counts / counts.sum(axis=1, keepdims=True)).reshape(rows.shape([*parents, name]))

@@ -4,13 +4,13 @@ A set is valid if it holds no descendant of a mediator, and blocks every path th
 causal paths' first edges are cut.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations, islice
 
 import networkx as nx
 
 from scmsim.errors import ScmsimError, listing
-from scmsim.model.graph import observed
+from scmsim.model.graph import observed, reached
 
 
 def adjustment_sets(
@@ -64,20 +64,13 @@ def _back_doors(
     if outcome in treatments or not treatments:
         raise ScmsimError(f"Name at least one treatment, and not the outcome {outcome!r}.")
     between = nx.restricted_view(graph, treatments, ())
-    affected = _reached(
-        between, {child for name in treatments for child in graph[name]} - set(treatments)
-    )
-    mediators = affected & _reached(between.reverse(copy=False), [outcome])
-    back_doors = graph.subgraph(_reached(graph.reverse(copy=False), [*treatments, outcome])).copy()
-    back_doors.remove_edges_from(
-        [(name, child) for name in treatments for child in graph[name] if child in mediators]
-    )
-    forbidden = _reached(graph, mediators) | {*treatments, outcome}
+    first_edges = list(graph.out_edges(treatments))
+    affected = reached(between, {child for _, child in first_edges} - set(treatments))
+    mediators = affected & reached(between.reverse(copy=False), [outcome])
+    back_doors = graph.subgraph(reached(graph.reverse(copy=False), [*treatments, outcome])).copy()
+    back_doors.remove_edges_from(edge for edge in first_edges if edge[1] in mediators)
+    forbidden = reached(graph, mediators) | {*treatments, outcome}
     return back_doors, set(observed(graph)) - forbidden
-
-
-def _reached(graph: nx.DiGraph, sources: Collection[str]) -> set[str]:
-    return {name for layer in nx.bfs_layers(graph, list(sources)) for name in layer}
 
 
 def _minimal_separators(graph: nx.Graph, source: str, target: str) -> Iterator[frozenset[str]]:

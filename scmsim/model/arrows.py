@@ -29,10 +29,8 @@ Chain = list[list[str] | str]
 def graph_from_text(text: str, latent: Iterable[str] = ()) -> nx.DiGraph:
     """Each node has the attribute `latent`. `A <-> B` adds a latent cause of both, `U_A_B`."""
     graph, hidden, confounded = nx.DiGraph(), list(name_list(latent, "latent")), []
-    is_dagitty = _DAGITTY.fullmatch(text)
-    for chain in (
-        _dagitty_chains(is_dagitty[1], is_dagitty[2], hidden) if is_dagitty else _chains(text)
-    ):
+    dagitty = _DAGITTY.fullmatch(text)
+    for chain in _dagitty_chains(dagitty[1], dagitty[2], hidden) if dagitty else _chains(text):
         graph.add_nodes_from(name for names in chain[::2] for name in names)
         for lefts, arrow, rights in zip(chain[::2], chain[1::2], chain[2::2], strict=False):
             pairs = [(left, right) for left in lefts for right in rights]
@@ -45,9 +43,8 @@ def graph_from_text(text: str, latent: Iterable[str] = ()) -> nx.DiGraph:
     for pair in confounded:
         hidden.append(unused_name("_".join(["U", *pair]), graph))
         graph.add_edges_from((hidden[-1], name) for name in pair)
-    nx.set_node_attributes(
-        graph, dict.fromkeys(graph, False) | dict.fromkeys(hidden, True), "latent"
-    )
+    nx.set_node_attributes(graph, False, "latent")
+    graph.add_nodes_from(hidden, latent=True)
     return checked_graph(graph)
 
 

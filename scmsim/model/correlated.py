@@ -47,9 +47,7 @@ def correlated(normals: Mapping[str, Normal], correlation: ArrayLike) -> dict[st
     for (name, normal), row in zip(normals.items(), loadings[:, is_shared], strict=True):
         if name in causes:
             raise ScmsimError(f"correlated names a latent cause {name!r}. Rename your variable.")
-        shared = Linear(
-            {cause: weight for cause, weight in zip(causes, row, strict=True) if weight}
-        )
+        shared = Linear({cause: w for cause, w in zip(causes, row, strict=True) if w})
         declarations[name] = Distribution(
             "CorrelatedNormal", **normal._parameters, shared=shared, own=np.sqrt(1 - row @ row)
         )

@@ -271,9 +271,8 @@ class Missing(Distribution):
     """
 
     def __init__(self, variable: str, when: str | Callable[..., Any] | Equation) -> None:
-        if not isinstance(variable, str) or not (
-            isinstance(when, str | Equation) or callable(when)
-        ):
+        is_condition = isinstance(when, str | Equation) or callable(when)
+        if not (isinstance(variable, str) and is_condition):
             raise ScmsimError(
                 "Missing takes a variable's name and, as when=, another's name or a function. To "
                 "lose values at random, declare a variable such as 'lost': Bernoulli(0.1)."

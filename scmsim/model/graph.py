@@ -1,7 +1,7 @@
 """Questions that the graph alone answers. Latent nodes carry the attribute `latent`."""
 
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Collection, Sequence
+from itertools import chain, combinations
 
 import networkx as nx
 
@@ -10,6 +10,11 @@ from scmsim.errors import ScmsimError, listing
 
 def observed(graph: nx.DiGraph) -> list[str]:
     return [name for name, latent in graph.nodes(data="latent") if not latent]
+
+
+def reached(graph: nx.DiGraph, sources: Collection[str]) -> set[str]:
+    """The sources and their descendants."""
+    return {name for layer in nx.bfs_layers(graph, list(sources)) for name in layer}
 
 
 def d_separated(
@@ -27,11 +32,8 @@ def latent_projection(graph: nx.DiGraph) -> tuple[nx.DiGraph, nx.Graph]:
     # The observed variables that each node reaches through latent ones alone.
     reach: dict[str, dict[str, None]] = {}
     for name in reversed(list(nx.topological_sort(graph))):
-        reach[name] = {
-            end: None
-            for child in graph[name]
-            for end in ([child] if child in visible else reach[child])
-        }
+        ends = ([child] if child in visible else reach[child] for child in graph[name])
+        reach[name] = dict.fromkeys(chain.from_iterable(ends))
     directed, bidirected = nx.DiGraph(), nx.Graph()
     directed.add_nodes_from(visible)
     bidirected.add_nodes_from(visible)

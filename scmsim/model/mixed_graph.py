@@ -26,9 +26,8 @@ class MixedGraph:
         if not 0 < len(self.directed) <= MOST_VARIABLES:
             raise ScmsimError(f"A graph has 1 to {MOST_VARIABLES:,} observed variables.")
         place = {name: i for i, name in enumerate(self.directed)}
-        self.variables: list[str] = list(
-            nx.lexicographical_topological_sort(self.directed, place.get)
-        )
+        order = nx.lexicographical_topological_sort(self.directed, place.get)
+        self.variables: list[str] = list(order)
 
     @cached_property
     def _with_hidden_causes(self) -> nx.DiGraph:
@@ -48,9 +47,8 @@ def with_hidden_causes(graph: MixedGraph) -> nx.DiGraph:
 def districts(graph: MixedGraph) -> list[list[str]]:
     """The groups that hidden causes join, each in causal order."""
     place = {name: i for i, name in enumerate(graph.variables)}
-    return [
-        sorted(group, key=place.__getitem__) for group in nx.connected_components(graph.bidirected)
-    ]
+    groups = nx.connected_components(graph.bidirected)
+    return [sorted(group, key=place.__getitem__) for group in groups]
 
 
 def known_names(graph: MixedGraph, names: str | Iterable[str], what: str) -> tuple[str, ...]:

@@ -77,9 +77,8 @@ def is_constant(declaration: Any) -> bool:
 
 def with_plain_names(declarations: Mapping[str, Any]) -> dict[str, Any]:
     for name, declaration in declarations.items():
-        if getattr(name, "declaration", None) is not (
-            declaration if isinstance(declaration, AtVisit) else None
-        ):
+        of_visits = declaration if isinstance(declaration, AtVisit) else None
+        if getattr(name, "declaration", None) is not of_visits:
             raise ScmsimError(
                 f"{name!r} is declared twice, once by visits, so one would overwrite the other. "
                 "Rename yours. To change one visit, use do(), or let its equation read `visit`."

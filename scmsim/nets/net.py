@@ -58,10 +58,9 @@ class CounterfactualNet(LightningModule):
             raise ScmsimError(
                 "dropout and attack_weight lie from 0 to 1, and learning_rate above 0."
             )
-        numbers = (
-            realisations
-            if isinstance(realisations, Iterable)
-            else range(whole_number(realisations, "realisations"))
+        is_listed = isinstance(realisations, Iterable)
+        numbers: Any = (
+            realisations if is_listed else range(whole_number(realisations, "realisations"))
         )
         self._numbers, self._seed = list(map(int, numbers)), checked_seed(seed)
         self.save_hyperparameters(ignore=["attack"], logger=False)
@@ -73,9 +72,8 @@ class CounterfactualNet(LightningModule):
         self.control = StackedLayers(head, generators)
         self.treated = StackedLayers(head, generators)
         count = len(self._numbers)
-        for name, width, value in zip(
-            _SCALES, (trunk[0], trunk[0], 1, 1), (0.0, 1.0) * 2, strict=True
-        ):
+        starts = [(trunk[0], 0.0), (trunk[0], 1.0), (1, 0.0), (1, 1.0)]
+        for name, (width, value) in zip(_SCALES, starts, strict=True):
             self.register_buffer(name, torch.full((count, 1, width), value))
         self.outputs = "logits" if binary else "means"
         #: After training with validation, the epoch whose weights each realisation kept.
@@ -122,9 +120,8 @@ class CounterfactualNet(LightningModule):
         2
         """
         for patients in filter(None, (train, validation)):
-            if (patients.features, len(patients.realisations)) != (
-                train.features,
-                len(self._numbers),
+            if patients.features != train.features or len(patients.realisations) != len(
+                self._numbers
             ):
                 raise ScmsimError(
                     f"The net is {len(self._numbers)} realisations. It needs as many, with the "
@@ -136,13 +133,9 @@ class CounterfactualNet(LightningModule):
             raise ScmsimError(
                 "The training rows have only one arm, so one head could learn nothing."
             )
-        for (centre, spread), values in zip(
-            (_SCALES[:2], _SCALES[2:]), (x, outcome[..., None]), strict=True
-        ):
-            if centre == "centre" or self.outputs == "means":
-                varies = np.ptp(values, axis=1, keepdims=True) > 0
-                self._set_scale(centre, values.mean(axis=1, keepdims=True))
-                self._set_scale(spread, np.where(varies, values.std(axis=1, keepdims=True), 1))
+        self._set_scales("centre", "spread", x)
+        if self.outputs == "means":
+            self._set_scales("level", "unit", outcome[..., None])
         size = whole_number(batch_size, "batch_size")
         neighbours = getattr(self._attack, "needs_neighbours", False)
         loaders = [Batches(replace(train, neighbours=train), size, self._seed, neighbours)]
@@ -249,8 +242,11 @@ class CounterfactualNet(LightningModule):
     def _means(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid() if self.outputs == "logits" else outputs
 
-    def _set_scale(self, name: str, values: Array) -> None:
-        self.get_buffer(name).copy_(torch.tensor(values).to(self.dtype))
+    def _set_scales(self, centre: str, spread: str, values: Array) -> None:
+        varies = np.ptp(values, axis=1, keepdims=True) > 0
+        sd = np.where(varies, values.std(axis=1, keepdims=True), 1)
+        for name, scale in ((centre, values.mean(axis=1, keepdims=True)), (spread, sd)):
+            self.get_buffer(name).copy_(torch.tensor(scale).to(self.dtype))
 
     def _generators(self, purpose: str) -> list[np.random.Generator]:
         return [np.random.default_rng(address(self._seed, purpose, n)) for n in self._numbers]

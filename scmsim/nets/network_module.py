@@ -24,9 +24,8 @@ class NetworkModule(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.weights[0])
-        for weight, bias, kinds, used in zip(
-            self.weights, self.biases, self.kinds, self._used, strict=True
-        ):
+        layers = zip(self.weights, self.biases, self.kinds, self._used, strict=True)
+        for weight, bias, kinds, used in layers:
             x = x @ weight + bias
             for kind in used:
                 x = torch.where(kinds == kind, _FUNCTIONS[kind](x), x)

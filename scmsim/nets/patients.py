@@ -49,11 +49,8 @@ class Patients:
 
     def __post_init__(self) -> None:
         given = self.features or tuple(map(str, getattr(self.x, "columns", ())))
-        arrays = {
-            name: _numbers(getattr(self, name), name)
-            for name in _TRAILING
-            if getattr(self, name) is not None
-        }
+        known = [name for name in _TRAILING if getattr(self, name) is not None]
+        arrays = {name: _numbers(getattr(self, name), name) for name in known}
         x = arrays["x"]
         if x.ndim not in (2, 3) or not x.size:
             raise ScmsimError(
@@ -112,13 +109,8 @@ class Patients:
             raise ScmsimError(
                 f"The shares {shares} must add up to 1, and each hold one of {len(self)} patients."
             )
-        arms = zip(self.realisations, self._stacked(self.treatment), strict=True)
-        order = np.array(
-            [
-                interleaved(arm, np.random.default_rng(address(seed, "split", number)))
-                for number, arm in arms
-            ]
-        )
+        generators = (np.random.default_rng(address(seed, "split", n)) for n in self.realisations)
+        order = np.array(list(map(interleaved, self._stacked(self.treatment), generators)))
         parts = [self._rows(np.sort(rows, axis=1)) for rows in np.split(order, ends[:-1], axis=1)]
         return tuple(replace(part, neighbours=parts[0]) for part in parts)
 
@@ -137,9 +129,8 @@ class Patients:
             rest |= {"y0": self.potential[..., 0], "y1": self.potential[..., 1]}
         rest["effect"] = None if self.means is None else self.effect
         known = {name: values.ravel() for name, values in rest.items() if values is not None}
-        index = pd.MultiIndex.from_product(
-            [self.realisations, range(len(self))], names=["realisation", "patient"]
-        )
+        axes = [self.realisations, range(len(self))]
+        index = pd.MultiIndex.from_product(axes, names=["realisation", "patient"])
         frame = pd.concat([pd.DataFrame(columns), pd.DataFrame(known)], axis=1)
         return frame.set_axis(index if self.x.ndim == 3 else index.droplevel(0))
 
@@ -151,16 +142,9 @@ class Patients:
         """One realisation, or a slice of them."""
         if self.x.ndim != 3:
             raise ScmsimError("Indexing picks a realisation, and these patients are only one.")
-        return replace(
-            self,
-            **{
-                name: getattr(self, name)[which]
-                for name in (*_TRAILING, "_clean_x")
-                if getattr(self, name) is not None
-            },
-            realisations=np.atleast_1d(np.array(self.realisations)[which]).tolist(),
-            neighbours=self.neighbours and self.neighbours[which],
-        )
+        numbers = np.atleast_1d(np.array(self.realisations)[which]).tolist()
+        neighbours = self.neighbours and self.neighbours[which]
+        return replace(self, **self._indexed(which), realisations=numbers, neighbours=neighbours)
 
     def __repr__(self) -> str:
         times = f" × {len(self.x)} realisations" if self.x.ndim == 3 else ""
@@ -169,10 +153,13 @@ class Patients:
     def _stacked(self, array: Array) -> Array:
         return array if self.x.ndim == 3 else array[None]
 
+    def _indexed(self, where: Any) -> dict[str, Any]:
+        arrays = {name: getattr(self, name) for name in (*_TRAILING, "_clean_x")}
+        return {name: array[where] for name, array in arrays.items() if array is not None}
+
     def _rows(self, rows: Array) -> "Patients":
         where = (np.arange(len(rows))[:, None], rows) if self.x.ndim == 3 else rows[0]
-        known = [name for name in (*_TRAILING, "_clean_x") if getattr(self, name) is not None]
-        return replace(self, **{name: getattr(self, name)[where] for name in known})
+        return replace(self, **self._indexed(where))
 
 
 def interleaved(arm: Array, generator: np.random.Generator) -> Array:

@@ -1,6 +1,7 @@
 """Patients drawn from any world with a two-valued treatment, with the truth beside them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import networkx as nx
@@ -18,6 +19,7 @@ from scmsim.errors import ScmsimError, listing, name_list, require_known, warn, 
 from scmsim.inference.estimands import two_arms
 from scmsim.inference.observed import observed_columns
 from scmsim.model.domain import BINARY, Array
+from scmsim.model.graph import observed
 from scmsim.nets.patients import Patients
 from scmsim.scm import SCM, world_of
 
@@ -65,9 +67,7 @@ def simulate_patients(
                 raise ScmsimError(f"That is over {MOST_VALUES:,} values. Draw fewer at a time.")
         drawn.append(sampler.draw(stream_keys(seed, "world", [number]), size))
     single = isinstance(world, SCM) and realisations is None
-    arrays = {
-        name: drawn[0][name] if single else np.array([d[name] for d in drawn]) for name in drawn[0]
-    }
+    arrays = drawn[0] if single else {name: np.array([d[name] for d in drawn]) for name in drawn[0]}
     return Patients(**arrays, features=sampler.names, binary=sampler.binary)  # type: ignore[arg-type]
 
 
@@ -84,41 +84,29 @@ class _PatientSampler:
         good: Any,
     ) -> None:
         treated, control = two_arms(Worlds(world_of(world)), treatment, arms)
-        roles = {
-            "treatment": treatment,
-            "outcome": outcome,
-            "arms": [control, treated],
-            "good": good,
-        }
-        bandit = nodes_of(Bandit(world, **roles, state=features))
+        bandit_on = partial(
+            Bandit, world, treatment=treatment, outcome=outcome, arms=[control, treated], good=good
+        )
+        bandit = nodes_of(bandit_on(state=features))
         affected = nx.descendants(world.graph, treatment)
         if features is None:
             unseen = {treatment, outcome, subgroup, *affected}
-            features = [
-                name
-                for name, latent in world.graph.nodes(data="latent")
-                if not latent and name not in unseen
-            ]
+            features = [name for name in observed(world.graph) if name not in unseen]
         if not features:
             raise ScmsimError("The world has no observed variable to be a feature. List features=.")
         self._features, self.binary = bandit.named(features), bandit.outcome.binary
         self.names = [name for node in self._features for name in _column_names(node)]
-        assigned = recoded(
-            bandit.world.nodes[treatment],
-            bandit.arms,
-            lambda value: (
-                f"{treatment!r} can be {value!r}. Nets need just {listing(bandit.arms.values)}."
-            ),
-        )
-        means = _means(bandit, self._features, lambda: Bandit(world, **roles).state)
+        just = f"Nets need just {listing(bandit.arms.values)}."
+        natural = bandit.world.nodes[treatment]
+        assigned = recoded(natural, bandit.arms, lambda v: f"{treatment!r} can be {v!r}. {just}")
+        means = _means(bandit, self._features, lambda: bandit_on().state)
         self._outputs = [assigned, *bandit.outcome.rewards, means, *self._features]
         self._has_subgroup = subgroup is not None
         if subgroup is not None:
             require_known(subgroup, world.graph, "subgroup")
             message = f"The subgroup {subgroup!r} must be 0 or 1."
-            self._outputs.append(
-                as_reals(recoded(bandit.world.nodes[subgroup], BINARY, lambda _: message))
-            )
+            member = recoded(bandit.world.nodes[subgroup], BINARY, lambda _: message)
+            self._outputs.append(as_reals(member))
         self._supplied: dict[Node, Array] = {}
         if rows is not None:
             self._supplied, present = observed_columns(bandit.world, rows)
@@ -129,9 +117,7 @@ class _PatientSampler:
 
     def draw(self, keys: Array, n: int) -> dict[str, Array]:
         arm, control, treated, means, *rest = evaluate(self._outputs, keys, n, 0, self._supplied)
-        columns = [
-            _as_columns(node, column) for node, column in zip(self._features, rest, strict=False)
-        ]
+        columns = list(map(_as_columns, self._features, rest))
         return {
             "x": np.column_stack(columns),
             "treatment": arm,

@@ -77,6 +77,5 @@ class Stack:
         if not self.dropped:
             return hidden
         draws = np.array([g.random(hidden.shape[1:], np.float32) for g in self.dropped])
-        return (
-            hidden * torch.from_numpy(draws >= self.dropout).to(hidden.device) / (1 - self.dropout)
-        )
+        kept = torch.from_numpy(draws >= self.dropout).to(hidden.device)
+        return hidden * kept / (1 - self.dropout)

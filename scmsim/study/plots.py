@@ -1,6 +1,7 @@
 """Pictures of a study."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,26 +26,17 @@ def curves_picture(curves: pd.DataFrame, repetitions: int) -> Picture:
             low, high = (rows[mean] + sign * reach * rows[stderr] for sign in (-1, 1))
             axes.plot(rows["trial"], rows[mean], line, color=colour, linewidth=1.5)
             axes.fill_between(rows["trial"], low, high, color=colour, alpha=0.2, linewidth=0)
-    left.set(
-        title="Cumulative u-regret",
-        ylim=(min(0, left.get_ylim()[0]) if (curves["regret"] < 0).any() else 0, None),
-    )
-    right.set(
-        title="Optimal choices", ylim=(max(0, right.get_ylim()[0]), min(1.005, right.get_ylim()[1]))
-    )
+    lowest = min(0, left.get_ylim()[0]) if (curves["regret"] < 0).any() else 0
+    left.set(title="Cumulative u-regret", ylim=(lowest, None))
+    bottom, top = right.get_ylim()
+    right.set(title="Optimal choices", ylim=(max(0, bottom), min(1.005, top)))
     as_percent(right.yaxis)
     for axes in (left, right):
         axes.set(xlabel="Trial", xlim=(0, curves["trial"].max()))
         plain_axes(axes)
-    title = (
-        f"Mean of {repetitions:,} repetitions,\nwith 95% bands"
-        if repetitions > 1
-        else "One repetition"
-    )
+    title = f"Mean of {repetitions:,} repetitions,\nwith 95% bands"
     names = [literal(agent) for agent, _ in agents]
-    figure.legend(
-        left.lines, names, loc="outside right upper", title=title, frameon=False, alignment="left"
-    )
+    _legend(figure, left.lines, names, "upper", title if repetitions > 1 else "One repetition")
     return figure
 
 
@@ -77,9 +69,8 @@ def sweep_picture(summary: pd.DataFrame, against: str, parameters: list[str]) ->
             axes.set_xscale("log")
         elif len(values) <= 6:
             axes.set_xticks(values, [f"{value:g}" for value in values])
-        axes.set_title(
-            literal(label(dict(zip(others, setting, strict=True)))), fontsize=10, wrap=True
-        )
+        title = label(dict(zip(others, setting, strict=True)))
+        axes.set_title(literal(title), fontsize=10, wrap=True)
         axes.set_xlabel(literal(against))
         plain_axes(axes)
     for axes in grid[len(panels) :]:
@@ -90,15 +81,15 @@ def sweep_picture(summary: pd.DataFrame, against: str, parameters: list[str]) ->
         grid[0].set_ylim(bottom=0)
     if len(settings) > len(panels):
         figure.suptitle(f"The first {len(panels)} of {len(settings)} settings")
-    figure.legend(
-        lines.values(),
-        list(map(literal, lines)),
-        loc="outside right center",
-        title="Means, with\n95% intervals",
-        frameon=False,
-        alignment="left",
+    _legend(
+        figure, lines.values(), list(map(literal, lines)), "center", "Means, with\n95% intervals"
     )
     return figure
+
+
+def _legend(figure: Picture, lines: Any, names: list[str], height: str, title: str) -> None:
+    place: Any = f"outside right {height}"
+    figure.legend(lines, names, loc=place, title=title, frameon=False, alignment="left")
 
 
 def _style(index: int) -> tuple[str, str]:
@@ -108,31 +99,23 @@ def _style(index: int) -> tuple[str, str]:
 def estimators_picture(summary: pd.DataFrame, parameters: Sequence[str]) -> Picture:
     """A row for each cell of a sweep, or for each estimator of a lone study."""
     titles = {"bias": "Bias", "rmse": "RMSE", "coverage": "Coverage", "power": "Power"}
-    titles = {
-        name: title for name, title in titles.items() if summary[name].notna().any()
-    } or titles
+    known = {name: title for name, title in titles.items() if summary[name].notna().any()}
+    titles = known or titles
     cells = [
         ", ".join(f"{name}={row[name]}" for name in parameters) or row["estimator"]
         for row in summary.to_dict("records")
     ]
     (places, labels), names = pd.factorize(np.array(cells)), list(summary["estimator"].unique())
-    figure = Picture(
-        figsize=(2 + 2.3 * len(titles), min(1.3 + 0.3 * len(summary), 30)), layout="constrained"
-    )
+    size = 2 + 2.3 * len(titles), min(1.3 + 0.3 * len(summary), 30)
+    figure = Picture(figsize=size, layout="constrained")
     panels = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
     for axes, (measure, title) in zip(panels, titles.items(), strict=True):
         for i, name in enumerate(names):
             own = (summary["estimator"] == name).to_numpy()
             heights = places[own] + (0.6 * ((i + 0.5) / len(names) - 0.5) if parameters else 0.0)
             reach, colour = 1.96 * summary[f"{measure}_stderr"][own], COLOURS[i % len(COLOURS)]
-            axes.errorbar(
-                summary[measure][own],
-                heights,
-                xerr=reach,
-                fmt="o",
-                color=colour,
-                label=literal(name),
-            )
+            values = summary[measure][own]
+            axes.errorbar(values, heights, xerr=reach, fmt="o", color=colour, label=literal(name))
         if measure != "power":
             ideal = 0.95 if measure == "coverage" else 0.0
             axes.axvline(ideal, color="#777777", linewidth=0.8, linestyle="--")
@@ -141,16 +124,9 @@ def estimators_picture(summary: pd.DataFrame, parameters: Sequence[str]) -> Pict
             as_percent(axes.xaxis)
         axes.set_title(title)
         plain_axes(axes, "x")
-    panels[0].set(
-        yticks=range(len(labels)),
-        yticklabels=list(map(literal, labels)),
-        ylim=(len(labels) - 0.5, -0.5),
-    )
+    panels[0].set_yticks(range(len(labels)), list(map(literal, labels)))
+    panels[0].set_ylim(len(labels) - 0.5, -0.5)
     if parameters:
-        figure.legend(
-            *panels[0].get_legend_handles_labels(),
-            loc="outside lower center",
-            ncols=min(len(names), 5),
-            frameon=False,
-        )
+        entries = panels[0].get_legend_handles_labels()
+        figure.legend(*entries, loc="outside lower center", ncols=min(len(names), 5), frameon=False)
     return figure

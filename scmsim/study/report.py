@@ -80,15 +80,9 @@ def _comparisons(cells: Sequence[Cell], every_pair: bool) -> list[Section]:
         pairs = itertools.combinations(ranked, 2)
         for better, worse in itertools.islice(pairs, None if every_pair else len(ranked) - 1):
             test = t_test(regret[worse], regret[better], paired=True)
-            rows.append(
-                [
-                    *record.parameters.values(),
-                    worse,
-                    better,
-                    *test[["difference", "low", "high"]],
-                    f"< {SMALLEST_P:g}" if test["p_value"] < SMALLEST_P else test["p_value"],
-                ]
-            )
+            p_value = f"< {SMALLEST_P:g}" if test["p_value"] < SMALLEST_P else test["p_value"]
+            numbers = test[["difference", "low", "high"]]
+            rows.append([*record.parameters.values(), worse, better, *numbers, p_value])
     names = [*cells[0][0].parameters, "agent", "against"]
     table = pd.DataFrame(rows, columns=[*names, "more regret", "95% from", "95% to", "p-value"])
     how = [] if every_pair else ["Each agent is set against the one with the least regret."]
@@ -111,12 +105,8 @@ def _background(records: Sequence[Record]) -> list[Section]:
         for name in ("seed", "horizon", "delay", "batch")
     }
     how = [label(part) for part in (first.settings, facts, first.versions) if part]
-    return [
-        Section(
-            "The graph", lines, picture=graph_picture(graph) if len(graph) <= _MOST_DRAWN else None
-        ),
-        Section("How it was run", how),
-    ]
+    picture = graph_picture(graph) if len(graph) <= _MOST_DRAWN else None
+    return [Section("The graph", lines, picture=picture), Section("How it was run", how)]
 
 
 def rounded_table(table: pd.DataFrame, exact: Sequence[str] = ()) -> pd.DataFrame:

@@ -45,13 +45,10 @@ class Results:
         agents, checkpoints = record.agents, record.checkpoints
         finals, curves = whole.finals, whole.curves
 
-        by_agent, trials = (
-            self._by_agent,
-            whole.endings.trials if whole.endings else checkpoints[-1],
-        )
-        self.regret = by_agent(finals[..., REGRET])
-        self.realized_regret = by_agent(finals[..., REALIZED])
-        self._optimal_rate = by_agent(finals[..., OPTIMAL] / trials)
+        trials = whole.endings.trials if whole.endings else checkpoints[-1]
+        self.regret = self._by_agent(finals[..., REGRET])
+        self.realized_regret = self._by_agent(finals[..., REALIZED])
+        self._optimal_rate = self._by_agent(finals[..., OPTIMAL] / trials)
         rate, its_error = curves.mean[:, 1], curves.stderr[:, 1]
         if record.looks:
             rate, its_error = _among_the_running(curves, trials, checkpoints)
@@ -127,11 +124,8 @@ class Results:
         That arm is the one with the best observed mean, unless the agent has `recommend`.
         """
         recommended, record = self._known().recommended, self._record
-        found = (
-            self._bandit.overall_means
-            if self._bandit
-            else (record.arm_means, record.arm_means_error)
-        )
+        stored = record.arm_means, record.arm_means_error
+        found = self._bandit.overall_means if self._bandit else stored
         if found is None or found[0] is None:
             raise ScmsimError(
                 "The arms' true means cannot be worked out reliably, so neither can simple regret. "
@@ -168,9 +162,8 @@ class Results:
         """Write one self-contained HTML file."""
         from scmsim.study.report import write_study_report
 
-        write_study_report(
-            path, (self._record, self.regret, self.curves), self.summary(), self._remarks
-        )
+        cell = self._record, self.regret, self.curves
+        write_study_report(path, cell, self.summary(), self._remarks)
 
     def _known(self) -> Endings:
         return _required(self._endings)
@@ -201,18 +194,17 @@ def record_of(results: Results) -> Record:
 
 def spread_of(whole: Part, name: str) -> float:
     """The largest standard deviation among the agents, of regret, the trials or a measure."""
-    if name == "regret":
-        return float(np.nan_to_num(_spreads(whole.finals[..., REGRET])).max())
-    return float(np.nan_to_num(_spreads(_values_of(_required(whole.endings), name))).max())
+    is_regret = name == "regret"
+    values = whole.finals[..., REGRET] if is_regret else _values_of(_required(whole.endings), name)
+    return float(np.nan_to_num(_spreads(values)).max())
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _among_the_running(curves: Moments, trials: Array, checkpoints: Array) -> tuple[Array, Array]:
     """The rate of optimal choices and its error. `curves` has 0 for a stopped repetition."""
     ends = np.unique(trials)
-    shares = np.diff(np.minimum(ends[:, None], checkpoints), prepend=0) / np.diff(
-        checkpoints, prepend=0
-    )
+    spans = np.diff(checkpoints, prepend=0)
+    shares = np.diff(np.minimum(ends[:, None], checkpoints), prepend=0) / spans
     counts = np.stack([(trials == end).sum(axis=1) for end in ends], axis=1)
     running, total = counts @ shares, curves.count * curves.mean[:, 1]
     rate, squares = total / running, curves.squared_deviations[:, 1] + total * curves.mean[:, 1]

@@ -84,9 +84,9 @@ class Sweep:
         if failed != unbuilt:
             _report(failed, len(jobs))
         cells = [(job.record, None if job.record.error else job.whole()) for job in jobs]
-        return (
-            EstimatorResults(cells) if any(kinds) else SweepResults(cells, [j.bandit for j in jobs])
-        )
+        if any(kinds):
+            return EstimatorResults(cells)
+        return SweepResults(cells, [job.bandit for job in jobs])
 
     def _jobs(self, fingerprinted: bool) -> list[Job]:
         """Each is frozen before the next is made, which might change what its agents read."""

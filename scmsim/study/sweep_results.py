@@ -28,14 +28,9 @@ class SweepResults:
     ) -> None:
         """The cells' `bandits` give the arms' true means, unless their records do."""
         self.parameters = list(cells[0][0].parameters)
-        self._cells = [
-            Results(record, part, bandit)
-            for (record, part), bandit in zip_longest(cells, bandits)
-            if part
-        ]
-        failed = [
-            record.parameters | {"failure": record.error} for record, part in cells if not part
-        ]
+        pairs = zip_longest(cells, bandits)
+        self._cells = [Results(record, part, bandit) for (record, part), bandit in pairs if part]
+        failed = [r.parameters | {"failure": r.error} for r, part in cells if not part]
         self.failures = pd.DataFrame(failed, columns=[*self.parameters, "failure"])
         self.notes = list(dict.fromkeys(note for cell in self._cells for note in cell.notes))
         self._remarks = [*yardsticks_in_words([c._record for c in self._cells]), *self.notes]

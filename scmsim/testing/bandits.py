@@ -48,22 +48,19 @@ def _intent_bandits(draw: st.DrawFn, sizes: dict[str, range], errors: list[float
     choices = Tables(draw)
     arms, states, classes = (choices.pick(sizes[name]) for name in ("arms", "states", "classes"))
     hidden = {"U": DeferredCall(Table, [], choices.table([], states, positive=True))}
-    outcome = DeferredCall(
-        Table, ["X", "U"], choices.table([(0, arms), (1, states)], 2, positive=False)
-    )
+    chances = choices.table([(0, arms), (1, states)], 2, positive=False)
+    outcome = DeferredCall(Table, ["X", "U"], chances)
     certain = [[int(arm == other) for other in range(arms)] for arm in range(arms)]
     actors, taken = {}, set()
     for letter in string.ascii_uppercase[: min(classes, arms**states)]:
         members = choices.pick(sizes["actors"])
         policy = tuple(choices.pick(range(arms)) for _ in range(most["states"]))[:states]
         if policy in taken:
-            policy = next(
-                p for p in itertools.product(range(arms), repeat=states) if p not in taken
-            )
+            every = itertools.product(range(arms), repeat=states)
+            policy = next(other for other in every if other not in taken)
         taken.add(policy)
-        for member, error in enumerate(
-            [choices.pick(errors) for _ in range(most["actors"])][:members]
-        ):
+        rates = [choices.pick(errors) for _ in range(most["actors"])]
+        for member, error in enumerate(rates[:members]):
             name = f"{letter}{member + 1}"
             actors[name] = DeferredCall(Table, ["U"], [certain[arm] for arm in policy])
             if error:

@@ -173,14 +173,8 @@ def _ordinary(arms: int, observes: Sequence[str] = ()) -> Bandit:
         "X": lambda P1: P1,
         "Y": Bernoulli(lambda X, U, C: 0.3 + 0.4 * ((U + C) % arms == X)),
     }
-    return Bandit(
-        SCM(world, ["U"]),
-        treatment="X",
-        outcome="Y",
-        intents=["P1", "P2"],
-        context="C",
-        observes=observes,
-    )
+    roles: dict[str, Any] = {"intents": ["P1", "P2"], "context": "C", "observes": observes}
+    return Bandit(SCM(world, ["U"]), treatment="X", outcome="Y", **roles)
 
 
 def _easy(bandit: Bandit, best: Any, observes_parents: bool) -> Bandit:

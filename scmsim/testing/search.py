@@ -149,9 +149,8 @@ def _failure(claim: Callable[..., Any], case: dict[str, Any]) -> str | None:
     if answer is None:
         return None
     # A difference returned by mistake would be "true" exactly where the claim is false.
-    if not isinstance(answer, bool) and not (
-        getattr(answer, "dtype", 0) == "?" and not answer.ndim
-    ):
+    is_numpy_bool = getattr(answer, "dtype", 0) == "?" and not answer.ndim
+    if not (isinstance(answer, bool) or is_numpy_bool):
         raise ScmsimError(f"A claim returns True or False, or uses assert. It returned {answer!r}.")
     return None if answer else ""
 

@@ -3,13 +3,8 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from scmsim.engine.nodes import Node, Noise, Quantile, ancestors, as_reals
-from scmsim.inference.sampling.averaging import (
-    linear_parts,
-    mean_given_parameters,
-    mixture,
-    weighted_sum,
-)
+from scmsim.engine.nodes import Node, Noise, Quantile, ancestors, as_reals, weighted_sum
+from scmsim.inference.sampling.averaging import linear_parts, mean_given_parameters, mixture
 
 _MOST_BRANCHES = 64
 

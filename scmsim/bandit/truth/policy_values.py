@@ -29,9 +29,8 @@ def true_classes(world: World, actors: Sequence[str]) -> list[list[str]]:
     # A policy that tosses its own coin is compared with the others on the same toss.
     coins = [world.mechanisms[actor].noise for actor in actors]
     own = [coin for coin in coins if coin is not None and not coin.parents]
-    policies = substituted(
-        [policy_node(world, a) for a in actors], dict.fromkeys(own, own[0]) if own else {}
-    )
+    one_coin = dict.fromkeys(own, own[0]) if own else {}
+    policies = substituted([policy_node(world, actor) for actor in actors], one_coin)
     classes: dict[Node, list[str]] = {}
     for actor, policy in zip(actors, policies, strict=True):
         first = next((other for other in classes if _always_agree(policy, other)), policy)

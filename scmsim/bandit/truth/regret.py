@@ -31,9 +31,8 @@ class RegretTable:
     def column(self, index: int) -> Node:
         if self.table is not None:
             return Node("regret", REAL, Lookup(self.table[:, index].copy()), (self.node,))
-        return Node(
-            "regret", REAL, Apply(lambda out, rows: np.copyto(out, rows[:, index])), (self.node,)
-        )
+        pick = Apply(lambda out, rows: np.copyto(out, rows[:, index]))
+        return Node("regret", REAL, pick, (self.node,))
 
 
 def against_best_arm(means: Node, rules: Mapping[int, Node], allowed: Node | None) -> RegretTable:
@@ -48,9 +47,8 @@ def against_best_arm(means: Node, rules: Mapping[int, Node], allowed: Node | Non
         def among_allowed(out: Array, rows: Array, mask: Array) -> None:
             out[:, :-1], out[:, -1] = rows, np.where(mask, rows, -np.inf).max(axis=1)
 
-        return RegretTable(
-            Node("regret", REAL, Apply(among_allowed), (means, allowed), means.width + 1)
-        )
+        node = Node("regret", REAL, Apply(among_allowed), (means, allowed), means.width + 1)
+        return RegretTable(node)
 
     def fill(out: Array, rows: Array) -> None:
         out[:, :-1] = rows
@@ -83,9 +81,8 @@ def against_best_policy(
         )
     solver = Solver(sample_if_costly=True)
     answer = solver.means(rewards, seen, Conditions())
-    policy = np.where(
-        ruled_out(rules, seen, len(rewards)), -np.inf, np.nan_to_num(answer.mean)
-    ).argmax(axis=0)
+    barred = ruled_out(rules, seen, len(rewards))
+    policy = np.where(barred, -np.inf, np.nan_to_num(answer.mean)).argmax(axis=0)
 
     def fill(out: Array, rows: Array, cells: Array) -> None:
         out[:, :-1] = rows

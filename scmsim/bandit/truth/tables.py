@@ -24,13 +24,10 @@ def table_of_means(bandit: BanditNodes, kind: str, classes: list[list[str]]) -> 
     each = {actor: _means(bandit, [node], ["intent"]) for actor, node in bandit.actors.items()}
     if kind == "counterfactual":
         return pd.concat(each, names=["actor"])
-    followed = {
-        actor: table[table.index.get_level_values(0) == table.index.get_level_values(1)].droplevel(
-            0
-        )
-        for actor, table in each.items()
-    }
-    return pd.concat({"(randomised)": _means(bandit, [], [])} | followed, names=["actor"])
+    tables = {"(randomised)": _means(bandit, [], [])}
+    for actor, table in each.items():
+        tables[actor] = table[[intent == arm for intent, arm in table.index]].droplevel("intent")
+    return pd.concat(tables, names=["actor"])
 
 
 def _means(bandit: BanditNodes, seen: Sequence[Node], names: list[str]) -> pd.DataFrame:

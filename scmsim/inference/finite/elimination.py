@@ -82,9 +82,7 @@ def product(factors: Sequence[Factor], in_logs: bool) -> Factor:
 
 
 def _sum_out(variable: int, bucket: Sequence[Factor], in_logs: bool) -> Factor:
-    sizes = {
-        v: size for item in bucket for v, size in zip(item.scope, item.table.shape, strict=True)
-    }
+    sizes = {v: size for f in bucket for v, size in zip(f.scope, f.table.shape, strict=True)}
     rest = tuple(sorted(sizes.keys() - {variable}))
     if 1 < len(bucket) < 30 and math.prod(sizes.values()) > _WORTH_PLANNING:
         if not in_logs:
@@ -93,9 +91,8 @@ def _sum_out(variable: int, bucket: Sequence[Factor], in_logs: bool) -> Factor:
         tops = [item.table.max(initial=-1e300) for item in bucket]
         lows = [item.table.min(where=item.table > -np.inf, initial=np.inf) for item in bucket]
         if sum(lows) - sum(tops) > _LOG_SMALLEST_SAFE:
-            plain = [
-                Factor(f.scope, np.exp(f.table - t)) for f, t in zip(bucket, tops, strict=True)
-            ]
+            pairs = zip(bucket, tops, strict=True)
+            plain = [Factor(scope, np.exp(table - top)) for (scope, table), top in pairs]
             with np.errstate(divide="ignore"):
                 return Factor(rest, np.asarray(np.log(_contracted(plain, rest)) + sum(tops)))
     scope, table = product(bucket, in_logs)

@@ -30,23 +30,19 @@ def draw_hidden(
         part = slice(start, start + at_once)
         rows = {node: codes[part] for node, codes in observed.items()}
         size = min(at_once, count - start)
-        factors = [
-            _factor(node, rows, ids) for node, scope in zip(nodes, scopes, strict=True) if scope
-        ]
+        factors = [_factor(n, rows, ids) for n, scope in zip(nodes, scopes, strict=True) if scope]
         *steps, _ = buckets(logarithms(factors), order, in_logs=True)
         # Each bucket is its variable's distribution given those summed out after it.
         for variable, bucket in reversed(steps):
             assert variable is not None
             scope, table = product(bucket, in_logs=True)
             table = np.moveaxis(table, scope.index(variable), -1)
-            index = [
-                np.arange(size) if v == _ROW else drawn[v][part] for v in scope if v != variable
-            ]
+            others = (v for v in scope if v != variable)
+            index = [np.arange(size) if v == _ROW else drawn[v][part] for v in others]
             logs = np.maximum(table[tuple(index)], -1e300)
             masses = np.exp(logs - logs.max(axis=-1, keepdims=True))
-            drawn[variable][part] = (generator.random((size, 1)) >= thresholds_of(masses)).sum(
-                axis=1
-            )
+            passed = generator.random((size, 1)) >= thresholds_of(masses)
+            drawn[variable][part] = passed.sum(axis=1)
     return {node: drawn[variable] for node, variable in ids.items()}
 
 

@@ -13,12 +13,11 @@ from scmsim.engine.nodes import (
     Masked,
     Node,
     Noise,
-    WeightedSum,
     ancestors,
-    as_reals,
     cell_count,
     may_be_missing,
     shape_of,
+    weighted_sum,
 )
 from scmsim.engine.noise import address
 from scmsim.engine.pilot import as_finite
@@ -49,16 +48,15 @@ class Diagram:
                     f"What {name!r} sees has over {MOST_CELLS:,} combinations. Let it see fewer "
                     "variables, or summaries of them."
                 )
-            domain, codes = _arms_of(
-                world, name, arms.get(name) if isinstance(arms, Mapping) else arms
-            )
+            listed = arms.get(name) if isinstance(arms, Mapping) else arms
+            domain, codes = _arms_of(world, name, listed)
             masses = np.tile(np.isin(range(domain.size), codes) / len(codes), (cell_count(seen), 1))
             noise = Node(name, REAL, Noise(address(name, "regime")))
             do[name] = Node(name, domain, Draw(masses), (noise, *seen))
             self.arms[do[name]] = codes
         node = quantity_node(worlds, outcome, do)
         require_numbers(node)
-        self.reward = Node(node.name, REAL, WeightedSum((sign,), 0.0), (as_reals(node),))
+        self.reward = weighted_sum(node.name, [(node, sign)])
         self._nodes = ancestors([self.reward, *self.arms])
         self._graph = nx.DiGraph((parent, n) for n in self._nodes for parent in n.parents)
         self._terms = range(len(terms := _additive_terms(self.reward)))
@@ -71,9 +69,8 @@ class Diagram:
             parents = tuple(map(new.__getitem__, node.parents))
             new[node] = node if parents == node.parents else replace(node, parents=parents)
             if node in policies:
-                new[node] = replace(
-                    new[node], operation=Draw(np.eye(node.domain.size)[policies[node]])
-                )
+                masses = np.eye(node.domain.size)[policies[node]]
+                new[node] = replace(new[node], operation=Draw(masses))
         return new
 
     def relies_on(self, decision: Node, others: Sequence[Node]) -> bool:
@@ -95,19 +92,15 @@ def _additive_terms(reward: Node) -> list[tuple[Node, ...]]:
     split = set[Node]()
     while tables:
         axes, table = tables.pop()
-        if (
-            len(axes) == 1
-            and isinstance(inner := axes[0].operation, Lookup)
-            and axes[0] not in split
-        ):
+        inner = axes[0].operation if len(axes) == 1 else None
+        if isinstance(inner, Lookup) and axes[0] not in split:
             split.add(axes[0])
             tables.append((axes[0].parents, table[inner.table]))
             continue
         grid, joint = table.reshape(shape_of(axes)), []
         for place, axis in enumerate(axes):
-            steps = np.moveaxis(grid - grid.take([0], place), place, 0).reshape(
-                axis.domain.size, -1
-            )
+            rows = np.moveaxis(grid, place, 0).reshape(axis.domain.size, -1)
+            steps = rows - rows[0]
             if len(axes) > 1 and np.ptp(steps, axis=1).max() <= 1e-13 * abs(table).max():
                 tables.append(((axis,), steps[:, 0]))
             else:

@@ -61,9 +61,8 @@ class Regime:
     def __repr__(self) -> str:
         error = f" ± {self.value.stderr:.2g}" if self.value.stderr else ""
         what = "The best regime" if self.optimal else "The best regime that was found"
-        return "\n\n".join(
-            [f"{what} has a mean of {self.value:.6g}{error}.", *map(repr, self.rules.values())]
-        )
+        heading = f"{what} has a mean of {self.value:.6g}{error}."
+        return "\n\n".join([heading, *map(repr, self.rules.values())])
 
 
 def best_regime(
@@ -94,9 +93,8 @@ def best_regime(
     found = fresh.means([diagram.under(search.policies)[diagram.reward]], [], Conditions())
     rules = {d.name: TreatmentRule(d, search.policies[d], search.reached[d]) for d in diagram.arms}
     value = Estimate(sign * found.mean[0, 0] + 0.0, found.stderr[0, 0])
-    return Regime(
-        {name: rules[name] for name in seen}, value, not (search.unproven or search.is_sampled)
-    )
+    is_optimal = not (search.unproven or search.is_sampled)
+    return Regime({name: rules[name] for name in seen}, value, is_optimal)
 
 
 def _checked(world: World, sees: Any, latent: Collection[str]) -> dict[str, tuple[str, ...]]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import scipy
 
-from scmsim.engine.nodes import Node, cell_count, shape_of
+from scmsim.engine.nodes import Node, cell_count, cells_of, shape_of
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.regimes.diagram import Diagram
 from scmsim.inference.solver import Solver
@@ -53,9 +53,8 @@ class RegimeSearch:
     def _improve(self, decision: Node) -> bool:
         """Give it its best policy against the others'. Returns whether that changed anything."""
         codes, shape = self.diagram.arms[decision], (-1, decision.domain.size)
-        mass, total = (
-            t.reshape(shape)[:, codes] for t in self._totals([*decision.axes, decision], [decision])
-        )
+        totals = self._totals([*decision.axes, decision], [decision])
+        mass, total = (table.reshape(shape)[:, codes] for table in totals)
         means = np.divide(total, mass, out=np.full(mass.shape, -np.inf), where=mass > 0)
         top = means.max(axis=1, keepdims=True)
         is_best = means >= top - _TIE * abs(top)
@@ -84,10 +83,7 @@ class RegimeSearch:
         rows = np.flatnonzero(mass)
         codes = dict(zip(axes, np.unravel_index(rows, shape_of(axes)), strict=True))
         cells = {
-            d: np.ravel_multi_index(
-                [0 * rows, *map(codes.__getitem__, d.axes)], (1, *shape_of(d.axes))
-            )
-            for d in decisions
+            d: cells_of(d.axes, [codes[axis] for axis in d.axes], len(rows)) for d in decisions
         }
         seen = {d: np.unique(cells[d], return_inverse=True) for d in decisions}
         *others, last = sorted(decisions, key=lambda d: len(seen[d][0]) * math.log(len(arms[d])))
@@ -104,20 +100,14 @@ class RegimeSearch:
         )
         every, best = itertools.product(*choices), (-np.inf, np.empty(0, int))
         while len(batch := np.array(list(itertools.islice(every, 1 + 2**20 // len(rows))))):
-            follows = np.all(
-                [
-                    batch[:, start + seen[d][1]] == codes[d]
-                    for d, start in zip(others, starts, strict=False)
-                ],
-                axis=0,
-            )
+            pairs = zip(others, starts, strict=False)
+            follows = np.all([batch[:, at + seen[d][1]] == codes[d] for d, at in pairs], axis=0)
             replies = (follows @ adds).reshape(len(batch), -1, last.domain.size)
             values = replies[:, :, arms[last]].max(axis=2).sum(axis=1)
             best = max(best, (values.max(), batch[values.argmax()]), key=lambda pair: pair[0])
         for decision, start in zip([*others, last], starts, strict=True):
-            reached = self.reached[decision] = np.isin(
-                range(cell_count(decision.axes)), seen[decision][0]
-            )
+            reached = np.isin(range(cell_count(decision.axes)), seen[decision][0])
+            self.reached[decision] = reached
             if decision is not last:
                 self.policies[decision] = np.full(len(reached), arms[decision][0])
                 self.policies[decision][reached] = best[1][start : start + reached.sum()]

@@ -54,18 +54,11 @@ def _is_line_through_count(node: Node, stop: Collection[Node]) -> bool:
     return isinstance(below, Quantile) and bool(below.family.mean) and len(set(steps)) == 1
 
 
-def weighted_sum(name: str, parts: Sequence[tuple[Node, float]], intercept: float) -> Node:
-    operation = nodes.WeightedSum(tuple(weight for _, weight in parts), intercept)
-    return Node(name, REAL, operation, tuple(nodes.as_reals(part) for part, _ in parts))
-
-
 def has_plain_normal_noise(node: Node) -> bool:
     """Whether it is Normal, with a table of standard deviations that are all valid."""
     assert isinstance(node.operation, Quantile)
-    spread = node.parents[-1].operation
-    return (
-        node.operation.family.name == "Normal" and isinstance(spread, Lookup) and not spread.faults
-    )
+    is_normal, spread = node.operation.family.name == "Normal", node.parents[-1].operation
+    return is_normal and isinstance(spread, Lookup) and not spread.faults
 
 
 def mean_given_parameters(node: Node) -> Node:
@@ -138,7 +131,7 @@ def with_last_step_averaged(node: Node, conditions: Sequence[Node]) -> Node:
 
     parts, intercept = linear_parts(node, lambda n: has_plain_normal_noise(n) and is_free(n), tied)
     terms = [(part if part in tied else averaged(part), weight) for part, weight in parts.items()]
-    return weighted_sum(node.name, terms, intercept)
+    return nodes.weighted_sum(node.name, terms, intercept)
 
 
 def _below_tables(node: Node) -> list[Node]:

@@ -91,9 +91,8 @@ class _ConditionalSampler:
                 raise NotFiniteError(next(iter(self._evidence.allowed)))
             elif not (noise := draw_noise(observed, self._generator)):
                 raise self._evidence.impossible()
-            units = Abduction(
-                observed, self._keys, range(start, start + count), AbductionPlan(), noise
-            )
+            numbers = range(start, start + count)
+            units = Abduction(observed, self._keys, numbers, AbductionPlan(), noise)
             if not np.isfinite(units.rank).all():
                 raise NotFiniteError(next(iter(observed)))
             parts.append(self._rows(units, np.arange(count)))
@@ -164,12 +163,9 @@ class _ConditionalSampler:
             self._used, rank = numbers.stop, units.rank.min()
             if not units.stuck_rank.min() < rank + 0.5:
                 places = np.flatnonzero((units.rank == rank) & (rank < np.inf))
-                return _Candidates(
-                    units, rank, places, (units.log_weight + log_share)[places], noise
-                )
-            self._plan = self._plan.promoting(
-                units.order[units.stuck_at[units.stuck_rank.argmin()]]
-            )
+                log_weight = (units.log_weight + log_share)[places]
+                return _Candidates(units, rank, places, log_weight, noise)
+            self._plan = self._plan.promoting(units.obstacle)
 
     def _resampled(self, log_weight: Array, n: int) -> Array:
         weights = np.exp(log_weight - log_weight.max())

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.engine.nodes import Node, cell_count, shape_of
+from scmsim.engine.nodes import Node, cell_count, cells_of
 from scmsim.engine.noise import address, stream_keys
 from scmsim.errors import ScmsimError, warn
 from scmsim.inference.abduction import Abduction, AbductionPlan, block_size
@@ -138,9 +138,9 @@ class _MeanSampler:
         size = block_size(everything if stretching else list(self._points), _BLOCK)
         for start in range(0, n, size):
             count = min(size, n - start)
-            noise, log_share = (
-                stretching.drawn(generator, count) if stretching else ({}, np.zeros(count))
-            )
+            noise, log_share = dict[Node, Array](), np.zeros(count)
+            if stretching:
+                noise, log_share = stretching.drawn(generator, count)
             observed: dict[Node, Array] = {
                 node: np.full(count, v, node.dtype) for node, v in self._points.items()
             }
@@ -151,16 +151,12 @@ class _MeanSampler:
             if units.rank.min() < sample.rank:
                 sample = self._empty(units.rank.min())
             if units.stuck_rank.min() < sample.rank + 0.5:
-                return units.order[int(units.stuck_at[units.stuck_rank.argmin()])]
+                return units.obstacle
             if (alive := (units.rank == sample.rank) & (sample.rank < np.inf)).any():
                 log_weight = (units.log_weight + log_share)[alive]
                 self._add(sample, units, alive, log_weight)
                 codes = [columns[node][alive] for node in self._groups]
-                cell = (
-                    np.ravel_multi_index(codes, shape_of(self._groups))
-                    if codes
-                    else np.zeros(len(log_weight), int)
-                )
+                cell = cells_of(self._groups, codes, len(log_weight))
                 share = np.exp(log_share[alive]) if kind == "probe" else None
                 values = [columns[node][alive] for node in self._values]
                 sample.tally.add(log_weight, cell, values, share)

@@ -57,10 +57,8 @@ class Proposal:
 
     def fitted_to(self, noise: Mapping[Node, Array], log_weight: Array) -> "Proposal":
         """Weights are flattened until enough draws count, and what may be chance is left alone."""
-        scores, weights = (
-            scipy.special.ndtri([*noise.values()]),
-            np.exp(log_weight - log_weight.max()),
-        )
+        scores = scipy.special.ndtri([*noise.values()])
+        weights = np.exp(log_weight - log_weight.max())
         for _ in range(12):
             if (effective := weights.sum() ** 2 / (weights @ weights)) < _FEWEST_EFFECTIVE:
                 log_weight = (log_weight - log_weight.max()) / 2
@@ -69,7 +67,6 @@ class Proposal:
         variance = np.average((scores - mean) ** 2, axis=1, weights=weights, keepdims=True)
         variance = (effective * variance + 1) / effective
         matters = effective * (mean**2 + variance - 1 - np.log(variance)) > 6 + np.log(len(scores))
-        sd = np.where(
-            matters, _WIDENING ** (1 / max(matters.sum(), 1) ** 0.5) * np.sqrt(variance), 1
-        )
+        widening = _WIDENING ** (1 / max(matters.sum(), 1) ** 0.5)
+        sd = np.where(matters, widening * np.sqrt(variance), 1)
         return replace(self, mean=mean * matters, sd=sd)

@@ -77,7 +77,5 @@ def _rare_density(column: Array, intervals: Array) -> Array:
     density: Array = (tail > _FARTHEST / 2) / (2 * _DEPTH * tail.clip(_FARTHEST))
     if not len(intervals):
         return density
-    inside = sum(
-        ((column >= start) & (column < start + width)) / width for start, width in intervals
-    )
+    inside = sum(((column >= low) & (column < low + width)) / width for low, width in intervals)
     return (density + inside / len(intervals)) / 2

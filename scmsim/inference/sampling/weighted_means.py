@@ -45,9 +45,8 @@ class WeightedMeans:
         self._squares = self._squares * shrink**2 + np.bincount(cell, squares, cells)
         for row, column in enumerate(columns):
             if is_first:
-                self._centre[row] = np.clip(
-                    weight / weight.sum() @ column, column.min(), column.max()
-                )
+                mean = weight / weight.sum() @ column
+                self._centre[row] = np.clip(mean, column.min(), column.max())
             self._least[row] = min(self._least[row], column.min())
             self._most[row] = max(self._most[row], column.max())
             offset = column - self._centre[row]
@@ -89,8 +88,8 @@ class WeightedMeans:
             scatter = self._second - 2 * mean * self._mixed + mean**2 * squares
             scatter *= (scatter > 1e-12 * self._second) & self.varied[:, None]
             stderr, effective = reach * np.sqrt(scatter) / total, np.nan_to_num(total**2 / squares)
-        mean = np.clip(
-            self._centre[:, None] + reach * mean, self._least[:, None], self._most[:, None]
+        mean = (self._centre[:, None] + reach * mean).clip(
+            self._least[:, None], self._most[:, None]
         )
         return Grouped(mass, mass_stderr, mean, stderr, effective)
 

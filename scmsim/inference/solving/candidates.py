@@ -91,9 +91,8 @@ class Inversion:
         roughly = 0.0 if self.slack is ZERO else 1e-6 * abs(target) + 1e-9
         ranks = [np.inf, ATOM, ROUNDED_ATOM, NEAR_MISS]
         sloped = self.responds([*self.unknowns, *self.varying], moved) | np.isinf(error)
-        return np.select(
-            [sloped, gap <= error, gap <= error + slack, gap <= roughly], ranks, np.inf
-        )
+        cases = [sloped, gap <= error, gap <= error + slack, gap <= roughly]
+        return np.select(cases, ranks, np.inf)
 
     def candidates(self, generator: np.random.Generator) -> Candidates:
         """A root counts along the first unknown that moves the formula there, and so only once."""
@@ -140,9 +139,8 @@ class Inversion:
         return derivatives(self.formula, jumps=True)
 
     def _steepness(self, part: Symbolic) -> Symbolic:
-        return (
-            call("absolute", self.slopes[part]) if self.slopes.get(part, ZERO) is not ZERO else ZERO
-        )
+        slope = self.slopes.get(part, ZERO)
+        return ZERO if slope is ZERO else call("absolute", slope)
 
     def _column(self, name: Any, values: Any) -> Symbolic:
         if not np.any(values):

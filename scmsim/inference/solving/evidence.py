@@ -84,23 +84,16 @@ def _moved(problem: Inversion, ways: Candidates, generator: np.random.Generator)
     best = np.full(count, -np.inf)
     np.maximum.at(best, unit, scores)
     taken = np.flatnonzero(scores == best[unit])
-    log_weight, rank, ranks = (
-        np.full(count, -np.inf),
-        np.full(count, np.inf),
-        (totals > -np.inf).sum(1),
-    )
-    units = unit[taken]
-    log_weight[units], rank[units] = (
-        totals[units, kind[taken]] + np.log(ranks[units]),
-        ways.rank[taken],
-    )
+    log_weight, rank = np.full(count, -np.inf), np.full(count, np.inf)
+    units, possible_ranks = unit[taken], (totals > -np.inf).sum(axis=1)
+    log_weight[units] = totals[units, kind[taken]] + np.log(possible_ranks[units])
+    rank[units] = ways.rank[taken]
     for number, part in enumerate(problem.order):
         along = taken[ways.unknown[taken] == number]
         problem.known[part] = problem.unknowns[part].column = problem.known[part].copy()
         problem.known[part][unit[along]] = ways.place[along]
-    return EvidenceWeights(
-        log_weight, rank, chosen=(np.bincount(unit, minlength=count) > 1) | (rank != DENSITY)
-    )
+    chosen = (np.bincount(unit, minlength=count) > 1) | (rank != DENSITY)
+    return EvidenceWeights(log_weight, rank, chosen=chosen)
 
 
 def _note_doubts(name: str, problem: Inversion, rank: Array, settled: Settled) -> None:

@@ -1,5 +1,6 @@
 """A node as a formula in standardised noise, and in the columns that are already settled."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from scmsim.engine import nodes
 from scmsim.engine.families import FAMILIES, Family
 from scmsim.engine.nodes import Node, ancestors, uniform_of
 from scmsim.inference.abduction_state import Settled
-from scmsim.inference.solving.formula import ONE, ZERO, Symbolic, as_formula, call
+from scmsim.inference.solving.formula import ONE, ZERO, Symbolic, as_formula, call, in_order
 from scmsim.inference.solving.tracing import traced
 from scmsim.model.domain import REAL
 
@@ -40,9 +41,7 @@ class Expression:
 
     def unsettled(self, settled: Settled) -> list[Node]:
         """What must be settled before it can be solved. No noise may be read in two ways."""
-        readers: dict[Node, int] = {}
-        for standard in self.standards.values():
-            readers[uniform_of(standard.noise)] = readers.get(uniform_of(standard.noise), 0) + 1
+        readers = Counter(uniform_of(standard.noise) for standard in self.standards.values())
         needed = [*self.inputs.values(), *(noise for noise, count in readers.items() if count > 1)]
         return [node for node in needed if node not in settled.columns]
 
@@ -62,8 +61,7 @@ def expression_of(target: Node, settled: Settled) -> Expression:
                     found.untraced.append(node)
         formulas[node] = call("input", data=node) if formula is None else formula
     found.formula = formulas[target]
-    parts = ancestors([found.formula])  # type: ignore[list-item]
-    used: Any = dict.fromkeys(parts)
+    used = dict.fromkeys(in_order([found.formula]))
     found.inputs = {p: p.data for p in used if p.operation == "input"}
     found.standards = {p: p.data for p in used if p.operation == "standard"}
     for standard in found.standards.values():
@@ -84,9 +82,8 @@ def _drawn(node: Node, parents: Sequence[Symbolic], found: Expression) -> Symbol
     name = own.name
 
     def standard(family: str, *parameters: Node | float) -> Symbolic:
-        return call(
-            "standard", data=Standard(node.parents[0], FAMILIES.get(family, own), parameters)
-        )
+        noise = Standard(node.parents[0], FAMILIES.get(family, own), parameters)
+        return call("standard", data=noise)
 
     match name:
         case "Normal" | "LogNormal":
@@ -130,10 +127,8 @@ def _computed(node: Node, parents: Sequence[Symbolic]) -> Symbolic | None:
         return None
     if operation.function is np.copyto:
         return parents[0]
-    if (
-        isinstance(encoder := operation.function, nodes.Encoder)
-        and node.domain.size <= _MOST_STATES
-    ):
+    encoder = operation.function
+    if isinstance(encoder, nodes.Encoder) and node.domain.size <= _MOST_STATES:
         cuts = (encoder.numbers[1:] + encoder.numbers[:-1]) / 2
         place = sum((ONE - call("less", parents[0], cut) for cut in cuts), ZERO)
         return call("table", place, data=encoder.codes.astype(float))

@@ -135,8 +135,10 @@ def values_of(formulas: Collection[Symbolic], known: Mapping[Symbolic, Any]) -> 
     found: dict[Symbolic, Any] = {}
     with np.errstate(all="ignore"):
         for part in in_order(formulas, known):
-            arguments = () if part in known else map(found.__getitem__, part.parents)
-            found[part] = known[part] if part in known else apply(part, *arguments)
+            if part in known:
+                found[part] = known[part]
+            else:
+                found[part] = apply(part, *map(found.__getitem__, part.parents))
     return [found[formula] for formula in formulas]
 
 

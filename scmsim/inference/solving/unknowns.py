@@ -37,9 +37,8 @@ class Unknown:
         assert self._family.law
         own = self._parameters if any(map(np.ptp, self._parameters)) else self._of(np.arange(1))
         least, most = self._family.law(*own).support()
-        first, last = (
-            self._family.value(np.full(len(own[0]), v), *own) for v in (1e-14, 1 - 1e-14)
-        )
+        tails = (np.full(len(own[0]), v) for v in (1e-14, 1 - 1e-14))
+        first, last = (self._family.value(noise, *own) for noise in tails)
         first, last = np.where(np.isinf(least), first, least), np.where(np.isinf(most), last, most)
         reach = 1e4 * (last - first)
         return Range(np.maximum(least, first - reach), first, last, np.minimum(most, last + reach))

@@ -22,9 +22,7 @@ class NotInvertibleError(Exception):
 
 def solve(node: Node, wanted: Array, settled: Settled) -> Array:
     """Set one noise so that the node has its wanted value. Returns that value's log density."""
-    unsettled = [
-        each for each in ancestors([node], stop=settled.columns) if each not in settled.columns
-    ]
+    unsettled = [n for n in ancestors([node], stop=settled.columns) if n not in settled.columns]
     readers = Counter(parent for other in unsettled for parent in other.parents)
     drawn = [each for each in unsettled if each.noise and each.domain == REAL]
     problem = NotInvertibleError("has no noise that other evidence has left free")

@@ -5,6 +5,7 @@ Each largest group whose every pair is confounded gets one latent class variable
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import networkx as nx
@@ -24,35 +25,20 @@ _MOST_STEPS = 3000
 
 class LatentClasses:
     def __init__(self, graph: MixedGraph, rows: Rows, district: Sequence[str]) -> None:
-        self._district, self._parents = (
-            district,
-            {name: list(graph.directed.pred[name]) for name in district},
-        )
-        read = list(
-            dict.fromkeys([*district, *(p for each in self._parents.values() for p in each)])
-        )
+        self._parents = {name: list(graph.directed.pred[name]) for name in district}
+        read = list(dict.fromkeys(chain(district, *self._parents.values())))
         if real := rows.real_among(read):
             raise ScmsimError(
                 f"{listing(district)} share hidden causes, which can be fitted only where they and "
                 f"their parents are discrete, and {listing(real)} is not. Group its values, use "
                 "graph.effect, or drop the <-> if you are willing to assume that."
             )
-        cliques = sorted(
-            sorted(each) for each in nx.find_cliques(graph.bidirected.subgraph(district))
-        )
-        self.causes = {
-            unused_name("_".join(["U", *each]), graph.variables): each for each in cliques
-        }
-        self._classes = min(
-            max(int(_USUAL_JOINT_CLASSES ** (1 / len(cliques)) + 1e-9), 2), _MOST_CLASSES
-        )
-        self._rows = rows
-        _, first, self._kind = np.unique(
-            np.column_stack([rows[name].column for name in read]),
-            axis=0,
-            return_index=True,
-            return_inverse=True,
-        )
+        cliques = sorted(map(sorted, nx.find_cliques(graph.bidirected.subgraph(district))))
+        self.causes = {unused_name("_".join(["U", *c]), graph.variables): c for c in cliques}
+        usual = int(_USUAL_JOINT_CLASSES ** (1 / len(cliques)) + 1e-9)
+        self._classes, self._rows = min(max(usual, 2), _MOST_CLASSES), rows
+        table = np.column_stack([rows[name].column for name in read])
+        _, first, self._kind = np.unique(table, axis=0, return_index=True, return_inverse=True)
         self._shapes = {
             name: (
                 *(self._classes for each in cliques if name in each),
@@ -60,10 +46,8 @@ class LatentClasses:
             )
             for name in district
         }
-        if (
-            self._classes ** len(cliques) * len(first) > _MOST_WORK
-            or max(map(math.prod, self._shapes.values())) > MOST_CELLS
-        ):
+        work = self._classes ** len(cliques) * len(first)
+        if work > _MOST_WORK or max(map(math.prod, self._shapes.values())) > MOST_CELLS:
             raise ScmsimError(
                 f"{listing(district, 8)} share too many hidden causes to fit. Use a smaller graph."
             )
@@ -71,11 +55,7 @@ class LatentClasses:
         #: For each variable, its table's entry as [joint class, distinct row].
         self._entries = {}
         for name in district:
-            own = [
-                states[:, None]
-                for states, each in zip(self._states, cliques, strict=True)
-                if name in each
-            ]
+            own = [self._states[i, :, None] for i, each in enumerate(cliques) if name in each]
             columns = [rows[each].column[first] for each in (*self._parents[name], name)]
             self._entries[name] = np.ravel_multi_index([*own, *columns], self._shapes[name])
 
@@ -96,17 +76,11 @@ class LatentClasses:
             if (now := counts @ np.log(total) / counts.sum()) - before < 1e-10:
                 break
             before, posterior = now, joint * (counts / total)
-            priors = (
-                np.array([np.bincount(states, posterior.sum(axis=1)) for states in self._states])
-                / counts.sum()
-            )
+            masses = [np.bincount(states, posterior.sum(axis=1)) for states in self._states]
+            priors = np.array(masses) / counts.sum()
             for name, entries in self._entries.items():
-                sums = (
-                    np.bincount(entries.ravel(), posterior.ravel(), tables[name].size).reshape(
-                        self._shapes[name]
-                    )
-                    + 1e-200
-                )
+                flat = np.bincount(entries.ravel(), posterior.ravel(), tables[name].size)
+                sums = flat.reshape(self._shapes[name]) + 1e-200
                 tables[name] = sums / sums.sum(axis=-1, keepdims=True)
         found: dict[str, Any] = dict(zip(self.causes, map(Categorical, priors), strict=True))
         for name, table in tables.items():

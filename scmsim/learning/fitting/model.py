@@ -48,10 +48,8 @@ def fitted(
     seed: int,
 ) -> Fitted:
     known_names(graph, chosen, "mechanisms=")
-    rows, generator = (
-        read_rows(data, graph.variables, weights, decimal),
-        np.random.default_rng(seed),
-    )
+    rows = read_rows(data, graph.variables, weights, decimal)
+    generator = np.random.default_rng(seed)
     if not rows.are_counts:  # A distribution counts as a million rows, and a survey as its own.
         total = 10**6 if rows.is_exact else len(rows.weights)
         rows = replace(rows, weights=rows.weights * total / rows.weights.sum())
@@ -65,23 +63,18 @@ def fitted(
         if len(district) == 1:
             (name,) = district
             fitter = _Fitter(rows, name, list(graph.directed.pred[name]))
-            declarations[name], scores[name] = fitter.declared(
-                chosen.get(name), held, bool(graph.directed.succ[name])
-            )
+            has_effects = bool(graph.directed.succ[name])
+            declarations[name], scores[name] = fitter.declared(chosen.get(name), held, has_effects)
             continue
         if given := [name for name in district if name in chosen]:
             raise ScmsimError(
                 f"{listing(given)} is fitted with its hidden causes. Take it out of mechanisms=."
             )
         classes = LatentClasses(graph, rows, district)
-        declarations, latent = (
-            declarations | classes.fitted(rows.weights, seed)[0],
-            [*latent, *classes.causes],
-        )
+        declarations |= classes.fitted(rows.weights, seed)[0]
+        latent += classes.causes
         together = np.average(classes.fitted(rows.weights - held, seed)[1], weights=held + 1e-300)
-        alone = sum(
-            _Fitter(rows, name, []).score("table", held)["log_likelihood"] for name in district
-        )
+        alone = sum(_Fitter(rows, n, []).score("table", held)["log_likelihood"] for n in district)
         score = {"log_likelihood": together, "gain": together - alone}
         scores |= {name: score | {"mechanism": "latent classes"} for name in district}
     table = pd.DataFrame(
@@ -128,10 +121,8 @@ class _Fitter:
             plain = kind.removeprefix("additive ") if isinstance(kind, str) else "normal"
             is_classified = plain == "logistic" or hasattr(kind, "predict_proba")
             plain = "table" if is_classified and self._variable.values else plain
-            score["gain"] = (
-                score["log_likelihood"]
-                - _Fitter(self._rows, self._variable.name, []).score(plain, held)["log_likelihood"]
-            )
+            alone = _Fitter(self._rows, self._variable.name, []).score(plain, held)
+            score["gain"] = score["log_likelihood"] - alone["log_likelihood"]
         if kind != "table":
             fit = self._fit(kind, self._rows.weights)
             if self._parents:
@@ -161,9 +152,8 @@ class _Fitter:
 
     def score(self, kind: Any, held: Array) -> dict[str, Any]:
         """On the `held` weights, of a fit to the rest."""
-        score: dict[str, Any] = {
-            "mechanism": kind if isinstance(kind, str) else type(kind).__name__
-        }
+        name = kind if isinstance(kind, str) else type(kind).__name__
+        score: dict[str, Any] = {"mechanism": name}
         variable, total = self._variable, held.sum() or np.nan
         if kind == "table":
             tested = counts_of(self._rows, variable.name, self._parents, held)
@@ -175,9 +165,8 @@ class _Fitter:
         score["log_likelihood"] = held @ fit.log_likelihood / total
         if fit.mean is not None and self._parents:
             values = variable.numbers
-            score["r2"] = 1 - held @ (values - fit.mean) ** 2 / (
-                held @ (values - held @ values / total) ** 2 or np.nan
-            )
+            variation = held @ (values - held @ values / total) ** 2
+            score["r2"] = 1 - held @ (values - fit.mean) ** 2 / (variation or np.nan)
         return score
 
     def _possible(self) -> list[str]:
@@ -200,38 +189,30 @@ class _Fitter:
     def _best(self) -> str:
         """A table if the rows can fill it, and otherwise by the Bayesian information criterion."""
         rows, variable = self._rows, self._variable
-        if not rows.real_among([variable.name, *self._parents]) and math.prod(
-            rows.shape(self._parents)
-        ) <= min(max(rows.weights.sum() / 10, 8), 2**16):
+        names, most_cells = (
+            [variable.name, *self._parents],
+            min(max(rows.weights.sum() / 10, 8), 2**16),
+        )
+        if not rows.real_among(names) and math.prod(rows.shape(self._parents)) <= most_cells:
             return "table"
         kinds = ["logistic", "additive logistic"] if variable.values else self._possible()
-        if "empirical" in kinds and np.unique(variable.column, return_counts=True)[1].max() > max(
-            5, len(variable.column) / 50
-        ):
-            return "empirical"
-        some = slice(None, None, -(-len(rows.weights) // _ENOUGH_TO_CHOOSE))
-        variables = {
-            name: replace(rows[name], column=rows[name].column[some])
-            for name in (variable.name, *self._parents)
-        }
-        fewer = (
-            _Fitter(
-                replace(rows, variables=variables, weights=rows.weights[some]),
-                variable.name,
-                self._parents,
-            )
-            if not variable.values
-            else self
-        )
-        weights = fewer._rows.weights
-        fits = {kind: fewer._fit(kind, weights) for kind in kinds}
-        return min(
-            kinds,
-            key=lambda k: (
-                fits[k].size * np.log(weights.sum())
-                - 2 * np.nan_to_num(weights @ fits[k].log_likelihood, nan=-np.inf)
-            ),
-        )
+        if "empirical" in kinds:
+            most_ties = np.unique(variable.column, return_counts=True)[1].max()
+            if most_ties > max(5, len(variable.column) / 50):
+                return "empirical"
+        fitter = self
+        if not variable.values:
+            some = slice(None, None, -(-len(rows.weights) // _ENOUGH_TO_CHOOSE))
+            fewer = {name: replace(rows[name], column=rows[name].column[some]) for name in names}
+            rows = replace(rows, variables=fewer, weights=rows.weights[some])
+            fitter = _Fitter(rows, variable.name, self._parents)
+
+        def criterion(kind: str) -> Any:
+            fit = fitter._fit(kind, rows.weights)
+            log_likelihood = np.nan_to_num(rows.weights @ fit.log_likelihood, nan=-np.inf)
+            return fit.size * np.log(rows.weights.sum()) - 2 * log_likelihood
+
+        return min(kinds, key=criterion)
 
     def _fit(self, kind: Any, weights: Array) -> MechanismFit:
         bends = isinstance(kind, str) and kind.startswith("additive")
@@ -242,9 +223,4 @@ class _Fitter:
                 matrix_of(curves, columns_of(self._rows, self._parents), len(weights)),
             )
         known = FAMILIES | {"empirical": regressions.empirical}
-        regression = (
-            known[kind.removeprefix("additive ")]
-            if isinstance(kind, str)
-            else regressions.by_estimator(kind)
-        )
-        return regression(self._variable, *self._terms[bends], weights)
+        return known[kind.removeprefix("additive ")](self._variable, *self._terms[bends], weights)

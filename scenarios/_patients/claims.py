@@ -26,10 +26,8 @@ def verdicts(claims: Claims) -> pd.DataFrame:
 def of_the_paper(results: Mapping[str, Simulated], accuracy: pd.DataFrame | None) -> Claims:
     yield from _directions(results["SM1"])
     if accuracy is not None:
-        yield (
-            "Fig. 5 IHDP: three features lower accuracy",
-            accuracy[0.0] - accuracy[IHDP_THETAS[-1]],
-        )
+        loss = accuracy[0.0] - accuracy[IHDP_THETAS[-1]]
+        yield "Fig. 5 IHDP: three features lower accuracy", loss
     for model, result in results.items():
         auc = {
             name: result.at("frozen attack", name, ATTACK_THETA)["subgroup_auc"]
@@ -44,10 +42,8 @@ def of_the_paper(results: Mapping[str, Simulated], accuracy: pd.DataFrame | None
         )
         for name, trained in (("factual", factual), ("ITE(nn)", ite)):
             yield f"Fig. 7 {model}: {name} training lowers PEHE", plain["pehe"] - trained["pehe"]
-            yield (
-                f"Fig. 7 {model}: {name} training raises the AUC",
-                trained["subgroup_auc"] - plain["subgroup_auc"],
-            )
+            gain = trained["subgroup_auc"] - plain["subgroup_auc"]
+            yield f"Fig. 7 {model}: {name} training raises the AUC", gain
         yield f"Fig. 7 {model}: factual is the stronger regulariser", ite["pehe"] - factual["pehe"]
 
 
@@ -73,9 +69,8 @@ def _directions(result: Simulated) -> Claims:
     clean = result.at("attack", PLAIN, 0)
     harm = {name: result.at("attack", name, ATTACK_THETA) - clean for name in objectives}
     for name, objective in objectives.items():
-        rival = max(
-            (harm[other][objective] for other in objectives if other != name), key=pd.Series.mean
-        )
+        rivals = [harm[other][objective] for other in objectives if other != name]
+        rival = max(rivals, key=pd.Series.mean)
         yield f"Fig. 4: {name} hurts its own objective most", harm[name][objective] - rival
     for name, other in (("ITE", "factual"), ("factual", "ITE")):
         objective = objectives[other]

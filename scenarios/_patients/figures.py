@@ -87,13 +87,8 @@ def _rates(axes: Any, result: Simulated, experiment: str, title: str) -> None:
     for (kind, name), curve in result.curves.items():
         if kind == experiment or name == PLAIN:
             _band(axes, curve["fpr"], curve["tpr"], curve["tpr_stderr"], _count(result), name, "-")
-    axes.set(
-        title=title,
-        xlabel="False positive rate",
-        ylabel="True positive rate",
-        xlim=(0, 1),
-        ylim=(0, 1),
-    )
+    axes.set(title=title, xlabel="False positive rate", ylabel="True positive rate")
+    axes.set(xlim=(0, 1), ylim=(0, 1))
 
 
 def _band(axes: Any, x: Any, mean: Any, stderr: Any, count: int, name: str, style: str) -> None:

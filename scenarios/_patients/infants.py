@@ -100,10 +100,7 @@ def _surface_b(
 def _median(means: NDArray[Any]) -> float:
     """Of these means with N(0, 1) noise added."""
 
-    return float(
-        scipy.optimize.brentq(
-            lambda cut: scipy.special.ndtr(means - cut).mean() - 0.5,
-            means.min() - 1,
-            means.max() + 1,
-        )
-    )
+    def excess(cut: float) -> Any:
+        return scipy.special.ndtr(means - cut).mean() - 0.5
+
+    return float(scipy.optimize.brentq(excess, means.min() - 1, means.max() + 1))

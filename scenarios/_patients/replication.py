@@ -36,30 +36,22 @@ def replication(
         model: patients(realisations=count, seed=seed, model=model).split(seed=seed)
         for model in PREDICTIVE
     }
-    tasks: list[Task] = [
-        (
-            model,
-            "experiments.simulated",
-            (model, [p[i : i + _STACK] for p in split], thetas, training),
-        )
-        for model, split in parts.items()
-        for i in range(0, count, _STACK)
-    ]
+    tasks: list[Task] = []
+    for model, split in parts.items():
+        for start in range(0, count, _STACK):
+            stack = [part[start : start + _STACK] for part in split]
+            tasks.append((model, "experiments.simulated", (model, stack, thetas, training)))
     if data is not None:
         tasks += _ihdp_tasks(data, count if quick else 10 * count, training)
     done = _run([*tasks, ("directions", "directions.directions_picture", (seed,))], threads)
     results = {model: Simulated.of(done[model], split[2]) for model, split in parts.items()}
     accuracy = pd.concat(rows for rows, _ in done["ihdp"]) if data is not None else None
-    attacked = {
-        name: results["SM1"].at("attack", name, ATTACK_THETA).mean() for name in (PLAIN, *ATTACKS)
-    }
+    means = {n: results["SM1"].at("attack", n, ATTACK_THETA).mean() for n in (PLAIN, *ATTACKS)}
+    attacked = pd.DataFrame(means).T.drop(columns="average_effect")
+    verdicts = claims.verdicts(claims.of_the_paper(results, accuracy))
     found: dict[str, Any] = {
-        f"The paper's claims, over {count:,} realisations": claims.verdicts(
-            claims.of_the_paper(results, accuracy)
-        ),
-        f"Attacks on SM1 at θ = {ATTACK_THETA}": pd.DataFrame(attacked).T.drop(
-            columns="average_effect"
-        ),
+        f"The paper's claims, over {count:,} realisations": verdicts,
+        f"Attacks on SM1 at θ = {ATTACK_THETA}": attacked,
         f"Adversarial training at θ = {TRAINING_THETA}": claims.training_table(results),
         "figures-2-3": done["directions"][0],
         "figure-4": figures.attacks_picture(results["SM1"]),
@@ -87,9 +79,8 @@ def _ihdp_tasks(path: str, count: int, training: dict[str, Any]) -> list[Task]:
 def _run(tasks: list[Task], threads: int | None) -> dict[str, list[Any]]:
     """A process a core is faster than torch's own threads on nets this small."""
     cores = joblib.cpu_count() if threads is None else whole_number(threads, "threads")
-    pool = joblib.Parallel(
-        min(cores, len(tasks)), return_as="generator", batch_size=1, max_nbytes=None
-    )
+    processes = min(cores, len(tasks))
+    pool = joblib.Parallel(processes, return_as="generator", batch_size=1, max_nbytes=None)
     done = defaultdict(list)
     # A stack of SM1 or SM2 takes about as long as fifteen of the IHDP.
     costs = [15 if key in PREDICTIVE else 1 for key, _, _ in tasks]

@@ -25,9 +25,7 @@ def allowed_nodes(world: World, arms: Domain, rules: Any) -> tuple[dict[int, Nod
     def complaint(value: Any) -> str:
         return f"A rule in allowed= returned {value!r}. It must return True or False."
 
-    finite = {
-        arm: as_finite(extended.nodes[name], "A rule in allowed=") for arm, name in names.items()
-    }
+    finite = {arm: as_finite(extended.nodes[n], "A rule in allowed=") for arm, n in names.items()}
     return {arm: recoded(node, BINARY, complaint) for arm, node in finite.items()}, extended
 
 

@@ -62,20 +62,21 @@ def intent_as_arm(world: World, actor: str, arms: Domain) -> Node:
             f"{actor!r} slips only among {listing(node.domain.values)}, the arms that its "
             f"policy names. To let it name any, give it arms={list(arms.values)!r}."
         )
-    rest = f"The arms are {listing(arms.values)}; to have more, list them with arms=."
-    return recoded(
-        node, arms, lambda v: f"The actor {actor!r} can intend {v!r}, which is not an arm. {rest}"
-    )
+
+    def complaint(value: Value) -> str:
+        return (
+            f"The actor {actor!r} can intend {value!r}, which is not an arm. The arms are "
+            f"{listing(arms.values)}; to have more, list them with arms=."
+        )
+
+    return recoded(node, arms, complaint)
 
 
 def _checked(arm: Mapping[str, Any], treatments: Sequence[str]) -> dict[str, Value]:
     for name in arm:
         require_known(name, treatments, "treatment")
-    return {
-        name: declared_domain([arm[name]], f"An arm's {name}").values[0]
-        for name in treatments
-        if name in arm
-    }
+    names = [name for name in treatments if name in arm]
+    return {name: declared_domain([arm[name]], f"An arm's {name}").values[0] for name in names}
 
 
 def _counted(arms: Domain) -> Domain:

@@ -192,9 +192,8 @@ class Bandit:
     def _yardstick_value(self) -> Estimate:
         nodes = self._nodes
         if self.yardstick == "state":
-            return policy_values.average(
-                nodes.scores.column(-1), 20_000 if nodes.means.note else 10**6
-            )
+            units = 20_000 if nodes.means.note else 10**6  # Estimated means are slow to evaluate.
+            return policy_values.average(nodes.scores.column(-1), units)
         if self.yardstick == "seen":
             return self._best_value(nodes.intents)
         return policy_values.best_value(nodes.outcome.rewards, [], nodes.rules)

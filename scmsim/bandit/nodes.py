@@ -80,17 +80,15 @@ class BanditNodes:
             return regret.against_best_arm(self.means.node, self.rules, self.allowed)
         seen = dict.fromkeys([*self.context, *self.intents] if self.yardstick == "seen" else [])
         seen |= dict.fromkeys(self.rules.values())
-        if clocks := clocks_of([*self.outcome.rewards, *seen]):
-            if seen:
-                raise ScmsimError(
-                    f"With the clock {clocks[0].name!r}, yardstick={self.yardstick!r} cannot take "
-                    "intents, a context or allowed= into account. Use yardstick='state'."
-                )
-            overall = arm_means(self.outcome.rewards, clocks)
-            return regret.against_best_at_the_time(self.means.node, overall)
-        return regret.against_best_policy(
-            self.means.node, self.outcome.rewards, list(seen), self.rules
-        )
+        rewards = self.outcome.rewards
+        if not (clocks := clocks_of([*rewards, *seen])):
+            return regret.against_best_policy(self.means.node, rewards, list(seen), self.rules)
+        if seen:
+            raise ScmsimError(
+                f"With the clock {clocks[0].name!r}, yardstick={self.yardstick!r} cannot take "
+                "intents, a context or allowed= into account. Use yardstick='state'."
+            )
+        return regret.against_best_at_the_time(self.means.node, arm_means(rewards, clocks))
 
     @cached_property
     def notes(self) -> list[str]:

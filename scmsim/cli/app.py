@@ -72,13 +72,8 @@ def run(
     """Run a scenario's regret study, or a sweep of them."""
     from scmsim.cli import studies
 
-    sizes = {
-        "horizon": horizon,
-        "repetitions": repetitions,
-        "seed": seed,
-        "delay": delay,
-        "batch": batch,
-    }
+    sizes = {"horizon": horizon, "repetitions": repetitions, "seed": seed}
+    sizes |= {"delay": delay, "batch": batch}
     target = None if stderr is None else {stderr_of: stderr}
     how = {"threads": threads, "out": out, "stderr": target, "max_repetitions": max_repetitions}
     studies.run(scenario, settings or [], sweep or [], sizes, how, scheduler, json)

@@ -47,17 +47,11 @@ def run(
     def make_study(**cell: Any) -> Study:
         swept = {name: cell.pop(name) for name in SIZES if name in cell and name not in own}
         plan = scenario.call("study", Study, fixed | cell)
-        chosen = {name: getattr(plan, name) for name in SIZES} | sizes | swept
+        chosen: Any = {name: getattr(plan, name) for name in SIZES} | sizes | swept
         if plan._unseeded and "seed" not in sizes | swept:
             chosen["seed"] = None
-        study = Study(
-            plan.bandit,
-            plan.agents,
-            **chosen,
-            looks=plan.looks,
-            stop=plan.stop,
-            measures=plan.measures,
-        )
+        chosen |= {"looks": plan.looks, "stop": plan.stop, "measures": plan.measures}
+        study = Study(plan.bandit, plan.agents, **chosen)
         study._settings = fixed
         return study
 

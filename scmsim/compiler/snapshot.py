@@ -46,9 +46,8 @@ class Snapshot:
         if type(value) is dict:
             return {name: self.of(item, attributes) for name, item in value.items()}
         if isinstance(value, functools.partial):
-            return functools.partial(
-                self.of(value.func), *self.of(value.args), **self.of(value.keywords)
-            )
+            function, arguments, keywords = map(self.of, (value.func, value.args, value.keywords))
+            return functools.partial(function, *arguments, **keywords)
         if isinstance(value, MethodType):
             return MethodType(self.of(value.__func__), self.of(value.__self__, attributes))
         if type(value).__name__ == "CPUDispatcher":

@@ -18,11 +18,9 @@ Found = TypeVar("Found")
 _known: Any = WeakKeyDictionary()
 
 
-def pilot_columns(
-    nodes: Sequence[Node], count: int = SURVEY_UNITS, horizon: int | None = None
-) -> list[Array]:
+def pilot_columns(nodes: Sequence[Node], horizon: int | None = None) -> list[Array]:
     """Any clock runs evenly up to the `horizon`."""
-    return on_pilot(nodes, count, lambda columns: columns, horizon)
+    return on_pilot(nodes, SURVEY_UNITS, lambda columns: columns, horizon)
 
 
 def on_pilot(

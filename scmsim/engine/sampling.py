@@ -81,11 +81,14 @@ def _frame(
 
     for _ in in_order(fill, range(0, count, span), threads if count > span else 1):
         pass
-    data = {
-        name: _labelled(node.domain, column)
-        for (name, node), column in zip(nodes.items(), columns, strict=True)
-    }
+    pairs = zip(nodes.items(), columns, strict=True)
+    data = {name: _labelled(node.domain, column) for (name, node), column in pairs}
     return pd.DataFrame(data, index=pd.RangeIndex(first, first + count), copy=False)
+
+
+def frame_of_columns(nodes: Mapping[str, Node], columns: Iterable[Array]) -> pd.DataFrame:
+    pairs = zip(nodes.items(), columns, strict=True)
+    return pd.DataFrame({name: as_series_values(n.domain, column) for (name, n), column in pairs})
 
 
 def require_room(nodes: Iterable[Node], count: int) -> None:
@@ -106,9 +109,8 @@ def as_series_values(domain: Domain, column: Array) -> Any:
 def compact_dtype(domain: Domain) -> np.dtype[Any]:
     if not domain.finite or domain.kind == "real":
         return np.dtype(domain.number_type)
-    low, high = (
-        (0, domain.size) if domain.kind == "label" else (domain.array.min(), domain.array.max())
-    )
+    ends = np.array([0, domain.size]) if domain.kind == "label" else domain.array
+    low, high = ends.min(), ends.max()
     signed = (np.int8, np.int16, np.int32, np.int64)
     return np.dtype(next(t for t in signed if np.iinfo(t).min <= low and high <= np.iinfo(t).max))
 

@@ -178,13 +178,12 @@ class Worlds:
         for name in filter(needed.__contains__, order):
             inputs = tuple(nodes[parent] for parent in parents[name])
             key = (name, changes.get(name), inputs)
-            if key not in self._merged:
-                self._merged[key] = (
-                    self._set(name, changes[name], nodes)
-                    if name in changes
-                    else self._follow(name, inputs, nodes)
-                )
-            nodes[name] = self._merged[key]
+            if key in self._merged:
+                nodes[name] = self._merged[key]
+            elif name in changes:
+                nodes[name] = self._merged[key] = self._set(name, changes[name], nodes)
+            else:
+                nodes[name] = self._merged[key] = self._follow(name, inputs, nodes)
         return nodes
 
     def _with_shared_noise(self, mechanism: Mechanism) -> Mechanism:

@@ -45,6 +45,11 @@ def block_size(nodes: Sequence[Node], most: int) -> int:
     return min(most, max(2048, _VALUES_A_BLOCK // max(len(ancestors(nodes)), 1)))
 
 
+def constant_columns(values: Mapping[Node, float], count: int) -> dict[Node, Array]:
+    """The same evidence for every unit of a block."""
+    return {node: np.full(count, value, node.dtype) for node, value in values.items()}
+
+
 class Abduction:
     """A block of units, made to agree with observed columns (codes, where a node is finite)."""
 

@@ -136,12 +136,8 @@ def _tian_pearl(
     anyway, never = if_control - control_with, 1 - if_treated - treated_without
     gain, seen = if_treated - if_control, treated_with + control_with
     with np.errstate(all="ignore"):
-        necessary = 1 - np.array([anyway, anyway - treated_without - others]) / (
-            treated_with or np.nan
-        )
-        sufficient = 1 - np.array([never, never - control_with - others]) / (
-            control_without or np.nan
-        )
+        pn = 1 - np.array([anyway, anyway - treated_without - others]) / (treated_with or np.nan)
+        ps = 1 - np.array([never, never - control_with - others]) / (control_without or np.nan)
     least = max(gain, seen - if_control, if_treated - seen - others)
     most = min(
         if_treated,
@@ -149,7 +145,7 @@ def _tian_pearl(
         treated_with + control_without + others,
         gain + treated_without + control_with + others,
     )
-    return np.array([necessary, sufficient, [least, most]]).clip(0, 1)
+    return np.array([pn, ps, [least, most]]).clip(0, 1)
 
 
 def mediation(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from scmsim.engine.nodes import Lookup, Node, clocks_of
 from scmsim.engine.noise import address, stream_keys
-from scmsim.engine.sampling import as_series_values
+from scmsim.engine.sampling import frame_of_columns
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, warn
 from scmsim.inference.abduction import Abduction, AbductionPlan, block_size
@@ -67,11 +67,7 @@ def unit_counterfactuals(
             f"{listing(data.index[sorted(sampler.thin_rows)].tolist(), 5)}, so their draws are "
             "unreliable. Raise n."
         )
-    shown = {
-        name: as_series_values(node.domain, column)
-        for (name, node), column in zip(outputs.items(), columns, strict=True)
-    }
-    return pd.DataFrame(shown, index=data.index.repeat(draws))
+    return frame_of_columns(outputs, columns).set_axis(data.index.repeat(draws))
 
 
 def _as_merged(node: Node, column: Array) -> tuple[Node, Array]:

@@ -54,9 +54,8 @@ def batch_of(patients: Patients, neighbours: bool = False) -> Batch:
 
 
 def map_tensors(batch: Batch, function: Callable[[Tensor], Tensor]) -> Batch:
-    changed: dict[str, Any] = {
-        k: function(v) for k, v in vars(batch).items() if isinstance(v, Tensor)
-    }
+    tensors = {name: value for name, value in vars(batch).items() if isinstance(value, Tensor)}
+    changed: dict[str, Any] = {name: function(tensor) for name, tensor in tensors.items()}
     return replace(batch, **changed)
 
 
@@ -111,6 +110,5 @@ def set_states(generators: Sequence[np.random.Generator], states: str) -> None:
 
 
 def _gathered(flat: Batch, rows: Tensor) -> Batch:
-    return map_tensors(
-        flat, lambda tensor: tensor.index_select(0, rows.ravel()).unflatten(0, rows.shape)
-    )
+    places = rows.ravel()
+    return map_tensors(flat, lambda tensor: tensor.index_select(0, places).unflatten(0, rows.shape))

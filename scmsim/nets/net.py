@@ -58,11 +58,9 @@ class CounterfactualNet(LightningModule):
             raise ScmsimError(
                 "dropout and attack_weight lie from 0 to 1, and learning_rate above 0."
             )
-        is_listed = isinstance(realisations, Iterable)
-        numbers: Any = (
-            realisations if is_listed else range(whole_number(realisations, "realisations"))
-        )
-        self._numbers, self._seed = list(map(int, numbers)), checked_seed(seed)
+        if not isinstance(realisations, Iterable):
+            realisations = range(whole_number(realisations, "realisations"))
+        self._numbers, self._seed = list(map(int, realisations)), checked_seed(seed)
         self.save_hyperparameters(ignore=["attack"], logger=False)
         self.hparams.update(seed=self._seed, realisations=self._numbers)
         trunk = [whole_number(width, "A layer's width") for width in (features, *shared)]

@@ -43,10 +43,8 @@ def curves_picture(curves: pd.DataFrame, repetitions: int) -> Picture:
 def sweep_picture(summary: pd.DataFrame, against: str, parameters: list[str]) -> Picture:
     others = [name for name in parameters if name != against]
     settings = list(summary.groupby(others, sort=False)) if others else [((), summary)]
-    panels, across = (
-        settings[:_MOST_PANELS],
-        2 if len(settings) == 4 else min(len(settings), _ACROSS),
-    )
+    panels = settings[:_MOST_PANELS]
+    across = 2 if len(settings) == 4 else min(len(settings), _ACROSS)
     down = -(-len(panels) // across)
     figure = Picture(figsize=(3.4 + 3.6 * across, 0.8 + 3.2 * down), layout="constrained")
     grid = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
@@ -81,9 +79,8 @@ def sweep_picture(summary: pd.DataFrame, against: str, parameters: list[str]) ->
         grid[0].set_ylim(bottom=0)
     if len(settings) > len(panels):
         figure.suptitle(f"The first {len(panels)} of {len(settings)} settings")
-    _legend(
-        figure, lines.values(), list(map(literal, lines)), "center", "Means, with\n95% intervals"
-    )
+    names = list(map(literal, lines))
+    _legend(figure, lines.values(), names, "center", "Means, with\n95% intervals")
     return figure
 
 

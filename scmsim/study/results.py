@@ -88,7 +88,8 @@ class Results:
                 "optimal_rate": self._optimal_rate.mean(),
             }
         )
-        for name in (["trials"] if self._record.looks else []) + self._record.measures:
+        measures = self._record.measures
+        for name in ["trials", *measures] if self._record.looks else measures:
             values = _values_of(self._known(), name)
             counts = (~np.isnan(values)).sum(axis=1)
             table[name] = self._by_agent(values).mean()

@@ -134,7 +134,7 @@ class SweepResults:
         tables = list(map(table, cells))
         keys = pd.DataFrame([cell._record.parameters for cell in cells], columns=self.parameters)
         keys = keys.loc[keys.index.repeat(list(map(len, tables)))].reset_index(drop=True)
-        # An older program's parameter may have the name of a column that came later.
+        # A parameter may share its name with one of the table's own columns, such as n.
         keys = keys.rename(columns=lambda name: f"swept {name}" if name in tables[0] else name)
         return pd.concat([keys, pd.concat(tables, ignore_index=True)], axis=1)
 

@@ -35,9 +35,7 @@ def _means(bandit: BanditNodes, seen: Sequence[Node], names: list[str]) -> pd.Da
     answer = Solver(sample_if_costly=True).means(outcome.rewards, seen, Conditions())
     levels: list[Any] = [bandit.arms.values] * (len(seen) + 1)
     index = pd.MultiIndex.from_product(levels, names=[*names, "arm"])
-    columns = {
-        "mean": outcome.offset + outcome.sign * answer.mean.T.ravel(),
-        "stderr": answer.stderr.T.ravel(),
-    }
+    mean = outcome.offset + outcome.sign * answer.mean
+    columns = {"mean": mean.T.ravel(), "stderr": answer.stderr.T.ravel()}
     table = pd.DataFrame(columns, index if seen else index.get_level_values(0))
     return table[np.repeat(answer.mass > 0, bandit.arms.size)]

@@ -94,10 +94,8 @@ class RegimeSearch:
         starts = np.cumsum([0, *(len(seen[d][0]) for d in others)])
         # [row, cell × arm] of the last decision: what the row adds where the others follow it.
         places = seen[last][1] * last.domain.size + codes[last]
-        adds = scipy.sparse.csr_array(
-            (total[rows], (range(len(rows)), places)),
-            (len(rows), len(seen[last][0]) * last.domain.size),
-        )
+        shape = len(rows), len(seen[last][0]) * last.domain.size
+        adds = scipy.sparse.csr_array((total[rows], (range(len(rows)), places)), shape)
         every, best = itertools.product(*choices), (-np.inf, np.empty(0, int))
         while len(batch := np.array(list(itertools.islice(every, 1 + 2**20 // len(rows))))):
             pairs = zip(others, starts, strict=False)

@@ -13,9 +13,9 @@ import pandas as pd
 
 from scmsim.engine.nodes import Lookup, Node
 from scmsim.engine.noise import address, stream_keys
-from scmsim.engine.sampling import as_series_values, require_room
+from scmsim.engine.sampling import frame_of_columns, require_room
 from scmsim.errors import ScmsimError, warn
-from scmsim.inference.abduction import Abduction, AbductionPlan, block_size
+from scmsim.inference.abduction import Abduction, AbductionPlan, block_size, constant_columns
 from scmsim.inference.conditions import Conditions, ImpossibleEvidenceError
 from scmsim.inference.finite.exact import NotFiniteError, joint, refuse_reachable_faults
 from scmsim.inference.finite.ordering import TooCostlyError
@@ -50,8 +50,7 @@ def conditioned_frame(
         columns = sampler.by_rejection(max(n, 1))
     for doubt in sampler.doubts:
         warn(doubt)
-    shown = zip(outputs.items(), columns, strict=True)
-    return pd.DataFrame({name: as_series_values(node.domain, c[:n]) for (name, node), c in shown})
+    return frame_of_columns(outputs, (column[:n] for column in columns))
 
 
 class _Candidates(NamedTuple):
@@ -84,7 +83,7 @@ class _ConditionalSampler:
         parts = []
         for start in range(0, n, self._size):
             count, noise = min(self._size, n - start), dict[Node, Array]()
-            observed = self._columns(count)
+            observed = constant_columns(self._observed, count)
             if not self._evidence.points:
                 observed |= draw_hidden(observed, self._generator)
             elif self._evidence.allowed:
@@ -159,7 +158,8 @@ class _ConditionalSampler:
         while True:
             noise, log_share = proposal.drawn(self._generator, self._size)
             numbers = range(self._used, self._used + self._size)
-            units = Abduction(self._columns(self._size), self._keys, numbers, self._plan, noise)
+            observed = constant_columns(self._observed, self._size)
+            units = Abduction(observed, self._keys, numbers, self._plan, noise)
             self._used, rank = numbers.stop, units.rank.min()
             if not units.stuck_rank.min() < rank + 0.5:
                 places = np.flatnonzero((units.rank == rank) & (rank < np.inf))
@@ -175,9 +175,6 @@ class _ConditionalSampler:
             f"{worth:,.0f} independent ones. Widen it, or ask for fewer."
         )
         return self._generator.choice(len(weights), n, p=weights / weights.sum())
-
-    def _columns(self, count: int) -> dict[Node, Array]:
-        return {node: np.full(count, value, node.dtype) for node, value in self._observed.items()}
 
     def _rows(self, units: Abduction, places: Array) -> list[Array]:
         columns = [column[places] for column in units.columns(self._outputs)]

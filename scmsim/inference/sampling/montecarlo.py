@@ -11,7 +11,7 @@ import numpy as np
 from scmsim.engine.nodes import Node, cell_count, cells_of
 from scmsim.engine.noise import address, stream_keys
 from scmsim.errors import ScmsimError, warn
-from scmsim.inference.abduction import Abduction, AbductionPlan, block_size
+from scmsim.inference.abduction import Abduction, AbductionPlan, block_size, constant_columns
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.sampling.tail_sampling import Stretching, are_farthest
 from scmsim.inference.sampling.weighted_means import Grouped, WeightedMeans
@@ -141,9 +141,7 @@ class _MeanSampler:
             noise, log_share = dict[Node, Array](), np.zeros(count)
             if stretching:
                 noise, log_share = stretching.drawn(generator, count)
-            observed: dict[Node, Array] = {
-                node: np.full(count, v, node.dtype) for node, v in self._points.items()
-            }
+            observed = constant_columns(self._points, count)
             units = Abduction(observed, keys, range(start, start + count), plan, noise)
             columns = dict(zip(self._wanted, units.columns(self._wanted), strict=True))
             for node, mask in self._masks.items():

@@ -88,9 +88,8 @@ class WeightedMeans:
             scatter = self._second - 2 * mean * self._mixed + mean**2 * squares
             scatter *= (scatter > 1e-12 * self._second) & self.varied[:, None]
             stderr, effective = reach * np.sqrt(scatter) / total, np.nan_to_num(total**2 / squares)
-        mean = (self._centre[:, None] + reach * mean).clip(
-            self._least[:, None], self._most[:, None]
-        )
+        mean = self._centre[:, None] + reach * mean
+        mean = mean.clip(self._least[:, None], self._most[:, None])
         return Grouped(mass, mass_stderr, mean, stderr, effective)
 
     def unseen_change(self, mean: Array) -> Array:

@@ -189,10 +189,8 @@ class _Fitter:
     def _best(self) -> str:
         """A table if the rows can fill it, and otherwise by the Bayesian information criterion."""
         rows, variable = self._rows, self._variable
-        names, most_cells = (
-            [variable.name, *self._parents],
-            min(max(rows.weights.sum() / 10, 8), 2**16),
-        )
+        names = [variable.name, *self._parents]
+        most_cells = min(max(rows.weights.sum() / 10, 8), 2**16)
         if not rows.real_among(names) and math.prod(rows.shape(self._parents)) <= most_cells:
             return "table"
         kinds = ["logistic", "additive logistic"] if variable.values else self._possible()

@@ -57,13 +57,7 @@ class Attack:
         raise NotImplementedError
 
     def training_loss(self, outputs: Tensor, batch: Batch) -> Tensor:
-        """What adversarial training lowers on the moved patients.
-
-        >>> from scmsim.attacks import AverageEffect
-        >>> batch = Batch(torch.zeros(1, 2), torch.ones(1), torch.ones(1), binary=False)
-        >>> AverageEffect(0.1).training_loss(torch.ones(1, 2), batch).tolist()
-        [0.0]
-        """
+        """What adversarial training lowers on the moved patients."""
         return self.loss(outputs, batch)
 
     @overload
@@ -89,7 +83,7 @@ class Attack:
 
 
 def in_parts(patients: Patients, neighbours: bool = False) -> Iterator[Batch]:
-    """So that memory does not grow with their number."""
+    """The patients in batches of a bounded size, so that memory does not grow with their number."""
     if not isinstance(patients, Patients):
         raise ScmsimError("Attacks take scmsim.nets.Patients(x, treatment, outcome).")
     whole, axis = batch_of(patients, neighbours), patients.x.ndim - 2

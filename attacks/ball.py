@@ -116,5 +116,5 @@ class Ball:
 
 
 def _positive(values: Tensor) -> Tensor:
-    """For a divisor whose zeros stand beside zeros."""
+    """A safe divisor: 0 becomes 1. Callers' numerators are 0 there, so the quotient is 0."""
     return torch.where(values > 0, values, 1)

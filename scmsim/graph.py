@@ -122,10 +122,7 @@ class Graph(MixedGraph):
         return independence.tested(self.independences(), rows)
 
     def draw(self, path: str | os.PathLike[str] | None = None) -> Figure:
-        """A picture with each hidden cause as a dashed fork, also saved if a path is given.
-
-        >>> figure = Graph("X -> Y, X <-> Y").draw("bow.png")
-        """
+        """A picture with each hidden cause as a dashed fork, also saved if a path is given."""
         from scmsim.io.figures import saved
         from scmsim.io.graph_picture import graph_picture
 

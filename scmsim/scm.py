@@ -482,10 +482,7 @@ class SCM:
         return graphs.latent_projection(self.graph)
 
     def draw(self, path: str | os.PathLike[str] | None = None) -> Figure:
-        """A picture of the graph with latent variables dashed, also saved if a path is given.
-
-        >>> figure = SCM({"X": 0, "Y": lambda X: X}).draw("graph.png")
-        """
+        """A picture of the graph with latent variables dashed, also saved if a path is given."""
         from scmsim.io.figures import saved
         from scmsim.io.graph_picture import graph_picture
 

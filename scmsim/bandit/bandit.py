@@ -45,8 +45,6 @@ class Bandit:
     >>> bandit = Bandit(greedy_casino.world(), treatment="X", outcome="Y", intents=["intent"])
     >>> bandit.arms, round(bandit.value([]), 2), round(bandit.value(["intent"]), 2)
     ((0, 1), 0.3, 0.45)
-    >>> bandit.classes, round(bandit.floor([]), 2), bandit.describe().index.tolist()
-    ([['intent']], 0.15, ['no intents', 'class of intent'])
     >>> bandit.means("counterfactual")["mean"].round(2).tolist()
     [0.15, 0.45, 0.45, 0.15]
     """

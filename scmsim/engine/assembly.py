@@ -61,7 +61,7 @@ def _signed_address(noise: Node) -> int:
 
 
 class _Allowance:
-    """A process works in NumPy until that has taken about as long as loading the kernel would."""
+    """A budget of time in NumPy, about what loading the kernel costs. Then the kernel is used."""
 
     seconds = 0.2
 
@@ -112,7 +112,7 @@ class GenericRun:
             raise overflow_of(node)
 
     def calls_for(self, units: int, *buffers: Any) -> list[Call]:
-        """The kernel, if so many units will need it."""
+        """The call to compile ahead, or none if this many units are few enough for NumPy."""
         is_small = _Allowance.covers(len(self._nodes), units, spending=False)
         return [] if is_small else [self._call(np.zeros(1, np.uint64), 0, 0, *buffers)]
 

@@ -13,7 +13,7 @@ from scmsim.compiler.permute import LANES, MOST_CELLS, count_if_above
 from scmsim.engine.noise import STEP, mix
 from scmsim.model.domain import Array
 
-#: Past so many thresholds, bisection on the whole noise is faster.
+#: With more thresholds than this, bisection on the whole noise is faster.
 MOST_CUTS = 12
 
 

@@ -99,7 +99,7 @@ class Block:
         return self
 
     def calls_for(self, units: int) -> list[Call]:
-        """The generic kernel, if so many units will need it."""
+        """The generic kernel's call, or none if this many units are few enough for NumPy."""
         runs = (step for step in self._program.steps if isinstance(step, GenericRun))
         buffers = self._codes, self._numbers, self._sinks
         return [call for run in runs for call in run.calls_for(units, *buffers)][:1]
@@ -182,7 +182,7 @@ def _read_later(
 def _owners(
     steps: Sequence[Node], lasting: Collection[Node], kept: Collection[Node]
 ) -> dict[Node, Node]:
-    """For each passing node, the one whose room it takes. To reuse room keeps it in the cache."""
+    """For each temporary node, the node whose buffer it reuses, which is still in the CPU cache."""
     last_reader = {parent: node for node in steps for parent in node.parents}
     free, owners = defaultdict[Any, list[Node]](list), dict[Node, Node]()
     for node in steps:

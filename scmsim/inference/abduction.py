@@ -23,7 +23,7 @@ _VALUES_A_BLOCK = 2**24
 
 @dataclass(frozen=True)
 class AbductionPlan:
-    """Noise can be set only once, so the order matters. The `promoted` nodes go first.
+    """The order in which to observe nodes, since a noise is set only once. `promoted` go first.
 
     A `thorough` plan solves for computed whole numbers too, where others wait for a match.
     """

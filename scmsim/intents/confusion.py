@@ -52,7 +52,7 @@ class _Table:
         return np.asarray((1 - self.one.errors - by_chance) / max(1 - shares @ shares, 1e-9))
 
     def split(self) -> Array | None:
-        """Each actor's side, if two classes fit better. They part by what one cannot explain."""
+        """Each actor's side, if two classes fit better: by the residual agreement's eigenvector."""
         shares, matrices = self.one.joint[:, 0], self.one.matrices
         answered = self.votes.sum(axis=0)
         both = (answered.T * self.counts) @ answered

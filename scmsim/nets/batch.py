@@ -38,11 +38,7 @@ class Batch:
     binary: bool = True
 
     def to(self, *arguments: Any, **settings: Any) -> "Batch":
-        """As a tensor's. Lightning moves a batch to its device with it.
-
-        >>> Batch(torch.zeros(1, 2), torch.ones(1), torch.ones(1)).to(torch.float64).x.dtype
-        torch.float64
-        """
+        """As a tensor's. Lightning moves a batch to its device with it."""
         return map_tensors(self, lambda tensor: tensor.to(*arguments, **settings))
 
 

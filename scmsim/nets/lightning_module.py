@@ -13,7 +13,7 @@ __all__ = ["LightningModule"]
 
 
 class _OfItsTrainer:
-    """A method from the attached Trainer's package, which takes the other's for a user's hook."""
+    """The method from the attached Trainer's package. It would take the other's for an override."""
 
     def __init__(self, methods: tuple[Any, Any]) -> None:
         self._methods = methods

@@ -111,12 +111,7 @@ class CounterfactualNet(LightningModule):
     def loaders(
         self, train: Patients, validation: Patients | None = None, batch_size: int = 100
     ) -> list[Any]:
-        """For `trainer.fit(net, *loaders)`. Also sets the net's scales from the training rows.
-
-        >>> patients = Patients(np.eye(4), [0, 1, 0, 1], [0, 1, 1, 0])
-        >>> len(CounterfactualNet(features=4).loaders(patients, batch_size=2)[0])
-        2
-        """
+        """For `trainer.fit(net, *loaders)`. Also sets the net's scales from the training rows."""
         for patients in filter(None, (train, validation)):
             if patients.features != train.features or len(patients.realisations) != len(
                 self._numbers

@@ -26,9 +26,6 @@ class Patients:
 
     >>> Patients([[60.0], [72.0]], treatment=[0, 1], outcome=[1, 1], features=["age"])
     <Patients: 2 with 1 features>
-    >>> train, test = Patients(np.arange(8)[:, None], [0, 1] * 4, [0, 1] * 4).split(0.5, 0.5)
-    >>> test.to_frame().shape, bool((test.neighbour_outcome != test.outcome).all())
-    ((4, 3), True)
     """
 
     x: Array

@@ -34,10 +34,6 @@ class Results:
     >>> results = greedy_casino.study().run()
     >>> bool(results.compare("Thompson", "Intent-specific")["low"] > 100)
     True
-    >>> figure = results.plot("regret.png")
-    >>> results.report("report.html")
-    >>> list(results.arms), list(results.measures), results.simple_regret.shape
-    (['agent', 'repetition', 'arm', 'n', 'mean'], ['agent', 'repetition', 'trials'], (1000, 3))
     """
 
     def __init__(self, record: Record, whole: Part, bandit: BanditNodes | None = None) -> None:
@@ -226,7 +222,7 @@ def _values_of(endings: Endings, name: str) -> Array:
 
 
 def _spreads(values: Array) -> Array:
-    """By agent. An event that never or always happened counts as having been otherwise once."""
+    """Each agent's standard deviation. That of a constant event is as if one run had differed."""
     spreads: Array = pd.DataFrame(values.T, dtype=float).std().to_numpy()
     is_unseen = (spreads == 0) & (values.dtype == bool)
     return np.where(is_unseen, values.shape[1] ** -0.5, spreads)

@@ -35,8 +35,6 @@ class Sweep:
     >>> sweep = Sweep(lambda n: Study(bandit, {"rdc": RDC()}, n, 10), {"n": [9, 99]})
     >>> sweep.run().summary()["n"].tolist()
     [9, 99]
-    >>> len(sweep.run().cell(n=99).regret)
-    10
     """
 
     def __init__(

@@ -15,7 +15,7 @@ with needing_extra("testing"):
 
 __all__ = ["st"]
 
-#: At most so many, or (least, most).
+#: An upper limit, or (least, most).
 Size: TypeAlias = int | tuple[int, int]
 Option = TypeVar("Option")
 

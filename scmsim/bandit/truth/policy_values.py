@@ -73,7 +73,7 @@ def best_value(means: Sequence[Node], seen: Sequence[Node], rules: Mapping[int, 
     table = np.where(ruled_out(rules, seen, len(means)), -np.inf, np.nan_to_num(answer.mean))
     if np.isinf(answer.effective).all():
         return Estimate(float(np.where(answer.mass > 0, table.max(axis=0), 0) @ answer.mass))
-    # The best of several estimates is flattered, so the policy is scored on fresh units.
+    # The largest of several estimates is biased upward, so the policy is scored on fresh units.
     policy = table.argmax(axis=0).reshape([node.domain.size for node in seen])
 
     def play(out: Array, *columns: Array) -> None:

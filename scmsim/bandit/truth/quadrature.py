@@ -150,7 +150,7 @@ def _fitted(reference: _Rule, units: dict[Node, Array], shares: Array) -> _Rule:
         features += outcomes.T @ generator.normal(0, share**0.5, (len(outcomes), _FEATURES))
 
     def group(members: Array) -> tuple[float, int, Array, Array]:
-        """The harm that it may do, negated; its most typical point; and its two halves."""
+        """Minus its weighted scatter, for the heap; its most central point; and its two halves."""
         weight = weights[members]
         offsets = features[members] - features[members[0]]
         offsets -= weight @ offsets / weight.sum()

@@ -88,7 +88,7 @@ def best_regime(
             "better, but another regime may. For the best, let each see all that earlier ones saw "
             "and did."
         )
-    # The best of several estimates is flattered, so a sampled value is taken on other units.
+    # The largest of several estimates is biased upward, so the value is estimated on fresh units.
     fresh = replace(solver, seed=(solver.seed or 0) + 1)
     found = fresh.means([diagram.under(search.policies)[diagram.reward]], [], Conditions())
     rules = {d.name: TreatmentRule(d, search.policies[d], search.reached[d]) for d in diagram.arms}

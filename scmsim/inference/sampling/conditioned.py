@@ -54,7 +54,7 @@ def conditioned_frame(
 
 
 class _Candidates(NamedTuple):
-    """Those of a block with its best rank."""
+    """The units of a block that have its lowest rank, and so outweigh all its others."""
 
     units: Abduction
     rank: float
@@ -119,7 +119,8 @@ class _ConditionalSampler:
                 order = np.argpartition(-priorities, n)
                 kept, waiting = [[c[order[:n]] for c in (priorities, *columns)]], 0
                 threshold = priorities[order[n]]
-                # The rows by which candidates above the threshold fall short of their due.
+                # A candidate with a weight above the threshold is kept once, but is due more
+                # copies. This is the total of those missing copies.
                 excess = np.expm1((kept[0][1] - threshold).clip(0, 50)).sum()
         _, log_weight, far, *columns = map(np.concatenate, zip(*kept, strict=True))
         rows_kept = self._generator.permutation(len(far))

@@ -29,7 +29,7 @@ FAMILIES: dict[str, Regression] = {
 }
 KINDS = ("table", "empirical", *FAMILIES, *(f"additive {name}" for name in FAMILIES))
 _HELD_OUT, _FEWEST_ROWS = 0.2, 10
-#: The kinds are compared on at most so many rows.
+#: The kinds are compared on at most this many rows.
 _ENOUGH_TO_CHOOSE = 5000
 
 

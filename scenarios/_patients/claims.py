@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 import pandas as pd
-from scipy.special import stdtrit
+
+from scmsim.data.intervals import student
 
 from .results import ATTACK_THETA, IHDP_THETAS, PLAIN, TRAINING_THETA, Simulated
 
@@ -18,7 +19,7 @@ def verdicts(claims: Claims) -> pd.DataFrame:
     rows = {}
     for claim, differences in claims:
         mean, stderr = differences.mean(), differences.sem()
-        clear = abs(mean) > stdtrit(len(differences) - 1, 0.975) * stderr
+        clear = abs(mean) > student(len(differences) - 1) * stderr
         rows[claim] = mean, stderr, "undecided" if not clear else "holds" if mean > 0 else "fails"
     return pd.DataFrame.from_dict(rows, "index", columns=["difference", "stderr", "verdict"])
 

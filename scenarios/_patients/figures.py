@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-from scipy.special import stdtrit
 
+from scmsim.data.intervals import student
 from scmsim.io.figures import COLOURS, Picture, as_percent, plain_axes
 
 from .results import ATTACK_THETA, ATTACKS, PLAIN, TRAINING_THETA, Simulated
@@ -92,7 +92,7 @@ def _rates(axes: Any, result: Simulated, experiment: str, title: str) -> None:
 
 
 def _band(axes: Any, x: Any, mean: Any, stderr: Any, count: int, name: str, style: str) -> None:
-    reach, colour = stdtrit(count - 1, 0.975) * stderr, _COLOUR[name]
+    reach, colour = student(count - 1) * stderr, _COLOUR[name]
     axes.plot(x, mean, style, color=colour, label=name, markersize=3, linewidth=1.4)
     axes.fill_between(x, mean - reach, mean + reach, color=colour, alpha=0.2, linewidth=0)
     plain_axes(axes)

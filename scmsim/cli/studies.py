@@ -48,11 +48,11 @@ def run(
         swept = {name: cell.pop(name) for name in SIZES if name in cell and name not in own}
         plan = scenario.call("study", Study, fixed | cell)
         chosen: Any = {name: getattr(plan, name) for name in SIZES} | sizes | swept
-        if plan._unseeded and "seed" not in sizes | swept:
+        if plan.is_unseeded and "seed" not in sizes | swept:
             chosen["seed"] = None
         chosen |= {"looks": plan.looks, "stop": plan.stop, "measures": plan.measures}
         study = Study(plan.bandit, plan.agents, **chosen)
-        study._settings = fixed
+        study.shared_settings = fixed
         return study
 
     for name, values in grid.items():

@@ -21,7 +21,7 @@ MOST_CELLS = 2**24
 Joint = Callable[[Sequence[str]], Array]
 
 
-class Factor(NamedTuple):
+class ResampledFactor(NamedTuple):
     """The axes are the resample, and then the variables of `free` in order."""
 
     free: int
@@ -42,7 +42,7 @@ class Evaluation:
     ) -> None:
         self._graph, self._values, self._joint = graph, values, joint
         self._least, self._only = least, only
-        self._found: dict[Chance | Sum, Factor] = {}
+        self._found: dict[Chance | Sum, ResampledFactor] = {}
         #: Each factor's strata that count as empty, by their places.
         self.empty: list[tuple[Chance, int]] = []
         self.largest = 1
@@ -93,7 +93,7 @@ class Evaluation:
             )
         return shape
 
-    def _table(self, factor: Chance | Sum) -> Factor:
+    def _table(self, factor: Chance | Sum) -> ResampledFactor:
         if factor not in self._found:
             self._shape(factor.free)
             if isinstance(factor, Chance):
@@ -102,7 +102,7 @@ class Evaluation:
                 self._found[factor] = self._contracted(factor.body, factor.free)
         return self._found[factor]
 
-    def _chance(self, chance: Chance) -> Factor:
+    def _chance(self, chance: Chance) -> ResampledFactor:
         mass = self._joint(self._graph.names(chance.free))
         heads = tuple(axis for axis, bit in enumerate(members(chance.free), 1) if bit & chance.of)
         total = mass.sum(axis=heads, keepdims=True)
@@ -113,12 +113,12 @@ class Evaluation:
         if self._only is not None:
             listed = [cell for each, cell in self._only if each is chance]
             empty = empty & np.isin(range(empty.size), listed).reshape(empty.shape)
-        return Factor(chance.free, value, np.broadcast_to(empty, (1, *mass.shape[1:])))
+        return ResampledFactor(chance.free, value, np.broadcast_to(empty, (1, *mass.shape[1:])))
 
-    def _contracted(self, product: Product, free: int) -> Factor:
+    def _contracted(self, product: Product, free: int) -> ResampledFactor:
         tables = list(self._powers(product))
         if not tables:
-            return Factor(0, np.ones(1), np.zeros(1, bool))
+            return ResampledFactor(0, np.ones(1), np.zeros(1, bool))
 
         def contract(arrays: Sequence[Array]) -> Array:
             operands: list[Any] = []
@@ -135,13 +135,13 @@ class Evaluation:
             matters = [1.0 * (t.unknown | (t.value[:1] > 0)) for t in tables]
             matters[place] = 1.0 * tables[place].unknown
             unknown |= contract(matters) > 0
-        return Factor(free, value, unknown)
+        return ResampledFactor(free, value, unknown)
 
-    def _powers(self, product: Product) -> Iterator[Factor]:
+    def _powers(self, product: Product) -> Iterator[ResampledFactor]:
         """Where a denominator is 0 so is its numerator, which then says nothing."""
         tables = {factor: self._table(factor) for factor in product}
         for factor, power in product.items():
             free, value, unknown = tables[factor]
             if power < 0:
                 unknown, value = unknown | (value[:1] == 0), np.where(value > 0, value, 1)
-            yield Factor(free, value**power, unknown)
+            yield ResampledFactor(free, value**power, unknown)

@@ -65,7 +65,7 @@ class EstimatorStudy:
         self.world, self.estimators, self.truth, self.null = world, dict(estimators), truth, null
         self.n, self.seed = whole_number(n, "n"), checked_seed(seed)
         self.repetitions = whole_number(repetitions, "repetitions", most=MOST_REPETITIONS)
-        self._unseeded, self._settings = seed is None, dict[str, Any]()
+        self.is_unseeded, self.shared_settings = seed is None, dict[str, Any]()
         require_room(self._sampling().columns.values(), self.n)
 
     def run(
@@ -98,7 +98,7 @@ class EstimatorStudy:
         graph = self.world.graph
         record = Record(
             plain(parameters),
-            plain(self._settings),
+            plain(self.shared_settings),
             seed=self.seed,
             horizon=self.n,
             repetitions=self.repetitions,

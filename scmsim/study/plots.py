@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
+from scmsim.data.intervals import Z, student
 from scmsim.io.figures import COLOURS, Picture, as_percent, literal, plain_axes
 from scmsim.study.record import label
 
@@ -17,7 +17,7 @@ _MOST_PANELS, _ACROSS = 12, 3
 def curves_picture(curves: pd.DataFrame, repetitions: int) -> Picture:
     figure = Picture(figsize=(11, 4.4), layout="constrained")
     left, right = figure.subplots(1, 2)
-    reach = scipy.special.stdtrit(max(repetitions - 1, 1), 0.975)
+    reach = student(max(repetitions - 1, 1))
     panels = ((left, "regret", "stderr"), (right, "optimal_rate", "optimal_stderr"))
     agents = curves.groupby("agent", sort=False)
     for index, (_, rows) in enumerate(agents):
@@ -56,7 +56,7 @@ def sweep_picture(summary: pd.DataFrame, against: str, parameters: list[str]) ->
             aside = 0.4 * (agents.index(agent) + 0.5) / len(agents) - 0.2
             x = own[against] if numeric else own[against].map(list(values).index) + aside
             own, x = own.iloc[np.argsort(x.to_numpy())], np.sort(x)
-            reach = scipy.special.stdtrit(own["repetitions_run"] - 1, 0.975) * own["stderr"]
+            reach = student(own["repetitions_run"] - 1) * own["stderr"]
             style = f"o{line}" if numeric else "o"
             lines[agent] = axes.errorbar(
                 x, own["regret"], reach, fmt=style, color=colour, markersize=3.5
@@ -110,7 +110,7 @@ def estimators_picture(summary: pd.DataFrame, parameters: Sequence[str]) -> Pict
         for i, name in enumerate(names):
             own = (summary["estimator"] == name).to_numpy()
             heights = places[own] + (0.6 * ((i + 0.5) / len(names) - 0.5) if parameters else 0.0)
-            reach, colour = 1.96 * summary[f"{measure}_stderr"][own], COLOURS[i % len(COLOURS)]
+            reach, colour = Z * summary[f"{measure}_stderr"][own], COLOURS[i % len(COLOURS)]
             values = summary[measure][own]
             axes.errorbar(values, heights, xerr=reach, fmt="o", color=colour, label=literal(name))
         if measure != "power":

@@ -72,8 +72,8 @@ class Study:
         self.batch = whole_number(batch, "batch", 1, MOST_PENDING)
         self.looks, self.stop, self.measures = looks, stop, measures
         self.looks = self._plan().looks
-        self._unseeded = seed is None
-        self._settings: Mapping[str, Any] = {}
+        self.is_unseeded = seed is None
+        self.shared_settings: Mapping[str, Any] = {}
 
     def run(
         self,
@@ -157,7 +157,7 @@ class Study:
         graph, nodes = self.bandit.world.graph, nodes_of(self.bandit)
         return Record(
             plain(parameters),
-            plain(self._settings),
+            plain(self.shared_settings),
             **{name: getattr(self, name) for name in SIZES},
             agents=list(self.agents),
             notes=nodes.notes,

@@ -99,10 +99,10 @@ class Sweep:
                 if both := cell.keys() & set(measures):
                     name = min(both)
                     raise ScmsimError(f"{name!r} is both a parameter and a measure. Rename one.")
-                if study._unseeded:
+                if study.is_unseeded:
                     drawn_seed = study.seed = study.seed if drawn_seed is None else drawn_seed
-                settings = {**fixed, **study._settings}
-                study._settings = {k: v for k, v in settings.items() if k not in cell}
+                settings = {**fixed, **study.shared_settings}
+                study.shared_settings = {k: v for k, v in settings.items() if k not in cell}
                 jobs.append(study._job(cell, fingerprinted))
             except Exception as problem:
                 jobs.append(Job(Record(plain(cell), error=error_text(problem)), None))

@@ -19,7 +19,7 @@ FEWEST_CLUSTERS_AN_ARM = 2
 
 
 @dataclass(frozen=True)
-class Cohort:
+class Enrolment:
     """Patients before randomisation. `arm` is what simple randomisation gives them."""
 
     rewards: Array  # [arm, patient]
@@ -62,7 +62,7 @@ class Simulation:
             n for n in ancestors(self._shared) if isinstance(n.operation, Noise) and clusters
         ]
 
-    def cohorts(self, trials: int, seed: int) -> Iterator[Cohort]:
+    def cohorts(self, trials: int, seed: int) -> Iterator[Enrolment]:
         bandit, n, arm = self._bandit, self._design.n, self._design._arm
         rewards, named = bandit.outcome.rewards, [*self._strata, *self._shared]
         outputs = [*rewards, *bandit.intents, arm, *bandit.context, *named]
@@ -75,7 +75,7 @@ class Simulation:
             )
             if self._shared and cluster is None:
                 cluster = joint_codes([block[node] for node in self._shared])
-            yield Cohort(
+            yield Enrolment(
                 block.matrix(rewards, np.float64),
                 block[arm],
                 np.array([block[node] for node in bandit.intents], np.int16).reshape(-1, n).T,
@@ -89,7 +89,7 @@ class Simulation:
                 cluster,
             )
 
-    def trial(self, cohort: Cohort, size: int, generator: np.random.Generator) -> Trial | None:
+    def trial(self, cohort: Enrolment, size: int, generator: np.random.Generator) -> Trial | None:
         """Of the first patients. None if no stratum has every arm."""
         arms, rows = len(self._design._shares), np.arange(size)
         stratum, cluster = (c if c is None else c[:size] for c in (cohort.stratum, cohort.cluster))

@@ -19,24 +19,29 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 @contextmanager
-def writing(path: str | os.PathLike[str], *, synced: bool = True) -> Iterator[Path]:
+def writing(
+    path: str | os.PathLike[str], *, synced: bool = True, private: bool = False
+) -> Iterator[Path]:
     """Yields a draft, which replaces `path` only once the block has ended well.
 
-    A file that is not `synced` is written sooner, but may be left damaged by a power cut.
+    A file that is not `synced` is written sooner, but may be left damaged by a power cut. A
+    `private` one holds patients' rows, and is for its owner alone. A link's target is written.
     """
-    target = Path(path)
+    target = Path(os.path.realpath(path))
     try:
         with _own_folder_in(target.parent) as folder:
             draft = folder / target.name
+            if private:
+                draft.touch(0o600)
             yield draft
             if synced:
                 with draft.open("rb+") as file:
                     os.fsync(file)
-            if target.exists():  # Patients' data that were kept private stay so.
+            if target.exists() and not private:
                 shutil.copymode(target, draft)
             draft.replace(target)
     except OSError as problem:
-        raise ScmsimError(f"{target} cannot be written: {problem.strerror or problem}.") from None
+        raise ScmsimError(f"{path} cannot be written: {problem.strerror or problem}.") from None
 
 
 @contextmanager
@@ -77,12 +82,14 @@ def write_csv(table: pd.DataFrame, target: Any, header: bool = True) -> None:
     safe.to_csv(target, header=header, index=False, lineterminator="\n", quoting=quoting)
 
 
-def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+def write_table(
+    table: pd.DataFrame, path: str | os.PathLike[str], *, private: bool = False
+) -> None:
     """A .csv or .xlsx file for a person to open."""
     ending = Path(path).suffix.lower()
     if ending not in (".csv", ".xlsx"):
         raise ScmsimError(f"A table's name must end in .csv or .xlsx, which {path} does not.")
-    with writing(path) as draft:
+    with writing(path, private=private) as draft:
         if ending == ".xlsx":
             _write_workbook(table, draft)
             return

@@ -6,28 +6,27 @@ import itertools
 from collections.abc import Collection
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.csv
 
 from scmsim.errors import ScmsimError
+from scmsim.tables.decoding import NAME_THE_ENCODING
 from scmsim.tables.headers import ROWS_SEARCHED, best_header
 
 _SEPARATORS = ",;\t| "
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _OPENING_CHARACTERS = 2**22
 
 
-def read_delimited(content: bytes, wanted: Collection[str]) -> tuple[pd.DataFrame, str]:
+def read_delimited(text: str, wanted: Collection[str]) -> tuple[pd.DataFrame, str]:
     """The rows below the header, and the separator."""
-    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e3).best()
-    if text is None or "\0" in str(text):
+    if "\0" in text:
         raise ScmsimError(
-            "It is not text, or holds a NUL character. Save it as CSV (UTF-8), .xlsx or .parquet."
+            f"It is not text, or holds a NUL character. {NAME_THE_ENCODING}, or save it as CSV "
+            "(UTF-8), .xlsx or .parquet."
         )
-    whole = str(text).replace("\r\n", "\n").replace("\r", "\n")
+    whole = text.replace("\r\n", "\n").replace("\r", "\n")
     openings = {mark: _opening(whole, mark) for mark in _SEPARATORS}
     headers = {mark: best_header(rows, wanted) for mark, (rows, _) in openings.items()}
     separator = max(headers, key=lambda mark: headers[mark][:2])

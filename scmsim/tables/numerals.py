@@ -12,10 +12,18 @@ _UNITS = "%$€£"
 
 
 class Numerals:
-    """Texts, each of which may be a number with a decimal point, with a comma, or either way."""
+    """Texts, each of which may be a number with a decimal point, with a comma, or either way.
+
+    A cell that is a number already keeps its value, and shows no decimal mark.
+    """
 
     def __init__(self, cells: Array | list[str]) -> None:
-        texts = pd.Series(cells, dtype="string[pyarrow]").str.replace("−", "-", regex=False)
+        cells = np.asarray(cells, object)
+        self._is_stored = np.array([not isinstance(cell, str) for cell in cells], bool)
+        self._stored = cells[self._is_stored].astype(float)
+        # The stand-in has no unit, so "5%" is no number beside a stored 0.05.
+        texts = pd.Series(np.where(self._is_stored, "0", cells), dtype="string[pyarrow]")
+        texts = texts.str.replace("−", "-", regex=False)
         for unit in _UNITS:
             if unit in "".join(texts[:1]) and texts.str.contains(unit, regex=False).all():
                 texts = texts.str.replace(unit, "", regex=False).str.strip()
@@ -45,4 +53,5 @@ class Numerals:
             plain = self.texts[chosen].str.replace(groups, "", regex=True).str.replace(",", ".")
             found[chosen] = plain.astype("float64[pyarrow]").to_numpy(float)
         found[self._below & (found > 0)] /= 2
+        found[self._is_stored] = self._stored
         return found

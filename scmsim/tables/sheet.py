@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from scmsim.errors import ScmsimError, error_text, require_one_name, suggestion
-from scmsim.tables.columns import Column, Grid, key_of, tidy
+from scmsim.tables.cells import with_plain_cells
+from scmsim.tables.columns import MISSING, Column, Grid, key_of, tidy
+from scmsim.tables.decoding import NAME_THE_ENCODING, decoded, require_encoding
 from scmsim.tables.delimited import read_delimited
 from scmsim.tables.headers import folded
 from scmsim.tables.statistical_files import READERS, read_statistical
@@ -28,10 +30,15 @@ class Sheet(Grid):
     """A table's rows, without the empty ones. The frame's index says what each row is called."""
 
     def __init__(
-        self, frame: pd.DataFrame, name: str, decimal: str | None, separator: str | None = None
+        self,
+        frame: pd.DataFrame,
+        name: str,
+        decimal: str | None,
+        separator: str | None = None,
+        encoding: str | None = None,
     ) -> None:
-        frame = _with_plain_cells(frame)
-        super().__init__(frame[~_is_filler(frame)], name, decimal, separator)
+        frame = with_plain_cells(frame, encoding)
+        super().__init__(frame[~_is_filler(frame)], name, decimal, separator, encoding)
         #: For the columns of a Stata, SPSS or SAS file that have them, the label of each code.
         self.value_labels: dict[str, dict[Any, str]] = {}
         self._missing_codes: dict[int, Iterable[Any]] = {}
@@ -69,17 +76,35 @@ class Sheet(Grid):
         return found[0]
 
     def column(self, name: str, place: int | None = None) -> Column:
-        """`place` picks a column that has no name of its own. Each is parsed once."""
+        """`place` picks a column that nobody named, in a scan of them all. Each is parsed once.
+
+        One with an uncalculated formula is refused by name, and is empty by place.
+        """
         key = self.position(name) if place is None else place, name
         if key not in self._parsed:
             self._parsed[key] = self.coded(name, key[0]).labelled(self._labels_at(key[0]))
+        if place is None:
+            self._parsed[key].require_calculated()
         return self._parsed[key]
 
     def coded(self, name: str, place: int | None = None) -> Column:
         """With its codes in place of any value labels."""
         place = self.position(name) if place is None else place
-        column = Column.of(self, name, self.frame.iloc[:, place])
-        return column.without(self._missing_codes.get(place, ()))
+        return Column.of(self, name, self.frame.iloc[:, place]).without(self._missing_at(place))
+
+    def _missing_at(self, place: int) -> list[Any]:
+        """The values that were named as missing, and the codes whose value labels say so."""
+        given, name = list(self._missing_codes.get(place, ())), self.names[place]
+        labels = {key_of(c): key_of(text) for c, text in self.value_labels.get(name, {}).items()}
+        for key in map(key_of, given):
+            if labels.get(key, key) != key and key in labels.values():
+                raise ScmsimError(
+                    f"In {name!r}, missing= (--missing) {key} is both the code for {labels[key]!r} "
+                    "and the label of another code. Empty the cells that are unknown instead."
+                )
+        # A dash may be the opposite of +, and an empty label says nothing.
+        meant = {*map(key_of, given), *(MISSING - {"", "-", "–", "—"})}
+        return [*given, *(code for code, label in labels.items() if label in meant)]
 
     def labels_of(self, name: str) -> dict[str, str]:
         """The value label for each code, by the code's key."""
@@ -93,7 +118,11 @@ class Sheet(Grid):
         return sheet
 
     def _labels_at(self, place: int) -> dict[Any, str]:
-        return self.value_labels.get(self.names[place], {})
+        """A column with labels for only some codes, as on the ends of a scale, holds amounts."""
+        labels = self.value_labels.get(self.names[place], {})
+        if labels and self.frame.iloc[:, place].dropna().isin(list(labels)).all():
+            return labels
+        return {}
 
     def require_distinct(self, names: Sequence[str]) -> None:
         places = list(map(self.position, names))
@@ -102,12 +131,19 @@ class Sheet(Grid):
                 raise ScmsimError(f"The column {name!r} is named twice. Give each column one role.")
 
 
-def read_table(data: Data, wanted: Collection[str] = (), decimal: str | None = None) -> Sheet:
+def read_table(
+    data: Data,
+    wanted: Collection[str] = (),
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> Sheet:
     """The `wanted` names, which need not all be there, show the header, separator and sheet."""
     if decimal not in (None, ".", ","):
         raise ScmsimError(f"decimal must be '.' or ',', not {decimal!r}.")
+    if encoding is not None:
+        require_encoding(encoding)
     if isinstance(data, pd.DataFrame):
-        return Sheet(_with_named_index(data), "The table", decimal)
+        return Sheet(_with_named_index(data), "The table", decimal, encoding=encoding)
     if not isinstance(data, str | os.PathLike):
         raise ScmsimError(f"A table is a DataFrame or a file's path, not a {type(data).__name__}.")
     path, tab, separator = Path(data), None, None
@@ -118,20 +154,22 @@ def read_table(data: Data, wanted: Collection[str] = (), decimal: str | None = N
     try:
         _require_small(path.stat().st_size)
         if ending in WORKBOOKS:
-            frame = read_workbook(path, tab, wanted)
+            frame = read_workbook(path, tab, wanted, encoding)
         elif ending in (".parquet", ".pq", *READERS):
             frame, labels = (
-                read_statistical(path) if ending in READERS else (pd.read_parquet(path), {})
+                read_statistical(path, encoding)
+                if ending in READERS
+                else (pd.read_parquet(path), {})
             )
             frame = _with_named_index(frame).set_axis(range(1, len(frame) + 1))
         else:
             with gzip.open(path) if ending == ".gz" else path.open("rb") as file:
                 content = file.read(MOST_BYTES + 1 if ending == ".gz" else -1)
             _require_small(len(content))
-            frame, separator = read_delimited(content, wanted)
+            frame, separator = read_delimited(decoded(content, encoding), wanted)
     except Exception as problem:  # Each library has errors of its own for a damaged file.
         raise ScmsimError(f"{data} cannot be read. {_reason(problem, ending)}") from None
-    sheet = Sheet(frame, str(data), decimal, separator)
+    sheet = Sheet(frame, str(data), decimal, separator, encoding)
     sheet.value_labels = labels
     return sheet
 
@@ -142,27 +180,15 @@ def _require_small(size: int) -> None:
 
 
 def _reason(problem: Exception, ending: str) -> str:
+    if isinstance(problem, UnicodeDecodeError):
+        byte = problem.object[problem.start : problem.end]
+        return f"It holds {byte!r}, which cannot be decoded. {NAME_THE_ENCODING}."
     if isinstance(problem, ScmsimError) or getattr(problem, "strerror", None):
         return f"{str(getattr(problem, 'strerror', problem)).rstrip('.')}."
     return (
         f"It is damaged, or is not a {ending} file ({tidy(error_text(problem))[:200]}). Save it "
         "again, or save it as CSV."
     )
-
-
-def _with_plain_cells(frame: pd.DataFrame) -> pd.DataFrame:
-    """Parquet's cells can be bytes, lists or records, which are read as their text."""
-
-    def plain(cell: Any) -> Any:
-        if isinstance(cell, bytes):
-            return cell.decode(errors="backslashreplace")
-        return cell if pd.api.types.is_scalar(cell) else str(cell)
-
-    frame = frame.copy(deep=False)
-    for place in np.flatnonzero(frame.dtypes == "object"):
-        if pd.api.types.infer_dtype(frame.iloc[:, place]) != "string":
-            frame.isetitem(place, frame.iloc[:, place].map(plain).astype(object))
-    return frame
 
 
 def _with_named_index(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,87 +1,73 @@
-"""Excel workbooks, old and new. Rows are numbered as Excel shows them."""
+"""Find the table in an Excel workbook. Rows are numbered as Excel shows them."""
 
-import os
-from collections.abc import Collection, Iterator
+from bisect import bisect_left
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from scmsim.errors import ScmsimError, listing, suggestion
-from scmsim.tables.headers import ROWS_SEARCHED, best_header
+from scmsim.errors import ScmsimError, listing
+from scmsim.tables.excel_cells import Tab, xls_tabs, xlsx_tabs
+from scmsim.tables.headers import ROWS_SEARCHED, Header, best_header
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+#: A table of more cells than this must have one in a hundred filled.
+MOST_SCATTERED = 10**6
 
 
-class _Tab(NamedTuple):
-    """Each merged range is (first row, row after the last, first column), counted from 0."""
-
-    name: str
-    rows: list[Any]
-    merged: list[tuple[int, int, int]]
-
-    @property
-    def grid(self) -> pd.DataFrame:
-        """A value that is merged down a column belongs to each of its rows."""
-        cells = pd.DataFrame(self.rows, dtype=object).to_numpy(copy=True)
-        for first, end, column in self.merged:
-            if first < len(cells) and column < cells.shape[1]:
-                cells[first:end, column] = cells[first, column]
-        return pd.DataFrame(cells, dtype=object).map(_plain).astype(object)
-
-
-def read_workbook(path: Path, wanted_tab: str | None, wanted: Collection[str]) -> pd.DataFrame:
-    tabs = {tab.name: tab for tab in (_old if path.suffix.lower() == ".xls" else _new)(path)}
-    if wanted_tab is not None:
-        if wanted_tab not in tabs:
-            raise ScmsimError(f"It has no sheet {wanted_tab!r}. {suggestion(wanted_tab, tabs)}")
-        tabs = {wanted_tab: tabs[wanted_tab]}
-    grids = {name: tab.grid for name, tab in tabs.items()}
-    headers = {
-        name: best_header(grid.head(ROWS_SEARCHED).map(str).to_numpy().tolist(), wanted)
-        for name, grid in grids.items()
-    }
-    best = max(header[:2] for header in headers.values())
-    fitting = [name for name, header in headers.items() if header[:2] == best and header.row >= 0]
-    if not fitting:
+def read_workbook(
+    path: Path, wanted_tab: str | None, wanted: Collection[str], encoding: str | None
+) -> pd.DataFrame:
+    is_old = path.suffix.lower() == ".xls"
+    tabs = xls_tabs(path, wanted_tab, encoding) if is_old else xlsx_tabs(path, wanted_tab)
+    found = []
+    for tab in tabs:
+        _fill_merged(tab)
+        if (header := _header(tab, wanted)).row >= 0:
+            found.append((header, tab))
+    if not found:
         raise ScmsimError("It is empty.")
+    header, tab = max(found, key=lambda pair: pair[0][:2])
+    fitting = [other.name for its, other in found if its[:2] == header[:2]]
     if len(fitting) > 1:
         raise ScmsimError(
             f"Its sheets {listing(fitting)} fit alike. Name one, as in {path.name}#{fitting[0]}."
         )
-    grid, top = grids[fitting[0]], headers[fitting[0]].row
+    return _table(tab, top=sorted(tab.rows)[header.row])
+
+
+def _fill_merged(tab: Tab) -> None:
+    """A value that is merged down a column belongs to each of its rows that holds anything."""
+    numbers = sorted(tab.rows)
+    for first, end, column in tab.merged:
+        if column in tab.rows.get(first, ()):
+            for row in numbers[bisect_left(numbers, first) : bisect_left(numbers, end)]:
+                tab.rows[row][column] = tab.rows[first][column]
+
+
+def _header(tab: Tab, wanted: Collection[str]) -> Header:
+    opening = sorted(tab.rows)[:ROWS_SEARCHED]
+    return best_header([list(map(str, tab.rows[row].values())) for row in opening], wanted)
+
+
+def _table(tab: Tab, top: int) -> pd.DataFrame:
+    """The rows and columns that hold anything, from the header in row `top` down."""
     # A header may take several rows, and then a column's name is in the lowest that has one.
-    end = max((end for first, end, _ in tabs[fitting[0]].merged if first == top), default=top + 1)
-    names = [next((name for name in grid[c].iloc[top:end][::-1] if name != ""), "") for c in grid]
-    frame = grid.iloc[end:].set_axis(names, axis=1)
-    return frame.where(frame != "", None).set_axis(frame.index + 1)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return "" if value is None else value
-
-
-def _new(path: Path) -> Iterator[_Tab]:
-    import openpyxl
-
-    for tab in openpyxl.load_workbook(path, data_only=True, keep_links=False).worksheets:
-        merged = [(r.min_row - 1, r.max_row, r.min_col - 1) for r in tab.merged_cells.ranges]
-        yield _Tab(tab.title, list(tab.values), merged)
-
-
-def _old(path: Path) -> Iterator[_Tab]:
-    import xlrd
-
-    def value(cell: Any) -> Any:
-        if cell.ctype == xlrd.XL_CELL_DATE:
-            return xlrd.xldate_as_datetime(cell.value, book.datemode)
-        is_error = cell.ctype == xlrd.XL_CELL_ERROR
-        return xlrd.error_text_from_code[cell.value] if is_error else cell.value
-
-    with open(os.devnull, "w", encoding="utf-8") as quiet:
-        book = xlrd.open_workbook(path, formatting_info=True, logfile=quiet)
-    for tab in book.sheets():
-        rows = [list(map(value, row)) for row in tab.get_rows()]
-        yield _Tab(tab.name, rows, [cells[:3] for cells in tab.merged_cells])
+    end = max((end for first, end, _ in tab.merged if first == top), default=top + 1)
+    numbers = sorted(tab.rows)
+    names = {c: name for row in numbers if top <= row < end for c, name in tab.rows[row].items()}
+    body = {row: tab.rows[row] for row in numbers if row >= end}
+    columns = sorted(set(names).union(*body.values()))
+    if len(body) * len(columns) > max(MOST_SCATTERED, 100 * sum(map(len, body.values()))):
+        raise ScmsimError(
+            f"The cells of its sheet {tab.name!r} are scattered over {len(body):,} rows and "
+            f"{len(columns):,} columns. Past {MOST_SCATTERED:,} cells, one in a hundred must be "
+            "filled. Copy the table alone to a new sheet."
+        )
+    places = {column: place for place, column in enumerate(columns)}
+    cells = np.full((len(body), len(columns)), None, object)
+    for line, filled in zip(cells, body.values(), strict=True):
+        for column, value in filled.items():
+            line[places[column]] = value
+    return pd.DataFrame(cells, list(body), [names.get(c, "") for c in columns], dtype=object)

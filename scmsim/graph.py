@@ -52,6 +52,7 @@ class Graph(MixedGraph):
         arms: Sequence[Any] | None = None,
         weights: str | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
     ) -> Interval:
         """The average effect of `arms=(treated, control)`, with a 95% interval.
 
@@ -59,7 +60,7 @@ class Graph(MixedGraph):
         >>> round(Graph("X -> Y").effect(rows, "X", "Y", weights="n").estimate, 2)
         0.3
         """
-        return effect(self, data, treatment, outcome, arms, weights, decimal)
+        return effect(self, data, treatment, outcome, arms, weights, decimal, encoding)
 
     def bounds(
         self,
@@ -72,6 +73,7 @@ class Graph(MixedGraph):
         arms: Sequence[Any] | None = None,
         weights: str | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
     ) -> Bounds:
         """The range of the average effect, or of a probability of causation, that the data allow.
 
@@ -86,11 +88,15 @@ class Graph(MixedGraph):
         named = [treatment, outcome_name(outcome)]
         roles = known_names(self, named, "The treatment and the outcome")
         wanted = [*self.variables, *filter(None, [weights])]
-        sheets = [read_table(each, wanted, decimal) for each in (data, trial) if each is not None]
+        sheets = [
+            read_table(each, wanted, decimal, encoding)
+            for each in (data, trial)
+            if each is not None
+        ]
         # One table may hold counts, and the other individuals.
         has_weights = [bool(weights and sheet.has(weights)) for sheet in sheets]
         rows, *tried = (
-            read_rows(sheet, names, weights if has or not any(has_weights) else None, decimal)
+            read_rows(sheet, names, weights if has or not any(has_weights) else None)
             for sheet, names, has in zip(sheets, (self.variables, roles), has_weights, strict=False)
         )
         for each in tried:
@@ -108,7 +114,12 @@ class Graph(MixedGraph):
         return independence.independences(self)
 
     def test(
-        self, data: Data, *, weights: str | None = None, decimal: str | None = None
+        self,
+        data: Data,
+        *,
+        weights: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
     ) -> pd.DataFrame:
         """Each independence with its `p_value`, and that adjusted by Holm's method.
 
@@ -116,7 +127,7 @@ class Graph(MixedGraph):
         >>> bool(Graph("A, B").test(rows)["adjusted_p_value"].min() < 0.05)
         True
         """
-        rows = read_rows(data, self.variables, weights, decimal)
+        rows = read_rows(data, self.variables, weights, decimal, encoding)
         if not rows.are_counts:
             raise ScmsimError("A test needs weights= that count rows, in whole numbers.")
         return independence.tested(self.independences(), rows)

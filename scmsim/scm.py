@@ -105,6 +105,7 @@ class SCM:
         mechanisms: Mapping[str, Any] | None = None,
         weights: str | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
         seed: int | None = 0,
     ) -> SCM:
         """A model of a graph, fitted to a table. Its `diagnostics` are from held-out rows.
@@ -118,7 +119,7 @@ class SCM:
         from scmsim.learning.fitting.model import fitted
 
         mixed, seed = MixedGraph(graph), checked_seed(seed)
-        found = fitted(mixed, data, mechanisms or {}, weights, decimal, seed)
+        found = fitted(mixed, data, mechanisms or {}, weights, decimal, encoding, seed)
         world = cls(found.declarations, found.latent)
         world.diagnostics, world._is_one_of_many = found.diagnostics, bool(found.latent)
         return world

@@ -103,6 +103,9 @@ def classes(
     long: Long = None,
     arm_names: ArmNames = None,
     tolerance: Tolerance = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="The file's encoding, such as cp1250.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Group actors by their ratings alone."""
@@ -116,6 +119,7 @@ def classes(
         long=names_in(long),
         arm_names=_arm_names(arm_names),
         tolerance=tolerance,
+        encoding=encoding,
     )
     if json:
         print_json(vars(found))

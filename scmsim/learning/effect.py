@@ -35,6 +35,7 @@ def effect(
     arms: Any,
     weights: str | None,
     decimal: str | None,
+    encoding: str | None,
 ) -> Interval:
     formula, chosen = Formula(graph, name := outcome_name(outcome), treatments, ()), list[str]()
     if isinstance(treatments, str):
@@ -42,7 +43,12 @@ def effect(
             valid = efficient_set(with_hidden_causes(graph), [treatments], name)
             chosen = [each for each in graph.variables if each in valid]
     rows = read_rows(
-        data, list(dict.fromkeys([*formula.variables, *chosen])), weights, decimal, graph.variables
+        data,
+        list(dict.fromkeys([*formula.variables, *chosen])),
+        weights,
+        decimal,
+        encoding,
+        graph.variables,
     )
     if rows.real_among(chosen) or (
         chosen and rows.real_among(set(formula.variables) - {name, treatments})

@@ -56,6 +56,7 @@ class Formula:
         given: Mapping[str, Any] | None = None,
         weights: str | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
     ) -> Estimate:
         """From a finite SCM's observed distribution, exactly, or from a table, with a `stderr`."""
         settings = [event, do or {}, given or {}]
@@ -70,7 +71,7 @@ class Formula:
         if hasattr(source, "latent_projection"):
             variables, joint = _of_model(source, self.variables)
         else:
-            rows = read_rows(source, self.variables, weights, decimal, self._all)
+            rows = read_rows(source, self.variables, weights, decimal, encoding, self._all)
             variables = require_discrete(rows, self.variables)
         indicators = {
             name: np.eye(len(variables[name].values))[variables[name].code(value)]

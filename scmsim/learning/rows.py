@@ -140,12 +140,13 @@ def read_rows(
     data: Data | Sheet,
     needed: Sequence[str],
     weights: str | None,
-    decimal: str | None,
+    decimal: str | None = None,
+    encoding: str | None = None,
     also_in_graph: Sequence[str] = (),
 ) -> Rows:
     """Rows that lack a `needed` value are left out, with a warning."""
     wanted = [*needed, *also_in_graph, *filter(None, [weights])]
-    sheet = data if isinstance(data, Sheet) else read_table(data, wanted, decimal)
+    sheet = data if isinstance(data, Sheet) else read_table(data, wanted, decimal, encoding)
     if absent := [name for name in (*needed, *also_in_graph) if not sheet.has(name)]:
         name = absent[0]
         raise ScmsimError(

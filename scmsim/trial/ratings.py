@@ -42,6 +42,7 @@ def find_classes(
     long: Sequence[str] | None = None,
     arm_names: Mapping[Any, Any] | None = None,
     tolerance: float | None = None,
+    encoding: str | None = None,
 ) -> Classes:
     """Group actors by their ratings. By default every column but `patient` is an actor's.
 
@@ -57,7 +58,7 @@ def find_classes(
     if columns and not patient:
         raise ScmsimError("A long table needs patient= (--patient), the column of who was rated.")
     wanted = [*keys, *(columns or actors or ())]
-    sheet = read_table(data, wanted)
+    sheet = read_table(data, wanted, encoding=encoding)
     sheet.require_distinct(wanted)
     patients = np.arange(len(sheet))
     if patient:

@@ -20,13 +20,14 @@ def read_records(
     treatment: str,
     outcome: str,
     decimal: str | None,
+    encoding: str | None,
 ) -> tuple[Participants, int]:
     """The rows, with a column for each context variable, and how many are observational.
 
     Those come first.
     """
     nodes, flag = nodes_of(bandit), [randomised] if isinstance(randomised, str) else []
-    sheet = read_table(data, [treatment, outcome, *bandit.context, *flag], decimal)
+    sheet = read_table(data, [treatment, outcome, *bandit.context, *flag], decimal, encoding)
     columns = [sheet.column(name) for name in (treatment, outcome, *bandit.context, *flag)]
     kept = ~np.any([column.missing for column in columns], axis=0)
     if not kept.any():

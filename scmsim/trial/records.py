@@ -72,6 +72,7 @@ class Records(Source):
         treatment: str | None = None,
         outcome: str | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
     ) -> "Records":
         """Real records, which are the same in every repetition.
 
@@ -90,7 +91,7 @@ class Records(Source):
                 "Write Records.from_table(table, bandit), for a bandit with one treatment."
             )
         columns = treatment or bandit.treatment, outcome or bandit.outcome
-        rows, observed = read_records(data, bandit, randomised, *columns, decimal)
+        rows, observed = read_records(data, bandit, randomised, *columns, decimal, encoding)
         made = cls(
             bandit, observational=observed, experimental=len(rows.arm) - observed, actor=actor
         )

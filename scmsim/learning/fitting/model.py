@@ -45,10 +45,11 @@ def fitted(
     chosen: Mapping[str, Any],
     weights: str | None,
     decimal: str | None,
+    encoding: str | None,
     seed: int,
 ) -> Fitted:
     known_names(graph, chosen, "mechanisms=")
-    rows = read_rows(data, graph.variables, weights, decimal)
+    rows = read_rows(data, graph.variables, weights, decimal, encoding)
     generator = np.random.default_rng(seed)
     if not rows.are_counts:  # A distribution counts as a million rows, and a survey as its own.
         total = 10**6 if rows.is_exact else len(rows.weights)

@@ -1,6 +1,6 @@
 """The audit of a real trial, with certificates and attacks on its decisions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal, Unpack
 
@@ -22,7 +22,6 @@ def audit(
     arms: Sequence[Any] | None = None,
     reference: Any = None,
     subgroups: Names = (),
-    features: Iterable[str] | None = None,
     errors: Errors | None = None,
     threshold: float | None = None,
     cost_of_treating: float | None = None,
@@ -34,20 +33,24 @@ def audit(
 ) -> Audit:
     """Audit a trial, given as a DataFrame or a file.
 
-    Its design is named by `strata`, `cluster`, `patient`, `propensity` (the chance of the arm that
-    a row got) or, if it is observational, `confounders`. With `time` the outcome marks an event,
-    and risks are those by `at`. `missing` lists codes such as 999. `subgroups` are prespecified.
+    Its design is named by `strata`, `periods`, `cluster`, `patient`, `propensity` (the chance of
+    the arm that a row got) or, if it is observational, `confounders` and `trim`. `weights` counts
+    patients. With `time` the outcome marks an `event` or a `censored` time, follow-up begins at
+    `entry`, and risks are those by `at`. `missing` lists codes such as 999. An empty list says that
+    there is no such column. A table that leaves its design open is refused, with the questions.
 
-    `exclude` all that was measured after treatment. A patient is treated if their effect is above
-    `threshold`: 0, or the cost of treating over that of not treating someone whom it would help.
+    `subgroups` are prespecified. The search for who benefits needs the `features` that were
+    recorded before treatment, or else the columns to `exclude`. Its decisions need `good`. A
+    patient is treated if their effect is above `threshold`: 0, or the cost of treating over that
+    of not treating someone whom it would help.
 
     >>> import numpy as np, pandas as pd
     >>> generator = np.random.default_rng(0)
     >>> table = pd.DataFrame({"age": generator.integers(30, 90, 600), "rx": np.arange(600) % 2})
     >>> table["score"] = generator.normal(3 * table["rx"] * (table["age"] > 60))
-    >>> audit(table, treatment="rx", outcome="score").variation_p_value < 0.001
+    >>> found = audit(table, treatment="rx", outcome="score", good="higher", features=["age"])
+    >>> found.variation_p_value < 0.001
     True
-    >>> found = audit(table, treatment="rx", outcome="score", errors={"age": 1})
     >>> found.write_patients("patients.csv")
     >>> found.write_starting_errors("errors.csv")
     """

@@ -42,6 +42,12 @@ def ordinary_binary(rng, n=150):
     return table.assign(y=events(rng, 0.3 + 0.1 * (table["rx"] == "drug"))), {}, 0.1
 
 
+def side_effects(rng, n=400):
+    """They are far more common on the drug, and have nothing to do with the outcome."""
+    table, _, truth = ordinary(rng, n)
+    return table.assign(nausea=events(rng, 0.1 + 0.15 * (table["rx"] == "drug"))), {}, truth
+
+
 def strata(rng, n=800, binary=False):
     """The effect differs between the sites, as does the allocation."""
     north = rng.random(n) < 0.5
@@ -164,11 +170,66 @@ def censored_clusters(rng, count=30):
     return table, TIMED | {"cluster": "clinic"}, gain_by_700(rates)
 
 
+def late_entry(rng, n=1200):
+    """The treated enter later, and whoever died before entry is never seen."""
+    treated = rng.random(n) < 0.5
+    death = rng.exponential(1000 / HAZARD_RATIO**treated)
+    entry = np.where(rng.random(n) < 0.25, 0, rng.uniform(0, np.where(treated, 600, 200)).round())
+    lost = entry + rng.uniform(100, 2000, n)
+    table = table_of(rng, treated, 1 * (death <= lost), days=np.minimum(death, lost), entry=entry)
+    return table[death > entry], TIMED | {"entry": "entry"}, gain_by_700(1e-3)
+
+
+def competing(rng, n=600):
+    """The event is 1. Death from another cause, 2, is more common on the drug."""
+    treated, rates = rng.random(n) < 0.5, np.array([[1e-3, 3e-4], [1e-3 * HAZARD_RATIO, 1e-3]])
+    times = np.array([rng.uniform(200, 2500, n), *rng.exponential(1 / rates[1 * treated].T)])
+    risks = rates[:, 0] / rates.sum(axis=1) * (1 - np.exp(-700 * rates.sum(axis=1)))
+    options = {"time": "days", "at": 700, "event": 1, "censored": 0, "good": None}
+    return (
+        table_of(rng, treated, times.argmin(axis=0), days=times.min(axis=0)),
+        options,
+        risks[0] - risks[1],
+    )
+
+
+def censored_by_risk(rng, n=1500):
+    """In the drug's arm, patients with a high recorded score are lost sooner."""
+    treated, score = rng.random(n) < 0.5, rng.uniform(-1, 1, n)
+    death = rng.exponential(1000 / np.exp(score) / HAZARD_RATIO**treated)
+    lost = rng.exponential(1200 / np.exp(1.2 * score * treated))
+    table = table_of(rng, treated, 1 * (death <= lost), days=np.minimum(death, lost), score=score)
+    return (
+        table,
+        TIMED | {"features": ["score"]},
+        gain_by_700(1e-3 * np.exp(np.linspace(-1, 1, 2001))),
+    )
+
+
+def missing_by_baseline(rng, n=600):
+    """The ill leave the drug's arm."""
+    treated, before = rng.random(n) < 0.5, rng.normal(size=n)
+    y = rng.normal(8 * before + 2 * treated, 5)
+    y[rng.random(n) < np.where(treated, expit(-1.5 * before - 1.2), 0.1)] = np.nan
+    return table_of(rng, treated, y, before=before), {"features": ["before"]}, 2
+
+
+def product(rng, n=1500):
+    a, b = rng.normal(size=(2, n))
+    treated = rng.random(n) < expit(0.8 * a * b)
+    return (
+        table_of(rng, treated, rng.normal(treated + 2 * a * b), a=a, b=b),
+        {"confounders": ["a", "b"]},
+        1,
+    )
+
+
 DESIGNS = [
     *(ordinary, ordinary_binary, strata, binary_strata, small_strata, pairs, clusters),
     *(unequal_clusters, binary_clusters, stratified_clusters, repeated, crossover),
     *(observational, binary_observational, known_chances),
-    *(censored, censored_strata, censored_clusters),
+    *(censored, censored_strata, censored_clusters, late_entry, competing),
+    *(side_effects, censored_by_risk, missing_by_baseline, product),
 ]
 
 #: By context, then arm.

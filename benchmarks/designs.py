@@ -1,11 +1,11 @@
 """Real designs against known truths: python benchmarks/designs.py [CHECK ...] [TRIALS]
 
-The checks are coverage, doubts, logs, replay and growth.
+The checks are coverage, small, logs, replay and growth.
 """
 
+import contextlib
 import sys
 import warnings
-from collections import Counter
 
 import design_worlds as worlds
 import numpy as np
@@ -14,12 +14,8 @@ from measure import best_times
 
 from scmsim import ScmsimError, ScmsimWarning, agents, evaluate_policy, replay_log
 from scmsim.attacks import audit
-from scmsim.data.doubts.assignment import unclear_control
-from scmsim.data.doubts.outcome import copies_of_outcome
-from scmsim.data.doubts.raising import raise_doubts
-from scmsim.data.features import with_features
+from scmsim.data.doubts.raising import settled_trial
 from scmsim.data.main_effect.contrasts import MainEffect
-from scmsim.data.reading import open_trial
 from scmsim.data.request import Request
 from scmsim.trial import analyze
 
@@ -27,32 +23,31 @@ from scmsim.trial import analyze
 def read(table, options):
     """As an audit does, without its search for who benefits."""
     design = worlds.ROLES | options
-    return open_trial(table, Request.of(design.pop("treatment"), design.pop("outcome"), design))
+    return settled_trial(table, Request.of(design.pop("treatment"), design.pop("outcome"), design))
 
 
-def covered(design, trials):
-    """For each trial, whether the gain's interval holds the truth, and any hazard ratio's does."""
+def judged(design, trials, named=True):
+    """For each trial, why it was refused, or else whether its intervals hold the truth."""
     found = []
     for seed in range(trials):
         table, options, truth = design(np.random.default_rng(seed))
-        main = MainEffect(read(table, options))
+        try:
+            main = MainEffect(read(table, options if named else {}))
+        except ScmsimError as refusal:
+            found.append({"refusal": str(refusal).rpartition("\n1. ")[2][:30]})
+            continue
         found.append({"gain": main.gain().low <= truth <= main.gain().high})
-        # Clusters that differ in risk make the marginal ratio another, which has no closed form.
-        if "time" in options and "cluster" not in options:
+        # Patients who differ in risk make the marginal ratio another, which has no closed form.
+        if main.hazard_ratios and not options.keys() & {"cluster", "features"}:
             ratio = main.hazard_ratios[1]
             found[-1]["hazard ratio"] = ratio.low <= worlds.HAZARD_RATIO <= ratio.high
-    return pd.DataFrame(found)
+    return pd.DataFrame(found, columns=["refusal", "gain", "hazard ratio"])
 
 
-def doubted(design, trials, named=True):
-    """The doubts of each trial."""
-    found = []
-    for seed in range(trials):
-        table, options, _ = design(np.random.default_rng(seed))
-        trial, _ = with_features(read(table, options if named else {}), None)
-        with warnings.catch_warnings(action="ignore", category=ScmsimWarning):
-            found.append(raise_doubts(trial, also=(unclear_control, copies_of_outcome)))
-    return found
+def covered(design, trials):
+    return (
+        judged(design, trials).drop(columns="refusal").dropna(how="all").dropna(axis=1).astype(bool)
+    )
 
 
 def policies_covered(agent, trials, n=4000):
@@ -74,7 +69,10 @@ def audits_covered(agent, trials, n=4000):
         {"treatment": "X", "outcome": "Y", "propensity": "p"},
     )
     logs = worlds.logs(np.random.default_rng(0), agent, trials, n)
-    gains = (MainEffect(read(log, roles)).gain() for log in logs)
+    gains = []
+    for log in logs:
+        with contextlib.suppress(ScmsimError):
+            gains.append(audit(log, **roles).average_effect)
     return np.array([gain.low <= truth <= gain.high for gain in gains])
 
 
@@ -93,19 +91,37 @@ def replays_covered(logs, truth, **options):
 
 def coverage(trials):
     for design in worlds.DESIGNS:
+        named, silent = judged(design, trials), judged(design, trials // 10, named=False)
+        shares = named.drop(columns="refusal").astype(float).mean().dropna().round(3).to_dict()
         print(
-            f"{design.__name__:22}", covered(design, trials).mean().round(3).to_dict(), flush=True
+            f"{design.__name__:22} {shares}, {named['refusal'].notna().mean():.1%} refused",
+            f"{named['refusal'].value_counts().head(3).to_dict()}. Not named:",
+            f"{silent['refusal'].notna().mean():.0%} refused, "
+            f"{silent['gain'].eq(False).mean():.0%} miss",
+            flush=True,
         )
 
 
-def doubts(trials):
-    for design in worlds.DESIGNS:
-        named, silent = doubted(design, trials), doubted(design, trials // 10, named=False)
-        kinds = Counter(doubt[:30] for each in named for doubt in each).most_common(3)
-        shares = [np.mean(list(map(bool, found))) for found in (named, silent)]
+def small(trials):
+    """Rare events, and ten rows: an arm's mean by each analysis, and an audit's difference."""
+    cases = [(n, rate) for n in (300, 1000) for rate in (0.005, 0.01, 0.02)] + [(5, None), (5, 0.4)]
+    for n, rate in cases:
+        rng, found = np.random.default_rng(0), []
+        for _ in range(trials):
+            y = rng.normal(size=2 * n) if rate is None else 1 * (rng.random(2 * n) < rate)
+            table = pd.DataFrame({"rx": np.arange(2 * n) % 2, "y": y, "site": np.arange(2 * n) < n})
+            with contextlib.suppress(ScmsimError), warnings.catch_warnings(action="ignore"):
+                policy = evaluate_policy(table, {"a": 1}, **worlds.ROLES).table.loc["a"]
+                main, strata = (MainEffect(read(table, {"strata": s})) for s in ([], ["site"]))
+                ends = [policy, main.arms.loc[1], strata.arms.loc[1], main.gain(), strata.gain()]
+                truths = [rate or 0] * 3 + [0, 0]
+                found.append([e.low <= t <= e.high for e, t in zip(ends, truths, strict=True)])
+        names = "evaluate_policy", "an arm", "in strata", "the difference", "in strata too"
         print(
-            f"{design.__name__:22} named {shares[0]:.1%}, not named {shares[1]:.0%}",
-            kinds,
+            n,
+            "an arm, rate",
+            rate,
+            dict(zip(names, np.mean(found, axis=0).round(3).tolist(), strict=True)),
             flush=True,
         )
 
@@ -149,8 +165,11 @@ def growth(_):
             "repeated": worlds.repeated(rng, n // 4),
         }
         for name, (table, options, _) in made.items():
-            roles = worlds.ROLES | options
-            yield f"audit, {name}", lambda t=table, r=roles: audit(t, **r, progress=False)
+            roles = worlds.ROLES | {"good": "higher"} | options
+            yield (
+                f"audit, {name}",
+                lambda t=table, r=roles: audit(t, **r, exclude=[], progress=False),
+            )
             table = table.assign(intent=np.where(table["age"] > 60, "drug", "placebo"))
             yield (
                 f"analyze, {name}",
@@ -169,7 +188,7 @@ def growth(_):
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (coverage, doubts, logs, replay, growth)}
+    checks = {check.__name__: check for check in (coverage, small, logs, replay, growth)}
     count = next((int(word) for word in sys.argv[1:] if word.isdecimal()), 1000)
     for name in [word for word in sys.argv[1:] if not word.isdecimal()] or checks:
         checks[name](count)

@@ -2,6 +2,8 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -13,19 +15,21 @@ from scmsim.auditing.findings import Findings
 from scmsim.auditing.measurement import checked_threshold, starting_errors
 from scmsim.auditing.search import UNKNOWN, Certifier, Search, obstacle_to_search, search
 from scmsim.data.doubts.assignment import unclear_control
-from scmsim.data.doubts.outcome import copies_of_outcome
-from scmsim.data.doubts.raising import raise_doubts
+from scmsim.data.doubts.chances import unstable_weights
+from scmsim.data.doubts.outcome import has_direction, named_for_a_harm
+from scmsim.data.doubts.raising import settled_trial
 from scmsim.data.features import with_features
 from scmsim.data.leaks import Leaks
 from scmsim.data.main_effect.balance import balance_table, overlap_table
 from scmsim.data.main_effect.contrasts import MainEffect
 from scmsim.data.main_effect.report import assumptions
 from scmsim.data.main_effect.subgroups import subgroup_table
-from scmsim.data.reading import open_trial
 from scmsim.data.request import Request
+from scmsim.data.survival import require_full_follow_up
 from scmsim.data.trial import Trial
 from scmsim.errors import ScmsimError, name_list, require_known, whole_number
 from scmsim.io.files import write_table
+from scmsim.io.outputs import replacing_own, require_replaceable
 from scmsim.io.sections import Displayed, Section, write_html
 from scmsim.nets.estimator import MODELS
 
@@ -41,25 +45,28 @@ class Audit(Findings, Displayed):
         from scmsim.auditing.plots import effects_picture
         from scmsim.io.figures import saved
 
-        if not self._was_searched:
+        if not self._has_decisions:
             raise ScmsimError(f"There are no patients' effects to draw. {self.notes[-1]}")
         return saved(effects_picture(self), path)
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML file."""
+        """Write one self-contained HTML file, without identifiers."""
         sections = report.sections(self, most_rows=200, pictures=True)
-        write_html(path, "Audit of a trial", report.lead(self), sections)
+        with replacing_own(path, self._trial.origin.digest):
+            write_html(path, "Audit of a trial", report.lead(self), sections, private=True)
 
     def write_patients(self, path: str | os.PathLike[str]) -> None:
         """Write `patients` as a .csv or .xlsx file, with each change in words."""
-        table = self.patients.copy()
-        if self._was_searched:
+        table = self.patients.set_axis(self._row_numbers)
+        if "change" in table:
             table["change"] = table["change"].map(report.change_text)
-        write_table(table.reset_index(allow_duplicates=True), path)
+        with replacing_own(path, self._trial.origin.digest):
+            write_table(table.reset_index(allow_duplicates=True), path, private=True)
 
     def write_starting_errors(self, path: str | os.PathLike[str]) -> None:
         """Write a guess at the measurement errors, to be corrected and passed as `errors`."""
-        write_table(starting_errors(self._trial.frame), path)
+        with replacing_own(path, self._trial.origin.digest):
+            write_table(starting_errors(self._trial.frame), path, private=True)
 
     def _parts(self, pictures: bool) -> tuple[list[str], list[Section]]:
         sections = report.sections(self, most_rows=8, pictures=pictures)
@@ -77,11 +84,13 @@ def audited(
     delta = _threshold(
         *(arguments[name] for name in ("threshold", "cost_of_treating", "cost_of_not_treating"))
     )
-    named = None if arguments["features"] is None else name_list(arguments["features"], "features")
     prespecified = name_list(arguments["subgroups"], "subgroups")
-    trial = open_trial(arguments["data"], request, [*(named or ()), *request.exclude])
-    trial, screening = with_features(trial, named)
+    searches = unclear_control, named_for_a_harm, unstable_weights
+    trial = settled_trial(arguments["data"], replace(request, context=prespecified), searches)
+    trial, left_out = with_features(trial)
     Leaks(trial).refuse(prespecified, "subgroups")
+    if prespecified:
+        require_full_follow_up(trial, "subgroups=")
     if trial.outcomes.is_rate and abs(delta) >= 1:
         raise ScmsimError(
             f"The threshold is {delta:g}, but an effect on a rate lies between -1 and 1. Give 5 "
@@ -89,17 +98,20 @@ def audited(
         )
     main, observational = MainEffect(trial), trial.design.is_observational
     by_subgroup = subgroup_table(main, prespecified)
-    doubts = raise_doubts(trial, also=(unclear_control, copies_of_outcome))
-    notes = [*trial.all_notes, *report.cautions(request.good is None and request.time is None)]
+    notes, decides = trial.all_notes, has_direction(request)
     if obstacle := obstacle_to_search(trial, seed):
         found = Search.not_made(len(trial))
         notes.append(f"The search for who benefits was not made, as {obstacle}.")
     else:
-        found = search(
-            trial, errors, screening.left_out, delta, model, seed, arguments["progress"], certify
-        )
-        notes += [*report.search_cautions(errors is None), *caveats]
-        found.patients["supported"] &= not doubts
+        found = search(trial, errors, left_out, delta, model, seed, arguments["progress"], certify)
+        if decides:
+            notes += [*report.search_cautions(errors is None), *caveats]
+        else:
+            found = found.without_decisions()
+            notes.append(
+                "No decisions were made, as that needs to know which outcome is good. Name it with "
+                "good= (--good)."
+            )
     return Audit(
         average_effect=found.average_effect or (main.gain() if len(trial.arms) == 2 else UNKNOWN),
         arms=main.arms,
@@ -111,15 +123,14 @@ def audited(
         variation_p_value=found.variation_p_value,
         features=found.features,
         subgroup=found.subgroup,
-        patients=_named(found.patients, trial, screening.identifiers),
+        patients=_named(found.patients, trial, request.patient),
         threshold=delta,
         errors=found.errors,
-        left_out=screening.left_out,
-        doubts=doubts,
+        left_out=left_out,
+        doubts=list(trial.doubts),
         assumptions=assumptions(trial),
         notes=notes,
         _main=main,
-        _screening=screening,
         _arguments=arguments,
     )
 
@@ -136,10 +147,20 @@ def _threshold(given: float | None, treating: float | None, not_treating: float 
     return checked_threshold((treating or 0) / (not_treating or 1))
 
 
-def _named(patients: pd.DataFrame, trial: Trial, identifiers: pd.DataFrame) -> pd.DataFrame:
+def _named(patients: pd.DataFrame, trial: Trial, identifier: Sequence[str]) -> pd.DataFrame:
+    """With the one column that the user named as `patient`."""
+    sheet = trial.origin.sheet
     patients.insert(0, "arm", np.array(trial.arms, object)[trial.arm])
-    names = identifiers.rename(columns=lambda name: f"their {name}" if name in patients else name)
-    return pd.concat([names, patients], axis=1).set_axis(trial.frame.index)
+    for place in map(sheet.position, identifier):
+        name, cells = sheet.names[place], sheet.frame.iloc[:, place].to_numpy()
+        patients.insert(0, f"their {name}" if name in patients else name, cells[trial.origin.kept])
+    return patients.set_axis(trial.frame.index)
+
+
+def require_room(found: Audit, paths: Iterable[str | os.PathLike[str]]) -> None:
+    """Before any of several files is written."""
+    for path in paths:
+        require_replaceable(path, found._trial.origin.digest)
 
 
 def as_document(found: Audit) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from scmsim.data.features import Screening
 from scmsim.data.intervals import Interval
 from scmsim.data.main_effect.contrasts import MainEffect
 from scmsim.data.trial import Trial
@@ -36,7 +35,6 @@ class Findings:
     assumptions: list[str]
     notes: list[str]
     _main: MainEffect
-    _screening: Screening
     _arguments: Mapping[str, Any]
 
     @property
@@ -45,4 +43,15 @@ class Findings:
 
     @property
     def _was_searched(self) -> bool:
-        return "effect" in self.patients
+        return not self.features.empty
+
+    @property
+    def _has_decisions(self) -> bool:
+        return "decision" in self.patients
+
+    @property
+    def _row_numbers(self) -> pd.Index:
+        """What a file or a report calls each row. A DataFrame's own index may identify patients."""
+        is_frame = isinstance(self._arguments["data"], pd.DataFrame)
+        rows = self._trial.origin.kept.nonzero()[0] if is_frame else self.patients.index
+        return pd.Index(rows, name="row")

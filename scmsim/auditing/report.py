@@ -6,6 +6,7 @@ import pandas as pd
 
 from scmsim.auditing.findings import FLAGGED, STATUSES, Findings
 from scmsim.auditing.measurement import GUESS
+from scmsim.data.doubts.outcome import has_direction
 from scmsim.data.main_effect import report as main
 from scmsim.effects.support import ALPHA
 from scmsim.errors import listing
@@ -14,35 +15,26 @@ from scmsim.io.sections import Section
 from scmsim.nets.metrics import SCENARIOS
 
 
-def cautions(good_assumed: bool) -> list[str]:
-    note = "Which outcome is good was not stated. If it is the other way, pass --good."
-    return [note] if good_assumed else []
-
-
 def search_cautions(errors_guessed: bool) -> list[str]:
-    notes = [
-        "Columns measured after treatment must be excluded (--exclude), or the search for who "
-        "benefits does not hold. Only the plainest can be detected, so check those used."
+    if not errors_guessed:
+        return []
+    return [
+        f"The measurement errors are a guess: {GUESS} standard deviations, or one step of the "
+        "scale. Correct them, and pass them with --errors."
     ]
-    if errors_guessed:
-        notes.append(
-            f"The measurement errors are a guess: {GUESS} standard deviations, or one step of the "
-            "scale. Correct them, and pass them with --errors."
-        )
-    return notes
 
 
 def lead(audit: Findings) -> list[str]:
-    opening = [*main.opening_doubts(audit.doubts), main.headline(audit._main)]
+    opening = [main.headline(audit._main, has_direction(audit._trial.origin.request))]
     if audit._trial.design.is_observational:
         opening.append(audit.assumptions[0])
-    if audit._was_searched:
+    if audit._has_decisions:
         counts = f"{audit.patients['supported'].sum():,} of {len(audit.patients):,} {_rows(audit)}"
         support = f"The trial supports the model's decision for {counts}."
-        if audit.doubts:
-            support = "No decision is called supported while a doubt stands."
         opening.append(f"{_on_variation(audit)} {support}")
-    return [*opening, *audit.notes]
+    elif audit._was_searched:
+        opening.append(_on_variation(audit))
+    return [*opening, *audit.notes, *main.minor_doubts(audit.doubts)]
 
 
 def sections(audit: Findings, most_rows: int, pictures: bool) -> list[Section]:
@@ -56,19 +48,19 @@ def sections(audit: Findings, most_rows: int, pictures: bool) -> list[Section]:
 
 
 def _search_sections(audit: Findings, most_rows: int, pictures: bool) -> list[Section]:
-    scale, drawn = audit._trial.outcomes.scale, [None, None]
+    scale, ranking, effects = audit._trial.outcomes.scale, None, None
     if pictures:
         from scmsim.auditing.plots import effects_picture, features_picture
 
-        drawn = [features_picture(audit), effects_picture(audit)]  # type: ignore[list-item]
+        ranking = features_picture(audit)
+        effects = effects_picture(audit) if audit._has_decisions else None
     on_features = [*_on_search(audit, scale), *_on_features(audit, most_rows)]
     table = _features(audit, scale, most_rows)
-    return [
-        Section("The search for variation", on_features, table, drawn[0]),
-        _subgroup(audit, scale),
-        Section("Decisions", _on_decisions(audit, scale), _decisions(audit), drawn[1]),
-        _flags(audit, scale, most_rows),
-    ]
+    variation = Section("The search for variation", on_features, table, ranking)
+    if not audit._has_decisions:
+        return [variation]
+    decisions = Section("Decisions", _on_decisions(audit, scale), _decisions(audit), effects)
+    return [variation, _subgroup(audit, scale), decisions, _flags(audit, scale, most_rows)]
 
 
 def _rows(audit: Findings) -> str:
@@ -92,7 +84,7 @@ def _on_search(audit: Findings, scale: Scale) -> list[str]:
     if trial.origin.request.cluster is not None:
         text += " The test compares patients within clusters, and says nothing of whole clusters."
     if trial.design.is_simple and not trial.outcomes.follow_up:
-        text += f" Adjusted by the models, the average gain is {scale.gain(*audit.average_effect)}."
+        text += f" Adjusted by the models, the average is {scale.gain(*audit.average_effect)}."
     return [text]
 
 
@@ -188,15 +180,15 @@ def _decisions(audit: Findings) -> pd.DataFrame:
 
 
 def _flags(audit: Findings, scale: Scale, most_rows: int) -> Section:
-    flagged = audit.patients[audit.patients["status"] == FLAGGED]
+    patients = audit.patients.set_axis(audit._row_numbers)
+    flagged = patients[patients["status"] == FLAGGED]
     rows, title = flagged.nsmallest(most_rows, "size"), "Flagged patients"
     if flagged.empty:
         return Section(title, ["None."])
     text = [
         f"The {len(rows):,} of {len(flagged):,} who need the smallest change. A smaller may exist."
     ]
-    columns = {"row": rows.index}
-    columns |= {name: rows[name].array for name in rows if name in audit._screening.identifiers}
+    columns: dict[str, Any] = {"row": rows.index}
     for heading, suffix in (("before", ""), ("after", "_after")):
         columns[heading] = [
             f"{scale.number(row[f'effect{suffix}'], signed=True)}: {row[f'decision{suffix}']}"

@@ -1,7 +1,7 @@
 """The search for who benefits: effect models, the test of variation, a subgroup, certificates."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -48,12 +48,29 @@ class Search:
         nobody = Subgroup("", np.zeros(rows, bool), UNKNOWN, UNKNOWN, UNKNOWN, (0, 0))
         return cls(pd.DataFrame(index=range(rows)), nobody)
 
+    def without_decisions(self) -> "Search":
+        """Only what holds whichever way the outcome is good."""
+        blank = Search.not_made(len(self.patients))
+        return replace(
+            self, patients=self.patients[["control", "treated"]].copy(), subgroup=blank.subgroup
+        )
+
 
 def obstacle_to_search(trial: Trial, seed: int) -> str | None:
     if len(trial.arms) > 2:
         return "it compares two arms. Name them with arms=(treated, control) (--arms)"
+    follow_up, request = trial.outcomes.follow_up, trial.origin.request
+    if not request.stated & {"features", "exclude"}:
+        return (
+            "it may use only columns that were recorded before treatment. Name those with "
+            "features= (--features), or the later ones with exclude= (--exclude)"
+        )
     if not trial.covariates:
         return "no column can serve as a feature"
+    if request.entry is not None:
+        return "late entry gives only whole arms' risks"
+    if follow_up and follow_up.competing.any():
+        return "a patient's lower risk of this event may come from a higher risk of a competing one"
     usable = as_if_randomised(trial, seed)
     for place, arm in enumerate(trial.arms):
         rows = usable & (trial.arm == place)

@@ -20,7 +20,6 @@ def audit(
     treatment: Treatment,
     outcome: Outcome,
     arms: Annotated[str | None, Option(metavar="TREATED,CONTROL", help="Two of the arms.")] = None,
-    features: Annotated[str | None, Option(metavar="A,B,C", help="Use only these columns.")] = None,
     subgroups: Annotated[str, Option(metavar="A,B,C", help="Prespecified subgroups.")] = "",
     errors: Annotated[
         str | None,
@@ -40,20 +39,18 @@ def audit(
     """Estimate a trial's effect, who benefits, and whose decision an error could change."""
     design = options.design_in(given, outcome)
     from scmsim import attacks
-    from scmsim.auditing.audit import as_document
+    from scmsim.auditing.audit import as_document, require_room
     from scmsim.cli.output import print_json
     from scmsim.io.files import writable_folder
 
     folder = out or Path("results", Path(file).stem)
     table, report, guess = (folder / name for name in ("patients.csv", "report.html", "errors.csv"))
-    options.refuse_to_overwrite(table, [file, errors or file])
-    writable_folder(folder if out else Path())
+    writable_folder(next(each for each in (folder, *folder.parents) if each.exists()))
     found = attacks.audit(
         file,
         treatment=treatment,
         outcome=outcome,
         arms=names_in(arms),
-        features=names_in(features),
         subgroups=names_in(subgroups) or (),
         **design,
         errors=errors,
@@ -63,6 +60,7 @@ def audit(
         model=model,  # type: ignore[arg-type]
         seed=seed,
     )
+    require_room(found, [table, report])
     found.write_patients(table)
     found.report(report)
     if json:
@@ -71,7 +69,7 @@ def audit(
     else:
         print(f"{found}\n")
     print(f"Wrote {table} and {report}", file=sys.stderr)
-    if "effect" not in found.patients:
+    if "decision" not in found.patients:
         return
     if errors is None and guess.exists():
         print(f"{guess} was left as it is, and not used. Pass it with --errors.", file=sys.stderr)

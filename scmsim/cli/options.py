@@ -30,6 +30,11 @@ Decimal = Annotated[
 ]
 
 
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The file's, if it is not Unicode or Windows-1252.")
+]
+
+
 def _of_design(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, rich_help_panel="Design")
 
@@ -43,6 +48,7 @@ _DESIGN = {
     "strata": Annotated[
         str | None, _of_design("A,B", "The columns within which arms were randomised.")
     ],
+    "periods": Annotated[int | None, _of_design("N", "Compare within so many runs of rows.")],
     "cluster": Annotated[
         str | None, _of_design("COLUMN", "The groups that were randomised whole.")
     ],
@@ -53,12 +59,19 @@ _DESIGN = {
     "confounders": Annotated[
         str | None, _of_design("A,B", "What set the arm, if it was not chance.")
     ],
+    "trim": Annotated[float | None, _of_design("CHANCE", "The least chance of any arm to keep.")],
+    "weights": Annotated[str | None, _of_design("COLUMN", "How many patients each row counts.")],
     "time": Annotated[str | None, _of_design("COLUMN", "Follow-up. The outcome marks the event.")],
+    "entry": Annotated[str | None, _of_design("COLUMN", "The time at which follow-up began.")],
     "at": Annotated[float | None, _of_design("TIME", "The time by which risks are compared.")],
     "event": Annotated[str | None, _of_design("VALUES", "The outcome's values for the event.")],
+    "censored": Annotated[str | None, _of_design("VALUES", "Those that only end follow-up.")],
+    "dropout": Annotated[str | None, _of_design("random", "Outcomes are missing at random.")],
     "missing": Annotated[list[str] | None, _of_design("[COLUMN=]CODES", "Codes such as 999.")],
     "exclude": Annotated[str | None, _of_design("A,B", "Columns recorded after treatment.")],
+    "features": Annotated[str | None, _of_design("A,B", "Columns recorded before treatment.")],
     "decimal": Decimal,
+    "encoding": Encoding,
 }
 
 
@@ -76,9 +89,9 @@ def with_design(command: Callable[..., None]) -> Callable[..., None]:
 
 def design_in(given: Mapping[str, Any], outcome: str) -> dict[str, Any]:
     """The design's arguments, from the command's options."""
-    design = {**given} | {
-        name: names_in(given[name]) for name in ("strata", "confounders", "exclude")
-    }
+    design: dict[str, Any] = {name: [] if value == "" else value for name, value in given.items()}
+    for name in ("strata", "confounders", "features", "exclude"):
+        design[name] = names_in(given[name])
     missing: dict[str, list[str]] = {}
     for column, _, codes in (text.rpartition("=") for text in given["missing"] or ()):
         missing.setdefault(column or outcome, []).extend(names_in(codes) or ())

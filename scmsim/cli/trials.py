@@ -103,9 +103,7 @@ def classes(
     long: Long = None,
     arm_names: ArmNames = None,
     tolerance: Tolerance = None,
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="The file's encoding, such as cp1250.")
-    ] = None,
+    encoding: options.Encoding = None,
     json: Json = False,
 ) -> None:
     """Group actors by their ratings alone."""

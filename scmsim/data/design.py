@@ -7,6 +7,7 @@ import pandas as pd
 
 from scmsim.data.covariates import covariate_of, is_measurement, joint_codes, merged_truths
 from scmsim.data.encoding import adjusting_basis, terms_of
+from scmsim.data.further_terms import further_terms
 from scmsim.data.regression import fitted_chances
 from scmsim.data.stabilising import by_own_arm
 from scmsim.data.trial import Covariate, Design, Trial, shares_of
@@ -22,32 +23,63 @@ def with_design(trial: Trial, arms_in_all: int) -> Trial:
     """`arms_in_all` counts the table's arms, of which the trial may hold only some."""
     request = trial.origin.request
     measured = [name for name in request.strata if _is_continuous(trial.origin.column(name))]
-    modelled = [*request.confounders, *request.strata] if measured or request.confounders else []
     if measured:
         note = f"{listing(measured)} is a measurement, and is taken as a confounder in strata=."
         trial = replace(trial, notes=(*trial.notes, note))
-    if request.strata and not modelled:
+    if measured or request.confounders:
+        trial = _observational(trial)
+    elif request.strata or request.periods:
         trial = _without_strata_that_lack_an_arm(trial)
-    design, count = _grouped(trial), len(trial.arms)
-    if modelled:
-        covariates = {name: covariate_of(trial.origin.column(name)) for name in modelled}
-        design = replace(design, terms=_checked_terms(trial, covariates))
-        if request.propensity is None:
-            design = replace(design, stratum=_cells(trial, covariates))
-    elif request.strata:
-        design = replace(design, stratum=_strata(trial))
+        trial = _with_chances(trial, replace(_grouped(trial), stratum=_strata(trial)))
+    else:
+        trial = replace(trial, design=_grouped(trial))
+    if request.propensity is None:
+        return trial
+    design = replace(trial.design, chances=None, is_observational=False)
+    return replace(trial, design=_with_known_chances(trial, design, every_arm=arms_in_all == 2))
+
+
+def _observational(trial: Trial) -> Trial:
+    found, least = _adjusted(trial), trial.origin.request.trim
+    if least is None or found.design.chances is None:
+        return found
+    rows = found.design.chances.min(axis=1) >= least
+    if not np.bincount(trial.arm[rows], minlength=len(trial.arms)).all():
+        raise ScmsimError(
+            f"No rows of some arm had a chance of {least:g} of every arm, so the arms cannot be "
+            "compared. Check that no confounder was recorded after treatment."
+        )
+    return _adjusted(trial.only(rows, f"a chance of some arm below {least:g}"))
+
+
+def _adjusted(trial: Trial) -> Trial:
+    origin, request = trial.origin, trial.origin.request
+    names = [*request.confounders, *request.strata]
+    covariates = {name: covariate_of(origin.column(name)) for name in names}
+    if request.periods:
+        covariates["the period"] = Covariate(_periods(trial), True, range(1, request.periods + 1))
+    design = replace(_grouped(trial), terms=_checked_terms(trial, covariates))
     if request.propensity is not None:
-        design = _with_known_chances(trial, design, every_arm=arms_in_all == 2)
-    elif design.terms is not None or design.stratum is not None:
-        shares = shares_of(design.patient, len(trial))
-        if design.stratum is not None:
-            cells = _by_stratum_and_arm(trial, design.stratum, shares)
-            chances = (cells / cells.sum(axis=1, keepdims=True))[design.stratum]
-        else:
-            chances = fitted_chances(np.asarray(design.terms), trial.arm, count, shares)
-        own = chances[np.arange(len(trial)), trial.arm]
-        design = replace(design, chance=own, chances=chances, is_observational=bool(modelled))
-    return replace(trial, design=design)
+        return replace(trial, design=design)
+    design = replace(design, stratum=_cells(trial, covariates), is_observational=True)
+    if design.stratum is None and (more := further_terms(trial, covariates, design.terms)):
+        note = (
+            f"The models also hold {listing(more)}, on which the arm and the outcome both depend."
+        )
+        trial = replace(trial, notes=(*trial.notes, note))
+        design = replace(design, terms=pd.concat([design.terms, *more.values()], axis=1))
+    return _with_chances(trial, design)
+
+
+def _with_chances(trial: Trial, design: Design) -> Trial:
+    shares = shares_of(design.patient, len(trial))
+    if design.stratum is not None:
+        cells = _by_stratum_and_arm(trial, design.stratum, shares)
+        chances = (cells / cells.sum(axis=1, keepdims=True))[design.stratum]
+    else:
+        chances = fitted_chances(np.asarray(design.terms), trial.arm, len(trial.arms), shares)
+    own = chances[np.arange(len(trial)), trial.arm]
+    return replace(trial, design=replace(design, chance=own, chances=chances))
 
 
 def _is_continuous(column: Column) -> bool:
@@ -59,9 +91,13 @@ def _is_continuous(column: Column) -> bool:
 
 def _strata(trial: Trial) -> Array:
     """An unknown value is a stratum of its own."""
-    return joint_codes(
-        [merged_truths(trial.origin.column(n))[0] for n in trial.origin.request.strata]
-    )
+    named = (merged_truths(trial.origin.column(name))[0] for name in trial.origin.request.strata)
+    return joint_codes([_periods(trial), *named])
+
+
+def _periods(trial: Trial) -> Array:
+    kept = trial.origin.kept
+    return np.flatnonzero(kept) * (trial.origin.request.periods or 1) // len(kept)
 
 
 def _cells(trial: Trial, covariates: dict[str, Covariate]) -> Array | None:
@@ -82,7 +118,7 @@ def _by_stratum_and_arm(trial: Trial, stratum: Array, weights: Array | None = No
 
 
 def _without_strata_that_lack_an_arm(trial: Trial) -> Trial:
-    stratum, names = _strata(trial), listing(trial.origin.request.strata)
+    stratum, names = _strata(trial), listing(trial.origin.request.strata or ["the period"])
     rows = _by_stratum_and_arm(trial, stratum).min(axis=1)[stratum] > 0
     if rows.mean() < 0.5:
         raise ScmsimError(
@@ -142,6 +178,8 @@ def _with_known_chances(trial: Trial, design: Design, every_arm: bool) -> Design
         raise column.complaint(
             faulty, "must be the chance of the arm that this row got: above 0, and at most 1"
         )
+    if (place := trial.origin.request.chance_of) is not None:
+        chance = np.where(trial.arm == place, chance, 1 - chance)
     design = replace(design, chance=chance, is_known=True)
     treated = np.where(trial.arm == 1, chance, 1 - chance)
     if every_arm:

@@ -1,13 +1,10 @@
 """Choose the features of a trial, and say why any other column is left out."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
-
-import pandas as pd
 
 from scmsim.data.covariates import covariate_of, is_identifier
 from scmsim.data.leaks import GIVES_ARM_AWAY, LEAK, RESTATES, Leaks
+from scmsim.data.names import names_personal_data
 from scmsim.data.trial import Trial
 from scmsim.tables.columns import Column
 
@@ -15,59 +12,51 @@ _MOST_LABELS = 50
 _MOSTLY_EMPTY = 0.8
 
 
-class Screening(NamedTuple):
-    """What became of the other columns."""
-
-    identifiers: pd.DataFrame
-    left_out: dict[str, str]
-
-
-def with_features(trial: Trial, named: Sequence[str] | None) -> tuple[Trial, Screening]:
-    """Its covariates become the `named` columns, or else all that can serve."""
+def with_features(trial: Trial) -> tuple[Trial, dict[str, str]]:
+    """Its covariates become the columns that the user vouches for. The rest get a reason each."""
     origin, sheet, request = trial.origin, trial.origin.sheet, trial.origin.request
-    sheet.require_distinct([origin.treatment, origin.outcome, *(named or ()), *request.exclude])
+    sheet.require_distinct([origin.treatment, origin.outcome, *request.features, *request.exclude])
     leaks = Leaks(trial)
-    leaks.refuse(named or (), "features")
-    roles, excluded, wanted, patients, of_design, adjusted = (
+    leaks.refuse(request.features, "features")
+    roles, excluded, wanted, of_design, adjusted = (
         set(map(sheet.position, names))
         for names in (
             (origin.treatment, origin.outcome),
             request.exclude,
-            named or (),
-            request.patient,
+            request.features,
             request.design_columns,
             (*request.strata, *request.confounders),
         )
     )
-    features, identifiers, left_out = {}, {}, {}
+    features, left_out = {}, {}
     for place, name in enumerate(sheet.names):
         if place in roles:
             continue
         whole = sheet.column(name or f"column {place + 1}", place)
-        column, reason = whole.only(origin.kept), None
-        identifies = place in patients or (
-            place not in adjusted and (not name or is_identifier(whole))
-        )
         if place in wanted:
             reason = None
-        elif identifies and not whole.missing.all():
-            identifiers[whole.name] = sheet.frame.iloc[:, place].to_numpy()[origin.kept]
-            reason = "it identifies patients" if name else "it has no name"
         elif place in of_design:
             reason = "it belongs to the design"
-        elif place in excluded or named is not None:
+        elif place in excluded or "features" in request.stated:
             reason = "as asked"
-        elif trial.design.is_observational and place not in adjusted:
+        elif not request.vouches_for_the_rest:
+            reason = "it is not named as recorded before treatment"
+        elif not name:
+            reason = "it has no name"
+        elif place in adjusted:
+            reason = _unfit(whole.only(origin.kept))
+        elif is_identifier(whole) or names_personal_data(name):
+            reason = "it identifies patients"
+        elif trial.design.is_observational:
             reason = "it is not among the confounders"
         else:
-            reason = _unfit(column) or (None if place in adjusted else _leak(column, leaks))
+            reason = _unfit(whole.only(origin.kept)) or _leak(whole.only(origin.kept), leaks)
         if reason:
             left_out[whole.name] = reason
             continue
         sheet.position(name)  # Two columns of one name are an error.
-        features[name] = covariate_of(column)
-    identified = pd.DataFrame(identifiers, range(len(trial)))
-    return replace(trial, covariates=features), Screening(identified, left_out)
+        features[name] = covariate_of(whole.only(origin.kept))
+    return replace(trial, covariates=features), left_out
 
 
 def _leak(column: Column, leaks: Leaks) -> str | None:
@@ -79,6 +68,8 @@ def _leak(column: Column, leaks: Leaks) -> str | None:
 
 
 def _unfit(column: Column) -> str | None:
+    if column.uncalculated:
+        return "it has a formula without a stored value"
     if column.missing.mean() > _MOSTLY_EMPTY:
         return f"it is {column.missing.mean():.0%} empty"
     if not column.is_numeric and len(column.labels.keys) > _MOST_LABELS:

@@ -8,6 +8,7 @@ import scipy
 from scmsim.model.domain import Array
 
 Z = 1.959963984540054
+_FEW_EVENTS = 6.5
 
 
 class Interval(NamedTuple):
@@ -38,10 +39,22 @@ def wilson(rate: Array, count: Array) -> tuple[Array, Array]:
     return np.where(rate == 0, 0, centre - reach), np.where(rate == 1, 1, centre + reach)
 
 
+def rate_interval(rate: Any, count: Any) -> tuple[Array, Array]:
+    """Wilson's interval, but Clopper and Pearson's limit where a few events make it too high."""
+    low, high = wilson(rate, count)
+    events, others = rate * count, (1 - rate) * count
+    exact_low = scipy.special.betaincinv(events, others + 1, 0.025)
+    exact_high = scipy.special.betaincinv(events + 1, others, 0.975)
+    is_rare, is_common = (np.minimum(_FEW_EVENTS, count / 10) >= k for k in (events, others))
+    return np.where(is_rare, np.fmin(low, exact_low), low), np.where(
+        is_common, np.fmax(high, exact_high), high
+    )
+
+
 def mean_interval(sums: Sums, binary: bool) -> tuple[Array, Array]:
-    """Wilson's interval for a rate, and Student's for a mean."""
+    """`rate_interval` for a rate, and Student's for a mean."""
     if binary:
-        return wilson(sums.mean, sums.n)
+        return rate_interval(sums.mean, sums.n)
     reach = student(sums.n - 1) * np.sqrt(sums.variance_of_mean)
     return sums.mean - reach, sums.mean + reach
 
@@ -50,7 +63,7 @@ def difference_interval(one: Sums, other: Sums, binary: bool) -> tuple[Array, Ar
     """Newcombe's interval for rates, and Welch's for means."""
     difference = one.mean - other.mean
     if binary:
-        (low, high), (other_low, other_high) = (mean_interval(s, True) for s in (one, other))
+        (low, high), (other_low, other_high) = (wilson(s.mean, s.n) for s in (one, other))
         return (
             difference - np.hypot(one.mean - low, other_high - other.mean),
             difference + np.hypot(high - one.mean, other.mean - other_low),

@@ -4,7 +4,8 @@ import re
 
 _PLACES = (
     "site|centre|center|clinic|hospital|practice|ward|school|village|region|country|cluster|"
-    "stratum|strata|district|household|inst|institution|facility|therapist|surgeon"
+    "stratum|strata|district|household|inst|institution|facility|therapist|surgeon|"
+    "family|classroom|community"
 )
 _NAMES_A_PLACE = re.compile(rf"((study|trial|gp) ?)?({_PLACES}) ?(id|no|nr|num|number|code)?")
 _SURELY_A_PATIENT = re.compile(
@@ -14,6 +15,14 @@ _SURELY_A_PATIENT = re.compile(
 _NAMES_A_PATIENT = re.compile(
     r"(.*[ _.-])?(u?subj|p|pt|pat|patient|subject|record|case)?[ _.-]?(id|idnum|no|nr)([ _.-].*)?"
     r"|rownames|index|unnamed.*|name"
+)
+_PERSONAL = re.compile(
+    r"(sur|fore|first|last|full)?name|initials|e?mail|address|(tele)?phone|mobile|dob|birthday|"
+    r"postcode|zip|ssn|nhs|mrn|passport"
+)
+_BENEFIT = re.compile(
+    r"y|r|rewards?|payoff|utility|success.*|good|recover(ed|y)|cured?|healed|surviv(ed|al)|alive|"
+    r"improved|respon(se|ded|der)|remission|click(ed|s)?|conver(ted|sion)|wins?|won"
 )
 HARM = re.compile(
     r"die[ds]?|dead|deaths?|deceased|mort(ality)?|fatal|events?|relapsed?|recur.*|progress(ed|ion)|"
@@ -40,6 +49,16 @@ def names_a_patient(name: str) -> bool:
 def surely_names_a_patient(name: str) -> bool:
     """Unlike drug_id, which may be anything's number."""
     return bool(_SURELY_A_PATIENT.fullmatch(" ".join(words_of(name))))
+
+
+def names_personal_data(name: str) -> bool:
+    return any(map(_PERSONAL.fullmatch, words_of(name)))
+
+
+def names_a_benefit(name: str) -> bool:
+    """Y counts, since in a bandit it is the reward."""
+    words = words_of(name)
+    return len(words) == 1 and bool(_BENEFIT.fullmatch(words[0]))
 
 
 def names_a_harm(name: str) -> bool:

@@ -10,8 +10,9 @@ import numpy as np
 from scmsim.data.covariates import merged_truths
 from scmsim.data.names import words_of
 from scmsim.data.request import several
-from scmsim.data.trial import Origin, Outcomes
+from scmsim.data.trial import Arms, Origin, Outcomes
 from scmsim.errors import ScmsimError, listing
+from scmsim.model.domain import Array
 from scmsim.tables.columns import Column, key_of, truths
 
 _DIRECTIONS = {"higher": 1.0, "high": 1.0, "lower": -1.0, "low": -1.0}
@@ -21,6 +22,8 @@ _NO_EVENT = {"censored", "cnsr", "alive", "survived", "free"}
 def outcomes_of(origin: Origin) -> Outcomes:
     request, column = origin.request, origin.column(origin.outcome)
     event, meanings = request.event, truths(column.labels.keys)
+    if event is None and request.censored is not None:
+        event = _uncensored(column, request.censored)
     if event is None and request.time is not None and meanings:
         event = int(not marks_no_event(column.name))
     if event is None:
@@ -39,6 +42,28 @@ def outcomes_of(origin: Origin) -> Outcomes:
         )
     text = f"{column.name} = {' or '.join(map(repr, events[:8]))}"
     return replace(found, event=text, event_is_good=bool(found.values[0] == marked.values[0]))
+
+
+def among(column: Column, values: Any) -> Array:
+    """Whether each row holds one of these values, or of a list of them between commas."""
+    known = Arms.of(merged_truths(column)[1])
+    places = [known.find(key) for key in _good_keys(column, values)]
+    if None in places:
+        raise ScmsimError(
+            f"censored= (--censored) is {values!r}, but {column.name!r} holds "
+            f"{listing(column.labels.values, 8)}. Name those that only end follow-up."
+        )
+    return np.isin(merged_truths(column)[0], np.array(places, int))
+
+
+def _uncensored(column: Column, censored: Any) -> Any:
+    others = merged_truths(column.only(~among(column, censored)))[2]
+    if len(others) != 1:
+        raise ScmsimError(
+            f"Besides the censored times, {column.name!r} holds {listing(others, 8)}. Name the "
+            "event with event= (--event). The other values then compete with it."
+        )
+    return others[0]
 
 
 def marks_no_event(name: str) -> bool:

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from scmsim.data.covariates import joint_codes
-from scmsim.data.intervals import student
+from scmsim.data.intervals import Z, rate_interval, student
 from scmsim.data.scores import Scores
-from scmsim.data.stabilising import comes_near_zero, stabilising_weights
+from scmsim.data.stabilising import comes_near_zero, rests_on_few_rows, stabilising_weights
 from scmsim.model.domain import Array
 
 #: Shrink the residual variance toward the model's, with a prior weight of 50 rows and 8 degrees of
 #: freedom, since a few residuals cannot show it. Both were set by simulating Thompson sampling.
 _MODEL_ROWS, _MODEL_FREEDOM = 50, 8
+_FEW_EVENTS = 40
 
 
 class Value(NamedTuple):
@@ -26,8 +27,8 @@ class Value(NamedTuple):
     effective_n: float
     #: The same for the weights of the doubly robust estimate.
     stabilised_n: float
-    #: Whether outcomes change along the log, which rules out unequal weights along it.
-    drifts: bool
+    #: Whether it needs stabilising weights, which outcomes that change along the log rule out.
+    is_unstable: bool
 
 
 def value_of(scores: Scores, chances: Array) -> Value:
@@ -49,8 +50,16 @@ def value_of(scores: Scores, chances: Array) -> Value:
     reach = _reach(scores, weight, residual, (direct - direct.mean()) / len(trial))
     plain = float(ratio @ values / len(trial)), float(ratio @ values / ratio.sum())
     counts = float(ratio.sum() ** 2 / (ratio @ ratio)), float(1 / (share @ share))
-    drifts = needs_weights and stabilising is None
-    return Value(mean, mean - reach, mean + reach, *plain, *counts, drifts)
+    low, high = mean - reach, mean + reach
+    if trial.outcomes.is_rate:
+        mean, rows = min(max(mean, 0), 1), 1 / (weight @ weight)
+        count = mean * (1 - mean) * (Z / reach) ** 2 if 0 < mean < 1 and reach else rows
+        # Few events show too little spread, so the interval is that of a rate in so many rows.
+        if min(mean, 1 - mean) * rows < _FEW_EVENTS and stabilising is None:
+            low, high = map(float, rate_interval(np.float64(mean), count))
+        low, high = max(low, 0), min(high, 1)
+    is_unstable = needs_weights and stabilising is None and rests_on_few_rows(trial, chances)
+    return Value(mean, low, high, *plain, *counts, is_unstable)
 
 
 def _reach(scores: Scores, weight: Array, residual: Array, of_context: Array) -> float:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from scmsim.data.covariates import covariate_of, merged_truths
 from scmsim.data.design import with_design
+from scmsim.data.missing_outcomes import with_missing_outcomes
 from scmsim.data.outcomes import outcomes_of
 from scmsim.data.request import Request, several
 from scmsim.data.survival import with_follow_up
@@ -21,26 +22,28 @@ from scmsim.tables.columns import Column, key_of
 from scmsim.tables.sheet import Data, Sheet, read_table
 
 MOST_ARMS = 100
-CONTROLS = r"(.*[^a-z])?(placebo|control|none|sham|usual care|standard care)([^a-z].*)?"
+MOST_COUNTED = 10**7
+#: Unlike "tight control", or "therapy + usual care".
+PLAIN_CONTROL = re.compile(
+    r"(\w\W+|\d+_|matching |matched |active )?(control|none|obs(ervation)?|pbo|tau|soc|untreated|"
+    r"no (treatment|therapy|drug|intervention)|wait(ing)?.?list|treatment as usual|"
+    r"(usual|standard)( (of )?care)?)\W*(arm|group)?|.*(placebo|sham).*"
+)
+_NAMES_A_CONTROL = re.compile(r"(.*[^a-z])?(control|none|usual care|standard care)([^a-z].*)?")
 
 
-def open_trial(data: Data, request: Request, wanted: Sequence[str] = ()) -> Trial:
-    """`wanted` are the analysis's other columns, which help to find a file's header."""
-    return read_trial(read_table(data, [*request.columns, *wanted], request.decimal), request)
+def open_trial(data: Data, request: Request) -> Trial:
+    wanted = [*request.columns, *request.baseline, *request.actors]
+    return read_trial(read_table(data, wanted, request.decimal, request.encoding), request)
 
 
 def read_trial(sheet: Sheet, request: Request) -> Trial:
     """Its first arm is the reference."""
     own = [request.treatment, request.outcome]
-    for names in (
-        request.design_columns[len(request.patient) :],
-        request.patient[:1],
-        request.strata,
-        request.confounders,
-    ):
+    roles = request.design_columns[len(request.patient) :], request.patient[:1]
+    for names in (*roles, request.strata, request.confounders, request.exclude):
         sheet.require_distinct([*own, *names])
-    sheet.require_distinct([*own, *request.exclude])
-    sheet = sheet.with_missing(request.missing)
+    sheet = _counted(sheet, request).with_missing(request.missing)
     kept, left_out = np.ones(len(sheet), bool), dict(sheet.left_out)
     for name in filter(None, [*own, request.time]):
         if (lacking := kept & sheet.column(name).missing).any():
@@ -51,8 +54,31 @@ def read_trial(sheet: Sheet, request: Request) -> Trial:
     arms, arm = _arms_of(origin.column(request.treatment))
     notes = tuple(_rare_arms(arms, np.bincount(arm)))
     trial = Trial(arms, arm, outcomes_of(origin), left_out=left_out, notes=notes, _origin=origin)
-    trial = with_design(_with_chosen_arms(trial), arms_in_all=len(arms))
+    trial = _with_chosen_arms(trial)
+    if request.lost_by and request.time is None:
+        trial = with_missing_outcomes(trial, assigned_arms(trial))
+    trial = with_design(trial, arms_in_all=len(arms))
     return trial if request.time is None else with_follow_up(trial)
+
+
+def _counted(sheet: Sheet, request: Request) -> Sheet:
+    """With a row for each patient that the weights count. A sheet that has those is left so."""
+    if request.weights is None or sheet.is_repeated:
+        return sheet
+    column = sheet.column(request.weights)
+    counts = column.numbers()
+    if (faulty := ~(counts >= 0) | (counts % 1 != 0)).any():
+        raise column.complaint(
+            faulty,
+            "is no count of patients. weights= takes whole numbers from 0. For a survey's weights, "
+            "use a tool such as R's survey package",
+        )
+    if not 0 < counts.sum() <= MOST_COUNTED:
+        raise ScmsimError(
+            f"{column.name!r} counts {counts.sum():,.0f} patients. It must be 1 to "
+            f"{MOST_COUNTED:,}."
+        )
+    return sheet.repeated(counts.astype(np.int64))
 
 
 def assigned_arms(trial: Trial) -> Array:
@@ -80,9 +106,10 @@ def patient_keys(column: Column) -> pd.Index:
 def _arms_of(column: Column) -> tuple[list[Any], Array]:
     """The arms in order, with a control first, and each row's place among them."""
 
-    def rank(key: str) -> tuple[bool, float, str]:
+    def rank(key: str) -> tuple[bool, bool, float, str]:
         number = re.match(r"-?\d+(\.\d+)?", key)
-        return not re.fullmatch(CONTROLS, key), float(number[0] if number else "inf"), key
+        is_plain, is_named = PLAIN_CONTROL.fullmatch(key), _NAMES_A_CONTROL.fullmatch(key)
+        return not is_plain, not is_named, float(number[0] if number else "inf"), key
 
     if not 2 <= len(column.labels.keys) <= MOST_ARMS:
         raise ScmsimError(

@@ -1,4 +1,4 @@
-"""The least squares and the logistic regression that every analysis fits."""
+"""The regressions that every analysis fits, and a test of what they miss."""
 
 import warnings
 from typing import Any
@@ -38,6 +38,15 @@ def logistic_coefficients(
     return np.column_stack([model.intercept_, model.coef_])
 
 
+def poisson_coefficients(terms: Array, counts: Array, weights: Array) -> Array:
+    """With the intercept first."""
+    from sklearn.linear_model import PoissonRegressor
+
+    with warnings.catch_warnings(action="ignore"):  # Of collinear terms, which leave the fit sound.
+        model = PoissonRegressor(alpha=1e-9, solver="newton-cholesky").fit(terms, counts, weights)
+    return np.append(model.intercept_, model.coef_)
+
+
 def fitted_chances(terms: Array, arm: Array, arms: int, weights: Array) -> Array:
     """[row, arm], by a logistic regression of each arm against the later ones."""
     chances, left = np.empty((len(arm), arms)), np.ones(len(arm))
@@ -55,3 +64,20 @@ def logistic(terms: Array, rows: Array, events: Array, weights: Array) -> Array:
         return np.full(len(terms), np.average(events, weights=weights))
     ((intercept, *slopes),) = logistic_coefficients(terms[rows], events, weights)
     return np.asarray(scipy.special.expit(intercept + terms @ slopes))
+
+
+def score_test(terms: Array, residuals: Array) -> float:
+    """The p-value of [row, term] centred terms' saying nothing of any of the [row, any] residuals.
+
+    Each variance is the mean of the robust and the plain one, since either alone can be too small.
+    """
+    statistic, freedom = 0.0, 0
+    for residual in residuals.T:
+        own, errors = terms[residual != 0], residual[residual != 0]
+        if len(errors):
+            spread = (own.T * (errors**2 + np.mean(errors**2)) / 2) @ own
+            sizes, axes = np.linalg.eigh(spread)
+            kept = sizes > 1e-9 * (errors @ errors)
+            statistic += ((errors @ own @ axes[:, kept]) ** 2 / sizes[kept]).sum()
+            freedom += kept.sum()
+    return float(scipy.special.chdtrc(freedom, statistic)) if freedom else 1.0

@@ -16,6 +16,7 @@ from scmsim.data.intervals import (
     Sums,
     difference_interval,
     mean_interval,
+    rate_interval,
     student,
     sums_by,
     wilson,
@@ -23,6 +24,8 @@ from scmsim.data.intervals import (
 from scmsim.data.outcome_models import CellMeans, CrossFitted, OutcomeModel, Regressions
 from scmsim.data.trial import Trial
 from scmsim.model.domain import Array
+
+_FEW_EVENTS = 5
 
 
 class GroupEffects(NamedTuple):
@@ -48,14 +51,20 @@ class Means(NamedTuple):
     influence: Array
     share: Array
     group: Array
+    #: With clusters, each mean's variance were its rows independent and alike.
+    working: Array | None = None
+
+    def total(self, values: Array) -> Array:
+        return np.column_stack([np.bincount(self.group, c, len(self.mean)) for c in values.T])
 
     def variance(self, influence: Array) -> Array:
-        return np.column_stack([np.bincount(self.group, c**2, len(self.mean)) for c in influence.T])
+        return self.total(influence**2)
 
     def against_first(self, slope: Array) -> tuple[Array, Array]:
         """The standard error and degrees of freedom of f(mean) - f(first mean), given f's slope."""
         influence = self.influence * slope[self.group]
         own, variance = self.variance(influence), self.variance(influence - influence[:, :1])
+        own = own if self.working is None else self.working
         parts = own**2 / self.freedom
         welch = (own + own[:, :1]) ** 2 / (parts + parts[:, :1])
         paired = self.variance(self.share * self.share[:, :1]) > 0
@@ -146,8 +155,19 @@ class Scores:
                 by_cell(weight * np.where(leverage < 1 - 1e-9, leverage, share[cluster, arm]))
                 / totals
             )
+            if trial.design.cluster is not trial.design.patient:
+                working = by_cluster(weight**2 / size) / totals[owner] ** 2
+                clusters = _bell_mccaffrey(means, working) / (1 - means.variance(share))
+                means = means._replace(working=means.total(working))
         freedom = np.where(spent < 1 - 1e-9, (clusters * (1 - spent)).clip(1), np.nan)
         return means._replace(freedom=freedom)
+
+    def has_few_events(self, means: Means) -> Array:
+        """[group, arm]: whether its difference from the first arm is too skewed for Student's."""
+        events = np.minimum(means.mean, 1 - means.mean) * (means.freedom + 1)
+        is_few = np.minimum(events, events[:, :1]) < _FEW_EVENTS
+        is_unclustered = self.trial.design.cluster is None and self._binary
+        return np.asarray((is_few & is_unclustered) | (self.trial.design.stabilising is not None))
 
     def _intervals(self, means: Means) -> tuple[Array, tuple[Array, Array], tuple[Array, Array]]:
         mean, stderr = means.mean, np.sqrt(means.variance(means.influence))
@@ -155,18 +175,19 @@ class Scores:
         reach, gap_reach = student(means.freedom) * stderr, student(freedom) * error
         ends = mean - reach, mean + reach
         if self._is_rate:
-            # Wilson's interval, on the number of patients that would give this error.
+            # A rate's interval is that of the number of patients that would give this error.
             mean = mean.clip(0, 1)
             is_flat = (stderr < 1e-12) | (mean % 1 == 0)
             effective = mean * (1 - mean) * (student(np.inf) / reach) ** 2
             effective = np.where(is_flat, means.freedom + 1, effective)
             if self.trial.design.stabilising is not None:
-                return mean, *_from_few_rows(
-                    mean, np.minimum(effective, 1 / means.variance(means.share))
-                )
-            ends = wilson(mean, effective)
-            unseen = np.where(is_flat, ends[1] - ends[0], 0)
-            gap_reach = np.sqrt(gap_reach**2 + unseen**2 + unseen[:, :1] ** 2)
+                effective = np.minimum(effective, 1 / means.variance(means.share))
+            ends, gap = rate_interval(mean, effective), mean - mean[:, :1]
+            is_few = is_flat | is_flat[:, :1] | self.has_few_events(means)
+            low, high = np.where(
+                is_few, _newcombe(mean, effective), (gap - gap_reach, gap + gap_reach)
+            )
+            return mean, ends, (low, high)
         gap = mean - mean[:, :1]
         return mean, ends, (gap - gap_reach, gap + gap_reach)
 
@@ -189,8 +210,18 @@ class Scores:
         return np.asarray(predicted + np.where(arms == trial.arm[rows], correction, 0))
 
 
-def _from_few_rows(rate: Array, count: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    """Wilson's intervals, and Newcombe's for the differences, which allow for their skew."""
+def _newcombe(rate: Array, count: Array) -> tuple[Array, Array]:
+    """Intervals for the differences from the first arm, which allow for the rates' skew."""
     low, high = wilson(rate, count)
     below, above, gap = rate - low, high - rate, rate - rate[:, :1]
-    return (low, high), (gap - np.hypot(below, above[:, :1]), gap + np.hypot(above, below[:, :1]))
+    return gap - np.hypot(below, above[:, :1]), gap + np.hypot(above, below[:, :1])
+
+
+def _bell_mccaffrey(means: Means, working: Array) -> Array:
+    """Each mean's degrees of freedom, if its clusters' errors have these `working` variances."""
+    share, total = means.share, means.total(working)[means.group]
+    scale, rest = 1 / (1 - share), share * total / 2 - working
+    own = scale * (working + 2 * share * rest)
+    across = means.total(scale * share**2) * means.total(scale * rest**2)
+    across += means.total(scale * share * rest) ** 2 - 2 * means.variance(scale * share * rest)
+    return np.asarray(means.total(own) ** 2 / (means.variance(own) + 2 * across))

@@ -16,21 +16,32 @@ from scmsim.model.domain import Array
 _MEMORY = 20
 _DRIFT = 1e-3
 _NEAR_ZERO = 0.03
+_MOST_OF_VARIANCE = 0.2
 
 
 def stabilising_weights(trial: Trial, policy: Array, residual: Array) -> Array | None:
     """For a policy's [row, arm] chances. None if the outcomes change along with the weights."""
-    logged = trial.design.chances
-    if logged is None:  # Any guess at the other arms' chances keeps the weights foreseeable.
-        others = (1 - trial.chance) / (len(trial.arms) - 1)
-        is_own = trial.arm[:, None] == np.arange(len(trial.arms))
-        logged = np.where(is_own, trial.chance[:, None], others[:, None])
-    variance = pd.Series((policy**2 / logged.clip(1e-6)).sum(axis=1))
+    variance = pd.Series((policy**2 / _logged(trial)).sum(axis=1))
     foreseen = variance.ewm(span=_MEMORY).mean().shift(fill_value=len(trial.arms)).to_numpy()
     weight: Array = foreseen**-0.5
     sums = np.bincount(trial.unit, (weight - weight.mean()) * residual)
     drifts = abs(sums.sum()) > -scipy.special.ndtri(_DRIFT / 2) * np.sqrt(sums @ sums)
     return None if drifts else weight
+
+
+def rests_on_few_rows(trial: Trial, policy: Array) -> bool:
+    """Whether, with plain weights, one row could carry so much variance that no interval holds."""
+    ratios = policy / _logged(trial)
+    return bool((ratios**2).max() > _MOST_OF_VARIANCE * (ratios * policy).sum())
+
+
+def _logged(trial: Trial) -> Array:
+    """[row, arm] chances. Any guess at the other arms' keeps the weights foreseeable."""
+    if trial.design.chances is not None:
+        return trial.design.chances.clip(1e-6)
+    others = (1 - trial.chance) / (len(trial.arms) - 1)
+    is_own = trial.arm[:, None] == np.arange(len(trial.arms))
+    return np.where(is_own, trial.chance[:, None], others[:, None]).clip(1e-6)
 
 
 def by_own_arm(trial: Trial) -> Array | None:

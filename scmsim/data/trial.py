@@ -1,8 +1,10 @@
 """A trial's table once it is parsed. Every analysis takes this, for a real or a simulated trial."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,14 +44,20 @@ class FollowUp:
     at: float
     #: Pseudo-observations of the time without the event, up to `at`.
     restricted_time: Array
+    #: A row is at risk after this time, which is -1 unless it entered late.
+    entry: Array
+    #: Whether it ended in another event, which prevents this one.
+    competing: Array
+    #: The groups within an arm that have curves of their own, where censoring depends on risk.
+    group: Array
 
 
 @dataclass(frozen=True)
 class Outcomes:
     """On the user's scale. If they are binary, 1 stands for the good value.
 
-    With `follow_up` they are pseudo-observations of that: their means are chances, but one alone
-    may lie outside 0 to 1.
+    With `follow_up`, or where missing ones were filled in, they are pseudo-observations of that:
+    their means are chances, but one alone may lie outside 0 to 1.
     """
 
     values: Array
@@ -76,7 +84,7 @@ class Outcomes:
 
     @property
     def is_rate(self) -> bool:
-        return self.binary or self.follow_up is not None
+        return self.binary or self.follow_up is not None or bool(self.labels)
 
     @property
     def scale(self) -> Scale:
@@ -147,6 +155,12 @@ class Origin:
         return self._parsed[name, place]
 
     @cached_property
+    def digest(self) -> str:
+        """Of the table's names and cells."""
+        cells = pd.util.hash_pandas_object(self.sheet.frame.astype(str), index=False).to_numpy()
+        return hashlib.sha256(repr(self.sheet.names).encode() + cells.tobytes()).hexdigest()
+
+    @cached_property
     def _parsed(self) -> dict[tuple[str, int | None], Column]:
         return {}
 
@@ -175,6 +189,8 @@ class Trial:
     notes: tuple[str, ...] = ()
     _origin: Origin | None = None
     design: Design = Design()
+    #: The signs of another design under which no result would differ by enough to matter.
+    doubts: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -212,7 +228,9 @@ class Trial:
     def all_notes(self) -> list[str]:
         """Also what was done with unusual cells, in the columns that are used."""
         used = [*self.origin.request.columns, *self.covariates, *self.actors]
-        return [*self.notes, *(n for name in used for n in self.origin.sheet.notes.get(name, ()))]
+        sheet = self.origin.sheet
+        notes = [*self.notes, *(note for name in used for note in sheet.notes.get(name, ()))]
+        return [note.replace(sheet.name, Path(sheet.name).name) for note in notes]
 
     def only(self, rows: Array, reason: str) -> "Trial":
         """Before the design and the covariates are read."""

@@ -61,12 +61,16 @@ def require_html(path: str | os.PathLike[str]) -> None:
 
 
 def write_html(
-    path: str | os.PathLike[str], title: str, lead: Sequence[str], sections: Sequence[Section]
+    path: str | os.PathLike[str],
+    title: str,
+    lead: Sequence[str],
+    sections: Sequence[Section],
+    private: bool = False,
 ) -> None:
     """The first paragraph of `lead` is the heading."""
     require_html(path)
     page = _rendered(title=title, lead=lead, sections=sections)
-    with writing(path) as draft:
+    with writing(path, private=private) as draft:
         draft.write_text(page, "utf-8")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.data.doubts.assignment import poor_overlap
+from scmsim.data.doubts.chances import poor_overlap
 from scmsim.data.doubts.misfit import missed_confounding
 from scmsim.data.doubts.outcome import codes_for_missing
 from scmsim.data.intervals import Interval
@@ -139,9 +139,9 @@ def _doubly_robust(
         sheet, Request(treatment, name, "higher", reference=control, confounders=tuple(chosen))
     )
     for sign in (*poor_overlap(trial), *codes_for_missing(trial)):
-        warn(f"{sign.seen} Correct or leave out such rows.")
+        raise ScmsimError(f"{sign.seen} Correct or leave out such rows.")
     for sign in missed_confounding(trial):
-        warn(f"{sign.seen} {sign.remedy}")
+        raise ScmsimError(f"{sign.seen} {sign.remedy}")
     found = MainEffect(trial).gain(trial.arms.index(treated))
     # Two values are analysed as the rate of the higher.
     return Interval(

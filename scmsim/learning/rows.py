@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.data.covariates import MOST_LEVELS, is_measurement, joint_codes, merged_truths
+from scmsim.data.doubts.counts import counting_column, on_counts
 from scmsim.errors import ScmsimError, listing, suggestion, warn
 from scmsim.model.domain import Array, Value
 from scmsim.tables.columns import Column, key_of, truths
@@ -145,6 +146,7 @@ def read_rows(
     also_in_graph: Sequence[str] = (),
 ) -> Rows:
     """Rows that lack a `needed` value are left out, with a warning."""
+    may_be_counts, weights = weights is None, weights or None
     wanted = [*needed, *also_in_graph, *filter(None, [weights])]
     sheet = data if isinstance(data, Sheet) else read_table(data, wanted, decimal, encoding)
     if absent := [name for name in (*needed, *also_in_graph) if not sheet.has(name)]:
@@ -154,6 +156,10 @@ def read_rows(
             f"pass latent=[{name!r}] to Graph. {suggestion(name, list(filter(None, sheet.names)))}"
         )
     sheet.require_distinct([*needed, *filter(None, [weights])])
+    if may_be_counts and (counts := counting_column(sheet, wanted)):
+        raise ScmsimError(
+            f"{on_counts(counts)} If it is, pass weights={counts!r}. If not, pass weights=[]."
+        )
     weight = np.ones(len(sheet)) if weights is None else sheet.column(weights).numbers()
     if weights is not None and not (weight >= 0).all():
         raise sheet.column(weights).complaint(~(weight >= 0), "must be a count or a weight, from 0")

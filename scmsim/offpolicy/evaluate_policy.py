@@ -6,15 +6,16 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from scmsim.data.doubts.assignment import drifting_arm
-from scmsim.data.doubts.raising import raise_doubts
+from scmsim.data.doubts.chances import ON_UNSTABLE, UNSTABLE
+from scmsim.data.doubts.raising import settled_trial
 from scmsim.data.encoding import terms_of
 from scmsim.data.leaks import Leaks
-from scmsim.data.main_effect.report import assumptions, opening_doubts
+from scmsim.data.main_effect.report import assumptions, minor_doubts
 from scmsim.data.policy_value import value_of
-from scmsim.data.reading import open_trial, with_covariates
+from scmsim.data.reading import with_covariates
 from scmsim.data.request import DesignArguments, Names, Request, takes_design
 from scmsim.data.scores import Scores
+from scmsim.data.survival import require_full_follow_up
 from scmsim.data.trial import Covariate, Trial
 from scmsim.errors import ScmsimError, name_list, warn
 from scmsim.io.amounts import Scale, left_out_text
@@ -56,7 +57,7 @@ class PolicyValues(Displayed):
             "robust, with a 95% interval."
         )
         section = Section("Each policy", [text, " ".join(self.assumptions)], pd.DataFrame(columns))
-        return ([*opening_doubts(self.doubts), *self.notes], [section])
+        return ([*self.notes, *minor_doubts(self.doubts)], [section])
 
 
 @takes_design
@@ -82,37 +83,34 @@ def evaluate_policy(
     >>> evaluate_policy(log, policies, **roles).table["mean"].round(2).tolist()
     [1.0, 0.5]
     """
-    request, columns = Request.of(treatment, outcome, design), name_list(context, "context")
+    columns = name_list(context, "context")
+    request = Request.of(treatment, outcome, design, context=columns)
     if not isinstance(policies, Mapping) or not policies:
         raise ScmsimError("Give a dictionary of named policies, as in {'mine': lambda age: ...}.")
-    trial = with_covariates(open_trial(data, request, columns), columns)
+    trial = with_covariates(settled_trial(data, request), columns)
+    require_full_follow_up(trial, "evaluate_policy")
     Leaks(trial).refuse(columns, "context")
     chances = {
         name: chances_under(name, policy, trial, columns) for name, policy in policies.items()
     }
     for name, own in chances.items():
         require_support(name, own, trial)
-    doubts, scores = raise_doubts(trial, also=[drifting_arm]), _scores(trial)
+    scores = _scores(trial)
     values = [value_of(scores, own) for own in chances.values()]
     table = pd.DataFrame(values, pd.Index(chances, name="policy"))
-    if trial.outcomes.is_rate:
-        table[["mean", "low", "high"]] = table[["mean", "low", "high"]].clip(0, 1)
+    if (unstable := table.pop("is_unstable")).any():
+        raise ScmsimError(f"{unstable.idxmax()!r} cannot be valued. {UNSTABLE} {ON_UNSTABLE}")
     cautions = [
-        f"The log's weights for {name!r} are worth only {count:.1f} rows, so its figures are rough."
+        f"The log's weights for {name!r} are worth only {count:.1f} rows, so its interval is wide."
         for name, count in table.pop("stabilised_n").items()
         if count < FEWEST_EFFECTIVE
     ]
-    if table.pop("drifts").any():
-        cautions.append(
-            "Outcomes change along the log together with the chances, so all rows count alike. If "
-            "an agent chose the arms, the intervals may then be too narrow."
-        )
     for caution in cautions:
         warn(caution)
     read = f"{len(trial):,} rows; {trial.outcomes.meaning}. {left_out_text(trial.left_out)}"
     notes, mean = [*cautions, read, *trial.all_notes], float(trial.outcomes.values.mean())
     return PolicyValues(
-        table, len(trial), mean, doubts, assumptions(trial), notes, trial.outcomes.scale
+        table, len(trial), mean, list(trial.doubts), assumptions(trial), notes, trial.outcomes.scale
     )
 
 

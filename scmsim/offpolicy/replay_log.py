@@ -9,11 +9,11 @@ import pandas as pd
 
 from scmsim.bandit import Agent
 from scmsim.bandit.checks import named_agents
-from scmsim.data.doubts.assignment import drifting_arm
-from scmsim.data.doubts.raising import raise_doubts
-from scmsim.data.main_effect.report import assumptions, opening_doubts
-from scmsim.data.reading import open_trial
+from scmsim.data.doubts.outcome import unclear_direction
+from scmsim.data.doubts.raising import settled_trial
+from scmsim.data.main_effect.report import assumptions, minor_doubts
 from scmsim.data.request import DesignArguments, Request, takes_design
+from scmsim.data.survival import require_full_follow_up
 from scmsim.engine.noise import checked_seed
 from scmsim.engine.threads import thread_count
 from scmsim.errors import name_list, whole_number
@@ -61,7 +61,7 @@ class LogReplay(Displayed):
         )
         title = f"Each agent's first {self.horizon:,} patients"
         return (
-            [*opening_doubts(self.doubts), *self.notes],
+            [*self.notes, *minor_doubts(self.doubts)],
             [Section(title, [text, " ".join(self.assumptions)], pd.DataFrame(columns))],
         )
 
@@ -97,10 +97,11 @@ def replay_log(
     >>> bool(found.table.loc["rdc", "gain_low"] > 0)
     True
     """
-    request = Request.of(treatment, outcome, design)
     actors, columns = name_list(intents, "intents"), name_list(context, "context")
     agents, seed = named_agents(agents), checked_seed(seed)
-    trial = open_trial(data, request, [*actors, *columns])
+    request = Request.of(treatment, outcome, design, context=columns, actors=actors)
+    trial = settled_trial(data, request, [unclear_direction])
+    require_full_follow_up(trial, "replay_log")
     thinning = thinning_of(trial, horizon)
     horizon = thinning.horizon
     if actors:
@@ -113,7 +114,7 @@ def replay_log(
     setting, numbers = setting_of(trial, actors, columns, limits, is_whole=True)
     log = Log(trial, setting, numbers, thinning, seed)
     players = {name: log.player(name, agent, horizon) for name, agent in agents.items()}
-    doubts, rows, shares = raise_doubts(trial, also=[drifting_arm]), {}, {}
+    rows, shares = {}, {}
     for name, player in players.items():
         is_slow = not stepper_for(agents[name]).is_compiled
         means, pulls = log.play(
@@ -136,7 +137,7 @@ def replay_log(
         horizon,
         len(trial),
         float(values.mean()),
-        doubts,
+        list(trial.doubts),
         assumptions(trial),
         [read, *trial.all_notes, *thinning.notes],
         trial.outcomes.scale,

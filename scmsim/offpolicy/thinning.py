@@ -11,8 +11,9 @@ from scmsim.model.domain import Array
 
 GROUPS = 20
 _SHORTEST_HORIZON = 5
-#: The share of rows whose rarest arm may be matched less often than the others.
-_SHORTCHANGED = 0.01
+#: The share of rows whose rarest arm may be matched less often than the others, times √rows. So
+#: the bias stays a small part of the sampling error, however long the log.
+_SHORTCHANGED = 0.2
 
 
 class Thinning(NamedTuple):
@@ -59,7 +60,8 @@ def _by_chances(trial: Trial) -> tuple[Array, list[str]]:
     rarest = np.minimum(own, (1 - own) / (len(trial.arms) - 1))
     rarest = rarest if design.chances is None else design.chances.min(axis=1)
     lengths = (rows * 0.8 ** np.arange(30 if design.is_known else 1)).astype(int)
-    floors = {n: np.quantile(rarest[:n], _SHORTCHANGED, method="lower") for n in lengths if n}
+    share = min(_SHORTCHANGED / math.sqrt(rows), 0.01)
+    floors = {n: np.quantile(rarest[:n], share, method="lower") for n in lengths if n}
     length = max(floors, key=lambda n: n * floors[n] * (1 if n == rows else 0.5))
     floor, notes = floors[length], []
     if length < rows:
@@ -68,7 +70,7 @@ def _by_chances(trial: Trial) -> tuple[Array, list[str]]:
         )
     if (rarest[:length] < 0.9 * floor).any():
         notes.append(
-            f"Up to {_SHORTCHANGED:.0%} of rows had a chance of some arm below {floor:.2g}, and "
+            f"Up to {share:.2%} of rows had a chance of some arm below {floor:.2g}, and "
             "are matched with that arm too seldom."
         )
     return np.minimum(floor / own, 1) * (np.arange(rows) < length), notes

@@ -29,6 +29,8 @@ _SUMMARIES = r"(grand )?(totals?|sum|mean|average):?"
 class Sheet(Grid):
     """A table's rows, without the empty ones. The frame's index says what each row is called."""
 
+    is_repeated = False
+
     def __init__(
         self,
         frame: pd.DataFrame,
@@ -115,6 +117,13 @@ class Sheet(Grid):
         sheet, by_place = copy.copy(self), {self.position(n): given for n, given in codes.items()}
         sheet._missing_codes = self._missing_codes | by_place
         sheet._parsed = {key: c for key, c in self._parsed.items() if key[0] not in by_place}
+        return sheet
+
+    def repeated(self, counts: np.ndarray) -> "Sheet":
+        """A copy with each row so many times."""
+        sheet = copy.copy(self)
+        sheet.frame = self.frame.iloc[np.arange(len(self)).repeat(counts)]
+        sheet._parsed, sheet.is_repeated = {}, True
         return sheet
 
     def _labels_at(self, place: int) -> dict[Any, str]:

@@ -1,59 +1,51 @@
 """Signs that patients' chances of the arms were not what the analysis takes them to be."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import scipy
+import pandas as pd
 
 from scmsim.data.covariates import is_identifier, is_measurement, numbers_or_none
 from scmsim.data.design import MOST_NUMERIC_STRATA
-from scmsim.data.doubts.sign import FALSE_ALARM, Sign, option, unexplained_columns
-from scmsim.data.leaks import LEAK, Leaks, association
-from scmsim.data.main_effect.balance import RARE
+from scmsim.data.doubts.sign import (
+    FALSE_ALARM,
+    Sign,
+    Verdict,
+    dependence,
+    is_named_as_baseline,
+    option,
+    unexplained_columns,
+)
+from scmsim.data.leaks import Leaks, association
 from scmsim.data.names import words_of
-from scmsim.data.regression import LEAST_CHANCE
+from scmsim.data.reading import PLAIN_CONTROL
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
 from scmsim.tables.columns import Column, key_of, truths
 
 _CHANCES = {"propensity", "pscore", "ps", "p", "prob", "probability", "chance"}
-_LIKELY_CONTROLS = {
-    "tau",
-    "obs",
-    "observation",
-    "soc",
-    "standard",
-    "usual",
-    "waitlist",
-    "pbo",
-    "no",
-}
-#: Unlike "tight control", or "therapy + usual care".
-_PLAIN_CONTROL = re.compile(
-    r"(\w\W+|\d+_|matching |matched |active )?(control|none|usual care|standard care)"
-    r"\W*(arm|group)?|.*(placebo|sham).*|0(?![\d.]).*"
-)
-_TREATMENTS = {
-    "arm",
-    "group",
-    "treatment",
-    "treated",
-    "active",
-    "drug",
-    "intervention",
-    "experimental",
-    "new",
-}
+_TREATMENTS = {"arm", "group", "treatment", "treated", "active", "drug", "intervention"}
+_TREATMENTS |= {"experimental", "new"}
+#: A column biases a comparison only if the outcome depends on it too.
+_BEARS_ON_OUTCOME = 0.02
+_IF_SIMPLE = f"If all patients had the same chance of each arm, pass {option('strata', [])}."
 
 
-def predicted_arm(trial: Trial, accounted: Collection[str]) -> Iterator[Sign]:
-    """An observational table is expected to have such columns, and its report says so."""
-    if trial.design.is_observational:
+def is_said_to_be_simple(trial: Trial) -> bool:
+    request = trial.origin.request
+    return "strata" in request.stated and not request.strata
+
+
+def predicted_arm(trial: Trial) -> Iterator[Sign]:
+    """Once the allocation is described, only a column named as baseline can contradict it."""
+    request = trial.origin.request
+    if trial.design.is_observational or is_said_to_be_simple(trial):
         return
-    leaks = Leaks(trial)
-    columns = [column for column in unexplained_columns(trial) if column.name not in accounted]
+    leaks, columns = Leaks(trial), unexplained_columns(trial)
+    if request.strata or request.propensity or request.periods:
+        columns = [column for column in columns if is_named_as_baseline(trial, column)]
     tested = [(leaks.unevenness(column), column) for column in columns]
     uneven = [
         column
@@ -62,112 +54,74 @@ def predicted_arm(trial: Trial, accounted: Collection[str]) -> Iterator[Sign]:
         if not _follows_from_arm(column, trial, leaks) and not leaks.restates_outcome(column)
         if not leaks.nearly_copies_outcome(column)
     ]
-    chances = [c for c in columns if _holds_chances(c, c in uneven) and not trial.design.is_known]
-    for column in chances[:1]:
+    chances = [column for column in columns if _holds_chances(column, column in uneven)]
+    if chances and "propensity" not in request.stated:
+        name = chances[0].name
         yield Sign(
-            f"{column.name!r} looks like each row's chance of its arm, but is not used as that.",
-            {"weighted by it": {"propensity": column.name}},
-            f"If it is, pass {option('propensity', column.name)}. If not, pass "
-            f"{option('exclude', [column.name])}.",
+            f"{name!r} looks like each row's chance of its arm, but is not used as that.",
+            {"weighted by it": {"propensity": name}},
+            f"If it is, pass {option('propensity', name)}. {_IF_SIMPLE}",
+            Verdict.ASK if chances[0] in uneven else Verdict.ASK_IF_IT_MATTERS,
         )
-    if chances or not uneven:
         return
-    names, first = [column.name for column in uneven], uneven[0]
-    is_stratum = len(first.distinct) <= MOST_NUMERIC_STRATA or not is_measurement(first)
+    ranks = pd.Series(trial.outcomes.values).rank().to_numpy()
+    if uneven := [c for c in uneven if dependence(c, ranks, trial.arm) < _BEARS_ON_OUTCOME]:
+        yield _imbalance(trial, uneven)
+
+
+def _imbalance(trial: Trial, uneven: list[Column]) -> Sign:
+    names, request = [column.name for column in uneven], trial.origin.request
+    is_stratum = len(uneven[0].distinct) <= MOST_NUMERIC_STRATA or not is_measurement(uneven[0])
     role = "strata" if is_stratum else "confounders"
-    request = trial.origin.request
-    readings: dict[str, Any] = {
-        f"adjusted for {first.name!r}": {role: (*getattr(request, role), first.name)}
-    }
+    first = [*getattr(request, role), names[0]]
+    readings: dict[str, Any] = {f"adjusted for {names[0]!r}": {role: tuple(first)}}
+    remedy = f"If the chance of treatment depended on {names[0]!r}, pass {option(role, first)}"
     if len(names) > 1:
         readings["adjusted for them all"] = {"confounders": tuple(names)}
-    yield Sign(
-        f"The arms differ in {listing(names, 5)} by more than randomisation allows. If that was "
-        "known before treatment, the chance of treatment depended on it, and the effect here is "
-        "biased.",
+        remedy += f"; if on them all, {option('confounders', names)}"
+    otherwise = _IF_SIMPLE
+    if trial.design.chance is not None:
+        otherwise = "If it was recorded after treatment, do not name it as recorded before."
+    return Sign(
+        f"The arms differ in {listing(names, 5)} by more than randomisation allows, and the "
+        "outcome depends on that too.",
         readings,
-        f"If it was, pass {option(role, [first.name])}, or the known chances as propensity= "
-        f"(--propensity). If it was recorded after treatment, pass {option('exclude', names[:5])}.",
+        f"{remedy}. {otherwise}",
     )
 
 
 def drifting_arm(trial: Trial) -> Iterator[Sign]:
-    """For a log, whose rows are in the order of time unless they were sorted by arm."""
+    """The rows may be in the order of time, unless they are sorted by the arm or the outcome."""
+    request, values = trial.origin.request, pd.Series(trial.outcomes.values)
     is_sorted = np.count_nonzero(np.diff(trial.arm)) < len(trial.arms)
-    periods = np.arange(len(trial)) * 5 // len(trial)
-    if trial.design.is_simple and not is_sorted and association(trial.arm, periods) < FALSE_ALARM:
-        yield Sign(
-            "The arms' shares change from the first rows to the last, as they do when an agent "
-            "chooses them. Estimates that take them to be constant may be biased.",
-            {},
-            "Name the column of each row's chance of its arm with propensity= (--propensity). If "
-            "the rows were only sorted, shuffle them.",
-        )
-
-
-def wrong_chances(trial: Trial) -> Iterator[Sign]:
-    """Inverse chances must add up to the number of rows within each arm."""
-    design, request = trial.design, trial.origin.request
-    if not design.is_known:
+    is_sorted |= values.is_monotonic_increasing or values.is_monotonic_decreasing
+    if is_sorted or not trial.design.is_simple or request.weights or "strata" in request.stated:
         return
-    if trial.chance.min() == 1:
-        yield Sign(
-            f"{request.propensity!r} is 1 in every row, so no row could have had another arm. The "
-            "arms are compared as they are, which is fair only if nothing that chose them also "
-            "bears on the outcome.",
-            {},
-            "Use a log in which arms were chosen at random at least some of the time.",
-        )
+    fifth = np.arange(len(trial)) * 5 // len(trial)
+    if association(trial.arm, fifth) >= FALSE_ALARM:
         return
-    whole = trial.left_out.get("in another arm", 0) / len(trial) + 1
-    for place, arm in enumerate(trial.arms):
-        gaps = (trial.arm == place) / trial.chance - whole
-        sums = np.bincount(trial.unit, gaps)
-        # An arm that was nearly never possible falls short of that sum in most samples.
-        could_fall_short = (1 - trial.chance.max()) / (
-            len(trial.arms) - 1
-        ) < RARE or trial.chance.min() < RARE
-        excess = sums.sum() if could_fall_short else abs(sums.sum())
-        if excess > -scipy.special.ndtri(100 * LEAK) * np.sqrt(sums @ sums) and excess > 0.1 * len(
-            trial
-        ):
-            yield Sign(
-                f"The chances in {request.propensity!r} do not fit the arms: they imply "
-                f"{gaps.mean() / whole + 1:.0%} as many rows as there are, going by {arm!r}.",
-                {"without them": {"propensity": None}},
-                "The column must hold the chance of the arm that each row got. If it holds the "
-                "chance of treatment, put 1 minus it in the rows of controls.",
-            )
-            return
-
-
-def poor_overlap(trial: Trial) -> Iterator[Sign]:
-    chances = trial.design.chances
-    if trial.design.is_observational and chances is not None:
-        least = chances.min(axis=1)
-        rare, impossible = (least < RARE).mean(), (least < 2 * LEAST_CHANCE).sum()
-        if rare > 0.1 or impossible >= max(10, 0.02 * len(trial)):
-            yield Sign(
-                f"The arms overlap poorly: {rare:.0%} of the rows had a chance of some arm below "
-                f"{RARE:.0%}. For them the effect is extrapolated by the outcome model.",
-                {},
-                "Keep only the patients who could have had any arm, and check that no confounder "
-                "was recorded after treatment.",
-            )
+    count = int(np.clip(len(trial) // 100, 5, 20))
+    yield Sign(
+        "The arms' shares change from the first rows to the last, as they do when an allocation "
+        "adapts. If patients change along the rows too, that biases the comparison.",
+        {f"within {count} periods": {"periods": count}},
+        "If each row's chance of its arm is known, name it with propensity= (--propensity). If "
+        f"the rows are in the order of time, pass {option('periods', count)}. {_IF_SIMPLE}",
+    )
 
 
 def unclear_control(trial: Trial) -> Iterator[Sign]:
     request, keys = trial.origin.request, list(map(key_of, trial.arms))
-    controls = [key for key in keys if _PLAIN_CONTROL.fullmatch(key)]
+    controls = [key for key in keys if PLAIN_CONTROL.fullmatch(key) or re.match(r"0(?![\d.])", key)]
     treated = [_TREATMENTS.issuperset(words_of(key) or ["?"]) for key in keys]
     is_told = controls == keys[:1] or truths(keys) == [0, 1] or treated == [False, True]
     if request.arms is None and request.reference is None and not is_told:
-        first, *others = trial.arms
-        second = max(others, key=lambda arm: bool(_LIKELY_CONTROLS & set(words_of(str(arm)))))
+        first, second = trial.arms[:2]
         yield Sign(
-            f"The control cannot be told from the arms' names, so {first!r} was taken for it.",
+            "The control cannot be told from the arms' names.",
             {f"with {second!r} as the control": {"reference": second}},
-            f"Name it, as in {option('reference', second)}.",
+            f"Name it, as in {option('reference', first)} or {option('reference', second)}.",
+            Verdict.ASK,
         )
 
 

@@ -4,13 +4,18 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from scmsim.data.covariates import numbers_or_none
-from scmsim.data.doubts.sign import FALSE_ALARM, Sign, option, unexplained_columns
+from scmsim.data.doubts.sign import FALSE_ALARM, Sign, Verdict, option, unexplained_columns
 from scmsim.data.leaks import unevenness
-from scmsim.data.names import HARM, words_of
+from scmsim.data.names import HARM, names_a_harm, words_of
+from scmsim.data.outcomes import marks_no_event
+from scmsim.data.regression import score_test
+from scmsim.data.survival import martingale_residuals
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
+from scmsim.model.domain import Array
 from scmsim.tables.columns import Column, key_of, truths
 
 _GOOD_EVENT = re.compile(r"recover.*|discharged?|heal(ed|ing)|respon.*|remission|cured?|pregnan.*")
@@ -18,6 +23,9 @@ _EVENT = re.compile(
     rf"{HARM.pattern}|{_GOOD_EVENT.pattern}|status|cens.*|cnsr|alive|surviv.*|delta|[a-z]{{3,}}ed"
 )
 _FOLLOW_UP = re.compile(r"t|tt[ep]|fu|os|[pdre]fs|aval|(fu|surv|s)?time|follow.*|surv.*|person")
+_ENTRY = re.compile(r"\b(t?entry|enter(ed)?|t?start|begin|left|trunc\w*|enrol\w*)\b|^t$")
+#: The least p-value at which the arms count as followed alike.
+_EVEN = 0.01
 _UNIT = re.compile(r"(hour|hr|day|week|month|year|yr)s?|duration")
 _AT_BASELINE = re.compile(
     r"age|old|baseline|prior|prev.*|since|before|pre|history|smok.*|pack|educ.*|school.*|birth|"
@@ -28,7 +36,7 @@ _AT_BASELINE = re.compile(
 def censored_times(trial: Trial) -> Iterator[Sign]:
     """An excluded column counts too: a time of follow-up is recorded after treatment."""
     request, outcome = trial.origin.request, trial.origin.column(trial.origin.outcome)
-    if request.time is not None:
+    if "time" in request.stated:
         return
     for other in unexplained_columns(trial, also=request.exclude):
         time, flag = (other, outcome) if trial.outcomes.binary else (outcome, other)
@@ -46,11 +54,50 @@ def censored_times(trial: Trial) -> Iterator[Sign]:
                 reading |= {"good": _no_event(flag)}
             yield Sign(
                 f"{time.name!r} looks like a time of follow-up, and {flag.name!r} like its event. "
-                "Censored times are not outcomes, and the effect here ignores censoring.",
+                "Without time=, censoring is ignored, and a risk is that of an event "
+                "during whatever follow-up each patient had.",
                 {"as a time to an event": reading},
                 f"If so, pass {option('outcome', flag.name)} and {option('time', time.name)}. If "
-                f"not, remove the column {other.name!r}"
-                + ("." if is_related else f", or pass {option('exclude', [other.name])}."),
+                f"not, pass {option('time', [])}.",
+                Verdict.MENTION if flag is outcome and _is_even(trial, numbers) else Verdict.ASK,
+            )
+            return
+
+
+def _is_even(trial: Trial, time: Array) -> bool:
+    """Whether the arms were followed alike, so that their shares of events can be compared."""
+    ends = (trial.outcomes.recorded == 0, trial.outcomes.recorded == 1)
+    # The value that is taken for the event may be the censored one, as in a column called alive.
+    censored = ends[1] if marks_no_event(trial.origin.outcome) else ends[0]
+    rows = pd.DataFrame(
+        {"time": time, "entry": -1, "weight": 1.0, "event": censored, "ended": censored}
+    )
+    residual = martingale_residuals(rows.dropna())
+    arm = trial.arm[~np.isnan(time)]
+    terms = (arm[:, None] == np.arange(1, len(trial.arms))) - trial.allocation[1:]
+    return score_test(terms, residual[:, None]) > _EVEN
+
+
+def late_entry(trial: Trial) -> Iterator[Sign]:
+    """A column that never exceeds the time, by its name or against all chance."""
+    request, follow_up = trial.origin.request, trial.outcomes.follow_up
+    if follow_up is None or "entry" in request.stated:
+        return
+    named = [name for name in request.exclude if _ENTRY.search(" ".join(words_of(name)))]
+    for column in unexplained_columns(trial, also=named):
+        numbers = numbers_or_none(column) if len(column.distinct) > 1 else None
+        if numbers is None or not ((numbers >= 0) & (numbers <= follow_up.time)).all():
+            continue
+        by_chance = np.searchsorted(np.sort(follow_up.time), numbers).sum() / len(trial)
+        # The time of another event, or on treatment, often ends with follow-up itself.
+        is_unexplained = by_chance > 10 and np.mean(numbers == follow_up.time) < 0.05
+        if _ENTRY.search(" ".join(words_of(column.name))) or is_unexplained:
+            yield Sign(
+                f"{column.name!r} never exceeds {request.time!r}, and looks like the time at which "
+                "a patient's follow-up began. Nobody could be seen to have the event before then.",
+                {"with late entry": {"entry": column.name}},
+                f"If so, pass {option('entry', column.name)}. If all were followed from 0, pass "
+                f"{option('entry', [])}.",
             )
             return
 
@@ -71,31 +118,39 @@ def unclear_event(trial: Trial) -> Iterator[Sign]:
             f"{flag.name!r} sounds like a good event, but by default an event is bad.",
             {"with it as good": {"good": events}},
             f"Pass {option('good', events[0])}, or {option('good', rest[0])} to keep the default.",
+            Verdict.ASK,
         )
-    elif request.event is None and (is_disputed or (is_ambiguous and request.good is None)):
+    elif request.event is request.censored is None and (
+        is_disputed or (is_ambiguous and request.good is None)
+    ):
         yield Sign(
             f"{seen} It may be the other way round.",
             {"the other way round": {"event": rest}},
             f"Say which it is, with {option('event', events[0])} or {option('event', rest[0])}.",
+            Verdict.ASK,
         )
 
 
 def competing_events(trial: Trial) -> Iterator[Sign]:
     request = trial.origin.request
-    events, rest = _events_and_rest(trial)
-    if request.time is None or len(rest) < 2:
+    rest = _events_and_rest(trial)[1]
+    if request.time is None or request.censored is not None:
         return
-    censored = _no_event(trial.origin.column(request.outcome))
-    rivals = [value for value in rest if key_of(value) != censored]
-    either = {f"with {listing(rivals)} as events too": {"event": events + rivals, "good": None}}
+    harms = [value for value in rest if names_a_harm(str(value))]
+    if len(rest) < 2 and not harms:
+        return
+    likeliest = min(
+        rest,
+        key=lambda value: (not re.match("alive|cens|lost|no|0", key_of(value)), value in harms),
+    )
+    censored = [] if harms == rest else [likeliest]
+    rivals = [value for value in rest if value not in censored]
     yield Sign(
-        f"{request.outcome!r} has several values besides the event, {listing(rest)}, and all are "
-        "taken for censored times. If one is a competing event, such as death from another cause, "
-        "the risks here are higher than the cumulative incidence, their difference may be wrong, "
-        "and the hazard ratio is cause-specific.",
-        {} if trial.outcomes.event_is_good else either,
-        "Competing risks are not modelled. For the time to the first of several events, name them "
-        "all with event= (--event). If these values only end follow-up, give them one value.",
+        f"Besides the event, {request.outcome!r} holds {listing(rest)}. Each either only ends "
+        "follow-up, or is a competing event, such as death from another cause.",
+        {f"with {listing(rivals)} as competing": {"censored": censored}},
+        f"Name those that only end follow-up, as in {option('censored', censored)}, or "
+        f"{option('censored', rest)} if all do.",
     )
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from scmsim.data.covariates import is_identifier, joint_codes
-from scmsim.data.doubts.sign import Sign, option, unexplained_columns
+from scmsim.data.doubts.assignment import is_said_to_be_simple
+from scmsim.data.doubts.sign import Sign, Verdict, option, unexplained_columns
 from scmsim.data.folds import own_generator
-from scmsim.data.names import names_a_patient, names_a_place, surely_names_a_patient
+from scmsim.data.names import names_a_patient, names_a_place, surely_names_a_patient, words_of
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
 from scmsim.model.domain import Array
@@ -17,29 +18,41 @@ from scmsim.tables.columns import Column
 _VARIED = 10
 
 
-def grouping_signs(trial: Trial) -> Iterator[Sign]:
-    """At most one for patients, and one for clusters."""
-    request, columns = trial.origin.request, unexplained_columns(trial)
-    if request.cluster is not None:
+def repeated_patients(trial: Trial) -> Iterator[Sign]:
+    """An excluded column counts too, if it plainly numbers the patients."""
+    request = trial.origin.request
+    if request.cluster is None and request.weights is None and "patient" not in request.stated:
+        columns = unexplained_columns(trial, [*filter(surely_names_a_patient, request.exclude)])
+        if sign := _repeated_patients(trial, columns) or _repeated_rows(trial, columns):
+            yield sign
+
+
+def clusters(trial: Trial) -> Iterator[Sign]:
+    request = trial.origin.request
+    if "cluster" in request.stated:
         return
-    unit = trial.unit
-    if not request.patient and (
-        sign := _repeated_patients(trial, columns) or _repeated_rows(trial, columns)
-    ):
-        yield sign
-        (names,) = (reading["patient"] for reading in sign.readings.values())
-        unit = joint_codes([trial.origin.column(name).codes for name in names])
-    first = np.unique(unit, return_index=True)[1]
+    columns = unexplained_columns(trial, [*filter(_names_a_group, request.exclude)])
+    first = np.unique(trial.unit, return_index=True)[1]
+    if request.weights:  # The patients whom one row counts are alike in every column.
+        first = np.unique(trial.origin.sheet.frame.index[trial.origin.kept], return_index=True)[1]
     groups = [c for c in columns if _holds_one_arm_each(c, first, trial.arm)]
-    if groups:
-        column = max(groups, key=lambda each: (names_a_place(each.name), len(each.distinct)))
+    if not groups:
+        return
+    column = max(groups, key=lambda each: (_names_a_group(each.name), len(each.distinct)))
+    is_plain = _names_a_group(column.name) and len(column.distinct) >= 2 * len(trial.arms)
+    if is_plain or not is_said_to_be_simple(trial):
         yield Sign(
-            f"All patients with one value of {column.name!r} have the same arm. If whole groups "
-            "were randomised, the intervals here are too narrow.",
+            f"All patients with one value of {column.name!r} have the same arm, as when whole "
+            "groups are randomised.",
             {f"with {column.name!r} as clusters": {"cluster": column.name}},
-            f"If they were, pass {option('cluster', column.name)}. If it was recorded after "
-            f"treatment, pass {option('exclude', [column.name])}.",
+            f"If they were, pass {option('cluster', column.name)}. If not, pass "
+            f"{option('cluster', [])}.",
+            Verdict.TAKE if is_plain else Verdict.ASK_IF_IT_MATTERS,
         )
+
+
+def _names_a_group(name: str) -> bool:
+    return names_a_place(name) or words_of(name)[1:] == ["id"]
 
 
 def _repeated_patients(trial: Trial, columns: list[Column]) -> Sign | None:
@@ -54,11 +67,12 @@ def _repeated_patients(trial: Trial, columns: list[Column]) -> Sign | None:
         # Sites often number their patients from 1 each.
         if not any(joint_codes([column.codes, p.codes]).max() + 1 == len(trial) for p in places):
             return Sign(
-                f"{column.name!r} has {patients:,} values in {rows:,} rows. If a patient has "
-                "several rows, the intervals here take them for different patients.",
+                f"{column.name!r} has {patients:,} values in {rows:,} rows, as when a patient "
+                "has several.",
                 {f"with {column.name!r} as the patient": {"patient": (column.name,)}},
                 f"If so, pass {option('patient', column.name)}, or remove rows that were entered "
-                f"twice. If it is no patient's number, pass {option('exclude', [column.name])}.",
+                f"twice. If each row is another patient, pass {option('patient', [])}.",
+                Verdict.TAKE if surely_names_a_patient(column.name) else Verdict.ASK_IF_IT_MATTERS,
             )
     return None
 
@@ -101,10 +115,11 @@ def _repeated_rows(trial: Trial, columns: list[Column]) -> Sign | None:
                 continue  # One column alone is a group, which the test for clusters finds.
             return Sign(
                 f"{found:,} of {len(trial):,} rows repeat another's arm and {listing(names, 5)}. "
-                "If they are the same patients, the intervals here are too narrow.",
+                "If they are the same patients, the intervals are too narrow.",
                 {"with such rows as one patient": {"patient": (*names, trial.origin.treatment)}},
                 "Remove rows that were entered twice, or number the patients in a column and name "
-                "it with patient= (--patient).",
+                "it with patient= (--patient). If each row is another patient, pass "
+                f"{option('patient', [])}.",
             )
     return None
 

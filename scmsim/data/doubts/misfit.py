@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scmsim.data.doubts.sign import Sign
+from scmsim.data.doubts.sign import Sign, Verdict
 from scmsim.data.folds import folds_of
 from scmsim.data.scores import Scores
 from scmsim.data.trial import Trial
@@ -40,12 +40,13 @@ def missed_confounding(trial: Trial) -> Iterator[Sign]:
         noise, stderr = (_stderr(part, trial) for part in (move, errors[arm] - errors[0]))
         if abs(move.mean()) > max(3 * noise, stderr, 1e-9 * values.std()):
             yield Sign(
-                "The confounders act in a way that lines and squares miss, such as a threshold or "
-                "an interaction. A forest's model of the outcome moves the difference by "
+                "The confounders act in a way that the models miss, such as a threshold in "
+                "several of them. A forest's model of the outcome moves the difference by "
                 f"{move.mean():+.2g}, and the estimate's bias may be larger than that.",
                 {},
                 "Give codes as categories, group or transform the measurements, or add their "
                 "products as confounders.",
+                Verdict.ASK,
             )
             return
 

@@ -1,20 +1,21 @@
 """Signs that the outcome does not mean what the analysis takes it to mean."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
-import scipy
 
 from scmsim.data.covariates import is_identifier, numbers_or_none
-from scmsim.data.doubts.sign import FALSE_ALARM, Sign, option, unexplained_columns
+from scmsim.data.doubts.sign import Sign, Verdict, option
+from scmsim.data.intervals import Z
 from scmsim.data.leaks import Leaks
-from scmsim.data.names import names_a_harm
-from scmsim.data.reading import assigned_arms
-from scmsim.data.trial import Arms, Trial
+from scmsim.data.names import names_a_benefit, names_a_harm
+from scmsim.data.request import Request
+from scmsim.data.scores import Scores
+from scmsim.data.trial import Trial
 from scmsim.errors import listing
 from scmsim.model.domain import Array
-from scmsim.tables.columns import Column
 
 _CODE = re.compile(r"-[1-9]|-?(9+|9+[78]|77+|88+|99+\.9+)")
 
@@ -23,96 +24,87 @@ def codes_for_missing(trial: Trial) -> Iterator[Sign]:
     request = trial.origin.request
     in_estimate = [request.outcome, *filter(None, [request.time]), *request.confounders]
     settled = set(map(trial.origin.sheet.position, request.missing))
-    for name in dict.fromkeys([*in_estimate, *trial.covariates]):
+    for name in dict.fromkeys([*in_estimate, *request.features, *request.context]):
         numbers = numbers_or_none(trial.origin.column(name))
         if numbers is None or trial.origin.sheet.position(name) in settled:
             continue
-        if codes := _stray_codes(numbers[~np.isnan(numbers)]):
+        known = numbers[~np.isnan(numbers)]
+        codes = _stray_codes(known) or (_far_heap(known) if name in in_estimate else [])
+        if codes:
             reading = {"with those values missing": {"missing": {**request.missing, name: codes}}}
+            words = shlex.quote(f"{name}={','.join(map(str, codes))}")
             yield Sign(
                 f"{name!r} is {listing(codes)} in {np.isin(numbers, codes).sum():,} rows, apart "
                 "from all its other values. That looks like a code for a missing value.",
                 reading if name in in_estimate else {},
-                f"If it is, pass missing={ ({name: codes})!r} (--missing "
-                f"{name}={','.join(map(str, codes))}). If they are real, list no codes for it.",
+                f"If it is, pass missing={ {**request.missing, name: codes}!r} (--missing "
+                f"{words}). If they are real, pass missing={ {**request.missing, name: []}!r} "
+                f"(--missing {shlex.quote(name + '=')}).",
+                Verdict.ASK_IF_IT_MATTERS if name in in_estimate else Verdict.ASK,
             )
 
 
-def uneven_dropout(trial: Trial) -> Iterator[Sign]:
-    origin, assigned = trial.origin, assigned_arms(trial)
-    lacking = (
-        origin.sheet.column(origin.outcome).missing
-        | origin.sheet.column(origin.request.time or origin.outcome).missing
-    )
-    rows, arms = assigned >= 0, len(trial.arms)
-    counts = np.bincount(2 * assigned[rows] + lacking[rows], minlength=2 * arms).reshape(arms, 2)
-    shares = counts[:, 1] / counts.sum(axis=1)
-    most, least = shares.argmax(), shares.argmin()
-    if shares[most] - shares[least] < 0.02:
+def beyond_limits(trial: Trial) -> Iterator[Sign]:
+    """`<2` lies from 0 to 2. `>100` may lie anywhere above, and a standard deviation is tried."""
+    request = trial.origin.request
+    if trial.outcomes.is_rate or not (column := trial.origin.column(request.outcome)).bounded.any():
         return
-    if scipy.stats.fisher_exact(counts[[most, least]]).pvalue * arms * (arms - 1) / 2 < FALSE_ALARM:
-        bounds = _trimmed(trial, most, least, 1 - (1 - shares[most]) / (1 - shares[least]))
+    values = trial.outcomes.values
+    is_below = np.append([str(cell)[0] in "<≤" for cell in column.distinct], False)[column.codes]
+    reach = np.where(is_below & (values > 0), values, values.std()) * column.bounded
+    moved, found = Scores(trial, reach, is_outcome=False).by(), Scores(trial, values).by()
+    if (moved.mean > (found.high - found.low) / (4 * Z)).any():
         yield Sign(
-            f"The outcome is missing for {shares[most]:.0%} of the arm {trial.arms[most]!r}, and "
-            f"{shares[least]:.0%} of {trial.arms[least]!r}. The rest may not be comparable.",
+            f"{column.name!r} is beyond a limit in {column.bounded.sum():,} rows, such as "
+            f"{column.distinct[column.codes[column.bounded.argmax()]]!r}, and the means depend on "
+            "how far beyond.",
             {},
-            f"{bounds} No option settles this: recover the outcomes, or impute them and analyse "
-            "each completed table.",
-        )
-
-
-def arm_without_outcomes(trial: Trial) -> Iterator[Sign]:
-    labels, known = trial.origin.sheet.column(trial.origin.treatment).labels, Arms.of(trial.arms)
-    lost = [
-        arm
-        for key, arm in zip(labels.keys, labels.spellings, strict=True)
-        if known.find(key) is None
-    ]
-    if lost and trial.origin.request.arms is None:
-        yield Sign(
-            f"No row of the arm {listing(lost)} has an outcome, so it is left out.",
-            {},
-            "Recover its outcomes, or remove its rows.",
+            "For the effect on the outcome as capped, write the limits as plain numbers. For the "
+            "effect on the true values, use a censored regression, such as R's survreg.",
+            Verdict.ASK,
         )
 
 
 def named_for_a_harm(trial: Trial) -> Iterator[Sign]:
+    if names_a_harm(trial.origin.outcome):
+        yield from unclear_direction(trial)
+
+
+def unclear_direction(trial: Trial) -> Iterator[Sign]:
+    """For an analysis that chooses between the arms."""
     request, outcomes = trial.origin.request, trial.outcomes
-    if names_a_harm(request.outcome) and request.good is request.time is request.event is None:
-        good, other = (
-            (outcomes.labels[-1], outcomes.labels[0]) if outcomes.binary else ("lower", "higher")
-        )
-        yield Sign(
-            f"{request.outcome!r} sounds like a harm, but by default {outcomes.meaning}.",
-            {"with it as a harm": {"good": good}},
-            f"Pass {option('good', good)}, or {option('good', other)} to keep the default.",
-        )
+    if has_direction(request) or (names_a_benefit(request.outcome) and request.time is None):
+        return
+    labels = outcomes.labels or ((0, 1) if outcomes.is_rate else ("higher", "lower"))
+    yield Sign(
+        f"Which way {request.outcome!r} is good cannot be told, and above {outcomes.meaning}.",
+        {"the other way round": {"good": labels[-1]}},
+        f"Pass {option('good', labels[0])} or {option('good', labels[-1])}.",
+        Verdict.ASK,
+    )
+
+
+def has_direction(request: Request) -> bool:
+    """An event is bad by default, which is plain where it is named for a harm."""
+    has_event = request.time is not None or request.event is not None
+    return request.good is not None or (has_event and names_a_harm(request.outcome))
 
 
 def copies_of_outcome(trial: Trial) -> Iterator[Sign]:
-    """Among all the columns, as any of them might be a feature."""
-    has_all = not trial.design.is_observational
-    return _copies(trial, unexplained_columns(trial) if has_all else [])
-
-
-def copies_among_covariates(trial: Trial) -> Iterator[Sign]:
-    return _copies(trial, list(map(trial.origin.column, trial.covariates)))
-
-
-def _copies(trial: Trial, others: list[Column]) -> Iterator[Sign]:
+    """Among the columns that are adjusted for. One that is in features= too is said to be sound."""
     request, leaks = trial.origin.request, Leaks(trial)
     roles = {"confounders": request.confounders, "strata": request.strata}
-    adjusted = {name: trial.origin.column(name) for names in roles.values() for name in names}
-    for name, column in ({column.name: column for column in others} | adjusted).items():
+    for name in dict.fromkeys([*request.confounders, *request.strata]):
+        column = trial.origin.column(name)
         is_copy = leaks.nearly_copies_outcome(column) or leaks.restates_outcome(column)
-        if is_copy and not is_identifier(column):
+        if is_copy and not is_identifier(column) and name not in request.features:
             without = {role: tuple(n for n in names if n != name) for role, names in roles.items()}
-            with_it = {"confounders": (*request.confounders, name)}
             yield Sign(
                 f"{name!r} all but copies the outcome. If it was recorded after treatment, to "
                 "adjust for it hides the effect.",
-                {"without it": without} if name in adjusted else {"adjusted for it": with_it},
-                f"If it was, name it only in {option('exclude', [name])}.",
+                {"without it": without},
+                "If it was, leave it out. If it was recorded before, name it in "
+                f"{option('features', [*request.features, name])} too.",
             )
 
 
@@ -146,14 +138,12 @@ def _stray_codes(numbers: Array) -> list[float]:
     return found
 
 
-def _trimmed(trial: Trial, most: int, least: int, share: float) -> str:
-    """Lee's (2009) bounds: the fuller arm loses as many patients, its best or else its worst."""
-    rewards, scale = trial.outcomes.rewards, trial.outcomes.scale
-    fuller, mean = np.sort(rewards[trial.arm == least]), rewards[trial.arm == most].mean()
-    kept = max(1, round(len(fuller) * (1 - share)))
-    low, high = (scale.number(mean - part.mean(), True) for part in (fuller[-kept:], fuller[:kept]))
-    return (
-        f"If the extra patients who are missing did worst, {trial.arms[most]!r} gains {low}"
-        f"{' points' if scale.percent else ''} over {trial.arms[least]!r}, and if they "
-        f"did best, {high}."
-    )
+def _far_heap(numbers: Array) -> list[float]:
+    """One repeated value, such as 0, that is further from the others than most of their range."""
+    values, counts = np.unique(numbers, return_counts=True)
+    if len(values) < 10:
+        return []
+    for end, rest in ((0, values[1:]), (-1, values[:-1])):
+        if counts[end] >= 3 and abs(rest[end] - values[end]) > 0.75 * np.ptp(rest):
+            return [int(values[end]) if values[end] % 1 == 0 else float(values[end])]
+    return []

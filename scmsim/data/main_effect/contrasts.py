@@ -28,6 +28,12 @@ class MainEffect:
         self.trial, outcomes = trial, trial.outcomes
         self.scores = Scores(trial, outcomes.recorded)
 
+    @property
+    def figures(self) -> Array:
+        """[(estimate, low, high), figure]: the arms' means, and then their differences."""
+        means, differences = np.array(self._overall[1:4]), np.array(self._overall[4:])
+        return np.hstack([means[:, 0], differences[:, 0, 1:]])
+
     def gain(self, arm: int = 1) -> Interval:
         """It is positive where the arm does better than the reference."""
         sign = self.trial.outcomes.sign * (1 if self.trial.outcomes.event_is_good else -1)
@@ -56,10 +62,13 @@ class MainEffect:
         table["missing"] = table["randomised"] - count(known)
         table["mean"], table["low"], table["high"] = (part[0] for part in self._overall[1:4])
         if trial.outcomes.is_rate:
-            events = follow_up.event if follow_up else trial.outcomes.recorded
-            table["events"] = np.bincount(trial.arm, events).astype(int)
+            if follow_up or trial.outcomes.binary:
+                events = follow_up.event if follow_up else trial.outcomes.recorded
+                table["events"] = np.bincount(trial.arm, events).astype(int)
             table[["mean", "low", "high"]] = table[["mean", "low", "high"]].clip(0, 1)
-        if follow_up:
+        if follow_up and follow_up.competing.any():
+            table["competing_events"] = np.bincount(trial.arm, follow_up.competing).astype(int)
+        elif follow_up:
             table["restricted_mean"] = self._restricted.mean[0]
         if trial.design.patient is not None:
             table["rows"] = np.bincount(trial.arm)
@@ -115,7 +124,7 @@ class MainEffect:
         estimate, low, high = (part[0, arm] for part in self._overall[4:])
         p_value = _on_scale(means, arm, np.positive, np.ones_like)[3]
         is_flat = not means.variance(means.influence)[0, [0, arm]].min() > 1e-24
-        if trial.outcomes.is_rate and (is_flat or trial.design.stabilising is not None):
+        if trial.outcomes.is_rate and (is_flat or self.scores.has_few_events(means)[0, arm]):
             # Few events show too little spread. The interval allows for that, and so must this.
             reach = estimate - low if estimate > 0 else high - estimate
             p_value = 2 * scipy.special.ndtr(-Z * abs(estimate) / reach)
@@ -123,7 +132,7 @@ class MainEffect:
         if trial.outcomes.is_rate:
             *logs, p_value = _on_scale(means, arm, np.log, np.reciprocal)
             rows["risk ratio"] = [*np.exp(logs), p_value]
-        if trial.outcomes.binary:
+        if trial.outcomes.is_rate and not trial.outcomes.follow_up:
             *logs, p_value = _on_scale(means, arm, scipy.special.logit, lambda p: 1 / (p - p * p))
             rows["odds ratio"] = [*np.exp(logs), p_value]
         if trial.outcomes.binary and (trial.design.is_simple or self.has_pooled_odds):
@@ -131,6 +140,7 @@ class MainEffect:
                 rows |= self._from_counts(arm, rows["difference"])
         if trial.outcomes.follow_up:
             rows["hazard ratio"] = list(self.hazard_ratios[arm][:4])
+        if trial.outcomes.follow_up and not trial.outcomes.follow_up.competing.any():
             rows["restricted mean"] = _on_scale(self._restricted, arm, np.positive, np.ones_like)
         return pd.DataFrame.from_dict(rows, "index", float, _FIGURES).rename_axis("measure")
 

@@ -4,11 +4,10 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy
 
 from scmsim.data.covariates import joint_codes
-from scmsim.data.intervals import Z, student
+from scmsim.data.intervals import Z, p_value_of, student
 from scmsim.data.trial import Trial
 from scmsim.model.domain import Array
 
@@ -23,54 +22,69 @@ class HazardRatio(NamedTuple):
     log_rank: float = np.nan
 
 
+class _Rows(NamedTuple):
+    """`time` is a rank, and `entry` lies half way between two, so that no convention matters."""
+
+    time: Array
+    entry: Array
+    event: Array
+    treated: Array
+    stratum: Array
+
+
 def hazard_ratio(trial: Trial, arm: int) -> HazardRatio:
-    follow_up, design, rows = trial.outcomes.follow_up, trial.design, np.isin(trial.arm, (0, arm))
+    follow_up, design = trial.outcomes.follow_up, trial.design
     assert follow_up
+    rows = np.isin(trial.arm, (0, arm)) & (follow_up.entry < follow_up.time)
     stratum = np.zeros(len(trial), np.int64) if design.is_observational else trial.strata
-    given = follow_up.time[rows], follow_up.event[rows], trial.arm[rows] == arm, stratum[rows]
+    times, rank = np.unique(follow_up.time[rows], return_inverse=True)
+    entry = np.searchsorted(times, follow_up.entry[rows], "right") + 0.5
+    given = _Rows(rank + 1, entry, follow_up.event[rows], trial.arm[rows] == arm, stratum[rows])
     is_weighted = design.is_known or design.is_observational
+    weight = trial.allocation[trial.arm] / trial.chance if is_weighted else np.ones(len(trial))
     # An arm without events has no finite ratio, which the results then show as unknown.
     with warnings.catch_warnings(action="ignore"):
-        if is_weighted or design.cluster is not None:
-            weight = (
-                trial.allocation[trial.arm] / trial.chance if is_weighted else np.ones(len(trial))
-            )
-            return _robust(*given, weight[rows], trial.unit[rows])
-        return _plain(*given)
+        robust = _robust(given, weight[rows], trial.unit[rows])
+        return robust if is_weighted or design.cluster is not None else _plain(given, robust)
 
 
-def _plain(time: Array, event: Array, treated: Array, stratum: Array) -> HazardRatio:
+def _plain(rows: _Rows, breslow: HazardRatio) -> HazardRatio:
+    """statsmodels' Newton steps are undamped, so they start from the ratio under Breslow's ties."""
     from statsmodels.duration.hazard_regression import PHReg
     from statsmodels.duration.survfunc import survdiff
 
+    given = {"strata": rows.stratum, "entry": rows.entry if np.ptp(rows.entry) else None}
     try:
-        statistic, p_value = survdiff(time, event, treated, strata=stratum)
+        statistic, p_value = survdiff(rows.time, rows.event, rows.treated, **given)
     except np.linalg.LinAlgError:
         return HazardRatio()
-    if not (event[treated].any() and event[~treated].any()):
+    if np.isnan(breslow.estimate):
         return HazardRatio(p_value=p_value, log_rank=statistic)
-    fit = PHReg(time, 1.0 * treated[:, None], event, strata=stratum, ties="efron").fit()
+    model = PHReg(rows.time, 1.0 * rows.treated[:, None], rows.event, ties="efron", **given)
+    fit = model.fit(start_params=np.log([breslow.estimate]))
+    if not abs(model.score(fit.params)[0] * fit.bse[0]) < 1e-4:
+        fit = model.fit(start_params=np.log([breslow.estimate]), method="bfgs")
     estimate, low, high = np.exp(fit.params[0] + np.array([0, -Z, Z]) * fit.bse[0])
-    if not high < 1e6 * low:  # One arm's events all precede the other's, so no ratio is finite.
-        return HazardRatio(p_value=p_value, log_rank=statistic)
     return HazardRatio(estimate, low, high, p_value, statistic)
 
 
-def _robust(
-    time: Array, event: Array, treated: Array, stratum: Array, weight: Array, unit: Array
-) -> HazardRatio:
+def _robust(rows: _Rows, weight: Array, unit: Array) -> HazardRatio:
     """Cox's model with Breslow's ties and Lin and Wei's errors. statsmodels takes no weights."""
-    ranks = np.unique(time, return_inverse=True)[1]
-    keys, place = np.unique(stratum * len(time) + ranks, return_inverse=True)
+    time, entry, event, treated, stratum = rows
+    offset = stratum * (len(time) + 1)
+    keys, place = np.unique(offset + time, return_inverse=True)
+    first = np.searchsorted(keys, offset + entry)
 
-    def accumulated(values: Array, step: int = 1) -> Array:
-        """Within each stratum, forwards or backwards in time."""
-        sums = pd.Series(values[::step]).groupby(keys[::step] // len(time)).cumsum()
-        return np.asarray(sums)[::step]
+    def at_risk(weights: Array) -> Array:
+        entered, left = np.bincount(first, weights, len(keys)), np.bincount(place, weights)
+        total = entered.cumsum() - left.cumsum() + left
+        return np.where(total > 1e-9, total, 0)
 
-    controls, others = (
-        accumulated(np.bincount(place, weight * s), -1) for s in (~treated, treated)
-    )
+    def while_at_risk(values: Array) -> Array:
+        sums = np.append(0, values.cumsum())
+        return np.asarray(sums[place + 1] - sums[first])
+
+    controls, others = at_risk(weight * ~treated), at_risk(weight * treated)
     events, observed = np.bincount(place, weight * event), (weight * event)[treated].sum()
 
     def share(log_ratio: float) -> Array:
@@ -83,17 +97,16 @@ def _robust(
         return HazardRatio()
     log_ratio = scipy.optimize.brentq(score, -15, 15)
     mean, hazard = share(log_ratio), events / (controls + others * np.exp(log_ratio))
-    risk, total = np.exp(log_ratio * treated), accumulated(hazard)[place]
-    residual = event * (treated - mean[place]) - risk * (
-        treated * total - accumulated(hazard * mean)[place]
-    )
+    risk, total = np.exp(log_ratio * treated), while_at_risk(hazard)
+    residual = event * (treated - mean[place])
+    residual -= risk * (treated * total - while_at_risk(hazard * mean))
     # As for a mean, a cluster's leverage is its share of its arm, here of the expected events.
     expected, cell = weight * risk * total, joint_codes([unit, treated])
     shares = np.bincount(cell, expected / np.bincount(treated, expected)[1 * treated])
     sums = np.bincount(unit, weight * residual / np.sqrt(1 - shares[cell].clip(max=0.9)))
     stderr = np.sqrt(sums @ sums) / (events @ (mean * (1 - mean)))
     freedom = max((shares @ shares) ** 2 / (shares**4).sum() - 2, 1)
+    if unit.max() + 1 < len(unit):
+        freedom = max(4 / (shares @ shares) - 2, 1)
     estimate, low, high = np.exp(log_ratio + np.array([0, -1, 1]) * student(freedom) * stderr)
-    return HazardRatio(
-        estimate, low, high, 2 * scipy.special.stdtr(freedom, -abs(log_ratio) / stderr)
-    )
+    return HazardRatio(estimate, low, high, float(p_value_of(log_ratio, stderr, freedom)))

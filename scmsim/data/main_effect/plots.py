@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from scmsim.data.main_effect.contrasts import MainEffect
-from scmsim.data.survival import kaplan_meier
+from scmsim.data.survival import curve_of, follow_up_rows
 from scmsim.data.trial import Trial
 from scmsim.io.figures import COLOURS, Picture, as_percent, literal, plain_axes
 
@@ -16,10 +16,19 @@ def survival_picture(trial: Trial) -> Picture:
     assert follow_up
     figure = Picture(figsize=(8.5, 4.2 + 0.25 * arms), layout="constrained")
     axes, counts = figure.subplots(2, sharex=True, height_ratios=[3.6, 0.25 * arms])
+    rows = follow_up_rows(trial, follow_up)
     for place, arm in enumerate(trial.arms):
-        rows = trial.arm == place
-        curve = kaplan_meier(follow_up.time[rows], follow_up.event[rows], 1 / trial.chance[rows])
-        steps = np.append(0, curve.times), np.append(1, curve.survival)
+        own = rows[trial.arm == place]
+        times = np.unique(own["time"])
+        if follow_up.group.any():  # Later, some group may have nobody left.
+            times = np.append(times[times < follow_up.at], follow_up.at)
+        incidence = np.zeros(len(times))
+        # The arm's curve is the mean of its groups' curves, as its risk is.
+        for _, group in own.groupby("group"):
+            curve, share = curve_of(group), group["weight"].sum() / own["weight"].sum()
+            reached = np.searchsorted(curve.times, times, "right")
+            incidence += share * np.append(0, curve.incidence)[reached]
+        steps = np.append(max(own["entry"].min(), 0), times), np.append(1, 1 - incidence)
         axes.step(*steps, where="post", color=_colour(place), label=_short(arm))
     axes.axvline(follow_up.at, color="0.4", linestyle=":", label=f"at {follow_up.at:g}")
     axes.set(ylim=(0, 1.02), ylabel=_short(f"Without {trial.outcomes.event}"))
@@ -28,7 +37,8 @@ def survival_picture(trial: Trial) -> Picture:
     plain_axes(axes)
     axes.legend(frameon=False)
     for time in (tick for tick in axes.get_xticks() if 0 <= tick <= follow_up.time.max()):
-        for place, count in enumerate(np.bincount(trial.arm, follow_up.time >= time)):
+        at_risk = (follow_up.time >= time) & (follow_up.entry <= time)
+        for place, count in enumerate(np.bincount(trial.arm, at_risk)):
             counts.text(
                 time, place, f"{count:,.0f}", ha="center", va="center", color=_colour(place)
             )

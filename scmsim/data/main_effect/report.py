@@ -1,21 +1,23 @@
 """The main effect in words and tables, for the terminal and the report alike."""
 
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from scmsim.data.main_effect.balance import balance_table, overlap_table
 from scmsim.data.main_effect.contrasts import RATIOS, MainEffect
-from scmsim.data.stabilising import comes_near_zero
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
 from scmsim.io.amounts import Scale, left_out_text, p_value_text
 from scmsim.io.sections import Section
 
 _MOST_ARMS_IN_A_SENTENCE = 4
+_TABLES = ("answers", "errors")
 _RATIO = Scale(False, 2)
 
 
@@ -29,15 +31,22 @@ def gain_in_words(main: MainEffect) -> str:
     return f"{' and '.join(parts)} over {_named(trial.arms[0])}"
 
 
-def headline(main: MainEffect) -> str:
-    return f"On average, {gain_in_words(main)}, where {main.trial.outcomes.meaning}."
+def headline(main: MainEffect, has_direction: bool) -> str:
+    trial = main.trial
+    if has_direction:
+        return f"On average, {gain_in_words(main)}, where {trial.outcomes.meaning}."
+    differences = main.figures.T[len(trial.arms) :]
+    parts = [
+        f"{trial.outcomes.scale.gain(*difference)} in {_named(arm)}"
+        for arm, difference in zip(
+            trial.arms[1:_MOST_ARMS_IN_A_SENTENCE], differences, strict=False
+        )
+    ]
+    return f"Against {_named(trial.arms[0])}, {measured(trial)} differs by {' and '.join(parts)}."
 
 
-def opening_doubts(doubts: list[str]) -> list[str]:
-    heading = "These results may be wrong: the table may not be what it was taken for."
-    return (
-        [heading, *(f"Doubt {i}. {doubt}" for i, doubt in enumerate(doubts, 1))] if doubts else []
-    )
+def minor_doubts(doubts: Sequence[str]) -> list[str]:
+    return [f"{doubt} That changes no comparison by enough to matter." for doubt in doubts]
 
 
 def assumptions(trial: Trial) -> list[str]:
@@ -50,20 +59,20 @@ def assumptions(trial: Trial) -> list[str]:
                 "variance. That takes the rows to be in the order of time, and patients and "
                 "outcomes not to change along it."
             )
-        elif comes_near_zero(trial):
-            how += " Some chances come near 0, so the intervals may be too narrow."
     elif design.is_observational:
         how = (
             "The arms were not randomised. The estimate is doubly robust, and is a causal effect "
             f"only if {listing(dict.fromkeys([*request.confounders, *request.strata]))} hold all "
             "that affects both the arm and the outcome, and were known before treatment. No table "
             "can show that. It also needs every patient to have had a chance of each arm, and one "
-            "of its two models (lines and squares, without interactions) to be right."
+            "of its two models to be right."
         )
     elif design.stratum is not None:
+        periods = ["the period"] if request.periods else []
         how = (
             f"The arms are taken to be randomised within each of the {design.stratum.max() + 1:,} "
-            f"strata of {listing(request.strata)}, and means are standardised to their sizes."
+            f"strata of {listing([*request.strata, *periods])}, and means are standardised to "
+            "their sizes."
         )
     else:
         how = "All patients are taken to have had the same chance of each arm."
@@ -131,15 +140,23 @@ def subgroups_section(main: MainEffect, table: pd.DataFrame, pictures: bool) -> 
 def provenance(trial: Trial, options: Mapping[str, Any], seed: int) -> Section:
     """`options` are the arguments of the call."""
     given = [
-        f"{name}={'a table' if isinstance(value, pd.DataFrame) else repr(value)}"
+        f"{name}={_without_folders(value) if name in _TABLES else repr(value)}"
         for name, value in options.items()
         if name not in ("data", "seed", "progress") and value is not None
-        if not (isinstance(value, list | tuple) and not value)
+        if not (isinstance(value, tuple | dict) and not value)
     ]
     sheet = trial.origin.sheet
-    name = "a DataFrame" if isinstance(options["data"], pd.DataFrame) else sheet.name
+    name = "a DataFrame" if isinstance(options["data"], pd.DataFrame) else Path(sheet.name).name
     made = f"From {name} ({len(sheet):,} rows), by scmsim {version('scmsim')} with the seed {seed}."
     return Section("How this was made", [made, f"Options: {', '.join(given)}."])
+
+
+def _without_folders(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_without_folders, value))}]"
+    if isinstance(value, str | os.PathLike):
+        return repr(Path(value).name)
+    return "a table" if isinstance(value, pd.DataFrame) else repr(value)
 
 
 def measured(trial: Trial) -> str:
@@ -170,7 +187,7 @@ def _arms(main: MainEffect) -> pd.DataFrame:
     table["risk" if trial.outcomes.is_rate else "mean"] = trial.outcomes.scale.intervals(
         arms[["mean", "low", "high"]]
     )
-    if follow_up := trial.outcomes.follow_up:
+    if (follow_up := trial.outcomes.follow_up) and "restricted_mean" in table:
         scale = Scale.of_amounts(follow_up.restricted_time)
         table["restricted_mean"] = table.pop("restricted_mean").map(scale.number)
     if trial.design.is_observational:
@@ -203,7 +220,9 @@ def _method(main: MainEffect) -> str:
         text += " The odds ratio is Mantel and Haenszel's, within strata."
     if main.contrasts["estimate"].isna().any():
         text += " A ratio is unknown where an arm has no events, or nothing but events."
-    if trial.outcomes.follow_up:
+    if trial.outcomes.follow_up and trial.outcomes.follow_up.competing.any():
+        text += " Risks are Aalen and Johansen's. The hazard ratio is Cox's, over all follow-up."
+    elif trial.outcomes.follow_up:
         text += (
             " Risks are Kaplan and Meier's, and the restricted mean is the time without the event "
             "until then. The hazard ratio is Cox's, over all follow-up, and it alone assumes "

@@ -1,6 +1,5 @@
 """Generalised linear and additive mechanisms, each fitted to the rows that have a weight."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 import scipy
 
 from scmsim.data.encoding import Curve
-from scmsim.data.regression import least_squares, logistic_coefficients
+from scmsim.data.regression import least_squares, logistic_coefficients, poisson_coefficients
 from scmsim.learning.fitting.predictor import Predictor, matrix_of
 from scmsim.learning.rows import VariableColumn
 from scmsim.model import distributions
@@ -67,14 +66,10 @@ def counts(
     variable: VariableColumn, curves: Sequence[Curve], matrix: Array, weights: Array
 ) -> MechanismFit:
     """The mean is Poisson's regression, and the dispersion is by the method of moments."""
-    from sklearn.linear_model import PoissonRegressor
-
-    values, model = variable.numbers, PoissonRegressor(alpha=1e-9, solver="newton-cholesky")
+    values = variable.numbers
     slopes = np.log([np.average(values, weights=weights)])
     if curves:
-        with warnings.catch_warnings(action="ignore"):  # Collinear terms leave the fit sound.
-            model.fit(matrix[1:].T, values, weights)
-        slopes = np.append(model.intercept_, model.coef_)
+        slopes = poisson_coefficients(matrix[1:].T, values, weights)
     predictor = Predictor(tuple(curves), slopes, "log")
     mean = predictor.from_terms(matrix)
     dispersion = float(weights @ ((values - mean) ** 2 - mean) / (weights @ mean**2))

@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from scmsim.data.doubts.outcome import copies_among_covariates
-from scmsim.data.doubts.raising import raise_doubts
+from scmsim.data.doubts.chances import unstable_weights
+from scmsim.data.doubts.outcome import unclear_direction
+from scmsim.data.doubts.raising import settled_trial
+from scmsim.data.leaks import Leaks
 from scmsim.data.main_effect import report as main_report
-from scmsim.data.reading import open_trial, with_covariates
+from scmsim.data.reading import with_covariates
 from scmsim.data.request import DesignArguments, Request, takes_design
+from scmsim.data.survival import require_full_follow_up
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list
 from scmsim.io.files import write_table
+from scmsim.io.outputs import replacing_own
 from scmsim.io.sections import Displayed, Section, write_html
 from scmsim.tables.sheet import Data
 from scmsim.trial.analysis import report
@@ -65,17 +69,20 @@ def analyze(
     arguments |= arguments.pop("design")
     actors = None if intents is None else name_list(intents, "intents")
     adjusted, layout = name_list(covariates, "covariates"), Layout(long_columns(long), arm_names)
-    request = Request.of(treatment, outcome, design, reference=reference)
+    request = Request.of(
+        treatment, outcome, design, reference=reference, context=adjusted, actors=actors
+    )
     adjusted = tuple(dict.fromkeys([*adjusted, *request.confounders]))
-    trial = open_trial(data, request, [*(actors or ()), *adjusted])
+    trial = settled_trial(data, request, [unclear_direction, unstable_weights])
+    require_full_follow_up(trial, "analyze")
     if len(trial) < FEWEST_PATIENTS:
         raise ScmsimError(
             f"An analysis needs {FEWEST_PATIENTS} patients with an arm and an outcome, and "
             f"{trial.origin.sheet.name} has {len(trial)}."
         )
     trial = with_intents(with_covariates(trial, adjusted), actors, answers, layout)
-    doubts = raise_doubts(trial, also=[copies_among_covariates])
-    return Analysis(trial, tolerance, checked_seed(seed), doubts, arguments)
+    Leaks(trial).refuse(request.context, "covariates")
+    return Analysis(trial, tolerance, checked_seed(seed), arguments)
 
 
 class Analysis(IntentFindings, Displayed):
@@ -129,11 +136,12 @@ class Analysis(IntentFindings, Displayed):
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML file."""
-        write_html(path, "Analysis of an HI-RCT", *self._parts(pictures=True, most_rows=2000))
+        with replacing_own(path, self._trial.origin.digest):
+            write_html(path, "Analysis of an HI-RCT", *self._parts(pictures=True, most_rows=2000))
 
     def _opening(self) -> list[str]:
-        doubts = main_report.opening_doubts(self.doubts)
-        return [*doubts, *report.headline(self), *report.data_notes(self)]
+        doubts = main_report.minor_doubts(self.doubts)
+        return [*report.headline(self), *report.data_notes(self), *doubts]
 
     def _parts(self, pictures: bool, most_rows: int = 40) -> tuple[list[str], list[Section]]:
         parts = report.sections(self, most_rows=most_rows)

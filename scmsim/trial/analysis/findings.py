@@ -21,11 +21,14 @@ class IntentFindings:
         trial: Trial,
         tolerance: float | None,
         seed: int,
-        doubts: list[str],
         arguments: Mapping[str, Any],
     ) -> None:
         self._trial, self._seed, self._arguments = trial, seed, arguments
-        self._main, self.doubts, self.assumptions = MainEffect(trial), doubts, assumptions(trial)
+        self._main, self.doubts, self.assumptions = (
+            MainEffect(trial),
+            list(trial.doubts),
+            assumptions(trial),
+        )
         self._grouping = grouping = Grouping(trial.intents, len(trial.arms), tolerance)
         self.rows, self.left_out = len(trial), trial.left_out
         self.arms, self.good = trial.arms, trial.outcomes.meaning

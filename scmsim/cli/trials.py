@@ -133,7 +133,7 @@ def charts(
     actors: Annotated[str, Option(metavar="A,B,C", help="Each of them gets a file.")],
     out: Annotated[Path, Option(help="The folder for the files.")] = Path("charts"),
     excel: Annotated[bool, Option("--excel", help="Write .xlsx in place of .csv.")] = False,
-    seed: int = 0,
+    seed: Annotated[int | None, Option(help="Of the rows' order. By default a fresh one.")] = None,
     json: Json = False,
 ) -> None:
     """Write blinded charts on which actors state their intents."""

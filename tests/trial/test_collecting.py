@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scmsim import ScmsimError, ScmsimWarning
+from scmsim import ScmsimError
 from scmsim.trial import analyze, charts
 
 ROLES = {"treatment": "X", "outcome": "Y", "patient": "id"}
@@ -56,7 +56,7 @@ def test_charts_refuse_what_gives_the_trial_away(table, tmp_path):
             charts(table, **settings, show=[name])
     with pytest.raises(ScmsimError, match="cannot name a file"):
         charts(table, **ROLES, show=["age"], actors=["../dr"], out=tmp_path)
-    with pytest.warns(ScmsimWarning, match="order of 'id'"):
+    with pytest.raises(ScmsimError, match="order of 'id'"):
         charts(table.sort_values("X").assign(id=range(1500)), **settings, show=["age"])
 
 

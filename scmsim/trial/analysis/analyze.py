@@ -21,8 +21,14 @@ from scmsim.tables.sheet import Data
 from scmsim.trial.analysis import report
 from scmsim.trial.analysis.answers import ANONYMOUS, Answers, long_columns
 from scmsim.trial.analysis.findings import IntentFindings
-from scmsim.trial.analysis.joining import Layout, new_intents, patient_column, with_intents
-from scmsim.trial.blinding import blinded, refuse_to_replace
+from scmsim.trial.analysis.joining import (
+    Layout,
+    new_intents,
+    patient_column,
+    refuse_unblinded,
+    with_intents,
+)
+from scmsim.trial.blinding import blinded, in_order_of_identifiers, refuse_to_replace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,6 +81,7 @@ def analyze(
         )
     trial = with_intents(with_covariates(trial, adjusted), actors, answers, layout)
     doubts = raise_doubts(trial, also=[copies_among_covariates])
+    refuse_unblinded(trial)
     return Analysis(trial, tolerance, checked_seed(seed), doubts, arguments)
 
 
@@ -102,9 +109,10 @@ class Analysis(IntentFindings, Displayed):
         refuse_to_replace([Path(path)] if path else [])
         shown = blinded(origin.sheet, origin.request, name_list(show, "show"))
         chosen = chosen_patients(self._trial, self._grouping, size, self._seed)
-        form = shown[origin.kept].iloc[chosen].assign(**{ANONYMOUS: None}).reset_index(drop=True)
+        form = in_order_of_identifiers(shown[origin.kept].iloc[chosen])
+        form = form.assign(**{ANONYMOUS: None}).reset_index(drop=True)
         if path:
-            write_table(form, path)
+            write_table(form, path, private=True)
         return form
 
     def match(

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.data.leaks import Leaks
+from scmsim.data.covariates import joint_codes
+from scmsim.data.folds import as_if_randomised, one_row_each
 from scmsim.data.trial import Arms, Trial
-from scmsim.errors import ScmsimError, warn
+from scmsim.errors import ScmsimError, listing, warn
 from scmsim.model.domain import Array
 from scmsim.trial.analysis.answers import (
     Answers,
@@ -19,6 +20,9 @@ from scmsim.trial.analysis.answers import (
     read_answers,
     statements,
 )
+from scmsim.trial.blinding import FALSE_ALARM, excess
+
+_ROWS_TO_FIND_PEERS = 2000
 
 
 @dataclass(frozen=True)
@@ -46,16 +50,73 @@ def with_intents(
         said += _statements(trial, answers, actors, layout, notes)
     arms = Arms.of(trial.arms)
     names, intents = intents_matrix(said, actors, len(trial), arms, layout.arm_names, notes)
-    leaks = Leaks(trial)
-    for name, column in zip(names, intents.T, strict=True):
-        if leaks.predicts_arm(column):
-            notes.append(
-                f"The intents of {name!r} predict the assigned arm. Either that actor was not "
-                "blinded or the arms were not randomised alike, and these results do not hold. If "
-                "the chance of treatment varied, name the design with strata= or propensity=."
-            )
-            warn(notes[-1])
     return replace(trial, actors=names, intents=intents, notes=tuple(notes))
+
+
+def refuse_unblinded(trial: Trial, argument: str = "intents= (--intents)") -> None:
+    """Given the design, randomisation makes any function of the intents independent of the arm.
+
+    Agreement with the arm may go with the outcome, which is what an HI-RCT looks for. It is
+    refused only where it all but settles the outcome.
+    """
+    if not trial.actors:
+        return
+    rows, cluster = as_if_randomised(trial, 0), trial.design.cluster
+    if cluster is not None and joint_codes([cluster, trial.arm]).max() == cluster.max():
+        rows[rows] = one_row_each(cluster[rows], trial.arm[rows], 0)
+    remedy = (
+        f"Drop their columns and list the other actors with {argument}, or collect the intents "
+        "again on blinded charts."
+    )
+    if suspects := _who_predict_arm(trial.actors, trial.intents[rows], trial.arm[rows]):
+        raise ScmsimError(
+            f"The intents of {listing(suspects)} predict the assigned arm, which those of blinded "
+            f"actors cannot. {remedy} If instead the chance of treatment varied, name the design "
+            "with strata=, cluster= or propensity=."
+        )
+    said = zip(trial.actors, trial.intents.T, strict=True)
+    if suspects := [name for name, intents in said if _settles_outcome(trial, intents)]:
+        raise ScmsimError(
+            f"With the arm, the intents of {listing(suspects)} all but settle the outcome, as "
+            f"those of an actor who saw it would. {remedy}"
+        )
+
+
+def _who_predict_arm(actors: Sequence[str], intents: Array, arm: Array) -> list[str]:
+    """Each actor alone, or else where the most similar peer differs, or else all by their vote."""
+    level = FALSE_ALARM / len(actors)
+    # Not answering counts as an answer.
+    alone = [excess(own + 1, arm) for own in intents.T]
+    suspects = [name for name, p_value in zip(actors, alone, strict=True) if p_value < level]
+    if suspects or len(actors) == 1 or not len(arm):
+        return suspects
+    some = intents[:: 1 + len(arm) // _ROWS_TO_FIND_PEERS]
+    for place, own in enumerate(intents.T):
+        agreed = ((some == some[:, [place]]) & (some >= 0)).sum(axis=0)
+        agreed[place] = -1
+        peer = intents[:, agreed.argmax()]
+        differ = (own != peer) & (own >= 0) & (peer >= 0)
+        if excess(own[differ], arm[differ]) < level:
+            suspects.append(actors[place])
+    votes = np.array([(intents == code).sum(axis=1) for code in range(arm.max() + 1)])
+    if not suspects and excess(votes.argmax(axis=0), arm) < FALSE_ALARM:
+        return list(actors)
+    return suspects
+
+
+def _settles_outcome(trial: Trial, intents: Array) -> bool:
+    """Whether the intents undo nearly all the mistakes of guessing the outcome from the arm."""
+    known, arms = intents >= 0, len(trial.arms)
+    values = trial.outcomes.values[known]
+    if not len(values):
+        return False
+    is_high = values > (0.5 if trial.outcomes.is_rate else np.median(values))
+    counts = np.zeros((arms, arms, 2))
+    np.add.at(counts, (trial.arm[known], intents[known], is_high.astype(int)), 1)
+    before, after = counts.sum(axis=1).min(axis=1).sum(), counts.min(axis=2).sum()
+    # A strong effect on a precise measurement can all but settle its half, too.
+    allowed = 0.1 if trial.outcomes.is_rate else 0.02
+    return bool(before >= 10 * arms and after <= allowed * before)
 
 
 def new_intents(trial: Trial, answers: Answers, layout: Layout) -> tuple[tuple[str, ...], Array]:

@@ -7,6 +7,7 @@ import pandas as pd
 import scipy
 
 from scmsim.compiler.kernel import compiled
+from scmsim.data.folds import as_if_randomised
 from scmsim.data.trial import Trial
 from scmsim.errors import ScmsimError, whole_number
 from scmsim.intents.classes import Grouping
@@ -23,9 +24,9 @@ _SLIPS = (np.arange(400) + 0.5) / 400
 
 
 def chosen_patients(trial: Trial, grouping: Grouping, size: int, seed: int) -> Array:
-    """In a random order, since the heuristic's own would hint at the outcomes."""
-    generator = np.random.default_rng(seed)
-    eligible = generator.permutation(np.flatnonzero(grouping.class_intents.min(axis=1) >= 0))
+    """In the heuristic's order, which hints at the outcomes. All are rows that an agent gets."""
+    usable = as_if_randomised(trial, 0) & (grouping.class_intents.min(axis=1) >= 0)
+    eligible = np.random.default_rng(seed).permutation(np.flatnonzero(usable))
     if not len(eligible):
         raise ScmsimError("No patient has an intent from every class, so none can tell them apart.")
     size = whole_number(size, "The questionnaire's size", most=min(MOST_QUESTIONS, len(eligible)))
@@ -35,7 +36,7 @@ def chosen_patients(trial: Trial, grouping: Grouping, size: int, seed: int) -> A
     chosen = np.empty(size, np.int64)
     choose = compiled(choose_participants)
     choose(units, len(trial.arms), grouping.labels, grouping.weights, False, chosen)
-    return generator.permutation(eligible[chosen])
+    return eligible[chosen]
 
 
 def matches(actors: Sequence[str], answers: Array, grouping: Grouping) -> pd.DataFrame:

@@ -12,7 +12,8 @@ if __name__ == "__main__":
     found = analyze(table, treatment="X", outcome="Y", intents=bandit.intents)
     print(found.classes, found.policy, sep="\n")
 
-    clinic = Recommender.from_trial(Transfer(), found)
+    # The seed makes this example repeat. Leave it out for real patients.
+    clinic = Recommender.from_trial(Transfer(), found, seed=0)
     advice = clinic.recommend({"lenient1": 0, "stringent2": 1}, patient="first")
     print(advice)
     clinic.record("first", 1)

@@ -44,6 +44,8 @@ class Casebook:
             if "intents" in event:
                 self.admit(event["patient"], event["intents"], event["context"], is_new=False)
                 logged = {"arm": self._arm(event["arm"])[1], "propensity": event.get("propensity")}
+                if "stamp" in event:
+                    logged["stamp"] = event["stamp"]
                 self.journal.events[-1] |= logged
             else:
                 self.close(event["patient"], event["outcome"], event["arm"])
@@ -94,6 +96,7 @@ class Casebook:
         return event
 
     def close(self, patient: int | str, outcome: Any, arm: Any) -> None:
+        """By intention to treat, since whoever overrules advice may know who will do badly."""
         key = key_of(patient)
         if key in self._closed:
             before = self.journal.events[self._closed[key]]["outcome"]
@@ -104,7 +107,8 @@ class Casebook:
         if key not in self.waiting:
             raise ScmsimError(f"Patient {patient!r} has had no advice. See .pending for who has.")
         case, (value, reward) = self.waiting[key], self._setting.outcome(outcome)
-        code, given = self._arm(case.event["arm"] if arm is None else arm)
+        code, advised = self._arm(case.event["arm"])
+        given = advised if arm is None else self._arm(arm)[1]
         self._stepper.learn(case.patient, 0, code, case.memo, reward)
         del self.waiting[key]
         self._closed[key] = len(self.journal.events)

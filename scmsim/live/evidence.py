@@ -1,23 +1,29 @@
 """A real trial, and what the actors at hand intend for some of its patients, as prior data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Prior
+from scmsim.bandit import Agent, Prior
 from scmsim.bandit.outcome import checked_bounds
 from scmsim.bandit.units import Cohort
-from scmsim.data.leaks import Leaks
+from scmsim.data.covariates import joint_codes
+from scmsim.data.folds import as_if_randomised
+from scmsim.data.leaks import Leaks, association
 from scmsim.data.trial import Trial
 from scmsim.errors import ScmsimError, require_known
 from scmsim.live.setting import Setting, Variable, View
 from scmsim.model.domain import Array
+from scmsim.play.loop import stepper_for
 from scmsim.trial.analysis.analyze import Analysis
 from scmsim.trial.analysis.answers import Answers
 from scmsim.trial.analysis.findings import trial_of
-from scmsim.trial.analysis.joining import Layout, new_intents
+from scmsim.trial.analysis.joining import Layout, new_intents, refuse_unblinded
+
+#: Among fewer patients, a choice by outcome could pass the test for it.
+_FEWEST_TO_TEST = 200
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,30 @@ class Evidence:
     def sizes(self) -> dict[str, int]:
         patients, classes = self.class_intents.shape
         return {"prior_size": len(self.asked), "trial_size": patients, "trial_classes": classes}
+
+    def fit_for(self, agent: Agent, doubted: Sequence[int]) -> "Evidence":
+        """Most agents learn from the outcomes of the `asked`, whom a questionnaire picks by those.
+
+        They get the whole trial instead, less the intents of any `doubted` actor who was asked so.
+        """
+        if not doubted or (stepper_for(agent).is_compiled and agent.sees_trial):
+            return self
+        intents = np.full((len(self.arm), self.intents.shape[1]), -1)
+        intents[self.asked.astype(np.int64)] = self.intents
+        for actor in doubted:
+            if not self.is_typical(intents[:, actor] >= 0):
+                intents[:, actor] = -1
+        return replace(self, asked=np.arange(len(self.arm)), intents=intents)
+
+    def is_typical(self, chosen: Array) -> bool:
+        """Whether these patients are nearly all, or many and like the rest in arm and outcome."""
+        if (~chosen).sum() <= np.sqrt(len(chosen)) / 2:
+            return True
+        if chosen.sum() < _FEWEST_TO_TEST:
+            return False
+        parts = [*(self.class_intents.T + 1), self.arm, self.reward > self.reward.mean()]
+        kinds = joint_codes([part.astype(np.int64) for part in parts])
+        return association(chosen.astype(np.int64), kinds) > 0.01
 
     def participants(self, view: View) -> Cohort:
         return view.cohort(self.context[self.asked.astype(np.int64)], self.intents)
@@ -78,6 +108,7 @@ def setting_of(
 
 
 def evidence_of(
+    agent: Agent,
     analysis: Analysis,
     answers: Answers | None,
     layout: Layout,
@@ -86,16 +117,29 @@ def evidence_of(
     bounds: Any,
 ) -> tuple[Setting, Evidence]:
     trial, classes = trial_of(analysis)
+    if trial.origin.request.cluster is not None:
+        raise ScmsimError(
+            "An agent takes patients as independent, so a trial of clusters would make it too "
+            "sure. Start without the trial: Recommender(agent, arms=..., actors=...)."
+        )
     said = dict(zip(trial.actors, trial.intents.T, strict=True))
-    names = trial.actors
+    new: tuple[str, ...] = ()
     if answers is not None:
-        names, intents = new_intents(trial, answers, layout)
-        said |= dict(zip(names, intents.T, strict=True))
-    names = names if actors is None else tuple(actors)
+        new, intents = new_intents(trial, answers, layout)
+        said |= dict(zip(new, intents.T, strict=True))
+    names = (new or trial.actors) if actors is None else tuple(actors)
     for name in names:
         require_known(name, said, "actor")
-    intents = np.reshape([said[name] for name in names], (len(names), len(trial))).T
-    asked = np.flatnonzero((intents >= 0).any(axis=1) | (not names))
     setting, numbers = setting_of(trial, names, context, bounds, is_whole=False)
-    rewards = trial.outcomes.rewards
-    return setting, Evidence(numbers, classes, trial.arm, rewards, asked, intents[asked])
+    # An agent compares plain means, which unequal chances of treatment would confound.
+    rows = as_if_randomised(trial, 0)
+    intents = np.reshape([said[name] for name in names], (len(names), len(trial))).T[rows]
+    asked = np.flatnonzero((intents >= 0).any(axis=1) | (not names))
+    columns = numbers[rows], classes[rows], trial.arm[rows], trial.outcomes.rewards[rows]
+    evidence = Evidence(*columns, asked, intents[asked])
+    doubted = [place for place, name in enumerate(names) if name in new]
+    # Among patients chosen by outcome, even a blinded actor's intents go with the arm.
+    if tested := tuple(names[p] for p in doubted if evidence.is_typical(intents[:, p] >= 0)):
+        theirs = np.column_stack([said[name] for name in tested])
+        refuse_unblinded(replace(trial, actors=tested, intents=theirs), "actors=")
+    return setting, evidence.fit_for(agent, doubted)

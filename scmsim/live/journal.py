@@ -6,8 +6,6 @@ Loading plays the events again, so a file outlives any change to an agent's insi
 import dataclasses
 import inspect
 import json
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +13,10 @@ import numpy as np
 import scmsim
 from scmsim.bandit.agent import Agent, settings_of
 from scmsim.errors import ScmsimError, require_known
-from scmsim.io.files import writing
 from scmsim.live.evidence import Evidence
 from scmsim.live.setting import Setting, Variable
 
-FORMAT, VERSION = "scmsim recommender", 2
+FORMAT, VERSION = "scmsim recommender", 3
 
 
 @dataclasses.dataclass
@@ -33,7 +30,7 @@ class Journal:
     events: list[dict[str, Any]]
 
 
-def write(path: str | os.PathLike[str], agent: dict[str, Any], journal: Journal) -> None:
+def encoded(agent: dict[str, Any], journal: Journal) -> bytes:
     trial = {
         name: np.where(np.isnan(values), np.array(None), values).tolist()
         for name, values in vars(journal.evidence).items()
@@ -48,16 +45,12 @@ def write(path: str | os.PathLike[str], agent: dict[str, Any], journal: Journal)
         "trial": trial if len(journal.evidence.arm) else None,
         "events": journal.events,
     }
-    with writing(path) as draft:
-        draft.write_text(json.dumps(document, allow_nan=False, default=np.generic.item), "utf-8")
+    return json.dumps(document, allow_nan=False, default=np.generic.item).encode()
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Journal]:
+def decoded(content: bytes) -> tuple[dict[str, Any], Journal]:
     """Raises KeyError, TypeError or ValueError if the file is not whole."""
-    try:
-        document = json.loads(Path(path).read_bytes())
-    except OSError as problem:
-        raise ScmsimError(f"{problem.strerror}.") from None
+    document = json.loads(content)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ScmsimError("It is not a saved recommender.")
     if document["version"] > VERSION:

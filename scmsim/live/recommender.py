@@ -3,10 +3,12 @@
 import copy
 import dataclasses
 import os
+import secrets
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from scmsim.bandit import Agent
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, name_list, warn, whole_number
 from scmsim.live import journal as files
+from scmsim.live import saving
 from scmsim.live.casebook import Casebook
 from scmsim.live.declared import declared_setting
 from scmsim.live.evidence import Evidence, evidence_of
@@ -50,6 +53,7 @@ class Recommender:
 
     `good` is the good one of the `outcomes`, or "higher" or "lower" for an amount. `context` maps
     each variable to its labels or to typical numbers. It has room for `horizon` patients.
+    Without a `seed` it draws a fresh one, so that nobody can foresee its allocation.
 
     >>> from scmsim.agents import RDC
     >>> clinic = Recommender(RDC(), arms=["aspirin", "placebo"], actors=["dr_a"])
@@ -74,7 +78,7 @@ class Recommender:
         good: Any = None,
         bounds: tuple[float, float] | None = None,
         horizon: int = 100_000,
-        seed: int | None = 0,
+        seed: int | None = None,
     ) -> None:
         setting = declared_setting(arms, actors, context, outcomes, good, bounds)
         self._open(agent, Journal(setting, Evidence.none(setting), horizon, checked_seed(seed), []))
@@ -92,7 +96,7 @@ class Recommender:
         arm_names: Mapping[Any, Any] | None = None,
         bounds: tuple[float, float] | None = None,
         horizon: int = 100_000,
-        seed: int | None = 0,
+        seed: int | None = None,
     ) -> "Recommender":
         """Start from an analysed trial, and the questionnaires that new actors have filled in.
 
@@ -113,15 +117,9 @@ class Recommender:
             )
         names = None if actors is None else name_list(actors, "actors")
         layout, columns = Layout(long_columns(long), arm_names), name_list(context, "context")
-        setting, evidence = evidence_of(analysis, answers, layout, names, columns, bounds)
+        setting, evidence = evidence_of(agent, analysis, answers, layout, names, columns, bounds)
         made = cls.__new__(cls)
         made._open(agent, Journal(setting, evidence, horizon, checked_seed(seed), []))
-        if len(evidence.asked) < len(evidence.arm) and answers is not None and not agent.sees_trial:
-            warn(
-                f"{type(agent).__name__} starts from only the {len(evidence.asked):,} patients "
-                "that the actors answered for. A questionnaire picks them by their outcomes, which "
-                "biases the first estimates. Transfer() uses the whole trial."
-            )
         return made
 
     @classmethod
@@ -131,22 +129,34 @@ class Recommender:
         """Go on from a saved file. It holds no code, so your own `agent` must be given again."""
         made = cls.__new__(cls)
         try:
-            stored, journal = files.read(path)
+            content = Path(path).read_bytes()
+            stored, journal = files.decoded(content)
+            takes_over = agent is not None and stored["name"] != type(agent).__name__
+            if agent is not None and takes_over:
+                everyone = range(len(journal.setting.actors))
+                journal.evidence = journal.evidence.fit_for(agent, everyone)
             journal.horizon = journal.horizon if horizon is None else horizon
             made._open(files.revived(stored) if agent is None else agent, journal)
+        except OSError as problem:
+            raise ScmsimError(f"{path} cannot be loaded. {problem.strerror}.") from None
         except (AttributeError, KeyError, TypeError, ValueError) as fault:
             raise ScmsimError(f"{path} is damaged ({fault!r}). Use an earlier copy.") from None
         except ScmsimError as problem:
             raise ScmsimError(f"{path} cannot be loaded. {problem}") from None
-        if agent is not None and stored["name"] != type(agent).__name__:
+        made._digests[os.path.realpath(path)] = saving.digest(content)
+        if takes_over:
             warn(f"{path} was saved with {stored['name']}. {type(agent).__name__} takes over.")
         return made
 
-    def _open(self, agent: Agent, journal: Journal) -> None:
+    def _open(self, agent: Agent, journal: Journal, digests: dict[str, str] | None = None) -> None:
+        self._digests = digests or {}  # Of each file, as it was last loaded or saved.
         journal.horizon = whole_number(journal.horizon, "horizon", most=MOST_PATIENTS)
         is_compiled, name = stepper_for(agent).is_compiled, type(agent).__name__
         self._agent = copy.copy(agent) if is_compiled else copy_of(name, agent)
         self._lock = threading.Lock()
+        if 2 * len(journal.evidence.asked) < len(journal.evidence.arm):
+            # Files of versions 1 and 2 do not say whether a questionnaire chose these few.
+            journal.evidence = journal.evidence.fit_for(agent, range(len(journal.setting.actors)))
         self._book = Casebook(self._agent, journal)
         self.arms, self.actors = tuple(journal.setting.arms), tuple(journal.setting.actors)
 
@@ -168,12 +178,18 @@ class Recommender:
                 require_moderate(value, variable)
             estimates = self._book.estimates(*given)
             event = self._book.admit(name, *given)
+            if patient is None:
+                # Two programs give the same next number, and advice, to different patients.
+                event["stamp"] = secrets.token_hex(8)
             return Advice(name, event["arm"], estimates, event["propensity"] or np.nan)
 
     def record(
         self, patient: int | str, outcome: Any, *, arm: Any = None, replace: bool = False
     ) -> None:
-        """`arm` is the one given, if the advice was not followed. `replace` corrects a record."""
+        """`arm` is the one given, if the advice was not followed. `replace` corrects a record.
+
+        The outcome counts for the arm that was advised, by intention to treat.
+        """
         require_moderate(outcome, "The outcome")
         with self._lock:
             if replace:
@@ -206,20 +222,21 @@ class Recommender:
             return [case.event["patient"] for case in self._book.waiting.values()]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one JSON file, whole or not at all."""
+        """Write one JSON file, whole or not at all. Refuses if that would lose what it holds."""
         with self._lock:
-            files.write(path, files.described(self._agent), self._book.journal)
+            content = files.encoded(files.described(self._agent), self._book.journal)
+            saving.save(path, content, self._digests.values())
+            self._digests[os.path.realpath(path)] = saving.digest(content)
 
-    def __getstate__(self) -> tuple[Agent, Journal]:
+    def __getstate__(self) -> tuple[Agent, Journal, dict[str, str]]:
         """A copy plays the journal again, as `load` does."""
         agent = copy.copy(self._agent)
         agent.calibration = None
         with self._lock:
-            return agent, dataclasses.replace(
-                self._book.journal, events=[*self._book.journal.events]
-            )
+            journal = dataclasses.replace(self._book.journal, events=[*self._book.journal.events])
+            return agent, journal, dict(self._digests)
 
-    def __setstate__(self, state: tuple[Agent, Journal]) -> None:
+    def __setstate__(self, state: tuple[Agent, Journal, dict[str, str]]) -> None:
         self._open(*state)
 
     def __repr__(self) -> str:

@@ -128,7 +128,7 @@ def test_replays_intervals_hold_on_adaptive_logs(agent):
 
 def test_a_recommenders_propensities_are_thompsons(tmp_path):
     clinic, rng = (
-        Recommender(agents.Thompson(), arms=[0, 1], context={"C": [0, 1]}),
+        Recommender(agents.Thompson(), arms=[0, 1], context={"C": [0, 1]}, seed=0),
         np.random.default_rng(0),
     )
     shapes, gaps = np.ones((2, 2, 2)), []
@@ -171,7 +171,7 @@ class KeepsCount(Agent):
 
 
 def test_estimating_a_propensity_leaves_the_agent_as_it_was():
-    clinic = Recommender(KeepsCount(), arms=["a", "b"])
+    clinic = Recommender(KeepsCount(), arms=["a", "b"], seed=0)
     advice = [clinic.recommend() for _ in range(20)]
     assert [each.propensity for each in advice[1::2]] == [1] * 10
     assert_mean([each.propensity for each in advice[::2]], 0.5)

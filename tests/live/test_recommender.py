@@ -12,7 +12,7 @@ from scipy import stats
 from scmsim.scenarios.confounded_physicians import RECOVERY
 from transfer_worlds import physicians
 
-from scmsim import Agent, Recommender, ScmsimError, ScmsimWarning, Study, draw
+from scmsim import Agent, Recommender, ScmsimError, Study, draw
 from scmsim.agents import RDC, LinearThompson, Oracle, Thompson, Transfer
 from scmsim.trial import HIRCT, analyze
 
@@ -45,7 +45,7 @@ def practise(clinic, patients):
 
 
 def test_saving_loading_and_looking_change_nothing(trial, tmp_path):
-    whole, halves = (Recommender.from_trial(Transfer(), *trial) for _ in range(2))
+    whole, halves = (Recommender.from_trial(Transfer(), *trial, seed=0) for _ in range(2))
     practise(whole, range(300))
     practise(halves, range(150))
     assert halves.estimates({"P1_4": "warfarin"}).notna().all().all()
@@ -72,8 +72,6 @@ def test_it_starts_from_the_trials_rates(trial):
         assert ((found["low"] < truth) & (truth < found["high"])).all()
     own = Recommender.from_trial(Transfer(), *trial, actors=["P1_1", "P2_4"])
     assert own.beliefs()["matches"] == {"P1_1": 1, "P2_4": 2}
-    with pytest.warns(ScmsimWarning, match="only the 20 patients"):
-        Recommender.from_trial(RDC("P1_4"), *trial)
 
 
 def test_it_plays_as_a_study_does():
@@ -92,7 +90,7 @@ def test_it_plays_as_a_study_does():
 
 def test_amounts_contexts_and_corrections(tmp_path):
     context = {"sex": ["f", "m"], "age": range(18, 91)}
-    clinic = Recommender(LinearThompson(), arms=["a", "b"], good="lower", context=context)
+    clinic = Recommender(LinearThompson(), arms=["a", "b"], good="lower", context=context, seed=0)
     generator = np.random.default_rng(0)
     for age in generator.integers(18, 91, 200):
         advice = clinic.recommend(context={"sex": "F", "age": age})
@@ -159,7 +157,7 @@ def test_version_1_opens():
     [
         (lambda text: text[:-20], "damaged"),
         (lambda text: "[]", "not a saved recommender"),
-        (lambda text: json.dumps(json.loads(text) | {"version": 3}), "Upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 4}), "Upgrade"),
         (lambda text: text.replace('"Transfer"', '"os"'), "Unknown built-in agent"),
         (lambda text: text.replace('"asked": [0', '"asked": [900'), "damaged"),
     ],
@@ -180,12 +178,14 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(ScmsimError, match="cannot be written"):
         clinic.save(path)
     assert Recommender.load(path).patients.empty
-    assert list(tmp_path.iterdir()) == [path]
+    assert [each for each in tmp_path.iterdir() if each.suffix != ".lock"] == [path]
 
 
 def test_a_mistake_changes_nothing():
     def make():
-        clinic = Recommender(RDC(), arms=["a", "b"], actors=["dr"], context={"male": [0, 1]})
+        clinic = Recommender(
+            RDC(), arms=["a", "b"], actors=["dr"], context={"male": [0, 1]}, seed=0
+        )
         for patient in ("x", "y"):
             clinic.recommend({"dr": "a"}, {"male": True}, patient=patient)
         clinic.record("x", 0)
@@ -229,7 +229,7 @@ def test_an_agent_gets_contiguous_rows_of_real_patients():
 
 
 def test_a_copy_goes_on_alike_and_apart(trial):
-    clinic = Recommender.from_trial(Transfer(), *trial)
+    clinic = Recommender.from_trial(Transfer(), *trial, seed=0)
     practise(clinic, range(100))
     copies = [copy.deepcopy(clinic), pickle.loads(pickle.dumps(clinic))]
     practise(clinic, range(100, 200))

@@ -143,7 +143,8 @@ def test_a_built_in_agent_counts_by_its_settings_alone():
     assert fingerprint(_added=1) == fingerprint() != fingerprint(c=1)
 
 
-def test_a_recommender_goes_on_as_it_would_have():
+def test_a_recommender_goes_on_as_it_would_have(monkeypatch):
+    monkeypatch.setattr("secrets.randbits", lambda _: 0)  # The seed that it was stored with.
     loaded = Recommender.load(STORED / "recommender.json")
     assert loaded.pending == [1, 2, 5]
     # Format 1 has no propensities, and a corrected record rules out working them out again.

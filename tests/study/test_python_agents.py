@@ -122,7 +122,7 @@ def test_a_stored_study_knows_a_python_agent_by_its_code_and_settings(tmp_path):
 
 
 def test_a_python_recommender(tmp_path):
-    clinic = Recommender(InNumpy(), arms=["a", "b"])
+    clinic = Recommender(InNumpy(), arms=["a", "b"], seed=0)
     for _ in range(30):
         advice = clinic.recommend()
         clinic.record(advice.patient, int(advice.arm == "b"))

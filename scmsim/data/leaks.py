@@ -34,9 +34,6 @@ class Leaks:
         """The p-value of the column's being alike in all arms."""
         return unevenness(column.only(self._rows), self._trial.arm[self._rows])
 
-    def predicts_arm(self, codes: Array) -> bool:
-        return association(self._trial.arm[self._rows], codes[self._rows]) < LEAK
-
     def gives_arm_away(self, column: Column) -> bool:
         """Whether it all but tells one arm from the rest, as a dose does."""
         counts = _crossed(self._trial.arm, binned(column))

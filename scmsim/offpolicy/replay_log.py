@@ -24,7 +24,7 @@ from scmsim.offpolicy.jackknife import Log, interval
 from scmsim.offpolicy.thinning import GROUPS, thinning_of
 from scmsim.play.loop import stepper_for
 from scmsim.tables.sheet import Data
-from scmsim.trial.analysis.joining import Layout, with_intents
+from scmsim.trial.analysis.joining import Layout, refuse_unblinded, with_intents
 
 _STEPS_BY_DEFAULT = 4 * 10**7
 _ORDERS_IN_PYTHON = 10
@@ -106,6 +106,7 @@ def replay_log(
     horizon = thinning.horizon
     if actors:
         trial = with_intents(trial, actors, None, Layout((), arm_names))
+        refuse_unblinded(trial)
     if by_default := repetitions is None:
         repetitions = min(max(_STEPS_BY_DEFAULT // (horizon * len(trial.arms)), 400), 20_000)
     each = math.ceil(whole_number(repetitions, "repetitions", 10 * GROUPS, 10**7) / thinning.groups)

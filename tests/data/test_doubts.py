@@ -1,4 +1,8 @@
-"""A table that is not a simple trial draws a warning that says so, and an ordinary one does not."""
+"""A table that is not a simple trial is read rightly or refused, and the refusal's advice works."""
+
+import ast
+import re
+import shlex
 
 import design_worlds as worlds
 import designs
@@ -6,11 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_rate
-from design_worlds import ROLES
+from scipy.special import expit
 
-from scmsim import ScmsimWarning, agents, evaluate_policy, replay_log
+from scmsim import Graph, ScmsimError, agents, evaluate_policy, replay_log
 from scmsim.attacks import audit
 from scmsim.trial import analyze
+
+ROLES = worlds.ROLES
 
 
 def made(design, **sizes):
@@ -35,246 +41,383 @@ def many_sites():
     return worlds.table_of(rng, treated, rng.normal(10 * (site % 2)), centre_id=site)
 
 
+def drifting(n=3000):
+    rng, when = np.random.default_rng(0), np.linspace(0.1, 0.9, n)
+    return worlds.table_of(rng, rng.random(n) < when, worlds.events(rng, when))
+
+
+def through_codes(n=2000):
+    """Odd codes are treated more, and do better."""
+    rng = np.random.default_rng(0)
+    code = rng.integers(40, size=n)
+    treated = rng.random(n) < 0.25 + 0.5 * (code % 2)
+    return worlds.table_of(rng, treated, rng.normal(4 * (code % 2) + treated), code=code)
+
+
+def through_a_step(n=3000):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=n)
+    band = abs(x - 0.5) < 0.5
+    treated = rng.random(n) < expit(2 * band - 1)
+    return worlds.table_of(rng, treated, rng.normal(2 * band + treated), x=x)
+
+
+def without_overlap():
+    table, rng = made(worlds.observational), np.random.default_rng(1)
+    treated = rng.random(len(table)) < expit(5 * table["severity"])
+    return table.assign(
+        rx=np.where(treated, "drug", "placebo"), y=rng.normal(treated + table["severity"] ** 3)
+    )
+
+
 PLAIN, TIMED = plain(), made(worlds.censored).rename(columns={"y": "died"})
 SCALE = PLAIN.assign(y=(PLAIN["y"] // 5).clip(8, 12) - 8)
-CHANCES = made(worlds.known_chances)
-#: The table, the call's options, words of the doubt, and the options that settle it.
-CASES = {
-    "strata": (
-        made(worlds.strata),
+CHANCES, SURVIVAL = made(worlds.known_chances), worlds.gain_by_700(1e-3)
+COUNTS = pd.DataFrame(
+    {"rx": ["drug", "placebo"] * 2, "y": [1, 1, 0, 0], "Freq": [300, 200, 200, 300]}
+)
+BY_700 = {"time": "days", "at": 700}
+#: The table, the call's options, words of the refusal, the options that settle it, the true gain.
+REFUSED = {
+    "strata": (made(worlds.strata), {}, "Adjusted for 'site'", {"strata": ["site"]}, 5),
+    "site numbers": (many_sites(), {}, "differ in 'centre_id", {"strata": ["centre_id"]}, 0),
+    "a confounder": (
+        made(worlds.observational),
         {},
-        r"differ in 'site'.*Adjusted for 'site'",
-        {"strata": "site"},
+        "differ in",
+        {"confounders": ["severity"]},
+        2.5,
     ),
-    "site numbers": (many_sites(), {}, "strata=\\['centre_id", {"strata": "centre_id"}),
-    "categories": (
-        many_sites().rename(columns={"centre_id": "g"}).astype({"g": "category"}),
-        {},
-        "strata=",
-        {"strata": "g"},
-    ),
-    "a confounder": (made(worlds.observational), {}, "confounders=", {"confounders": "severity"}),
     "a consequence": (
-        PLAIN.assign(pulse=PLAIN["weight"] + 9 * (PLAIN["rx"] == "drug")),
+        PLAIN.assign(pulse=PLAIN["y"] + PLAIN["weight"] + 9 * (PLAIN["rx"] == "drug")),
         {},
-        "exclude=",
-        {"exclude": "pulse"},
+        "differ in 'pulse'",
+        {"strata": []},
+        3,
     ),
     "chances": (
         CHANCES.rename(columns={"p": "propensity"}),
         {},
         "looks like each row's chance",
         {"propensity": "propensity"},
+        2,
     ),
-    "the chance of treatment": (
-        CHANCES.assign(q=0.15 + 0.7 * CHANCES["risk"]),
-        {"propensity": "q", "exclude": ["p", "risk"]},
-        "do not fit the arms",
-        {"propensity": "p", "exclude": "q"},
-    ),
-    "clusters": (made(worlds.clusters), {}, "With 'clinic' as clusters", {"cluster": "clinic"}),
+    "drift": (drifting(), {}, "shares change", {"periods": 20}, 0),
     "unnamed clusters": (
         made(worlds.unequal_clusters).rename(columns={"clinic": "g"}),
         {},
-        "cluster='g'",
+        "have the same arm",
         {"cluster": "g"},
+        2,
     ),
-    "visits": (made(worlds.repeated), {}, "patient='id'", {"patient": "id"}),
-    "visits without a number": (made(worlds.repeated).drop(columns="id"), {}, "rows repeat", None),
-    "rows entered twice": (
-        pd.concat([PLAIN, PLAIN[:60]]).drop(columns="id"),
-        {},
-        "60 of 660|6. of 660",
-        None,
-    ),
+    "counts": (COUNTS, {}, "looks like its count", {"weights": "Freq"}, 0.2),
     "a time as the outcome": (
         TIMED,
         {"outcome": "days"},
         "hazard ratio of 0",
         {"outcome": "died", "time": "days"},
+        None,
     ),
     "an event as the outcome": (
         TIMED,
         {"outcome": "died", "good": 0, "exclude": ["days"]},
-        "time='days'",
+        "time of follow-up",
         {"time": "days"},
+        None,
     ),
-    "999": (
-        every(PLAIN, 50, "y", 999),
+    "late entry": (
+        made(worlds.late_entry),
+        BY_700,
+        "follow-up began",
+        {"entry": "entry"},
+        SURVIVAL,
+    ),
+    "late entry by another name": (
+        made(worlds.late_entry).rename(columns={"entry": "referral"}),
+        BY_700,
+        "follow-up began",
+        {"entry": "referral"},
+        SURVIVAL,
+    ),
+    "a competing event": (
+        made(worlds.competing),
+        BY_700 | {"event": 1},
+        "With 2 as competing",
+        {"censored": [0]},
+        worlds.competing(np.random.default_rng(0))[2],
+    ),
+    "censoring by risk": (
+        made(worlds.censored_by_risk),
+        BY_700,
+        "censored by 'score'",
+        {"features": ["score"]},
+        worlds.censored_by_risk(np.random.default_rng(0))[2],
+    ),
+    "dropout by a baseline": (
+        made(worlds.missing_by_baseline),
         {},
-        "'y' is 999 in 12 rows.*With those values missing",
-        {"missing": 999},
+        "missing by 'before'",
+        {"features": ["before"]},
+        2,
+    ),
+    "uneven dropout": (
+        PLAIN.assign(y=PLAIN["y"].mask((PLAIN["rx"] == "drug") & (PLAIN["id"] % 5 == 0))),
+        {},
+        "did worst",
+        {"dropout": "random"},
+        3,
+    ),
+    "999": (every(PLAIN, 50, "y", 999), {}, "'y' is 999 in 12 rows", {"missing": {"y": [999]}}, 3),
+    "0": (
+        every(PLAIN.assign(y=PLAIN["y"] + 90), 20, "y", 0),
+        {},
+        "'y' is 0",
+        {"missing": {"y": [0]}},
+        3,
     ),
     "two codes": (
         every(every(PLAIN, 50, "y", -9), 70, "y", -8),
         {},
         "is -9, -8",
-        {"missing": [-9, -8]},
+        {"missing": {"y": [-9, -8]}},
+        3,
     ),
-    "9 on a scale": (every(SCALE, 40, "y", 9), {}, "'y' is 9", {"missing": 9}),
-    "a real 999": (every(PLAIN, 50, "y", 999), {}, "list no codes", {"missing": []}),
-    "a code in a feature": (
-        every(PLAIN, 90, "age", -1),
+    "9 on a scale": (every(SCALE, 40, "y", 9), {}, "'y' is 9", {"missing": {"y": [9]}}, None),
+    "a real 999": (
+        every(PLAIN, 50, "y", 999),
         {},
-        "'age' is -1",
-        {"missing": {"age": -1}},
-    ),
-    "dropout": (
-        PLAIN.assign(y=PLAIN["y"].mask((PLAIN["rx"] == "drug") & (PLAIN["y"] < 48))),
-        {},
-        "missing for 2.% of the arm 'drug'",
+        "If they are real",
+        {"missing": {"y": []}},
         None,
     ),
-    "a death": (TIMED.drop(columns="days"), {"outcome": "died"}, "With it as a harm", {"good": 0}),
+    "a code in a subgroup": (
+        every(PLAIN, 90, "age", -1),
+        {"subgroups": "age"},
+        "'age' is -1",
+        {"missing": {"age": [-1]}},
+        3,
+    ),
     "pain": (
         PLAIN.rename(columns={"y": "PainScore"}),
         {"outcome": "PainScore"},
-        "good='lower'",
+        "Which way",
         {"good": "lower"},
+        -3,
     ),
     "a control": (
-        PLAIN.replace({"drug": "aspirin", "placebo": "TAU"}),
-        {},
-        r"With 'TAU' as the control, 'aspirin' gains \+",
-        {"reference": "TAU"},
-    ),
-    "arms 1 and 2": (
-        PLAIN.replace({"drug": 1, "placebo": 2}),
+        PLAIN.replace({"drug": "apixaban", "placebo": "surgery"}),
         {},
         "cannot be told",
-        {"arms": (1, 2)},
+        {"reference": "surgery"},
+        3,
     ),
-    "no treatment": (
-        PLAIN.replace({"drug": "aspirin", "placebo": "no treatment"}),
-        {},
-        "'no treatment' as the control",
-        {"reference": "no treatment"},
+    "a flag either way round": (
+        TIMED.assign(censor=1 - TIMED["died"]).drop(columns="died"),
+        BY_700 | {"outcome": "censor"},
+        "other way round",
+        {"event": 0},
+        SURVIVAL,
     ),
-    "tight control": (
-        PLAIN.replace({"drug": "tight control", "placebo": "usual"}),
-        {},
-        "cannot be told",
-        {"reference": "usual"},
+    "a good event": (
+        TIMED.rename(columns={"died": "healed"}),
+        BY_700 | {"outcome": "healed"},
+        "a good event",
+        {"good": 1},
+        -SURVIVAL,
     ),
-    "99.9": (
-        every(PLAIN.assign(y=PLAIN["y"] / 10), 50, "y", 99.9),
-        {},
-        "'y' is 99.9",
-        {"missing": 99.9},
+    "poor overlap": (
+        without_overlap(),
+        {"confounders": "severity"},
+        "overlap poorly",
+        {"trim": 0.05},
+        1,
+    ),
+    "a copy": (
+        PLAIN.assign(z=2 * PLAIN["y"] + PLAIN["weight"] / 12),
+        {"confounders": "z"},
+        "all but copies",
+        {"features": ["z"]},
+        None,
+    ),
+    "visits without a number": (
+        made(worlds.repeated).drop(columns="id"),
+        {"strata": []},
+        "rows repeat",
+        {"patient": []},
+        None,
+    ),
+}
+#: The table, the call's options, words of the note, the same reading in full, and the true gain.
+READ = {
+    "clusters": (made(worlds.clusters), {}, "'clinic' as clusters", {"cluster": "clinic"}, 2),
+    "visits": (made(worlds.repeated), {}, "'id' as the patient", {"patient": "id"}, 2),
+    "an excluded number": (
+        made(worlds.repeated),
+        {"exclude": "id", "features": []},
+        "as the patient",
+        {"patient": "id"},
+        2,
     ),
     "a crossover": (
         made(worlds.crossover).rename(columns={"id": "MRN"}),
         {},
-        "patient='MRN'",
+        "'MRN'",
         {"patient": "MRN"},
+        2,
     ),
-    "an arm without outcomes": (
-        every(every(PLAIN, 3, "y", None), 3, "rx", "surgery"),
+    "the chance of treatment": (
+        CHANCES.assign(q=0.15 + 0.7 * CHANCES["risk"]),
+        {"propensity": "q"},
+        "chance of 'drug'",
+        {"propensity": "p"},
+        2,
+    ),
+    "the chance of control": (
+        CHANCES.assign(q=0.85 - 0.7 * CHANCES["risk"]),
+        {"propensity": "q"},
+        "chance of 'placebo'",
+        {"propensity": "p"},
+        2,
+    ),
+    "a product": (made(worlds.product), {"confounders": ["a", "b"]}, "a × b", {}, 1),
+    "codes": (through_codes(), {"confounders": ["code", "age"]}, "each value of code", {}, 1),
+    "a step": (through_a_step(), {"confounders": "x"}, "in x", {}, 1),
+    "usual care": (
+        PLAIN.replace({"drug": "tight control", "placebo": "usual"}),
         {},
-        "No row of the arm 'surgery'",
-        {"arms": ("drug", "placebo")},
+        "",
+        {"reference": "usual"},
+        3,
     ),
-    "CDISC's names": (
-        TIMED.assign(CNSR=1 - TIMED["died"]).drop(columns="died").rename(columns={"days": "AVAL"}),
-        {"outcome": "AVAL"},
-        "hazard ratio of 0",
-        {"outcome": "CNSR", "time": "AVAL"},
-    ),
-    "months followed": (
-        TIMED.rename(columns={"days": "months_followed", "died": "quitted"}),
-        {"outcome": "months_followed"},
-        "time of follow-up",
-        {"outcome": "quitted", "time": "months_followed"},
-    ),
-    "a flag that may be either way round": (
-        TIMED.rename(columns={"died": "censor"}),
-        {"outcome": "censor", "time": "days"},
-        "The other way round",
-        {"event": 1},
-    ),
-    "a good 1": (
-        TIMED.rename(columns={"died": "ok"}),
-        {"outcome": "ok", "time": "days", "good": 1},
-        "The other way round",
-        {"event": 0},
-    ),
-    "a good event": (
-        TIMED.rename(columns={"died": "healed"}),
-        {"outcome": "healed", "time": "days"},
-        "a good event",
-        {"good": 1},
-    ),
-    "a competing event": (
-        every(TIMED, 5, "died", 2),
-        {"outcome": "died", "time": "days", "event": 1},
-        "competing event.*With 2 as events too",
-        {"event": [1, 2]},
-    ),
-    "death before discharge": (
-        every(TIMED.replace({"died": {0: "in ward", 1: "discharged"}}), 5, "died", "dead"),
-        {"outcome": "died", "time": "days", "event": "discharged", "good": "discharged"},
-        "competing event",
-        None,
-    ),
-    "no chance at all": (PLAIN.assign(p=1), {"propensity": "p"}, "is 1 in every row", None),
-    "a copy": (
-        PLAIN.assign(z=2 * PLAIN["y"] + PLAIN["weight"] / 12),
+    "observation": (
+        PLAIN.replace({"drug": "Lev", "placebo": "Obs"}),
         {},
-        "'z' all but copies",
-        {"exclude": "z"},
+        "",
+        {"reference": "Obs"},
+        3,
     ),
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_a_doubt_opens_the_summary_and_its_option_settles_it(case, tmp_path):
-    table, options, words, remedy = CASES[case]
-    with pytest.warns(ScmsimWarning, match=words) as caught:
-        found = audit(table, **ROLES | options, errors=0)
-    assert found.doubts == [str(warning.message) for warning in caught]
-    assert len(found.doubts) == 1
-    assert repr(found).startswith("These results may be wrong")
-    assert not np.any(found.patients.get("supported", False))
-    if remedy is not None:
-        assert not audit(table, **ROLES | options | remedy, errors=0).doubts
+def assert_near(interval, truth):
+    """Within three standard errors."""
+    estimate, low, high = interval
+    assert abs(estimate - truth) < 3 * (high - low) / 3.92
 
 
-def test_the_report_opens_with_the_doubt(tmp_path):
-    with pytest.warns(ScmsimWarning):
-        audit(made(worlds.strata), **ROLES, errors=0).report(tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text("utf-8")
-    parts = ["may be wrong", "--strata site", "<h2>Patients", "<h2>Main effect", "<h2>The search"]
-    assert sorted(parts, key=page.index) == parts
+@pytest.mark.parametrize("case", REFUSED)
+def test_an_open_question_is_refused_and_its_advice_gives_the_right_value(case):
+    table, options, words, remedy, truth = REFUSED[case]
+    with pytest.raises(ScmsimError, match=words) as refusal:
+        audit(table, **ROLES | options)
+    assert all(f"{name}={value!r}" in str(refusal.value) for name, value in remedy.items())
+    found = audit(table, **ROLES | options | remedy, errors=0, progress=False)
+    if truth is not None:
+        assert_near(found.average_effect, truth)
 
 
-@pytest.mark.parametrize("case", ["strata", "clusters", "visits", "999", "a time as the outcome"])
+@pytest.mark.parametrize(
+    "case", ["strata", "a consequence", "counts", "999", "a real 999", "drift"]
+)
+def test_the_command_exits_with_2_writes_nothing_and_takes_its_advice(case, command, tmp_path):
+    table, _, _, remedy, _ = REFUSED[case]
+    table.to_csv(tmp_path / "t.csv", index=False)
+    words = "audit", "t.csv", "--treatment", "rx", "--outcome", "y", "--out", "a/b"
+    status, printed, errors = command(*words)
+    assert (status, printed, [path.name for path in tmp_path.iterdir()]) == (2, "", ["t.csv"])
+    advice = re.findall(r"(\w+)=([^ ]+(?: [^ (]+)*?) \((--[^)]+ [^)]+)\)", " ".join(errors.split()))
+    (option,) = (o for name, value, o in advice if remedy == {name: ast.literal_eval(value)})
+    assert command(*words, *shlex.split(option))[0] == 0
+
+
+@pytest.mark.parametrize("case", READ)
+def test_a_plain_reading_is_taken_and_said(case):
+    table, options, words, in_full, truth = READ[case]
+    found = audit(table, **ROLES | options)
+    assert words in " ".join(found.notes)
+    assert_near(found.average_effect, truth)
+    told = audit(table, **ROLES | options | in_full)
+    assert found.average_effect == pytest.approx(told.average_effect, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "words"),
+    [
+        (PLAIN.assign(p=1), {"propensity": "p"}, "is 1 in every row"),
+        (PLAIN.assign(p=0.9), {"propensity": "p"}, "do not fit the arms"),
+        (PLAIN.assign(y=PLAIN["y"].astype(str).mask(PLAIN["y"] > 55, ">55")), {}, "beyond a limit"),
+        (COUNTS.assign(Freq=COUNTS["Freq"] / 7), {"weights": "Freq"}, "no count of patients"),
+        (made(worlds.late_entry), BY_700 | {"entry": "entry", "subgroups": "age"}, "whole arms"),
+        (made(worlds.late_entry).assign(entry=900), BY_700 | {"entry": "entry"}, "from 0 to the"),
+        (made(worlds.competing), BY_700 | {"censored": 0}, "Name the event"),
+    ],
+)
+def test_what_no_argument_can_settle_is_refused(table, options, words):
+    with pytest.raises(ScmsimError, match=words):
+        audit(table, **ROLES | options)
+
+
+def test_one_error_holds_every_question_even_one_that_another_hides():
+    with pytest.raises(ScmsimError, match=r"2 questions(?s:.*)'site'(?s:.*)999"):
+        audit(every(made(worlds.strata), 10, "y", 999), **ROLES)
+
+
+def test_lees_bounds_allow_for_strata():
+    table = made(worlds.strata, n=4000)
+    table["y"] = table["y"].mask((table["rx"] == "drug") & (table["id"] % 10 == 0))
+    with pytest.raises(ScmsimError) as refusal:
+        audit(table, **ROLES, strata="site")
+    low, high = map(
+        float,
+        re.search(r"gains (\S+) over 'placebo', and .* best, (\S+)\.", str(refusal.value)).groups(),
+    )
+    # A tenth of a normal outcome with an SD of 10 moves its mean by 1.95.
+    assert (low, high) == pytest.approx((5 - 1.95, 5 + 1.95), abs=1.1)
+
+
+@pytest.mark.parametrize("case", ["strata", "unnamed clusters", "999", "drift", "counts"])
 @pytest.mark.parametrize(
     "analysis",
     [
-        lambda table, **options: analyze(table, intents=["intent"], **options),
-        lambda table, **options: evaluate_policy(table, {"all": "drug"}, **options),
-        lambda table, **options: replay_log(
-            table, {"a": agents.Random()}, repetitions=200, **options
+        lambda table, **options: (
+            analyze(table.assign(dr="drug"), intents=["dr"], **options)
+            .contrasts["estimate"]
+            .iloc[0]
+        ),
+        lambda table, **options: np.diff(
+            evaluate_policy(table, {"0": "placebo", "1": "drug"}, **options).table["mean"]
+        )[0],
+        lambda table, **options: (
+            replay_log(table, {"a": agents.Random()}, repetitions=200, **options).rows
         ),
     ],
     ids=["analyze", "evaluate_policy", "replay_log"],
 )
-def test_every_analysis_has_the_same_doubts_and_options(analysis, case):
-    table, options, words, remedy = CASES[case]
-    table = table.assign(intent=np.where(table["age"] > 60, "drug", "placebo")).sample(
-        frac=1, random_state=0
+def test_every_analysis_has_the_same_questions_and_arguments(analysis, case):
+    table, _, words, remedy, _ = REFUSED[case]
+    with pytest.raises(ScmsimError, match=words):
+        analysis(table, **ROLES)
+    told = audit(table, **ROLES | remedy)
+    assert analysis(table, **ROLES | remedy) in (
+        pytest.approx(told.average_effect.estimate),
+        len(told.patients),
     )
-    with pytest.warns(ScmsimWarning) as caught:
-        found = analysis(table, **ROLES | options)
-    assert pd.Series([str(warning.message) for warning in caught]).str.contains(words).any()
-    assert repr(found).startswith("These results may be wrong")
-    assert not analysis(table, **ROLES | options | remedy).doubts
 
 
-@pytest.mark.parametrize("design", [worlds.ordinary, worlds.ordinary_binary])
+def test_a_graph_asks_about_counts():
+    with pytest.raises(ScmsimError, match="weights='Freq'"):
+        Graph("rx -> y").effect(COUNTS, "rx", "y", arms=("drug", "placebo"))
+    for weights, effect in (("Freq", 0.2), ([], 0)):
+        found = Graph("rx -> y").effect(
+            COUNTS, "rx", "y", arms=("drug", "placebo"), weights=weights
+        )
+        assert found.estimate == pytest.approx(effect)
+
+
+@pytest.mark.parametrize("design", [worlds.ordinary, worlds.ordinary_binary, worlds.side_effects])
 @pytest.mark.parametrize("trials", [40, pytest.param(1000, marks=pytest.mark.long)])
-def test_an_ordinary_trial_draws_no_doubt(design, trials):
-    assert_rate(list(map(bool, designs.doubted(design, trials))), at_most=0.03)
+def test_an_ordinary_trial_is_not_refused(design, trials):
+    assert_rate(designs.judged(design, trials)["refusal"].notna(), at_most=0.01)
 
 
 def test_what_only_looks_like_a_sign():
@@ -291,18 +434,64 @@ def test_what_only_looks_like_a_sign():
         subject=np.arange(600) % 100,
         marital_status=rng.integers(2, size=600),
     ).rename(columns={"y": "pain_relief"})
-    found = audit(table.sort_values("rx"), treatment="rx", outcome="pain_relief", errors=0)
-    assert (found.doubts, list(found.left_out)) == ([], ["id", "dose", "months"])
+    for order in ("rx", "pain_relief"):
+        found = audit(table.sort_values(order), treatment="rx", outcome="pain_relief", exclude=[])
+        assert (found.doubts, list(found.left_out)) == ([], ["id", "dose", "months"])
 
 
 def test_leaks_are_judged_on_the_analysed_rows():
     table = PLAIN.assign(rx=PLAIN["rx"].mask(PLAIN["id"] % 3 == 0, "surgery"))
     table["age"] += 40 * (table["rx"] == "surgery")
-    assert "age" in audit(table, **ROLES, arms=("drug", "placebo"), errors=0).features.index
+    assert "age" in audit(table, **ROLES, arms=("drug", "placebo"), exclude=[]).features.index
 
 
-def test_poor_overlap():
-    table = made(worlds.observational)
-    table["rx"] = np.where(table["severity"] + table["weight"] / 60 > 1.3, "drug", "placebo")
-    with pytest.warns(ScmsimWarning, match="overlap poorly"):
-        audit(table, **ROLES, confounders="severity", errors=0)
+def test_only_columns_that_are_vouched_for_enter_a_model():
+    table = PLAIN.assign(week24=PLAIN["y"] + np.random.default_rng(1).normal(0, 7, 600))
+    found = audit(table, **ROLES, good="higher", strata=[])
+    assert found.average_effect == pytest.approx(tuple(found.contrasts.iloc[0, :3]))
+    assert "features= (--features)" in found.notes[-1]
+    for options in ({"features": ["age", "weight"]}, {"exclude": "week24"}):
+        found = audit(table, **ROLES, strata=[], **options)
+        assert sorted(found.features.index) == ["age", "weight"]
+
+
+def test_no_decision_is_made_without_a_direction():
+    table = PLAIN.rename(columns={"y": "sbp"}).assign(dr="drug")
+    roles = {"treatment": "rx", "outcome": "sbp"}
+    found = audit(table, **roles, features="age")
+    assert not {"decision", "supported"} & set(found.patients)
+    assert "gains" not in repr(found)
+    told = audit(table, **roles, features="age", good="lower").patients
+    assert (told["decision"] == "do not treat").all()
+    with pytest.raises(ScmsimError, match="Which way 'sbp' is good"):
+        analyze(table, **roles, intents=["dr"])
+    with pytest.raises(ScmsimError, match="Which way 'sbp' is good"):
+        replay_log(table, {"a": agents.Random()}, **roles)
+
+
+def test_answers_for_patients_who_were_chosen_by_outcome_are_refused():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(1000, 3)), columns=["rx", "y", "dr"])
+    table["new"] = table["dr"].where(table.index.isin(table.index[table["y"] == 1][:20]))
+    with pytest.raises(ScmsimError, match="'new' answered for nearly all have a like outcome"):
+        analyze(table, **ROLES, intents=["dr", "new"])
+
+
+@pytest.mark.parametrize(
+    ("file", "roles"),
+    [
+        ("indo_rct", {"treatment": "rx", "outcome": "outcome", "good": "0_no"}),
+        ("actg175", {"treatment": "arms", "outcome": "cens", "good": 0}),
+        ("actg175", {"treatment": "arms", "outcome": "cens", "good": 0, "time": "days"}),
+        ("actg175", {"treatment": "treat", "outcome": "cd420"}),
+        ("colon", {"treatment": "rx", "outcome": "status", "time": "time"}),
+        ("colon", {"treatment": "rx", "outcome": "status", "good": 0}),
+        ("vitamin_a", {"treatment": "assigned", "outcome": "good", "weights": "count"}),
+    ],
+)
+@pytest.mark.parametrize("features", [None, []])
+def test_a_public_trial_runs_with_its_roles(file, roles, features, public_data):
+    table = pd.read_csv(public_data / "trials" / f"{file}.csv")
+    table = table.query("etype == 2") if file == "colon" else table
+    found = audit(table, **roles, strata=[], features=features)
+    assert found.arms["analysed"].sum() == table.get("count", table[roles["outcome"]].notna()).sum()

@@ -8,7 +8,7 @@ import pytest
 from checks import SIGMAS, assert_mean
 from scipy import stats
 
-from scmsim import Bandit, ScmsimError, ScmsimWarning
+from scmsim import Bandit, ScmsimError
 from scmsim.trial import analyze, power
 
 NOISY = ([0.04] * 3, [0.04] * 3)
@@ -156,9 +156,9 @@ def test_physicians_who_treat_on_a_real_trials_risk_score(public_data):
     assert "does not rule confounding out" in " ".join(repr(adjusted).split())
 
 
-def test_an_actor_who_saw_the_arm_draws_a_warning():
+def test_an_actor_who_saw_the_arm_is_refused():
     table = trial()
-    with pytest.warns(ScmsimWarning, match="'a1' predict the assigned arm"):
+    with pytest.raises(ScmsimError, match="'a1' predict the assigned arm"):
         analysed(table.assign(a1=table["X"]))
 
 

@@ -30,8 +30,8 @@ from scmsim.tables.sheet import Data
 Search = Callable[[Trial], Iterator[Sign]]
 #: A reading matters if it moves a figure by so many standard errors, or widens an interval so much.
 _SHIFT, _WIDENING = 0.5, 1.1
-#: Clusters, and times of follow-up, differ between the arms in a sound trial too. So the searches
-#: that follow these go by what they found.
+#: Clusters, times of follow-up and the patients who are left differ between the arms in a sound
+#: trial too. So the searches of the allocation suppose what those of the rows found.
 _OF_THE_ROWS = (
     counts.counted_rows,
     grouping.repeated_patients,
@@ -39,10 +39,10 @@ _OF_THE_ROWS = (
     follow_up.censored_times,
     follow_up.late_entry,
     chances.wrong_chances,
+    losses.lost_by_columns,
 )
+_OF_THE_ALLOCATION = (assignment.predicted_arm, assignment.drifting_arm)
 _OF_THE_VALUES = (
-    assignment.predicted_arm,
-    assignment.drifting_arm,
     chances.poor_overlap,
     misfit.missed_confounding,
     outcome.codes_for_missing,
@@ -50,7 +50,6 @@ _OF_THE_VALUES = (
     outcome.copies_of_outcome,
     follow_up.unclear_event,
     follow_up.competing_events,
-    losses.lost_by_columns,
     losses.uneven_dropout,
     losses.arm_without_outcomes,
 )
@@ -61,8 +60,8 @@ def settled_trial(data: Data, request: Request, also: Sequence[Search] = ()) -> 
     trial = supposed = open_trial(data, request)
     trial.origin.sheet.require_distinct([request.treatment, request.outcome, *request.baseline])
     questions, minor, taken = list[Sign](), list[Sign](), list[str]()
-    for search in (*_OF_THE_ROWS, *_OF_THE_VALUES, *also):
-        is_supposing = search in (*_OF_THE_ROWS, assignment.predicted_arm, assignment.drifting_arm)
+    for search in (*_OF_THE_ROWS, *_OF_THE_ALLOCATION, *_OF_THE_VALUES, *also):
+        is_supposing = search in (*_OF_THE_ALLOCATION, grouping.clusters)
         for sign in search(supposed if is_supposing else trial):
             if sign.verdict in (Verdict.TAKE, Verdict.TAKE_IF_IT_MATTERS):
                 ((reading, changes),) = sign.readings.items()
@@ -73,10 +72,9 @@ def settled_trial(data: Data, request: Request, also: Sequence[Search] = ()) -> 
                     continue
                 if sign.verdict is Verdict.TAKE or _matters(trial, other, _SHIFT / 2):
                     taken.append(f"{sign.seen} So the table is analysed {reading}.")
-                    is_alike, trial = supposed is trial, other
-                    supposed = trial if is_alike else _supposing(supposed, sign)
-                continue
-            (questions if _is_open(trial, sign) else minor).append(sign)
+                    trial = other
+            else:
+                (questions if _is_open(trial, sign) else minor).append(sign)
             if search in _OF_THE_ROWS:
                 supposed = _supposing(supposed, sign)
     if questions:

@@ -36,8 +36,8 @@ class Statement:
     patients: Array
 
 
-def read_answers(answers: Answers, wanted: Sequence[str], decimal: str | None) -> list[Sheet]:
-    """A folder stands for the tables in it."""
+def read_answers(answers: Answers, wanted: Sequence[str], like: Sheet) -> list[Sheet]:
+    """A folder stands for the tables in it. They are read as the trial's sheet was."""
     given = [answers] if isinstance(answers, pd.DataFrame | str | os.PathLike) else list(answers)
     tables: list[Data] = []
     for item in given:
@@ -48,7 +48,7 @@ def read_answers(answers: Answers, wanted: Sequence[str], decimal: str | None) -
             tables.append(item)
     if not tables:
         raise ScmsimError(f"There is no table of answers in {listing(map(str, given))}.")
-    return [read_table(table, wanted, decimal) for table in tables]
+    return [read_table(table, wanted, like.decimal, like.encoding) for table in tables]
 
 
 def long_columns(long: Sequence[str] | None) -> tuple[str, ...]:
@@ -61,14 +61,18 @@ def long_columns(long: Sequence[str] | None) -> tuple[str, ...]:
 def patients_among(known: pd.Index, column: Column, notes: list[str]) -> Array:
     """Each row's place among the known patients, or -1."""
     places = np.append(known.get_indexer(column.labels.keys), -1)[column.labels.codes]
-    strangers = (places < 0) & ~column.missing
+    strangers, name = (places < 0) & ~column.missing, Path(column.sheet.name).name
     if strangers.any():
         complaint = column.complaint(strangers, "is not a patient of the trial")
         if 2 * strangers.sum() >= len(places):
             raise ScmsimError(f"{complaint} Use the trial's own numbers, such as {known[0]!r}.")
-        notes.append(f"{complaint} Such rows were left out.")
+        # A note goes into reports, which hold no identifier and no folder.
+        notes.append(
+            f"{name}: {strangers.sum():,} rows, from row {column.rows[strangers.argmax()]}, are "
+            "not about a patient of the trial, and were left out."
+        )
     if lacking := int(column.missing.sum()):
-        notes.append(f"{column.sheet.name}: {lacking:,} rows with no patient were left out.")
+        notes.append(f"{name}: {lacking:,} rows with no patient were left out.")
     return places
 
 

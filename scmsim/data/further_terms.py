@@ -38,7 +38,8 @@ def further_terms(
             scipy.linalg.orth(matrix - matrix.mean(axis=0)),
         )
         tested = {}
-        for name, columns in _candidates(covariates):
+        steps = list(_steps(covariates, rows, misses[1].sum(axis=1)))
+        for name, columns in itertools.chain(_candidates(covariates), steps):
             if name not in found and 0 < len(columns) <= room - matrix.shape[1]:
                 block = np.column_stack([column[rows] for column in columns]).astype(float)
                 block -= block.mean(axis=0)
@@ -49,7 +50,9 @@ def further_terms(
         if not passed:
             break
         best = min(passed, key=lambda name: tested[name][::-1])
-        columns = next(columns for name, columns in _candidates(covariates) if name == best)
+        columns = next(
+            c for name, c in itertools.chain(steps, _candidates(covariates)) if name == best
+        )
         named = {f"{best} ({place})": column for place, column in enumerate(columns, 1)}
         found[best] = pd.DataFrame(named if len(named) > 1 else {best: columns[0]}, dtype=float)
     return found
@@ -62,6 +65,22 @@ def _misses(trial: Trial, matrix: Array, values: Array) -> tuple[Array, Array]:
     chances = fitted_chances(matrix, trial.arm, arms, np.ones(len(matrix)))
     predicted = Regressions(trial, matrix, values, trial.outcomes.binary).predicted
     return (got - chances)[:, 1:], got * (values[:, None] - predicted)
+
+
+def _steps(
+    covariates: Mapping[str, Covariate], rows: Array, residuals: Array
+) -> Iterator[tuple[str, list[Array]]]:
+    """For each measurement, the cut across which the outcome's residuals jump most."""
+    for name, covariate in covariates.items():
+        known = ~covariate.missing[rows]
+        values, reach = covariate.values[rows][known], max(known.sum() // 20, 10)
+        if covariate.labelled or len(values) < 4 * reach:
+            continue
+        order = np.argsort(values)
+        sums = np.append(0, residuals[known][order].cumsum())
+        jumps = abs(sums[2 * reach :] - 2 * sums[reach:-reach] + sums[: -2 * reach])
+        cut = values[order[reach + jumps.argmax() - 1]]
+        yield f"{name} over {cut:.4g}", [covariate.values > cut]
 
 
 def _candidates(covariates: Mapping[str, Covariate]) -> Iterator[tuple[str, list[Array]]]:

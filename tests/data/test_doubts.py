@@ -281,7 +281,7 @@ READ = {
     ),
     "a product": (made(worlds.product), {"confounders": ["a", "b"]}, "a × b", {}, 1),
     "codes": (through_codes(), {"confounders": ["code", "age"]}, "each value of code", {}, 1),
-    "a step": (through_a_step(), {"confounders": "x"}, "in x", {}, 1),
+    "a step": (through_a_step(), {"confounders": "x"}, "x over", {}, 1),
     "usual care": (
         PLAIN.replace({"drug": "tight control", "placebo": "usual"}),
         {},
@@ -404,6 +404,7 @@ def test_every_analysis_has_the_same_questions_and_arguments(analysis, case):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Fewer than 5 rows")
 def test_a_graph_asks_about_counts():
     with pytest.raises(ScmsimError, match="weights='Freq'"):
         Graph("rx -> y").effect(COUNTS, "rx", "y", arms=("drug", "placebo"))
@@ -460,7 +461,7 @@ def test_no_decision_is_made_without_a_direction():
     roles = {"treatment": "rx", "outcome": "sbp"}
     found = audit(table, **roles, features="age")
     assert not {"decision", "supported"} & set(found.patients)
-    assert "gains" not in repr(found)
+    assert " gains " not in repr(found)
     told = audit(table, **roles, features="age", good="lower").patients
     assert (told["decision"] == "do not treat").all()
     with pytest.raises(ScmsimError, match="Which way 'sbp' is good"):

@@ -75,6 +75,8 @@ def lost_by_columns(trial: Trial) -> Iterator[Sign]:
             f"If that was recorded before treatment, pass {option('features', names)}. If after, "
             "pass "
             f"{option('exclude', [*request.exclude, *(n for n in names if n not in vouched)])}.",
+            # In a sound trial, too, what is recorded during follow-up predicts censoring.
+            shift=1.0 if follow_up else 0.5,
         )
 
 

@@ -28,8 +28,8 @@ from scmsim.errors import ScmsimError
 from scmsim.tables.sheet import Data
 
 Search = Callable[[Trial], Iterator[Sign]]
-#: A reading matters if it moves a figure by so many standard errors, or widens an interval so much.
-_SHIFT, _WIDENING = 0.5, 1.1
+#: Clusters matter if they widen an interval so much.
+_WIDENING = 1.1
 #: Clusters, times of follow-up and the patients who are left differ between the arms in a sound
 #: trial too. So the searches of the allocation suppose what those of the rows found.
 _OF_THE_ROWS = (
@@ -70,7 +70,7 @@ def settled_trial(data: Data, request: Request, also: Sequence[Search] = ()) -> 
                 except ScmsimError as obstacle:
                     questions.append(sign._replace(seen=f"{sign.seen} {obstacle}"))
                     continue
-                if sign.verdict is Verdict.TAKE or _matters(trial, other, _SHIFT / 2):
+                if sign.verdict is Verdict.TAKE or _matters(trial, other, sign.shift):
                     taken.append(f"{sign.seen} So the table is analysed {reading}.")
                     trial = other
             else:
@@ -103,7 +103,7 @@ def _is_open(trial: Trial, sign: Sign) -> bool:
     for changes in sign.readings.values():
         with contextlib.suppress(ScmsimError):
             others.append(_read_again(trial, changes))
-    return not others or any(_matters(trial, other, _SHIFT) for other in others)
+    return not others or any(_matters(trial, other, sign.shift) for other in others)
 
 
 def _matters(trial: Trial, other: Trial, shift: float) -> bool:

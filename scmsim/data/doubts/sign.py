@@ -37,6 +37,8 @@ class Sign(NamedTuple):
     readings: Mapping[str, Mapping[str, Any]]
     remedy: str
     verdict: Verdict = Verdict.ASK_IF_IT_MATTERS
+    #: A reading matters if it moves a figure by so many standard errors.
+    shift: float = 0.5
 
 
 def unexplained_columns(trial: Trial, also: Sequence[str] = ()) -> list[Column]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from scmsim.data.intervals import Interval
+from scmsim.data.intervals import Interval, Z
 from scmsim.errors import ScmsimError, listing, warn
 from scmsim.inference.solver import Estimate
 from scmsim.learning.algebra import Product, Sum, free_in
@@ -17,10 +17,13 @@ from scmsim.learning.evaluation import Evaluation, Joint
 from scmsim.learning.identification import identified
 from scmsim.learning.printing import Printer
 from scmsim.learning.rows import Rows, VariableColumn, read_rows
+from scmsim.learning.small_cells import widened
 from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph, known_names
 
 FEWEST_IN_A_STRATUM = 5
+#: Below this ratio, a gap between percentiles and standard errors may be the resamples' noise.
+_LOPSIDED = 1.15
 Value = Callable[[Evaluation], Array]
 
 
@@ -85,7 +88,7 @@ class Formula:
             values = {name: variable.values for name, variable in variables.items()}
             return Estimate(_known(Evaluation(self._graph, values, joint), value, "unit"))
         rows = rows.merged(self.variables).with_unseen(self._roles[0][-1], self._roles[1])
-        return estimated(self, rows, value)[0]
+        return _allowing_for_skew(*estimated(self, rows, value))
 
 
 def require_discrete(rows: Rows, names: Sequence[str]) -> Mapping[str, VariableColumn]:
@@ -106,7 +109,9 @@ def estimated(
     """
     values = {name: variable.values or (0, 1) for name, variable in rows.variables.items()}
 
-    def evaluation(weights: Array, least: float = 0) -> Evaluation:
+    beside_outcome = set[str]()
+
+    def evaluation(weights: Array, least: float = 0, ones: Array | None = None) -> Evaluation:
         @cache
         def masses(names: tuple[str, ...]) -> Array:
             others = [name for name in names if not shares or name != shares[0]]
@@ -116,7 +121,9 @@ def estimated(
             shape = len(weights), *rows.shape(others)
             if not shares or len(others) == len(names):
                 return np.asarray(weights @ by_cell).reshape(shape)
-            parts = [((weights * s) @ by_cell).reshape(shape) for s in (1 - shares[1], shares[1])]
+            beside_outcome.update(others)
+            share = shares[1] if ones is None else ones
+            parts = [((weights * s) @ by_cell).reshape(shape) for s in (1 - share, share)]
             return np.stack(parts, names.index(shares[0]) + 1)
 
         return Evaluation(formula._graph, values, lambda names: masses(tuple(names)), least)
@@ -128,8 +135,20 @@ def estimated(
     thin = evaluation(counts[None], FEWEST_IN_A_STRATUM - 1)
     if np.isnan(value(thin)).any() and (stratum := thin.stratum_needed(value)):
         warn(f"Fewer than {FEWEST_IN_A_STRATUM} rows have {stratum}, so the error may be larger.")
-    at_once = 2**22 // max(plain.largest, len(rows.weights))
+    at_once = max(2**22 // max(plain.largest, len(rows.weights)), 1)
     again = np.concatenate([value(evaluation(each)) for each in rows.resampled(0, at_once)])
+    if shares:
+        cell = rows.cells(sorted(beside_outcome))
+
+        def slopes(cells: Array) -> Array:
+            """The value is linear in the cells' means, so each in turn is 1 and the rest are 0."""
+            batches = np.split(cells, range(at_once, len(cells), at_once))
+            marks = (1.0 * (cell == batch[:, None]) for batch in batches)
+            return np.concatenate(
+                [value(evaluation(np.broadcast_to(rows.weights, m.shape), ones=m)) for m in marks]
+            )
+
+        again = widened(estimate, again, rows, cell, shares[1], slopes)
     # A standard error of 0 would claim that it is exact.
     stderr = again.std(ddof=1) if np.ptp(again) > 1e-13 else 1 / rows.weights.sum()
     return Estimate(estimate, stderr), again
@@ -139,6 +158,13 @@ def interval_of(estimate: float, resamples: Array) -> Interval:
     """By percentiles, which follow the skew of a rare event's error."""
     low, high = np.quantile(resamples, [0.025, 0.975]).tolist()
     return Interval(float(estimate), min(low, float(estimate)), max(high, float(estimate)))
+
+
+def _allowing_for_skew(estimate: Estimate, resamples: Array) -> Estimate:
+    """With few events, 1.96 standard errors must still reach the interval's farther end."""
+    _, low, high = interval_of(estimate, resamples)
+    stderr = max(high - estimate, estimate - low) / Z
+    return Estimate(estimate, stderr) if stderr > _LOPSIDED * estimate.stderr else estimate
 
 
 def _known(evaluation: Evaluation, value: Value, row: str) -> float:

@@ -15,6 +15,8 @@ from scmsim.tables.sheet import Data, Sheet, read_table
 #: A column of whole numbers with up to this many values is discrete, and another with half as many.
 MOST_DISCRETE = 20
 RESAMPLES = 1000
+#: With Jeffreys's prior of one row, a 95% interval for a difference of rare rates can cover 92%.
+UNSEEN_ROWS = 1.5
 
 
 @dataclass(frozen=True)
@@ -100,16 +102,16 @@ class Rows:
         return replace(self, variables=chosen, weights=np.bincount(kind, self.weights))
 
     def with_unseen(self, outcome: str, arms: Sequence[str]) -> "Rows":
-        """Resamples get one more row in each arm, shared among all of the outcome's values.
+        """Resamples get a prior of a few rows in each arm, shared among the outcome's values.
 
-        That is Jeffreys's prior. Without it, an arm with no events would have no sampling error.
+        Without it, an arm with no events would have no sampling error.
         """
         size, count = len(self[outcome].values), len(self.weights)
         if not size or self.is_exact:
             return self
         shapes, scales = self._gammas
         arm = joint_codes([np.zeros(count, int), *(self[name].column for name in arms)])
-        share = shapes / np.bincount(arm, shapes).clip(1)[arm] / size
+        share = UNSEEN_ROWS * shapes / np.bincount(arm, shapes).clip(1)[arm] / size
         columns = {name: np.tile(v.column, size + 1) for name, v in self.variables.items()}
         columns[outcome][count:] = np.arange(size).repeat(count)
         return Rows(

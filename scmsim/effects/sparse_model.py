@@ -3,6 +3,9 @@
 Both functions are sums of terms, fitted in turn. For a binary outcome m is a sigmoid, and the
 effect is fitted twice: as a difference of risks, and as m (1 - m) times a difference of log odds.
 The two are then weighed by their evidence.
+
+Where the chance of treatment varies, the effect is fitted to the arm less that chance, as in Nie
+and Wager's R-learner. An error in m then biases it only in proportion to the error in the chance.
 """
 
 from collections.abc import Sequence
@@ -28,34 +31,41 @@ _MOST_SQUARES = 40
 _ROWS_FOR_SCALES = 5000
 
 
-def fit_sparse(x: Array, treated: Array, outcome: Array, binary: bool) -> Network:
+def fit_sparse(
+    x: Array, treated: Array, outcome: Array, binary: bool, chance: Array | None = None
+) -> Network:
     atoms, share = Atoms(x), float(treated.mean())
     means = np.array([outcome[treated == arm].mean() for arm in (0, 1)])
     if not len(atoms.feature) or not np.ptp(outcome):
         return [Layer(np.zeros((x.shape[1], 2)), means, np.full(2, IDENTITY))]
     effect, arm = means[1] - means[0], treated - share
+    surprise, rounds = arm, 2
+    if chance is not None:
+        surprise, rounds = treated - chance, 4
+        effect = surprise @ outcome / (surprise @ arm)
     if binary:
-        fits, weight = _fit_rates(atoms, arm, outcome, effect)
+        fits, weight = _fit_rates(atoms, arm, surprise, outcome, effect, rounds)
         return [*_functions(atoms, x, fits), *_to_rates(share, weight)]
     centre, unit = outcome.mean(), outcome.std()
     outcome, effect = (outcome - centre) / unit, effect / unit
     baseline = found = SparseFit(np.zeros(len(x)))
-    for _ in range(2):
+    for _ in range(rounds):
         baseline = regress(atoms, outcome - arm * effect, np.ones(len(x)), baseline, False)
-        found = regress(atoms, (outcome - baseline.fitted) / arm, arm**2, found, False)
+        left = outcome - baseline.fitted - (arm - surprise) * effect
+        found = regress(atoms, left / surprise, surprise**2, found, False)
         effect = found.fitted
     last = layer_of([(IDENTITY, [unit, unit * (t - share)], centre) for t in (0, 1)])
     return [*_functions(atoms, x, [baseline, found]), last]
 
 
 def _fit_rates(
-    atoms: Atoms, arm: Array, outcome: Array, effect: Array
+    atoms: Atoms, arm: Array, surprise: Array, outcome: Array, effect: Array, rounds: int
 ) -> tuple[list[SparseFit], float]:
     """The log odds of m, the effect on each scale, and the weight of that on the log odds."""
     baseline = SparseFit(np.full(len(arm), scipy.special.logit(outcome.mean())))
     least = 0.2 * outcome.var()
     fits = [SparseFit(np.zeros(len(arm)))] * 2
-    for last_rounds in (False, True, True):
+    for last_rounds in (False, *[True] * rounds):
         mean = scipy.special.expit(baseline.fitted)
         slope = np.maximum(mean * (1 - mean), 0.1 * least)
         working = baseline.fitted + (outcome - arm * effect - mean) / slope
@@ -66,9 +76,10 @@ def _fit_rates(
             # A floor on the variance keeps a few events among low-risk patients from dominating.
             variance = slope + least
             variance *= max(np.mean((outcome - mean - arm * effect) ** 2 / variance), 0.01)
+            left = outcome - mean - (arm - surprise) * effect
             odds, risks = (
-                regress(atoms, (outcome - mean) / lever, lever**2 / variance, fit, True)
-                for lever, fit in zip((arm * slope, arm), fits, strict=True)
+                regress(atoms, left / lever, lever**2 / variance, fit, True)
+                for lever, fit in zip((surprise * slope, surprise), fits, strict=True)
             )
             weight = float(scipy.special.expit((odds.evidence - risks.evidence) / 2))
             fits, effect = [odds, risks], weight * slope * odds.fitted + (1 - weight) * risks.fitted

@@ -44,6 +44,22 @@ def variation_test(
     return _combined(np.array(parts), np.array([0.4, 0.25, 0.25, 0.1])), by_column
 
 
+def balance_test(atoms: Atoms, treated: np.ndarray) -> float:
+    """The p-value, by the same tests, that the features say nothing of the arm."""
+    scores, even = (treated - treated.mean()) / treated.std(), np.ones(len(treated))
+    # A rare arm in a few rows is far from normal, and the scores' own spread allows for that.
+    noise = np.sqrt((1 + scores**2) / 2)
+    products = Products(atoms, even, noise)
+    usable = products.prior > 0
+    pairs = _p_values(products.sums(scores)[usable] ** 2 / products.variance[usable])
+    parts = [
+        _combined(_each(atoms.values, scores, noise)),
+        _combined(pairs, products.prior[usable]),
+        _together(atoms.values[:, atoms.lines].astype(float), scores, noise),
+    ]
+    return _combined(np.array(parts))
+
+
 def within_clusters(trial: Trial, rows: np.ndarray) -> np.ndarray:
     """These rows' outcomes less their clusters' means, which would pass for variation."""
     values: np.ndarray = trial.outcomes.rewards[rows]

@@ -1,4 +1,4 @@
-"""Each patient's treatment effect, from a randomised trial."""
+"""Each patient's treatment effect, from a trial or from a table that holds all confounders."""
 
 import os
 import sys
@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 from scmsim.effects import estimator_file
 from scmsim.effects.encoding import MOST_VALUES, Feature, covariates_of, encoded, features_of
 from scmsim.effects.network import Layer, Network, outputs
+from scmsim.effects.propensity import propensities, thinned
 from scmsim.effects.sparse_model import fit_sparse
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
 from scmsim.model.domain import Array
@@ -83,7 +84,8 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, treatment: Any = None) -> Self:
         """`X` is an array, a sparse matrix or a DataFrame, whose text columns are labels.
 
-        `treatment` is each row's arm, or the name of the column of X that holds it.
+        `treatment` is each row's arm, or the name of the column of X that holds it. If the
+        features predict the arm, the fit allows for each row's chance of treatment.
         """
         require_known(self.model, MODELS, "model")
         column = treatment if isinstance(treatment, str) else self.treatment
@@ -97,7 +99,8 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
         features, binary = features_of(covariates), bool(np.isin(outcome, (0, 1)).all())
         seed = int(check_random_state(self.random_state).randint(2**31))
         x = encoded(features, covariates)
-        network = fit_network(self.model, x, treated, outcome, binary, seed)
+        chance = propensities(features, x, treated)
+        network = fit_network(self.model, x, treated, outcome, binary, seed, chance)
         self._arm_column = column
         return self._fitted(features, network, binary, isinstance(X, pd.DataFrame))
 
@@ -121,9 +124,11 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
             treatment = _parted(X, treatment or self._arm_column)[1]
         treated, outcome = self._roles(_dense(X), y, treatment)
         mean = partial(np.average, weights=sample_weight)
-        effect, share = np.diff(means)[:, 0], mean(treated)
-        signal = (treated - share) / (share * (1 - share))
-        signal *= outcome - means @ [1 - share, share]
+        effect, chance = np.diff(means)[:, 0], propensities(self._features, self.encode(X), treated)
+        if chance is None:
+            chance = mean(treated)
+        signal = (treated - chance) / (chance * (1 - chance))
+        signal *= outcome - means[:, 0] - chance * effect
         return float(mean((signal - mean(signal)) ** 2 - (signal - effect) ** 2))
 
     def encode(self, X: Any) -> Array:
@@ -211,12 +216,22 @@ def fitted_parts(estimator: EffectEstimator) -> tuple[list[Feature], Network]:
 
 
 def fit_network(
-    model: str, x: Array, treated: Array, outcome: Array, binary: bool, seed: int
+    model: str,
+    x: Array,
+    treated: Array,
+    outcome: Array,
+    binary: bool,
+    seed: int,
+    chance: Array | None = None,
 ) -> Network:
+    """`chance` is each row's chance of treatment, if that varies."""
     if model == "sparse":
-        return fit_sparse(x, treated, outcome, binary)
+        return fit_sparse(x, treated, outcome, binary, chance)
     from scmsim.nets.paper_model import fit_paper
 
+    if chance is not None:
+        rows = thinned(treated, chance, seed)
+        x, treated, outcome = x[rows], treated[rows], outcome[rows]
     return fit_paper(x, treated, outcome, binary, seed)
 
 

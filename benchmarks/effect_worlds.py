@@ -1,6 +1,7 @@
 """Made-up trials whose true effects are known. Each gives (features, treated, outcome, effect)."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from scmsim.scenarios import adversarial_patients
@@ -105,3 +106,79 @@ STEADY = {
         noise=lambda generator, x: generator.standard_t(3, x.shape[1]) * (0.5 + x[1]),
     ),
 }
+
+
+def amounts(effect, features=4, draw_x=uniform):
+    """The noise has the standard deviation 9."""
+
+    def noise(generator, x):
+        return generator.normal(0, 9, x.shape[1])
+
+    return world(lambda x: 10 * x[-1], effect, "amount", features, draw_x=draw_x, noise=noise)
+
+
+def risks(effect):
+    return world(lambda x: 2 * x[-1], effect, "risk", 4, draw_x=uniform)
+
+
+def with_a_label(share):
+    def draw(generator, shape):
+        x = generator.random(shape)
+        x[:, 0] = x[:, 0] < share
+        return x
+
+    return draw
+
+
+def gain_if(is_helped):
+    return np.where(is_helped, 8, -1)
+
+
+#: Each is (world, threshold). All but the constant ones have patients on both sides of it.
+DECISIONS = {
+    "a step at the median": (amounts(lambda x: gain_if(x[0] > 0.5), 1), 0),
+    "a step, a fifth harmed": (amounts(lambda x: gain_if(x[0] < 0.8)), 0),
+    "a step, a tenth harmed": (amounts(lambda x: gain_if(x[0] > 0.1)), 0),
+    "a step, a fifth helped": (amounts(lambda x: -gain_if(x[0] < 0.8)), 0),
+    "a step of half the size": (amounts(lambda x: gain_if(x[0] > 0.35) / 2), 0),
+    "a step, 12 features": (amounts(lambda x: gain_if(x[0] > 0.4), 12), 0),
+    "a step, threshold 3": (amounts(lambda x: 3 + gain_if(x[0] > 0.3)), 3),
+    "a step in a risk": (risks(lambda x: np.where(x[0] > 0.4, 0.3, -0.04)), 0),
+    "a harmed band": (amounts(lambda x: gain_if(abs(x[0] - 0.5) > 0.15)), 0),
+    "a harmed label, 10%": (amounts(lambda x: gain_if(x[0] == 0), 4, with_a_label(0.1)), 0),
+    "a harmed box": (amounts(lambda x: gain_if((x[0] < 0.5) | (x[1] < 0.5))), 0),
+    "a helped box": (amounts(lambda x: gain_if((x[0] > 0.4) & (x[1] > 0.4))), 0),
+    "a smooth crossing": (amounts(lambda x: 16 * (x[0] - 0.3)), 0),
+    "a constant amount": (amounts(lambda x: 8, 4, with_a_label(0.3)), 0),
+    "a constant, 12 features": (amounts(lambda x: 8, 12), 0),
+    "a constant risk": (risks(lambda x: 0.3), 0),
+}
+
+
+def supported_shares(name, seed, n):
+    """Of those on one side of the threshold, the share supported to the other, on the worse side.
+
+    And of those with at least 60% of the largest margin, the share rightly supported.
+    """
+    from scmsim.attacks import audit
+
+    draw, threshold = DECISIONS[name]
+    x, treated, outcome, effect = draw(seed, n)
+    features = pd.DataFrame(x).add_prefix("x")
+    patients = audit(
+        features.assign(rx=treated, y=outcome),
+        treatment="rx",
+        outcome="y",
+        good=1 if "risk" in name else "higher",
+        features=list(features),
+        threshold=threshold,
+        errors=0,
+        progress=False,
+    ).patients
+    supported, treat = (
+        patients["supported"].to_numpy(),
+        (patients["decision"] == "treat").to_numpy(),
+    )
+    helped, margin = effect > threshold, abs(effect - threshold)
+    wrong = max((supported & (treat != helped))[helped == side].mean() for side in set(helped))
+    return wrong, (supported & (treat == helped))[margin >= 0.6 * margin.max()].mean()

@@ -1,6 +1,6 @@
 """The effect model and the audit: python benchmarks/effects.py CHECK [FOLDER]
 
-CHECK is six, others, variation, certificates, size, or public (with the public data's folder).
+CHECK is six, others, variation, support, certificates, size, or public (with the data's folder).
 """
 
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from effect_worlds import OTHERS, SIX, STEADY
+from effect_worlds import DECISIONS, OTHERS, SIX, STEADY, supported_shares
 from measure import PEAK, in_new_process
 
 from scmsim.nets import EffectEstimator
@@ -58,6 +58,13 @@ def variation():
         draws = ((STEADY | SIX)[name](seed, 600)[:3] for seed in range(trials))
         claims = [variation_test(*(1.0 * part for part in draw))[0] <= 0.05 for draw in draws]
         print(f"{name}: variation claimed in {np.mean(claims):.1%} of {trials}", flush=True)
+
+
+def support():
+    for n, trials in ((400, 8), (1600, 2), (5000, 1)):
+        for name in DECISIONS:
+            wrong, right = np.mean([supported_shares(name, s, n) for s in range(trials)], axis=0)
+            print(f"{n:5} {name:24} wrongly supported {wrong:.1%}, rightly {right:.0%}", flush=True)
 
 
 def certificates():
@@ -114,5 +121,5 @@ def public(folder):
 
 if __name__ == "__main__":
     checks = {"six": lambda: compare(SIX, 50), "others": lambda: compare(OTHERS, 4)}
-    checks |= {check.__name__: check for check in (variation, certificates, size, public)}
+    checks |= {check.__name__: check for check in (variation, support, certificates, size, public)}
     checks[sys.argv[1]](*sys.argv[2:])

@@ -168,9 +168,9 @@ def _on_decisions(audit: Findings, scale: Scale) -> list[str]:
         "A decision is supported only if its sampling error also stays on one side of the "
         "threshold. That error spans the 95% intervals of the model, and of the trial's own "
         "estimate for such patients.",
-        "Support concerns the average of patients with a like estimate. Where the true effect "
-        "changes abruptly, the model can smooth the change, and some patients near it can then "
-        "have a supported decision that is wrong for them.",
+        "The trial must also bear the decision out among the patient's neighbours: on both sides "
+        "of them in each feature that changes the effect, and in any group of theirs that gains "
+        "suspiciously little. A group too small for the trial to tell from the rest can be missed.",
     ]
 
 

@@ -15,7 +15,7 @@ from scmsim.effects.encoding import encoded, features_of, spans
 from scmsim.effects.importances import importances
 from scmsim.effects.network import Network, outputs
 from scmsim.effects.subgroup import Subgroup, find_rule, on_held_out
-from scmsim.effects.support import effect_ranges
+from scmsim.effects.support import effect_ranges, local_ranges
 from scmsim.effects.variation import variation_test, within_clusters
 from scmsim.nets.estimator import fit_network
 from scmsim.progress import progress_bar
@@ -105,7 +105,7 @@ def search(
     means = patients[["control", "treated"]].to_numpy()
     average = Scores(trial, reward, predicted=means).by().gain() if is_plain else None
     patients[["control", "treated"]] *= outcomes.sign
-    _add_support(patients, trial, networks, x, p_value, threshold)
+    _add_support(patients, trial, networks, x, p_value, by_column, threshold)
     owed = importances(networks, folds, x, columns, generator)
     ranking = pd.DataFrame(owed, error_rows.index, _IMPORTANCES)
     ranking["p_value"] = [min(1, by_column[span].min() * len(by_column[span])) for span in columns]
@@ -120,10 +120,14 @@ def _add_support(
     networks: Sequence[Network],
     x: np.ndarray,
     p_value: float,
+    by_column: np.ndarray,
     threshold: float,
 ) -> None:
     effect = patients["effect"].to_numpy()
     by_model = np.column_stack([np.diff(outputs(network, x)) for network in networks])
     low, high = effect_ranges(trial, effect, by_model, p_value, threshold)
+    means = patients[["control", "treated"]].to_numpy() * trial.outcomes.sign
+    near_low, near_high = local_ranges(trial, x, means, by_column, threshold)
+    low, high = np.minimum(low, near_low), np.maximum(high, near_high)
     patients["effect_low"], patients["effect_high"] = low, high
     patients["supported"] = np.where(effect > threshold, low > threshold, high < threshold)

@@ -7,6 +7,8 @@ import numpy as np
 from scmsim.data.intervals import student
 from scmsim.data.scores import Scores
 from scmsim.data.trial import Trial
+from scmsim.effects.neighbours import lowest_nearby
+from scmsim.effects.windows import Windows
 from scmsim.model.domain import Array
 
 ALPHA = 0.05
@@ -34,3 +36,27 @@ def effect_ranges(
     reach = student(folds - 1) * np.sqrt((folds - 1) * by_model.var(axis=1))
     low = np.minimum(effect - reach, found.difference_low[group, 1])
     return low, np.maximum(effect + reach, found.difference_high[group, 1])
+
+
+def local_ranges(
+    trial: Trial, x: Array, means: Array, p_values: Array, threshold: float
+) -> tuple[Array, Array]:
+    """The bounds that the neighbours set where they deny a decision. Others are the effect itself.
+
+    `means` are cross-fitted rewards under (control, treated), and `p_values` are of x's columns.
+    """
+    rewards, effect = trial.outcomes.rewards, np.diff(means)[:, 0]
+    residual = rewards - means.mean(axis=1) - threshold * trial.arm
+    weight, ends = Scores(trial, rewards).weight, []
+    for sign, rows in ((1, effect > threshold), (-1, effect <= threshold)):
+        lowest = np.where(rows, -np.inf, np.inf)
+        if np.bincount(trial.arm[rows], minlength=2).min() > 1:
+            windows = Windows(
+                trial.arm[rows], sign * residual[rows], weight[rows], trial.unit[rows]
+            )
+            margin = sign * (effect[rows] - threshold)
+            lowest[rows] = lowest_nearby(windows, x[rows], margin, p_values)
+        # Neighbours who lack an arm set no bound, but no effect exceeds the outcomes' range.
+        lowest = lowest.clip(min(-np.ptp(rewards) - sign * threshold, 0))
+        ends.append(np.where(lowest <= 0, threshold + sign * lowest, effect))
+    return ends[0], ends[1]

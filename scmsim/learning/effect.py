@@ -17,7 +17,7 @@ from scmsim.data.request import Request
 from scmsim.errors import ScmsimError, warn
 from scmsim.inference.solver import Estimate
 from scmsim.learning.evaluation import Evaluation
-from scmsim.learning.formula import Formula, estimated, interval_of, require_discrete
+from scmsim.learning.formula import PRIOR_ROWS, Formula, estimated, interval_of, require_discrete
 from scmsim.learning.rows import Rows, arms_of, outcome_name, read_rows, worth_of
 from scmsim.model.adjustment import efficient_set
 from scmsim.model.domain import Array
@@ -67,7 +67,7 @@ def by_formula(
     require_discrete(
         rows, [each for each in formula.variables if each != name or isinstance(outcome, Mapping)]
     )
-    rows = rows.merged(formula.variables).with_unseen(name, treatments)
+    rows = rows.merged(formula.variables).with_unseen(name, treatments, PRIOR_ROWS)
     if rows[name].values:
         worth = worth_of(rows[name], outcome)
     else:  # Its mean is that of a coin whose chance is the outcome's place within its range.

@@ -22,6 +22,8 @@ from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph, known_names
 
 FEWEST_IN_A_STRATUM = 5
+#: With Jeffreys's prior of one row, a 95% interval for a difference of rare rates can cover 92%.
+PRIOR_ROWS = 1.5
 #: Below this ratio, a gap between percentiles and standard errors may be the resamples' noise.
 _LOPSIDED = 1.15
 Value = Callable[[Evaluation], Array]
@@ -87,7 +89,9 @@ class Formula:
         if hasattr(source, "latent_projection"):
             values = {name: variable.values for name, variable in variables.items()}
             return Estimate(_known(Evaluation(self._graph, values, joint), value, "unit"))
-        rows = rows.merged(self.variables).with_unseen(self._roles[0][-1], self._roles[1])
+        rows = rows.merged(self.variables).with_unseen(
+            self._roles[0][-1], self._roles[1], PRIOR_ROWS
+        )
         return _allowing_for_skew(*estimated(self, rows, value))
 
 

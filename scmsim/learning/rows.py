@@ -15,8 +15,6 @@ from scmsim.tables.sheet import Data, Sheet, read_table
 #: A column of whole numbers with up to this many values is discrete, and another with half as many.
 MOST_DISCRETE = 20
 RESAMPLES = 1000
-#: With Jeffreys's prior of one row, a 95% interval for a difference of rare rates can cover 92%.
-UNSEEN_ROWS = 1.5
 
 
 @dataclass(frozen=True)
@@ -101,17 +99,17 @@ class Rows:
         chosen = {name: replace(v, column=v.column[first]) for name, v in chosen.items()}
         return replace(self, variables=chosen, weights=np.bincount(kind, self.weights))
 
-    def with_unseen(self, outcome: str, arms: Sequence[str]) -> "Rows":
-        """Resamples get a prior of a few rows in each arm, shared among the outcome's values.
+    def with_unseen(self, outcome: str, arms: Sequence[str], prior: float = 1) -> "Rows":
+        """Resamples get `prior` more rows in each arm, shared among the outcome's values.
 
-        Without it, an arm with no events would have no sampling error.
+        One row is Jeffreys's prior. Without it, an arm with no events would have no error.
         """
         size, count = len(self[outcome].values), len(self.weights)
         if not size or self.is_exact:
             return self
         shapes, scales = self._gammas
         arm = joint_codes([np.zeros(count, int), *(self[name].column for name in arms)])
-        share = UNSEEN_ROWS * shapes / np.bincount(arm, shapes).clip(1)[arm] / size
+        share = prior * shapes / np.bincount(arm, shapes).clip(1)[arm] / size
         columns = {name: np.tile(v.column, size + 1) for name, v in self.variables.items()}
         columns[outcome][count:] = np.arange(size).repeat(count)
         return Rows(

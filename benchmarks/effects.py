@@ -61,7 +61,7 @@ def variation():
 
 
 def support():
-    for n, trials in ((400, 8), (1600, 2), (5000, 1)):
+    for n, trials in ((400, 10), (1600, 3), (5000, 1)):
         for name in DECISIONS:
             wrong, right = np.mean([supported_shares(name, s, n) for s in range(trials)], axis=0)
             print(f"{n:5} {name:24} wrongly supported {wrong:.1%}, rightly {right:.0%}", flush=True)

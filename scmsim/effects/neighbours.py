@@ -32,7 +32,8 @@ def lowest_nearby(windows: Windows, x: Array, margin: Array, p_values: Array) ->
     """The lowest 95% bound that denies each patient a gain, or else infinity.
 
     The rows are the patients with one decision, and `margin` is what the model says they gain by
-    it. `p_values` are of each column's bearing on the effect.
+    it. `x` holds their quantiles among all patients, and `p_values` are of each column's
+    bearing on the effect.
     """
     share = (_POWER * windows.error / margin.clip(1e-100)) ** 2
     share = np.minimum(share.clip(max(_LEAST_SHARE, _FEWEST_ROWS / len(x))), 1)
@@ -52,7 +53,10 @@ def _beside(windows: Windows, column: Array, share: Array, margin: Array) -> Arr
     """The bound in a window from each patient upward. Led away from a step, it borrows no gain."""
     bins = bins_of(column, len(column))
     below = np.append(0, np.bincount(bins).cumsum()) / len(bins)
-    ends = np.searchsorted(below, below[bins] + share).clip(bins + 1, len(below) - 1)
+    ends = np.searchsorted(below, below[bins] + share)
+    # It may not leap over patients with the other decision, to a gain beyond them.
+    ends = np.minimum(ends, np.searchsorted(np.unique(column), column + 1.25 * share))
+    ends = ends.clip(bins + 1, len(below) - 1)
     starts = bins
     # Where the gain holds up to the column's end, a window that meets the end grows inward.
     if margin[below[bins + 1] > 1 - _LEAST_SHARE].mean() >= _STEADY * np.median(margin):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
 from scmsim.data.intervals import student
 from scmsim.data.scores import Scores
@@ -48,6 +49,7 @@ def local_ranges(
     rewards, effect = trial.outcomes.rewards, np.diff(means)[:, 0]
     residual = rewards - means.mean(axis=1) - threshold * trial.arm
     weight, ends = Scores(trial, rewards).weight, []
+    quantiles = scipy.stats.rankdata(x, axis=0) / len(x)
     for sign, rows in ((1, effect > threshold), (-1, effect <= threshold)):
         lowest = np.where(rows, -np.inf, np.inf)
         if np.bincount(trial.arm[rows], minlength=2).min() > 1:
@@ -55,7 +57,7 @@ def local_ranges(
                 trial.arm[rows], sign * residual[rows], weight[rows], trial.unit[rows]
             )
             margin = sign * (effect[rows] - threshold)
-            lowest[rows] = lowest_nearby(windows, x[rows], margin, p_values)
+            lowest[rows] = lowest_nearby(windows, quantiles[rows], margin, p_values)
         # Neighbours who lack an arm set no bound, but no effect exceeds the outcomes' range.
         lowest = lowest.clip(min(-np.ptp(rewards) - sign * threshold, 0))
         ends.append(np.where(lowest <= 0, threshold + sign * lowest, effect))

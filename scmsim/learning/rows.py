@@ -100,17 +100,17 @@ class Rows:
         chosen = {name: replace(v, column=v.column[first]) for name, v in chosen.items()}
         return replace(self, variables=chosen, weights=np.bincount(kind, self.weights))
 
-    def with_unseen(self, outcome: str, arms: Sequence[str]) -> "Rows":
-        """Resamples get one more row in each arm, shared among all of the outcome's values.
+    def with_unseen(self, outcome: str, arms: Sequence[str], prior: float = 1) -> "Rows":
+        """Resamples get `prior` more rows in each arm, shared among the outcome's values.
 
-        That is Jeffreys's prior. Without it, an arm with no events would have no sampling error.
+        One row is Jeffreys's prior. Without it, an arm with no events would have no error.
         """
         size, count = len(self[outcome].values), len(self.weights)
         if not size or self.is_exact:
             return self
         shapes, scales = self._gammas
         arm = joint_codes([np.zeros(count, int), *(self[name].column for name in arms)])
-        share = shapes / np.bincount(arm, shapes).clip(1)[arm] / size
+        share = prior * shapes / np.bincount(arm, shapes).clip(1)[arm] / size
         columns = {name: np.tile(v.column, size + 1) for name, v in self.variables.items()}
         columns[outcome][count:] = np.arange(size).repeat(count)
         return Rows(

@@ -34,7 +34,7 @@ def table():
             ).run(),
             True,
         ),
-        (lambda: audit(table(), **ROLES), True),
+        (lambda: audit(table(), **ROLES, exclude=[]), True),
         (lambda: analyze(table(), intents=[NAME], **ROLES), True),
         (lambda: find_classes(table()[[NAME, "other"]]), False),
         (lambda: evaluate_policy(table(), {NAME: 0}, **ROLES), False),

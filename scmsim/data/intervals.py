@@ -8,7 +8,7 @@ import scipy
 from scmsim.model.domain import Array
 
 Z = 1.959963984540054
-_FEW_EVENTS = 6.5
+_FEW_EVENTS, _MANY_ROWS = 6.5, 75
 
 
 class Interval(NamedTuple):
@@ -45,7 +45,7 @@ def rate_interval(rate: Any, count: Any) -> tuple[Array, Array]:
     events, others = rate * count, (1 - rate) * count
     exact_low = scipy.special.betaincinv(events, others + 1, 0.025)
     exact_high = scipy.special.betaincinv(events + 1, others, 0.975)
-    is_rare, is_common = (np.minimum(_FEW_EVENTS, count / 10) >= k for k in (events, others))
+    is_rare, is_common = ((k < _FEW_EVENTS) & (count >= _MANY_ROWS) for k in (events, others))
     return np.where(is_rare, np.fmin(low, exact_low), low), np.where(
         is_common, np.fmax(high, exact_high), high
     )

@@ -122,7 +122,7 @@ def test_a_laboratorys_limits():
 
 
 def test_control_characters_can_be_written_back(tmp_path):
-    found = result(TABLE.assign(id=[f"P\x02{number}" for number in range(60)]))
+    found = result(TABLE.assign(id=[f"P\x02{number}" for number in range(60)]), patient="id")
     found.write_patients(tmp_path / "patients.xlsx")
     assert pd.read_excel(tmp_path / "patients.xlsx")["id"][0] == "P 0"
 

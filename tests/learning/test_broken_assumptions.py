@@ -69,14 +69,16 @@ def test_a_skewed_confounder_may_act_through_its_logarithm():
         (codes(40), by_parity),
     ],
 )
-def test_confounding_that_both_models_miss_is_reported(draw, acts):
-    with pytest.warns(ScmsimWarning, match="lines and squares miss"):
-        ADJUSTED.effect(confounded(draw, acts), "X", "Y")
+def test_confounding_that_lines_and_squares_miss_is_found(draw, acts):
+    found = ADJUSTED.effect(confounded(draw, acts), "X", "Y")
+    assert found.estimate == approx(1, abs=SIGMAS * (found.high - found.low) / 3.92)
 
 
-def test_an_audit_reports_it_too():
-    rows = confounded(normal, lambda a, b: a * np.sign(b), n=1000)
-    with pytest.warns(ScmsimWarning, match="lines and squares miss"):
+def test_confounding_that_no_further_term_holds_is_refused():
+    rows = confounded(normal, lambda a, b: np.sign(np.sin(2 * a) * np.sin(2 * b)), n=6000)
+    with pytest.raises(ScmsimError, match="the models miss"):
+        ADJUSTED.effect(rows, "X", "Y")
+    with pytest.raises(ScmsimError, match="the models miss"):
         audit(rows, treatment="X", outcome="Y", good="higher", confounders=["A", "B"])
 
 

@@ -70,7 +70,7 @@ def test_public_trials(public_data):
     assert indo.table.loc["random", "mean"] == approx(1 - (52 / 307 + 27 / 295) / 2, abs=0.002)
     assert indo.shares.loc["ts", "1_indomethacin"] > 0.7
     assert "0_no' is the good outcome" in repr(indo)
-    roles = {"treatment": "arms", "outcome": "cens", "good": 0}
+    roles = {"treatment": "arms", "outcome": "cens", "good": 0, "strata": []}
     with pytest.raises(ScmsimError, match="'treat' gives the arm away"):
         replay_log(folder / "actg175.csv", agents, context="treat", **roles)
 

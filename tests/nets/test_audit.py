@@ -40,7 +40,9 @@ def table():
 @pytest.fixture(scope="module")
 def found(table):
     costs = {"cost_of_treating": 300, "cost_of_not_treating": 150}
-    return audit(table, **ROLES, **costs, errors={"age": 3, "weight": 2})
+    return audit(
+        table, **ROLES, **costs, exclude=[], patient="subject", errors={"age": 3, "weight": 2}
+    )
 
 
 def test_it_finds_the_truth(table, found):
@@ -66,7 +68,9 @@ def test_it_finds_the_truth(table, found):
 
 def test_no_patients_own_outcome_moves_their_effect(table, found):
     row = found.patients.index[5]
-    changed = audit(table.assign(days=table["days"] + 30 * (table.index == row)), **ROLES, errors=0)
+    changed = audit(
+        table.assign(days=table["days"] + 30 * (table.index == row)), **ROLES, exclude=[], errors=0
+    )
     same = changed.patients["effect"] == found.patients["effect"]
     assert same[row]
     assert same.mean() == approx(0.2, abs=0.01)
@@ -94,12 +98,12 @@ def test_the_command(command):
     x, treated, outcome, _ = world(lambda x: x[0], lambda x: 0, features=2)(1, 400)
     rows = pd.DataFrame(x.round(2), columns=["a", "b"]).assign(rx=treated, well=outcome)
     rows.to_csv("trial.csv", sep=";", decimal=",")
-    words = ["audit", "trial.csv", "--treatment", "rx", "--outcome", "well"]
+    words = ["audit", "trial.csv", "--treatment", "rx", "--outcome", "well", "--features", "a,b"]
+    words += ["--good", "1"]
     status, printed, _ = command(*words)
     assert status == 0
     assert printed.startswith("On average, arm 1 gains")
     assert "There is no evidence that the effect varies" in printed
-    assert "was not stated" in printed
     errors = Path("results/trial/errors.csv")
     assert pd.read_csv(errors)["error"].tolist() == approx([0.1, 0.1], abs=0.011)
     errors.write_text("feature,error\na,3\n")
@@ -115,7 +119,7 @@ def test_the_command(command):
 
 def test_a_public_trial(public_data):
     roles = {"treatment": "rx", "outcome": "outcome", "good": "0_no"}
-    found = audit(public_data / "trials" / "indo_rct.csv", **roles)
+    found = audit(public_data / "trials" / "indo_rct.csv", **roles, exclude=[])
     assert found.average_effect.estimate == approx(52 / 307 - 27 / 295, abs=0.01)
     assert list(found.left_out) == ["rownames", "id", "bleed"]
 

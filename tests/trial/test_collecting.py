@@ -75,7 +75,7 @@ def test_a_long_file_in_the_actors_own_words(table, tmp_path):
     with pytest.raises(ScmsimError, match=r"'ASA' is none of the arms.*arm_names"):
         assert_as_in_one_table(table, **settings)
     found = assert_as_in_one_table(table, **settings, arm_names={"asa": "aspirin"})
-    assert "'9999' is not a patient" in found.notes[0]
+    assert "were left out: 1, from row 9002" in found.notes[0]
 
 
 def test_answers_stay_with_their_patients_when_rows_are_left_out(table):

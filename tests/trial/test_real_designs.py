@@ -56,6 +56,7 @@ def test_an_answer_holds_for_every_row_of_its_patient():
 def test_the_command_takes_the_design(command):
     with_intent(worlds.censored_strata, 0)[0].to_csv("trial.csv", index=False)
     words = "analyze trial.csv --treatment rx --outcome y --intents intent --time days --at 700"
+    words += " --good 0"
     status, printed, _ = command(*words.split(), "--strata", "site", "--report", "report.html")
     assert (status, "hazard ratio" in printed, "2 strata" in " ".join(printed.split())) == (
         0,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.data.covariates import is_identifier, is_measurement, numbers_or_none
+from scmsim.data.covariates import is_identifier, is_measurement, joint_codes, numbers_or_none
 from scmsim.data.design import MOST_NUMERIC_STRATA
 from scmsim.data.doubts.sign import (
     FALSE_ALARM,
@@ -30,6 +30,7 @@ _TREATMENTS = {"arm", "group", "treatment", "treated", "active", "drug", "interv
 _TREATMENTS |= {"experimental", "new"}
 #: A column biases a comparison only if the outcome depends on it too.
 _BEARS_ON_OUTCOME = 0.02
+_AMONG_CLUSTERS = 0.1
 _IF_SIMPLE = f"If all patients had the same chance of each arm, pass {option('strata', [])}."
 
 
@@ -50,7 +51,7 @@ def predicted_arm(trial: Trial) -> Iterator[Sign]:
     uneven = [
         column
         for p_value, column in sorted(tested, key=lambda pair: pair[0])
-        if p_value < FALSE_ALARM / len(columns) and not is_identifier(column)
+        if p_value < _level(trial, column, len(columns)) and not is_identifier(column)
         if not _follows_from_arm(column, trial, leaks) and not leaks.restates_outcome(column)
         if not leaks.nearly_copies_outcome(column)
     ]
@@ -67,6 +68,15 @@ def predicted_arm(trial: Trial) -> Iterator[Sign]:
     ranks = pd.Series(trial.outcomes.values).rank().to_numpy()
     if uneven := [c for c in uneven if dependence(c, ranks, trial.arm) < _BEARS_ON_OUTCOME]:
         yield _imbalance(trial, uneven)
+
+
+def _level(trial: Trial, column: Column, tests: int) -> float:
+    """A few clusters hide unequal chances, so what they share is asked about on less evidence."""
+    if trial.origin.request.cluster is not None and column.name != trial.origin.request.cluster:
+        is_shared = joint_codes([trial.unit, column.codes]).max() == trial.unit.max()
+        if is_shared and "cluster" not in trial.origin.request.stated:
+            return _AMONG_CLUSTERS
+    return FALSE_ALARM / tests
 
 
 def _imbalance(trial: Trial, uneven: list[Column]) -> Sign:

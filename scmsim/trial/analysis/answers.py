@@ -68,8 +68,8 @@ def patients_among(known: pd.Index, column: Column, notes: list[str]) -> Array:
             raise ScmsimError(f"{complaint} Use the trial's own numbers, such as {known[0]!r}.")
         # A note goes into reports, which hold no identifier and no folder.
         notes.append(
-            f"{name}: {strangers.sum():,} rows, from row {column.rows[strangers.argmax()]}, are "
-            "not about a patient of the trial, and were left out."
+            f"{name}: rows about no patient of the trial were left out: {strangers.sum():,}, from "
+            f"row {column.rows[strangers.argmax()]}."
         )
     if lacking := int(column.missing.sum()):
         notes.append(f"{name}: {lacking:,} rows with no patient were left out.")

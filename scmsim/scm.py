@@ -354,13 +354,15 @@ class SCM:
         *,
         good: Literal["higher", "lower"] = "higher",
         arms: Sequence[Any] | Mapping[str, Sequence[Any]] | None = None,
+        approximate: bool = False,
         method: Method = "auto",
         n: int = UNITS,
         seed: int | None = 0,
     ) -> Regime:
         """The rules that give the best mean outcome, where each treatment `sees` some variables.
 
-        `arms` lists the values to choose from, for all treatments or by name.
+        `arms` lists the values to choose from, for all treatments or by name. Where the best rules
+        cannot be found, it refuses, unless asked for an `approximate` search.
 
         >>> from scmsim.scenarios import greedy_casino
         >>> world = greedy_casino.world()
@@ -369,7 +371,7 @@ class SCM:
         (0, 0.45)
         """
         solver = Solver(method, n, seed)
-        return best_regime(solver, self._world, self._latent, outcome, sees, good, arms)
+        return best_regime(solver, self._world, self._latent, outcome, sees, good, arms, approximate)
 
     def intercept_for(
         self,

@@ -73,6 +73,7 @@ def best_regime(
     sees: Any,
     good: str,
     arms: Any,
+    approximate: bool,
 ) -> Regime:
     require_known(good, ("higher", "lower"), "direction")
     sign, seen = 1.0 if good == "higher" else -1.0, _checked(world, sees, latent)

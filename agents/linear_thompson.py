@@ -1,4 +1,4 @@
-"""Thompson sampling with a linear model of each arm's outcome, for a continuous context."""
+"""Thompson sampling with a linear model of each arm's outcome."""
 
 import math
 from typing import Any
@@ -51,7 +51,7 @@ def _merge(state: Any, sums: Any, more: Any) -> None:
 
 
 class LinearThompson(Rule):
-    """Each arm's mean is linear in the continuous context, anew for each value of the rest.
+    """Each arm's mean is linear in the context's numbers, anew for each combination of its labels.
 
     The coefficients have a flat prior, so neither the features' units nor the outcome's matter.
 
@@ -65,6 +65,7 @@ class LinearThompson(Rule):
     """
 
     check_bounds = False
+    regresses = True
     pick = staticmethod(_pick)
     tally = staticmethod(_tally)
     merge = staticmethod(_merge)
@@ -77,8 +78,8 @@ class LinearThompson(Rule):
         columns = np.flatnonzero([name in wanted for name in problem.features])
         if not 0 < len(columns) <= MOST_FEATURES:
             raise ScmsimError(
-                f"LinearThompson needs 1 to {MOST_FEATURES} continuous variables in its context, "
-                f"and has {len(columns)}. For a context of few values, use Thompson."
+                f"LinearThompson needs 1 to {MOST_FEATURES} numeric variables in its context, "
+                f"and has {len(columns)}. For a context of labels, use Thompson."
             )
         size = len(columns) + 2
         scratch = {"columns": columns, "row": np.zeros(size)}

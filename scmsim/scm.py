@@ -371,7 +371,9 @@ class SCM:
         (0, 0.45)
         """
         solver = Solver(method, n, seed)
-        return best_regime(solver, self._world, self._latent, outcome, sees, good, arms, approximate)
+        return best_regime(
+            solver, self._world, self._latent, outcome, sees, good, arms, approximate
+        )
 
     def intercept_for(
         self,

@@ -116,6 +116,8 @@ class Agent:
     sees_trial: bool = False
     #: Whether `problem.observed_chances` tells it the distribution of what is seen after each arm.
     knows_observed: bool = False
+    #: Whether numbers with few values are `features` too, and so do not divide `seen.context`.
+    regresses: bool = False
     #: Whether a bad index or a division by zero raises. Off is faster, and unsafe.
     check_bounds: bool = True
 

@@ -162,8 +162,10 @@ class Bandit:
         require_known(kind, ("observational", "counterfactual", "class"), "kind of table")
         return table_of_means(self._nodes, kind, self.classes if kind == "class" else [])
 
-    def environment(self, horizon: int = 1000, seed: int = 0) -> "Environment":
+    def environment(self, horizon: int = 1000, seed: int | None = None) -> "Environment":
         """A `gymnasium.Env`. Its episodes are the repetitions of a study with that seed.
+
+        Without a seed here or in `reset`, each environment draws its own.
 
         >>> from scmsim.scenarios import greedy_casino
         >>> env = greedy_casino.study().bandit.environment(horizon=10)

@@ -1,5 +1,6 @@
 """The bandit as a gymnasium environment. The caller takes the place of the plain loop."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from scmsim.errors import ScmsimError, needing_extra, whole_number
 with needing_extra("gymnasium"):
     import gymnasium
     from gymnasium import spaces
+    from gymnasium.vector.utils import batch_space
 
 _UNITS_AT_ONCE = 4096
 _LARGEST = np.finfo(float).max
@@ -24,11 +26,30 @@ class _Arms(spaces.Discrete):
 
     def __init__(self, count: int, ruled: list[int]) -> None:
         super().__init__(count)
-        self._safe = np.isin(range(count), ruled, invert=True).astype(np.int8)
+        self.safe = np.isin(range(count), ruled, invert=True).astype(np.int8)
+
+    def sample(self, mask: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        is_plain = mask is None and not options and self.safe.any()
+        return super().sample(self.safe if is_plain else mask, **options)
+
+
+class _ArmsOfEach(spaces.MultiDiscrete):
+    """The same for a vector of environments."""
+
+    def __init__(self, single: _Arms, count: int) -> None:
+        super().__init__(np.full(count, single.n), seed=deepcopy(single.np_random))
+        self._safe = single.safe
 
     def sample(self, mask: Any = None, **options: Any) -> Any:  # type: ignore[override]
         is_plain = mask is None and not options and self._safe.any()
-        return super().sample(self._safe if is_plain else mask, **options)
+        masks = (self._safe,) * len(self.nvec) if is_plain else mask
+        # A vector's info has the masks as one array.
+        return super().sample(masks if masks is None else tuple(masks), **options)
+
+
+@batch_space.register(_Arms)
+def _batched(space: _Arms, n: int = 1) -> _ArmsOfEach:
+    return _ArmsOfEach(space, n)
 
 
 class Environment(gymnasium.Env[Any, Any]):
@@ -37,9 +58,10 @@ class Environment(gymnasium.Env[Any, Any]):
     `reset(seed=s)` starts repetition 0 of a study with that seed, and each `reset()` the next.
     """
 
-    def __init__(self, bandit: BanditNodes, horizon: int, seed: int) -> None:
+    def __init__(self, bandit: BanditNodes, horizon: int, seed: int | None) -> None:
         self._bandit, self._horizon = bandit, whole_number(horizon, "horizon")
-        self._seed, self._repetition, self._trial = checked_seed(seed), -1, self._horizon
+        self._seed = None if seed is None else checked_seed(seed)
+        self._repetition, self._trial = -1, self._horizon
         self._seen = {node.name: node for node in bandit.context} | bandit.actors
         parts = {name: _space_of(node) for name, node in self._seen.items()}
         self.observation_space = spaces.Dict(parts) if parts else spaces.Discrete(1)
@@ -50,8 +72,8 @@ class Environment(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        if seed is not None:
-            self._seed, self._repetition = seed, -1
+        if seed is not None or self._seed is None:  # Not sooner, so that copies differ too.
+            self._seed, self._repetition = checked_seed(seed), -1
         wanted = (options or {}).get("repetition", self._repetition + 1)
         self._repetition, self._trial = whole_number(wanted, "repetition", 0), 0
         return self._next_unit()
@@ -87,6 +109,7 @@ class Environment(gymnasium.Env[Any, Any]):
             self._unit = first % span
         if first < self._horizon and self._unit == 0:
             supply, count = Supply(self._bandit, self._program), min(span, self._horizon - first)
+            assert self._seed is not None
             supply.draw(stream_keys(self._seed, "world", [self._repetition]), first, count)
             self._cohort = supply.cohort(supply.units(), self._seen, slice(count), first)
         values = {name: column[self._unit] for name, column in self._cohort.values.items()}

@@ -1,6 +1,6 @@
 """Draw blocks of a bandit's units, for a study or an environment."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from scmsim.model.domain import Array
 
 
 def program_for(bandit: BanditNodes, seen: Iterable[Node], most: int) -> Program:
-    """`seen` are the agents' contexts, and the variables that they read by name."""
+    """`seen` are the agents' features and contexts, and the variables that they read by name."""
     outputs = [*bandit.intents, *bandit.features, *bandit.outcome.rewards]
     outputs += [*bandit.observed.columns.values(), bandit.scores.node]
     if bandit.allowed:
@@ -43,11 +43,12 @@ class Supply:
             np.empty(len(bandit.observed.names)),
         )
 
-    def units(self, context: Node | None = None) -> Units:
+    def units(self, context: Node | None = None, features: Sequence[Node] = ()) -> Units:
         """A lasting view of the block, which each `draw` overwrites."""
         if context is None:
             return self._shared
-        return self._shared._replace(contexts=self._block.whole(context))
+        own = self._block.matrix(features, np.float64)
+        return self._shared._replace(contexts=self._block.whole(context), features=own)
 
     def draw(self, keys: Array, first: int, count: int) -> None:
         """Trials `first` to `first + count` of each repetition, one repetition after another."""

@@ -47,6 +47,32 @@ def names_read(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(sorted(global_names)), tuple(sorted(attributes))
 
 
+def names_within(code: CodeType) -> list[str]:
+    """Every global, attribute and import that the code names."""
+    return sorted({name for part in nested(code) for name in part.co_names})
+
+
+@lru_cache(maxsize=4096)
+def imports(code: CodeType) -> tuple[tuple[str, Any, int], ...]:
+    """The name, the names taken from it and the level of each import statement."""
+    steps = [step for part in nested(code) for step in _steps(part)]
+    return tuple(
+        (step.argval, steps[place - 1].argval, steps[place - 2].argval)
+        for place, step in enumerate(steps)
+        if step.opname == "IMPORT_NAME"
+    )
+
+
+def assigns_outside(code: CodeType) -> bool:
+    """Whether it sets a global, a variable of its closure or an attribute."""
+    return "setattr" in names_within(code) or any(
+        step.opname in ("STORE_GLOBAL", "STORE_ATTR")
+        or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
+        for part in nested(code)
+        for step in _steps(part)
+    )
+
+
 @lru_cache(maxsize=4096)
 def inverts_a_comparison(code: CodeType) -> bool:
     return any(

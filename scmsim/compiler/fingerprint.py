@@ -1,5 +1,6 @@
 """A digest of all that can change what a snapshot computes."""
 
+import contextlib
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.compiler.bytecode import names_read
+from scmsim.compiler.bytecode import imports, names_read, names_within
 from scmsim.compiler.values import (
     Typed,
     fields_of,
@@ -19,6 +20,8 @@ from scmsim.compiler.values import (
     is_namespace,
     is_our_intrinsic,
     module_name,
+    users_members,
+    wrapped_by_a_library,
 )
 
 # numba refers to a larger array by its address, which another process cannot use.
@@ -32,35 +35,29 @@ class _UncacheableError(Exception):
 def fingerprint(value: Any) -> str | None:
     """The digest, or None if the value holds something that no cached kernel can."""
     try:
-        return _digest(value, None)
+        return _digest(value, of_anything=False)
     except _UncacheableError:
         return None
 
 
-def content_digest(value: Any) -> tuple[str, set[str]]:
-    """The digest of any value, and the full names of our own functions and classes within it.
+def content_digest(value: Any) -> str:
+    """The digest of any value.
 
-    Stored studies hold these digests, so the way in which a value is spelt out must not change.
+    Stored studies hold these digests, and are played again in full if the spelling has changed.
     """
-    ours: set[str] = set()
-    return _digest(value, ours), ours
+    return _digest(value, of_anything=True)
 
 
-def python_digest(value: Any) -> tuple[str, set[str]]:
+def python_digest(value: Any) -> str:
     """The same for what is never compiled, and may use any library. Those count by name."""
-    ours: set[str] = set()
-    return _digest(value, ours, _in_python), ours
+    return _digest(value, of_anything=True, special=_in_python)
 
 
 def _in_python(item: Any) -> Any:
     if isinstance(item, _NAMED) and is_installed(item):
         return module_name(item), getattr(item, "__qualname__", item.__name__)
     if isinstance(item, FunctionType) and not module_name(item).startswith("scmsim."):
-        *rest, scope, slots = _parts(item)
-        attributes = names_read(item.__code__)[1]
-        for name, module in scope.items():
-            if isinstance(module, ModuleType) and not is_installed(module):
-                scope[name] = {key: vars(module)[key] for key in attributes if key in vars(module)}
+        *rest, scope, slots = _parts_with_modules(item)
         return rest, scope, slots
     if isinstance(item, type):
         own = [vars(base) for base in item.__mro__ if not is_installed(base)]
@@ -75,9 +72,9 @@ def _in_python(item: Any) -> Any:
     return item.detach().cpu().numpy() if is_tensor else None
 
 
-def _digest(value: Any, ours: set[str] | None, special: Any = None) -> str:
+def _digest(value: Any, of_anything: bool, special: Any = None) -> str:
     digest = hashlib.blake2b(digest_size=16)
-    _spell_out(value, ours, digest.update, special)
+    _spell_out(value, of_anything, digest.update, special)
     return digest.hexdigest()
 
 
@@ -88,18 +85,17 @@ def _spelled_out(code: CodeType) -> bytes:
     names = code.co_names, code.co_varnames, code.co_freevars
     counts = code.co_argcount, code.co_kwonlyargcount, code.co_flags
     for part in (code.co_code, code.co_consts, *names, *counts, code.co_exceptiontable):
-        _spell_out(part, None, pieces.append)
+        _spell_out(part, False, pieces.append)
     return b"".join(pieces)
 
 
 def _spell_out(
-    value: Any, ours: set[str] | None, emit: Callable[[bytes], None], special: Any = None
+    value: Any, of_anything: bool, emit: Callable[[bytes], None], special: Any = None
 ) -> None:
-    """`ours` is None for a kernel's digest, which takes only what a cached kernel can hold.
+    """A kernel's digest is not `of_anything`, and takes only what a cached kernel can hold.
 
     `special` may give an item's parts in place of the usual ones.
     """
-    of_anything = ours is not None
     visited: dict[int, tuple[int, Any]] = {}  # An item is kept, so that its id is not used again.
 
     def write(data: bytes) -> None:
@@ -133,6 +129,8 @@ def _spell_out(
             add(item.function, repr(item.signatures))
         elif isinstance(item, type) and issubclass(item, tuple) and hasattr(item, "_fields"):
             add(item.__module__, item.__name__, item._fields, vars(item).get("_field_defaults"))
+        elif of_anything and (inner := wrapped_by_a_library(item)):
+            add(inner)
         elif isinstance(item, _NAMED) and from_library(item):
             add(getattr(item, "__module__", None), item.__name__)
         elif is_our_intrinsic(item):
@@ -144,7 +142,7 @@ def _spell_out(
             if special and (parts := special(item)) is not None:
                 add(parts)
             else:
-                add(_parts(item) if ours is None else _parts_of_anything(item, ours))
+                add(_parts_of_anything(item) if of_anything else _parts(item))
 
     add(value)
 
@@ -163,25 +161,43 @@ def _parts(item: Any) -> Any:
     raise _UncacheableError
 
 
-def _parts_of_anything(item: Any, ours: set[str]) -> Any:
+def _parts_with_modules(function: FunctionType) -> tuple[Any, ...]:
+    """A module of the user's counts by what is read of it, also if the function imports it."""
+    *rest, scope, slots = _parts(function)
+    code, home = function.__code__, sys.modules.get(module_name(function))
+    for name, taken, level in imports(code):
+        with contextlib.suppress(ImportError):
+            module = __import__(name, vars(home) if home else {}, None, taken, level)
+            if not is_installed(module):
+                scope[f"import {name}"] = module
+    names = names_within(code) if imports(code) else names_read(code)[1]
+    for name, module in scope.items():
+        is_live = isinstance(module, ModuleType) and sys.modules.get(module.__name__) is module
+        if is_live and not is_installed(module):
+            scope[name] = {
+                key if owner is vars(module) else f"{owner['__name__']}.{key}": value
+                for owner, key, value in users_members(vars(module), names)
+            }
+    return *rest, scope, slots
+
+
+def _parts_of_anything(item: Any) -> Any:
     """An object of no known kind counts by what pickle would save of it."""
     if isinstance(item, ModuleType) and sys.modules.get(item.__name__) is item:
         return item.__name__
     module = item.__globals__.get("__name__", "") if isinstance(item, FunctionType) else ""
-    if module.startswith("scmsim."):
-        ours.add(f"{module}.{item.__name__}")
-        # A scenario counts as a user's file would. Other functions of ours count by name.
-        if not module.startswith("scmsim.scenarios"):
-            return item.__name__, [slot.cell_contents for slot in item.__closure__ or ()]
+    # A scenario counts as a user's file would. Other functions of ours count by name.
+    if module.startswith("scmsim.") and not module.startswith("scmsim.scenarios"):
+        return item.__name__, [slot.cell_contents for slot in item.__closure__ or ()]
     if is_dataclass(item) and not isinstance(item, type):
         return [getattr(item, field.name) for field in fields(item)], type(item)
-    if isinstance(item, FunctionType) or is_namespace(item):
+    if isinstance(item, FunctionType):
+        return _parts_with_modules(item)
+    if is_namespace(item):
         return _parts(item)
     if isinstance(item, type):
         own = [base for base in item.__mro__ if not from_library(base)]
-        shipped = [base for base in own if base.__module__.startswith("scmsim.")]
-        ours.update(f"{base.__module__}.{base.__name__}" for base in shipped)
-        users = [vars(base) for base in own if base not in shipped]
+        users = [vars(base) for base in own if not base.__module__.startswith("scmsim.")]
         return item.__name__, [
             (name, getattr(part, "__func__", getattr(part, "fget", part)))
             for members in users

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import llvmlite.binding
 import numba
 import numpy as np
+import scipy
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from scmsim.compiler import disk_cache
@@ -176,6 +177,6 @@ def _type_key(argument: Any) -> Any:
 def _platform() -> tuple[Any, ...]:
     """What shapes machine code from outside a kernel, which includes this package's own code."""
     compilers = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    versions = sys.version, numba.__version__, np.__version__
+    versions = sys.version, numba.__version__, np.__version__, scipy.__version__
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
     return versions, llvmlite.binding.get_host_cpu_name(), compilers, settings

@@ -20,7 +20,7 @@ _codes: dict[str, CodeType] = {}
 
 
 def marked_compiler(code: CodeType) -> Any:
-    _codes[content_digest(code)[0]] = code
+    _codes[content_digest(code)] = code
     return _Compiler
 
 
@@ -44,7 +44,7 @@ class _Lower(Lower):  # type: ignore[misc]
     def lower_function_body(self) -> Any:
         """numba compiles under one lock, so no other thread meets the replaced method."""
         code, convention = self.func_ir.func_id.code, type(self.call_conv)
-        digest, lines, plain = content_digest(code)[0], _lines(code), convention.return_user_exc
+        digest, lines, plain = content_digest(code), _lines(code), convention.return_user_exc
 
         def marked(
             own: Any, builder: Any, exc: type, exc_args: Any = None, *rest: Any, **more: Any

@@ -55,7 +55,7 @@ def _started(share: list[tuple[bytes, Call]], stack: contextlib.ExitStack) -> An
     pickle.dump([data for data, _ in share], jobs)
     jobs.seek(0)
     process = subprocess.Popen(
-        [sys.executable, "-c", _COMMAND],
+        [sys.executable, "-P", "-c", _COMMAND],  # -P keeps the working folder off the path.
         stdin=jobs,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

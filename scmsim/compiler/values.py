@@ -1,8 +1,9 @@
 """The kinds of value that a function can read, and a way to clone it along with them."""
 
 import functools
+import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, is_dataclass
 from types import CellType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -51,6 +52,31 @@ def is_installed(value: Any) -> bool:
     name = value.__name__ if isinstance(value, ModuleType) else module_name(value)
     is_ours = name.partition(".")[0] == "scmsim" and not name.startswith("scmsim.scenarios")
     return is_ours or from_library(value) or is_from_a_package(sys.modules.get(name))
+
+
+def wrapped_by_a_library(value: Any) -> Any:
+    """The user's function behind `functools.cache`, `numba.njit` or the like, or None."""
+    if isinstance(value, functools.cached_property):
+        return value.func
+    maker = value if isinstance(value, FunctionType) else type(value)
+    if callable(value) and is_installed(maker):
+        inner = inspect.unwrap(value)
+        if isinstance(inner, FunctionType) and not is_installed(inner):
+            return inner
+    return None
+
+
+def users_members(
+    scope: dict[str, Any], names: Sequence[str]
+) -> Iterator[tuple[dict[str, Any], str, Any]]:
+    """Each (scope, name, value) of these names, here and in the user's modules that they reach."""
+    scopes = [scope]
+    for members in scopes:
+        for name in filter(members.__contains__, names):
+            yield members, name, (value := members[name])
+            is_users = isinstance(value, ModuleType) and not is_installed(value)
+            if is_users and all(vars(value) is not known for known in scopes):
+                scopes.append(vars(value))
 
 
 def is_namespace(value: Any) -> bool:

@@ -62,6 +62,8 @@ class CounterfactualNet(LightningModule):
             realisations = range(whole_number(realisations, "realisations"))
         self._numbers, self._seed = list(map(int, realisations)), checked_seed(seed)
         self.save_hyperparameters(ignore=["attack"], logger=False)
+        # A checkpoint that holds NumPy's numbers cannot be loaded safely.
+        self.hparams.update({k: np.asarray(v).tolist() for k, v in self.hparams.items()})
         self.hparams.update(seed=self._seed, realisations=self._numbers)
         trunk = [whole_number(width, "A layer's width") for width in (features, *shared)]
         head = [trunk[-1], *(whole_number(width, "A layer's width") for width in heads), 1]
@@ -78,7 +80,10 @@ class CounterfactualNet(LightningModule):
         self.best_epochs: Array | None = None
         self.automatic_optimization = not alternating
         self._attack, self._attack_weight, self._dropout = attack, attack_weight, dropout
-        self._learning_rate, self._patience = learning_rate, whole_number(patience, "patience")
+        self._learning_rate, self._patience = (
+            float(learning_rate),
+            whole_number(patience, "patience"),
+        )
         self._dropped = self._generators("dropout") if dropout else []
         self._stopping: Stopping | None = None
         self._resumed: Any = None
@@ -167,6 +172,9 @@ class CounterfactualNet(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self._stopping:
+            # A limit on steps or time may end training between two validations.
+            if self.trainer.should_stop or self.global_step == self.trainer.max_steps:
+                self._stopping.restore()  # The checkpoint shares the weights' memory.
             checkpoint[_PROGRESS] = self._stopping.state_dict(), states_of(self._dropped)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

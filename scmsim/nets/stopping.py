@@ -54,7 +54,7 @@ class Stopping:
 
     @torch.no_grad()
     def restore(self) -> None:
-        self._latest = [live.detach().clone() for live in self._live]
+        self._latest = self._latest or [live.detach().clone() for live in self._live]
         for best, live in zip(self._best, self._live, strict=True):
             if self._epoch:
                 live.copy_(best)

@@ -14,6 +14,7 @@ from scmsim.compiler.kernel import Call
 from scmsim.compiler.side_by_side import compile_together
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
+from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 from scmsim.play.lanes import CompiledLanes, PlainLanes, Schedule, Stretch
 from scmsim.play.player import Player
@@ -60,7 +61,8 @@ class Arena:
             Player(name, agent, bandit, horizon, contexts, self._schedule.most_waiting > 0)
             for name, agent in agents.items()
         ]
-        seen = [node for player in players for node in (player.context, *player.named.values())]
+        seen = [node for player in players for node in player.features]
+        seen += [node for player in players for node in (player.context, *player.named.values())]
         self.program = program_for(nodes, seen, min(2**17, horizon * most_lanes))
         sources = dict.fromkeys(player.source for player in players if player.source)
         limits, state_bytes = [self.program.capacity // horizon], 0
@@ -80,9 +82,11 @@ class Arena:
             Questionnaire(source, nodes, [p for p in players if p.source is source], self._lanes)
             for source in sources
         ]
-        self._no_prior = no_prior(self._lanes, len(nodes.actors), len(nodes.features))
+        self._no_prior = {
+            p: no_prior(self._lanes, len(nodes.actors), len(p.features)) for p in players
+        }
         self._local = threading.local()
-        unit_bytes = 4 * len(nodes.actors) + 8 * len(nodes.features) + 32
+        unit_bytes = 4 * len(nodes.actors) + 8 * len(nodes.context) + 32
         waiting_bytes = len(agents) * self._schedule.most_waiting * unit_bytes
         self.state_bytes = self._lanes * state_bytes + waiting_bytes
 
@@ -110,8 +114,8 @@ class Arena:
         yield from workspace.supply.calls_for(repetitions * self._horizon)
         for questionnaire in self._questionnaires:
             yield from questionnaire.calls()
-        for lanes in workspace.lanes:
-            yield from lanes.calls(tally, self._no_prior)
+        for player, lanes in zip(self.players, workspace.lanes, strict=True):
+            yield from lanes.calls(tally, self._no_prior[player])
 
     def _tally(self, repetitions: int) -> Tally:
         sizes = self._bandit.arms.size, len(self.marks), int(self._schedule.looks.max()) + 1
@@ -152,9 +156,31 @@ class Arena:
                 advance(stretch.size * len(stretch.repetitions))
         return tally
 
+    def recommended_after(self, counts: Array, agent: int, seed: int, repetition: int) -> int:
+        """Play a repetition again up to where it stopped, with these `counts` of each arm."""
+        player, workspace, one = (
+            self.players[agent],
+            self._workspace(),
+            range(repetition, repetition + 1),
+        )
+        tally, prior = self._tally(1).of(agent, slice(1)), self.priors(seed, one)[player]
+        keys, rngs = (stream_keys(seed, name, one) for name in ("world", f"agent {player.name}"))
+        trials, span = int(counts.sum()), self.program.capacity
+        for first in range(0, trials, span):
+            stretch = Stretch(one, first, min(span, trials - first))
+            workspace.supply.draw(keys, first, stretch.size)
+            workspace.lanes[agent].play(stretch, tally, rngs.reshape(-1, 1), prior)
+        if not np.array_equal(tally.sums[0, :, 0], counts):
+            raise ScmsimError(
+                f"Agent {player.name!r} chose otherwise when repetition {repetition:,} was played "
+                "again, so what it would recommend at the stop is unknown. Let it draw only from "
+                "the rng that start() is given."
+            )
+        return workspace.lanes[agent].recommended(0)
+
     def priors(self, seed: int, repetitions: range) -> dict[Player, Prior]:
         """For as many repetitions as a block has lanes."""
-        priors, samplers = dict.fromkeys(self.players, self._no_prior), self._workspace().samplers
+        priors, samplers = dict(self._no_prior), self._workspace().samplers
         for questionnaire, draw in zip(self._questionnaires, samplers, strict=True):
             priors |= questionnaire.priors(draw, seed, repetitions)
         return priors

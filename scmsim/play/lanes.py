@@ -45,7 +45,7 @@ class PlainLanes:
         """`played` takes the arm of each unit of the block."""
         self._player, self._supply, self._schedule, self._played = player, supply, schedule, played
         self._stepper = stepper_for(player.agent)(player.name, player.agent, player.problem)
-        self._units = supply.units(player.context)
+        self._units = supply.units(player.context, player.features)
 
     def calls(self, tally: Tally, prior: Prior) -> Iterator[Call]:
         return iter(())
@@ -61,9 +61,13 @@ class PlainLanes:
             cohort = self._supply.cohort(self._units, self._player.named, rows, first)
             self._played[rows] = [choice[0] for _, choice in self._loop.play(cohort, range(size))]
             if first + size == marks[-1]:
-                tally.recommended[lane] = stepper.recommended()
+                tally.recommended[lane] = self.recommended(lane)
         arms = self._played[: len(repetitions) * size].reshape(-1, size)
         tally.add(self._units, arms, first, marks, looks)
+
+    def recommended(self, lane: int) -> int:
+        """Only the latest lane's agent is kept."""
+        return self._stepper.recommended()
 
     def state(self) -> dict[str, Any]:
         return self._stepper.state()
@@ -76,7 +80,10 @@ class CompiledLanes:
         assert player.compiled
         self._agent: Prepared = player.compiled
         self._driver, self._schedule, self._played = player.driver, schedule, played
-        self._state, self._units = self._agent.new_state(lanes), supply.units(player.context)
+        self._state, self._units = (
+            self._agent.new_state(lanes),
+            supply.units(player.context, player.features),
+        )
         size = schedule.most_waiting
         self._lag = new_lag(schedule.delay, schedule.batch, self._units, size) if size else None
         self._memos: Any = None  # Of the units that still wait for their outcomes.
@@ -98,7 +105,10 @@ class CompiledLanes:
             place = where(repetitions[lane], first + trial + 1)
             raise bad_choice(agent.name, mistake.arm, agent.problem, place) from None
         if first + size == self._schedule.marks[-1] and agent.recommends:
-            tally.recommended[:] = [agent.recommended(self._state, i) for i in range(len(rngs))]
+            tally.recommended[:] = [self.recommended(lane) for lane in range(len(rngs))]
+
+    def recommended(self, lane: int) -> int:
+        return self._agent.recommended(self._state, lane)
 
     def state(self) -> dict[str, Any]:
         return self._agent.lane_of(self._state)

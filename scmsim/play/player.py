@@ -4,17 +4,21 @@ from typing import Any
 
 from scmsim.bandit.agent import Agent, Problem
 from scmsim.bandit.bandit import Bandit, nodes_of
-from scmsim.bandit.checks import checking, own_context
+from scmsim.bandit.checks import checking, hook_of, own_context
 from scmsim.bandit.contexts import context_node
+from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.observed import carry_whole_effect
 from scmsim.bandit.toolkit.steps import is_idle_without_data
-from scmsim.engine.nodes import Node
+from scmsim.engine.nodes import Node, as_reals
+from scmsim.engine.nodes import copy_of as node_copy
 from scmsim.errors import ScmsimError, listing, name_list, warn
 from scmsim.model.domain import Array
 from scmsim.play.compiled_loop import delayed_loop, loop
 from scmsim.play.loop import stepper_for
 from scmsim.play.prepared import Prepared
 from scmsim.play.python_stepper import copy_of
+
+_FEW_REGRESSIONS = 16
 
 
 class Player:
@@ -37,13 +41,22 @@ class Player:
         """Through `contexts`, agents that condition on the same things share one context node."""
         self.name, nodes, is_compiled = name, nodes_of(bandit), stepper_for(agent).is_compiled
         with checking(name, agent):
+            self.recommends = hook_of(agent, "recommend") is not None
             self.source, self.sees_trial = agent.calibration, agent.sees_trial
             seen = *(bandit.state if agent.sees_state else ()), *own_context(agent, bandit.context)
             self.variables, self.bins = tuple(dict.fromkeys(seen)), agent.bins
-            key = self.variables, self.bins
+            regresses = getattr(getattr(agent, "explore", agent), "regresses", False)
+            numbers = _finite_numbers(nodes, self.variables) if regresses else []
+            #: The variables whose values or bins make up `seen.context`.
+            self.grouping = tuple(name for name in self.variables if name not in numbers)
+            self.features = nodes.features
+            if numbers:  # A block holds them side by side, so each must be a node of its own.
+                every = [*nodes.features, *nodes.named(numbers)]
+                self.features = [node_copy(as_reals(node), node.name) for node in every]
+            key = self.grouping, self.bins
             try:
                 if key not in contexts:
-                    contexts[key] = context_node(nodes.as_seen(self.variables), self.bins, horizon)
+                    contexts[key] = context_node(nodes.as_seen(self.grouping), self.bins, horizon)
                 self.context = contexts[key]
             except ScmsimError:
                 if is_compiled:
@@ -53,7 +66,7 @@ class Player:
                 arms=len(bandit.arms),
                 contexts=self.context.domain.size,
                 intents=bandit.intents,
-                features=tuple(node.name for node in nodes.features),
+                features=tuple(node.name for node in self.features),
                 binary=nodes.outcome.binary,
                 horizon=horizon,
                 bounds=nodes.outcome.bounds,
@@ -67,6 +80,8 @@ class Player:
                 outcome_offset=nodes.outcome.offset,
                 **(self.source.problem_sizes(agent.sees_trial) if self.source else {}),
             )
+            if regresses:
+                self._require_few_regressions()
             self.named: dict[str, Node] = {}
             if is_compiled:
                 self.driver = delayed_loop if delayed else loop
@@ -77,6 +92,16 @@ class Player:
                 self.agent = copy_of(name, agent)
                 self.named = dict(zip(self.variables, nodes.named(self.variables), strict=True))
                 self.named |= nodes.actors
+
+    def _require_few_regressions(self) -> None:
+        problem = self.problem
+        coefficients = problem.contexts * problem.arms * (len(problem.features) + 1)
+        if problem.contexts > _FEW_REGRESSIONS and 2 * coefficients > problem.horizon:
+            raise ScmsimError(
+                f"it fits each arm anew for {problem.contexts:,} combinations of labels or bins, "
+                f"and {problem.horizon:,} trials are too few for {coefficients:,} coefficients. "
+                "Give it indicators of 0 and 1 in place of labels, or a smaller context=."
+            )
 
     def _chances(self, name: str, bandit: Bandit) -> Array:
         chances = nodes_of(bandit).observed.chances(self.context)
@@ -89,3 +114,8 @@ class Player:
                 "the best arm. Add the outcome's other parents to observes=."
             )
         return chances
+
+
+def _finite_numbers(bandit: BanditNodes, names: tuple[str, ...]) -> list[str]:
+    seen = bandit.as_seen(names)
+    return [node.name for node in seen if node.domain.finite and node.domain.kind != "label"]

@@ -24,15 +24,16 @@ class Questionnaire:
     def __init__(self, source: Source, bandit: BanditNodes, players: Sequence[Player], lanes: int):
         self._source, self._players = source, players
         self._whole = [player for player in players if player.sees_trial]
-        self._actors, self._features = tuple(bandit.actors), bandit.features
+        self._actors = tuple(bandit.actors)
+        features = [*bandit.features, *(node for player in players for node in player.features)]
         self._intents = [] if source.followed else bandit.intents
-        names = [node.name for node in (*self._intents, *self._features)]
+        names = [node.name for node in (*self._intents, *features)]
         names += [name for player in players for name in player.variables]
         self._shared = shared_variables(bandit, nodes_of(source.bandit), names)
         if source.followed and source.followed[1]:
             require_known(source.followed[0], self._actors, "actor of the records")
         self._arm_codes = np.array([bandit.arms.codes[arm] for arm in source.bandit.arms])
-        outputs = [*self._intents, *self._features, *(player.context for player in players)]
+        outputs = [*self._intents, *features, *(player.context for player in players)]
         self._program = Program(outputs, self._shared.keys(), capacity=lanes * source.size)
         if self._whole:
             contexts, size = [p.context for p in self._whole], self._whole[0].problem.trial_size
@@ -63,12 +64,14 @@ class Questionnaire:
             intents = np.full((*arm.shape, len(self._actors)), -1, np.int32)
             if count:
                 intents[:, :count, self._actors.index(actor)] = arm[:, :count]
-        rest = (intents, by_participant(self._features, np.float64), arm, outcome)
         trials = self._trials(drawn, keys)
         return {
             player: Prior(
                 block[player.context].reshape(arm.shape).astype(np.int64),
-                *rest,
+                intents,
+                by_participant(player.features, np.float64),
+                arm,
+                outcome,
                 *trials.get(player, _no_trial(len(keys))),
             )
             for player in self._players

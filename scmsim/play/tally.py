@@ -18,7 +18,7 @@ class Tally(NamedTuple):
     sums: Array  # [arm, (count, sum, sum of squares)]
     sums_at_looks: Array  # [look, arm, the same]
     realized_at_looks: Array  # [look]
-    #: The arm that the agent names as best at the horizon, or -1.
+    #: The arm that the agent names as best at the end, or -1.
     recommended: Array
 
     @classmethod

@@ -121,10 +121,8 @@ class EstimatorStudy:
                 [f"{x:.9g}" for x in (self.truth, self.null)]
             )
             digests["the list of latent variables"] = content_digest(sorted(record.latent))
-            record.fingerprint = {part: digest for part, (digest, _) in digests.items()}
+            record.fingerprint = digests
             record.versions = versions()
-            tied = {part for part, (_, ours) in digests.items() if ours}
-            return Job(record, self._sampling(), tied_to_release=tied)
         return Job(record, self._sampling())
 
 

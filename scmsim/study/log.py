@@ -58,7 +58,9 @@ class _Logger:
             count = min(span, length - first)
             supply.draw(world, first, count)
             keys = stream_keys(int(other[0]), "trials", range(first, first + count))
-            cohort = supply.cohort(supply.units(player.context), player.named, slice(count), first)
+            cohort = supply.cohort(
+                supply.units(player.context, player.features), player.named, slice(count), first
+            )
             for _, (arm, _, chance, is_exact) in loop.play(cohort, range(count), choose):
                 yield arm, chance, is_exact
 

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scmsim.bandit.outcome import Outcome
-from scmsim.errors import ScmsimError, whole_number
+from scmsim.compiler.copies import Copier
+from scmsim.engine.noise import stream_keys
+from scmsim.errors import ScmsimError, error_text, whole_number
 from scmsim.model.domain import Array
 from scmsim.play.arena import Arena
 from scmsim.play.stepper import failure
@@ -110,11 +112,15 @@ class StoppingPlan:
         looks = self.stopping_looks
         return sorted({*looks, *(look - self.delay for look in looks if look > self.delay)})
 
-    def ended(self, tally: Tally, arena: Arena, repetitions: range, keeps_arms: bool) -> Endings:
+    def ended(
+        self, tally: Tally, arena: Arena, seed: int, repetitions: range, keeps_arms: bool
+    ) -> Endings:
         """Also cuts the tally's regret off where each repetition stopped."""
         trials = np.full(tally.origins.shape, arena.marks[-1])
         places = {trial: place for place, trial in enumerate(self.recorded)}
         going, origins = np.ones(trials.shape, bool), tally.origins
+
+        copies = self._copies(going.size)
 
         def where(rows: Any) -> Callable[[int], str]:
             def words(place: int) -> str:
@@ -128,9 +134,8 @@ class StoppingPlan:
             sums = tally.sums_at_looks[:, :, known or 0][going] * (known is not None)
             runs = self._runs(np.full(len(sums), look), sums, origins[going])
             stops, mark = np.zeros_like(going), np.searchsorted(arena.marks, look)
-            stops[going] = _called(
-                self.stop, "The stopping rule", runs, where(going), (bool, np.bool_)
-            )
+            rules = [copies[i][0] for i in np.flatnonzero(going).tolist()]
+            stops[going] = _called(rules, "The stopping rule", runs, where(going), (bool, np.bool_))
             curves = tally.curves[stops]
             curves[:, :, mark:] = curves[:, :, mark, None]
             tally.curves[stops], tally.sums[stops] = curves, tally.sums_at_looks[:, :, place][stops]
@@ -143,23 +148,44 @@ class StoppingPlan:
             if self.measures
             else []
         )
-        for name, measure in self.measures.items():
+        for place, name in enumerate(self.measures, 1):
+            own = [functions[place] for functions in copies]
             values = np.array(
-                _called(measure, f"The measure {name!r}", runs, where(everyone), (Real, np.bool_))
+                _called(own, f"The measure {name!r}", runs, where(everyone), (Real, np.bool_))
             )
             measures[name] = (values if values.dtype == bool else values.astype(float)).reshape(
                 trials.shape
             )
         n = tally.sums[..., 0]
         total = tally.sums[..., 1] + n * origins[..., None]
-        is_own = (tally.recommended >= 0) & (trials == arena.marks[-1])
-        recommended = np.where(is_own, tally.recommended, _best_observed(n, total))
+        for agent, player in enumerate(arena.players):
+            if player.recommends:
+                for lane in np.flatnonzero(trials[agent] < arena.marks[-1]).tolist():
+                    tally.recommended[agent, lane] = arena.recommended_after(
+                        n[agent, lane], agent, seed, repetitions[lane]
+                    )
+        best = _best_observed(n, total, stream_keys(seed, "ties", repetitions))
+        recommended = np.where(tally.recommended >= 0, tally.recommended, best)
         kept = (
             (n.astype(np.int64), self.offset * n + self.sign * total)
             if keeps_arms
             else (None, None)
         )
         return Endings(trials, recommended, kept[0], kept[1], measures)
+
+    def _copies(self, count: int) -> list[tuple[Any, ...]]:
+        """The rule and the measures for each repetition. A measure may read what the rule noted."""
+        functions = self.stop, *self.measures.values()
+        try:
+            if not (self.stop and Copier(self.stop).may_remember):
+                return [functions] * count
+            copier = Copier(functions)
+            return [copier() for _ in range(count)]
+        except Exception as fault:
+            raise ScmsimError(
+                f"The stopping rule cannot be copied for each repetition ({error_text(fault)}). "
+                "Keep what it remembers in numbers, lists or arrays."
+            ) from fault
 
     def _runs(self, trials: Array, sums: Array, origins: Array) -> list[Progress]:
         """On the outcome's own scale."""
@@ -174,12 +200,16 @@ class StoppingPlan:
 
 
 def _called(
-    function: Any, subject: str, runs: list[Progress], where: Callable[[int], str], kinds: Any
+    functions: list[Any],
+    subject: str,
+    runs: list[Progress],
+    where: Callable[[int], str],
+    kinds: Any,
 ) -> list[Any]:
     values: list[Any] = []
     try:
         with np.errstate(divide="ignore", invalid="ignore"):  # An arm may have no outcomes yet.
-            for run in runs:
+            for function, run in zip(functions, runs, strict=True):
                 values.append(function(run))
     except Exception as fault:
         place = f" at trial {runs[len(values)].trial:,} of {where(len(values))}"
@@ -195,7 +225,12 @@ def _called(
     return values
 
 
-def _best_observed(n: Array, total: Array) -> Array:
-    """Of arms with the same mean, the one that was played most."""
+def _best_observed(n: Array, total: Array, keys: Array) -> Array:
+    """Of arms with the same mean, the one that was played most, and of those one at random."""
     mean = np.where(n > 0, total / n.clip(1), -np.inf)
-    return np.where(mean == mean.max(axis=-1, keepdims=True), n, -1).argmax(axis=-1)  # type: ignore[no-any-return]
+    # Sums of the same rewards in another order differ in their last digits.
+    slack = 1e-12 * np.abs(total / n.clip(1)).max(axis=-1, keepdims=True)
+    played = np.where(mean >= mean.max(axis=-1, keepdims=True) - slack, n, -1)
+    tied = (played == played.max(axis=-1, keepdims=True)).cumsum(axis=-1)
+    drawn = (keys.ravel() >> 1).astype(np.int64) % tied[..., -1]
+    return (tied > drawn[..., None]).argmax(axis=-1)  # type: ignore[no-any-return]

@@ -64,6 +64,13 @@ class Part:
             tables["measures"] = own | self.endings.measures
         return tables | {"regret": dict(zip(_FINALS, np.moveaxis(self.finals, 2, 0), strict=True))}
 
+    def by_repetition(self) -> dict[str, Array]:
+        """The numbers that are kept of each [agent, repetition]."""
+        if not (ends := self.endings):
+            return {"regret": self.finals}
+        own = {"regret": self.finals, "trials": ends.trials, "recommended": ends.recommended}
+        return own | ends.measures
+
     def checksummed(self, record: Record) -> list[Array]:
         measures = self.tables(record).get("measures", {}).values()
         return [self.finals, self.curves.mean, self.curves.squared_deviations, *measures]
@@ -97,6 +104,9 @@ class EstimatesPart:
     def tables(self, record: Record) -> Tables:
         columns = dict(zip(ESTIMATES, np.moveaxis(self.finals, 2, 0), strict=True))
         return {"estimates": columns | {"failure": self.failures}}
+
+    def by_repetition(self) -> dict[str, Array]:
+        return {"estimates": self.finals}
 
     def checksummed(self, record: Record) -> list[Array]:
         return [self.finals]

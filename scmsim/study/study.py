@@ -138,7 +138,7 @@ class Study:
             return [self.horizon] * len(repetitions)
         game = self._game({name: self.agents[name]}, self._record({}))
         tally, plan = game.arena.run(self.seed, repetitions), replace(game.plan, measures={})
-        return list(plan.ended(tally, game.arena, repetitions, False).trials[0].tolist())
+        return list(plan.ended(tally, game.arena, self.seed, repetitions, False).trials[0].tolist())
 
     def _plan(self) -> StoppingPlan:
         outcome = nodes_of(self.bandit).outcome
@@ -176,10 +176,8 @@ class Study:
         game, nodes = self._game(self.agents, record), nodes_of(self.bandit)
         if not fingerprinted:
             return Job(record, game, nodes)
-        record.fingerprint, tied_to_release = identity_of(
-            self.bandit, self.agents, game.arena.players, game.plan
-        )
+        record.fingerprint = identity_of(self.bandit, self.agents, game.arena.players, game.plan)
         record.versions = versions()
         record.sampler_version = int(game.sampler_versions().max())
         record.arm_means, record.arm_means_error = nodes.overall_means or (None, 0.0)
-        return Job(record, game, nodes, tied_to_release)
+        return Job(record, game, nodes)

@@ -88,6 +88,6 @@ def _units(bandit: Bandit, keys: Array, played: Array) -> pd.DataFrame:
 
 def _in_the_worlds_terms(posteriors: Any, bandit: Bandit, player: Player) -> pd.DataFrame:
     nodes = nodes_of(bandit)
-    contexts = context_table(nodes.as_seen(player.variables), player.bins, player.problem.horizon)
+    contexts = context_table(nodes.as_seen(player.grouping), player.bins, player.problem.horizon)
     outcome = nodes.outcome
     return named_posteriors(posteriors, contexts, bandit.arms, outcome.sign, outcome.offset)

@@ -161,7 +161,7 @@ def test_a_rule_given_the_classes_is_that_rule_given_the_state(rule):
         (lambda: RDC(explore=KLUCB), "explore= takes"),
         (lambda: RDC(explore=Oracle()), "explore= takes"),
         (lambda: RDC(explore=Thompson(context=())), "to the agent"),
-        (lambda: LinearThompson(context=()), "continuous variables"),
+        (lambda: LinearThompson(context=()), "numeric variables"),
         (lambda: RDC(explore=UCB1()), "least and a greatest"),
     ],
 )

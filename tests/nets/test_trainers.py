@@ -165,3 +165,12 @@ def test_training_with_an_attack_needs_no_float64_on_the_device(parts, monkeypat
         without_doubles(name)
     found = fit_net(*parts[:2], **settings).predict(parts[2])
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("steps", [60, 61])
+def test_a_checkpoint_holds_the_kept_weights_under_a_limit_on_steps(parts, steps):
+    own = {"learning_rate": np.float64(0.02), "patience": np.int64(99), "heads": np.array([9, 9])}
+    net, trainer = trained(parts, -1, own=own, max_steps=steps)
+    assert net.best_epochs.min() < trainer.current_epoch - 1
+    loaded = CounterfactualNet.load_from_checkpoint(trainer.checkpoint_callback.best_model_path)
+    assert (loaded.predict(parts[2]) == net.predict(parts[2])).all()

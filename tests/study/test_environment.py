@@ -29,3 +29,18 @@ def test_the_environment_is_the_loop_in_plain_python(bandit):
             assert sum(info[kind] for info in infos) == approx(
                 getattr(results, kind).loc[repetition, "a"]
             )
+
+
+def test_a_vector_of_environments_differs_and_keeps_to_the_allowed_arms():
+    world = SCM({"C": Bernoulli(0.5), "X": Bernoulli(0.5), "Y": lambda X, C: X ^ C})
+    rule = {1: lambda C: C == 1}
+    bandit = Bandit(world, treatment="X", outcome="Y", context=["C"], allowed=rule)
+    vector = gymnasium.vector.SyncVectorEnv([lambda: bandit.environment(200)] * 3)
+    vector.reset()
+    steps = [vector.step(vector.action_space.sample()) for _ in range(64)]
+    assert len({tuple(own) for own in np.transpose([step[1] for step in steps])}) == 3
+    info, arms = steps[-1][-1], set()
+    for _ in range(64):
+        arms |= set(actions := vector.action_space.sample(info["action_mask"]))
+        info = vector.step(actions)[-1]
+    assert arms == {0, 1}

@@ -60,7 +60,9 @@ class RegretGame(Game):
     ) -> Part:
         arena, tally = self.arena, self.arena.run(seed, group, stop, advance)
         is_cut_short = stop is not None and stop.is_set()
-        endings = None if is_cut_short else self.plan.ended(tally, arena, group, self.keeps_arms)
+        endings = (
+            None if is_cut_short else self.plan.ended(tally, arena, seed, group, self.keeps_arms)
+        )
         series, checkpoints = tally.curves, arena.checkpoints
         if len(arena.marks) > len(checkpoints):
             series = series[..., np.isin(arena.marks, checkpoints)]

@@ -16,14 +16,9 @@ class Job:
     """`game` is None for a cell that could not be built."""
 
     def __init__(
-        self,
-        record: Record,
-        game: Game | None,
-        bandit: BanditNodes | None = None,
-        tied_to_release: set[str] | None = None,
+        self, record: Record, game: Game | None, bandit: BanditNodes | None = None
     ) -> None:
         self.record, self.game, self.bandit = record, game, bandit
-        self.tied_to_release = tied_to_release or set()
         self.folder: Path | None = None
         self._parts: dict[int, Any] = {}
         self._stored: dict[int, int] = {}

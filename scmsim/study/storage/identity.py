@@ -6,21 +6,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
-from typing import NamedTuple
 
 from scmsim.bandit import Agent, Bandit, nodes_of
 from scmsim.compiler.fingerprint import content_digest, python_digest
-from scmsim.equations.mechanism import Mechanism, Vectorised
+from scmsim.equations.mechanism import Mechanism
 from scmsim.errors import listing
 from scmsim.play.player import Player
 from scmsim.study.looks import StoppingPlan
 from scmsim.study.record import Record
 from scmsim.study.storage import stored_forms
 
-# Our functions and classes whose names in a digest no release changes.
-_LASTING = re.compile(
-    r"scmsim\.(draw|bandit\.(python_)?agent|model\.distributions|study\.storage\.stored_forms)\."
-)
+_CODE = re.compile(r"the (variable|agent|measure|estimator|stopping rule)")
 
 
 @cache
@@ -29,38 +25,25 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **libraries}
 
 
-class Identity(NamedTuple):
-    """A digest for each variable, role and agent, under the words that an error would use."""
-
-    fingerprint: dict[str, str]
-    #: The parts whose digests reach into our code, and so may differ under another release.
-    tied_to_release: set[str]
-
-
 def identity_of(
     bandit: Bandit, agents: Mapping[str, Agent], players: list[Player], plan: StoppingPlan
-) -> Identity:
+) -> dict[str, str]:
+    """A digest for each variable, role and agent, under the words that an error would use."""
     digests = _of_bandit(bandit)
     if plan.stop:
         digests["the stopping rule"] = python_digest((plan.looks, plan.stop))
     digests |= {f"the measure {name!r}": python_digest(f) for name, f in plan.measures.items()}
     for player in players:
-        source, prior, ours = player.source, None, set()
-        if source:
-            parts = _of_bandit(source.bandit)
-            prior = {part: digest for part, (digest, _) in parts.items()}, source.identity()
-            ours = {name for _, names in parts.values() for name in names}
+        source = player.source
+        prior = (_of_bandit(source.bandit), source.identity()) if source else None
         if player.compiled:
             state = player.compiled.own_fields
             form = stored_forms.of_agent(agents[player.name], state, bool(bandit.observes))
-            digest, more = content_digest(((player.variables, form), prior))
+            digest = content_digest(((player.variables, form), prior))
         else:
-            digest, more = python_digest((player.variables, player.agent))
-        digests[f"the agent {player.name!r}"] = digest, ours | more
-    return Identity(
-        {part: digest for part, (digest, _) in digests.items()},
-        {part for part, (_, ours) in digests.items() if not all(map(_LASTING.match, ours))},
-    )
+            digest = python_digest((player.variables, player.agent))
+        digests[f"the agent {player.name!r}"] = digest
+    return digests
 
 
 def changes(stored: Record, new: Record) -> list[str]:
@@ -89,16 +72,17 @@ def changes(stored: Record, new: Record) -> list[str]:
     return found and [*causes, *found]
 
 
-def may_be_the_same(stored: Record, new: Record, tied_to_release: set[str]) -> bool:
-    """Whether a change to scmsim alone could explain how the two fingerprints differ."""
-    tied = {part: new.fingerprint[part] for part in tied_to_release & stored.fingerprint.keys()}
+def may_be_the_same(stored: Record, new: Record) -> bool:
+    """Whether the fingerprints differ only in code, which another release may digest otherwise."""
+    shared = stored.fingerprint.keys() & new.fingerprint.keys()
+    code = {part: new.fingerprint[part] for part in shared if _CODE.match(part)}
     other_release = stored.versions["scmsim"] != new.versions["scmsim"]
     return other_release and not changes(
-        replace(stored, fingerprint=stored.fingerprint | tied), new
+        replace(stored, fingerprint=stored.fingerprint | code), new
     )
 
 
-def _of_bandit(bandit: Bandit) -> dict[str, tuple[str, set[str]]]:
+def _of_bandit(bandit: Bandit) -> dict[str, str]:
     outcome = nodes_of(bandit).outcome
     roles = {
         "treatment": bandit.treatment,
@@ -120,8 +104,5 @@ def _of_bandit(bandit: Bandit) -> dict[str, tuple[str, set[str]]]:
     }
 
 
-def digest_of_variable(mechanism: Mechanism) -> tuple[str, set[str]]:
-    """A fitted variable's predictor is our code too."""
-    digest, ours = content_digest(stored_forms.of_variable(mechanism))
-    kinds = (type(term.function) for term in mechanism.terms if isinstance(term, Vectorised))
-    return digest, ours | {k.__module__ for k in kinds if k.__module__.startswith("scmsim.")}
+def digest_of_variable(mechanism: Mechanism) -> str:
+    return content_digest(stored_forms.of_variable(mechanism))

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from scmsim.study.running.job import Job
 from scmsim.study.storage.identity import changes, may_be_the_same
 from scmsim.study.storage.part_files import cells_with_parts, read_part, write_part
 from scmsim.study.storage.store import Store
+
+_FEWEST_REPLAYED = 32
 
 
 def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> None:
@@ -40,22 +43,21 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
             job.game.keeps_arms = old.keeps_arms
             _keep_earlier_stream(job, old)
             if not (found := changes(old, new)):
-                # A fingerprint cannot see into libraries, so under others a repetition is rerun.
-                if old.versions != new.versions and not reproduces(job, old, most=1):
-                    used = ", ".join(f"{name} {number}" for name, number in old.versions.items())
-                    raise ScmsimError(
-                        f"{store.folder} was stored with {used}, and today's versions give other "
-                        "results. Install those to resume it, or choose another folder."
-                    )
+                # A fingerprint cannot see files, the environment or libraries.
+                some = max(min(_FEWEST_REPLAYED, old.group_size), old.repetitions // 50)
+                if not reproduces(job, old, most=some):
+                    raise _refusal(store, _unseen_change(old, new))
             # With all stored results alike, going on gives what an unbroken run would.
-            elif may_be_the_same(old, new, job.tied_to_release) and reproduces(job, old):
+            elif may_be_the_same(old, new) and reproduces(job, old):
                 recognised.append((old, new))
             else:
                 more = f"; and {len(found) - 8} more" if len(found) > 8 else ""
                 where = f"at {new.label}, " if new.parameters else ""
                 raise _refusal(store, where + "; ".join(found[:8]) + more)
     for old, new in recognised:
-        store.records[old.cell] = replace(old, fingerprint=new.fingerprint, versions=new.versions)
+        store.records[old.cell] = replace(
+            old, fingerprint=new.fingerprint, versions=new.versions, arm_means=new.arm_means
+        )
         for index in range(len(old.parts)):
             if part := read_part(store.folder, old, index):
                 write_part(store.folder, new, index, part)  # Its checksum covers the fingerprint.
@@ -87,20 +89,44 @@ def _reproduces(job: Job, old: Record, threads: int, progress: bool, most: int =
     parts = {i: part for i in range(len(wanted)) if (part := read_part(folder, old, i))}
     groups = [g for i in parts for g in pieces(wanted[i][: len(parts[i])], old.group_size)]
 
+    is_unchanged = old.fingerprint == job.record.fingerprint
+    # Releases differ in how they break a tie for the recommended arm.
+    skipped = "" if old.versions["scmsim"] == job.record.versions["scmsim"] else "recommended"
+
     def agrees(group: range, stop: threading.Event) -> bool:
         index, first = divmod(group.start, old.part_size)
-        again = game.played(old.seed, group, stop, advance).finals
-        stored = parts[index].finals[:, first : first + len(group)]
-        same = np.isclose(again, stored, 1e-9, 0, True).all(axis=(1, 2))
-        # With the fingerprint unchanged, an agent whose sampler is new need not repeat its choices.
-        is_excused = old.fingerprint == job.record.fingerprint and old.earlier_repetitions > 0
-        return bool((same | (is_excused & (game.sampler_versions() > 1))).all())
+        again = game.played(old.seed, group, stop, advance)
+        same = _same_by_agent(again, parts[index], first, skipped)
+        if is_unchanged and old.earlier_repetitions:
+            same |= game.sampler_versions() > 1
+        if is_unchanged and not same.all():
+            # What draws from a generator of its own repeats nothing, so a replay cannot judge it.
+            same |= ~_same_by_agent(again, game.played(old.seed, group, stop), 0, skipped)
+        return bool(same.all())
 
     with progress_bar(old.horizon * sum(map(len, groups)), progress) as advance:
         game.compile()
         same = all(in_order(agrees, groups, threads if len(groups) > 1 else 1))
     game.release()
     return same
+
+
+def _same_by_agent(part: Any, stored: Any, first: int, skipped: str) -> Any:
+    """Whether `part` equals the repetitions of `stored` from `first` on."""
+    ours, theirs = part.by_repetition(), stored.by_repetition()
+    same = np.ones(len(part.finals), bool)
+    for name in (ours.keys() & theirs.keys()) - {skipped}:
+        close = np.isclose(ours[name], theirs[name][:, first : first + len(part)], 1e-9, 0, True)
+        same &= close.reshape(len(same), -1).all(axis=1)
+    return same
+
+
+def _unseen_change(old: Record, new: Record) -> str:
+    found = f"its first repetitions{new.where} give other results when they are played again"
+    if old.versions == new.versions:
+        return f"{found}, so something that the study reads has changed, such as a file"
+    used = ", ".join(f"{name} {number}" for name, number in old.versions.items())
+    return f"{found}, and it was stored with {used}"
 
 
 def _refusal(store: Store, reason: str) -> ScmsimError:

@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 
 from scmsim.compiler.fingerprint import content_digest
-from scmsim.errors import ScmsimError, listing
+from scmsim.errors import ScmsimError, error_text, listing
 from scmsim.io.files import writable_folder, writing
 from scmsim.study.record import YARDSTICKS, Record
 from scmsim.study.storage.part_files import TABLES
@@ -63,7 +63,7 @@ class Store:
 
 def _from_1(record: Record) -> Record:
     """Format 1 has the yardstick's digest but not its name, and notes but no error."""
-    names = {content_digest(name)[0]: name for name in YARDSTICKS}
+    names = {content_digest(name): name for name in YARDSTICKS}
     name = names[record.fingerprint["the bandit's yardstick"]] if record.fingerprint else None
     estimated = any("closed form" in note or "simulated" in note for note in record.notes)
     return replace(record, yardstick=name, yardstick_error=None if estimated else 0.0)
@@ -85,6 +85,11 @@ def opened(folder: Path) -> Iterator[Store]:
     except filelock.Timeout:
         raise ScmsimError(
             f"Another run is writing to {folder}. Wait for it, or choose another folder."
+        ) from None
+    except (OSError, NotImplementedError) as problem:
+        raise ScmsimError(
+            f"{folder} cannot be locked against a second run ({error_text(problem)}). Store the "
+            "study on a local disk, or on a file system that is mounted with locks."
         ) from None
     with lock:
         for draft in (path for table in TABLES for path in folder.glob(f"{table}/.draft*")):

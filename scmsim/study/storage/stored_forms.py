@@ -55,7 +55,7 @@ def of_agent(agent: Agent, initial_state: dict[str, Any], observes: bool) -> Any
     caps: Any = initial_state.get("index_caps")
     state = {k: v for k, v in initial_state.items() if v is not caps or np.isfinite(v).any()}
     hooks = [hook_of(agent, "learn_after") if observes else None, hook_of(agent, "recommend")]
-    more = [python_digest(getattr(hook, "__func__", hook))[0] for hook in hooks if hook]
+    more = [python_digest(getattr(hook, "__func__", hook)) for hook in hooks if hook]
     return agent.bins, state, start, steps + more
 
 
@@ -67,7 +67,7 @@ def _of_term(term: Term) -> Any:
             "Logistic" if term.logistic else "Weights", term.parents, term.weights, term.intercept
         )
     if isinstance(term, Vectorised):
-        return _record("Vectorised", term.parents, python_digest(term.function)[0])
+        return _record("Vectorised", term.parents, python_digest(term.function))
     if isinstance(term, Probabilities):
         return _record("Rows", term.parents, term.masses)
     return term.parents, term.call, _of_domain(term.values)

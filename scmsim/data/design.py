@@ -124,7 +124,8 @@ def _without_strata_that_lack_an_arm(trial: Trial) -> Trial:
         raise ScmsimError(
             f"{(~rows).mean():.0%} of the rows are in strata of {names} that lack an arm, and so "
             "allow no comparison. If whole groups were randomised, use cluster= (--cluster). "
-            "Otherwise name fewer strata, or use confounders= (--confounders)."
+            "If an arm was added later, compare two at a time with arms= (--arms). Otherwise name "
+            "fewer strata, or use confounders= (--confounders)."
         )
     return trial.only(rows, "in a stratum that lacks an arm")
 

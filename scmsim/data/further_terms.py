@@ -28,6 +28,8 @@ def further_terms(
     some = Trial(trial.arms, trial.arm[rows], trial.outcomes)
     room = min(int(np.bincount(some.arm, minlength=len(some.arms)).min()) // 5, MOST_TERMS)
     found: dict[str, pd.DataFrame] = {}
+    sums = dict(_sums(covariates))
+    bends = [(f"bends in {name}", encode(own, Basis.spline(9))[1:]) for name, own in sums.items()]
     while len(found) < _MOST_ADDED:
         matrix = np.hstack([block.to_numpy()[rows] for block in (terms, *found.values())])
         if matrix.shape[1] >= room:
@@ -38,7 +40,7 @@ def further_terms(
             scipy.linalg.orth(matrix - matrix.mean(axis=0)),
         )
         tested = {}
-        steps = list(_steps(covariates, rows, misses[1].sum(axis=1)))
+        steps = [*_steps({**covariates, **sums}, rows, misses[1].sum(axis=1)), *bends]
         for name, columns in itertools.chain(_candidates(covariates), steps):
             if name not in found and 0 < len(columns) <= room - matrix.shape[1]:
                 block = np.column_stack([column[rows] for column in columns]).astype(float)
@@ -65,6 +67,19 @@ def _misses(trial: Trial, matrix: Array, values: Array) -> tuple[Array, Array]:
     chances = fitted_chances(matrix, trial.arm, arms, np.ones(len(matrix)))
     predicted = Regressions(trial, matrix, values, trial.outcomes.binary).predicted
     return (got - chances)[:, 1:], got * (values[:, None] - predicted)
+
+
+def _sums(covariates: Mapping[str, Covariate]) -> Iterator[tuple[str, Covariate]]:
+    """Of two measurements in standard units, as a score or a gap between them is."""
+    measured = {
+        name: own.values / np.nanstd(own.values)
+        for name, own in covariates.items()
+        if not own.labelled and len(pd.unique(own.values)) > _MOST_CODES / 3
+    }
+    for first, second in itertools.combinations(measured if len(measured) <= 4 else (), 2):
+        for word, sign in (("plus", 1), ("less", -1)):
+            values = measured[first] + sign * measured[second]
+            yield f"{first} {word} {second}", Covariate(values, False)
 
 
 def _steps(

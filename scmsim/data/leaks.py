@@ -9,6 +9,7 @@ import scipy
 
 from scmsim.data.covariates import MOST_LEVELS, is_measurement, joint_codes, numbers_or_none
 from scmsim.data.folds import as_if_randomised, one_row_each
+from scmsim.data.names import names_a_place
 from scmsim.data.trial import Trial
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
@@ -75,6 +76,10 @@ def leak_error(column: Column, reason: str, argument: str) -> ScmsimError:
 def unevenness(column: Column, arm: Array) -> float:
     """By χ² on its bins and, for a measurement, also by its mean rank, which sees a small shift."""
     p_value = association(arm, bins := binned(column))
+    if has_many_groups(column):
+        arms, known = np.unique(arm[arm >= 0])[1:], arm >= 0
+        by_arm = [among_groups(column.labels.codes[known], arm[known] == each) for each in arms]
+        p_value = min(2 * min([p_value, *(len(arms) * p for p in by_arm)]), 1)
     known = (arm >= 0) & (bins > 0)
     if not is_measurement(column) or len(column.distinct) < 3 or known.sum() < 20:
         return p_value
@@ -84,6 +89,23 @@ def unevenness(column: Column, arm: Array) -> float:
         return p_value
     statistic = (sums["sum"] ** 2 / sums["size"]).sum() / spread
     return min(2 * min(p_value, float(scipy.special.chdtrc(len(sums) - 1, statistic))), 1)
+
+
+def has_many_groups(column: Column) -> bool:
+    """Such as sites, each too small for χ², which `binned` would merge by their names."""
+    is_labelled = not column.is_numeric or names_a_place(column.name)
+    return is_labelled and 2 * _BINS < len(column.distinct) <= len(column.codes) / 2
+
+
+def among_groups(codes: Array, values: Array) -> float:
+    """The p-value of a one-way analysis of variance."""
+    groups, centred = joint_codes([codes]), values - values.mean()
+    between = (np.bincount(groups, centred) ** 2 / np.bincount(groups)).sum()
+    freedom, within = groups.max(), centred @ centred - between
+    if freedom < 1 or within < 1e-9:
+        return float(between < 1e-9)
+    left = len(groups) - freedom - 1
+    return float(scipy.special.fdtrc(freedom, left, between / freedom / (within / left)))
 
 
 def association(first: Array, second: Array) -> float:

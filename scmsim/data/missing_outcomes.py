@@ -4,19 +4,31 @@ Within its arm, each row gets its predicted outcome plus, if it was observed, it
 chance of being observed. Any analysis can then average the rows like plain outcomes.
 """
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 
 from scmsim.data.covariates import covariate_of
-from scmsim.data.encoding import terms_of
+from scmsim.data.encoding import Basis, encode, terms_of
 from scmsim.data.regression import least_squares, logistic
-from scmsim.data.trial import Trial
+from scmsim.data.trial import Origin, Trial
 from scmsim.errors import ScmsimError, listing
 from scmsim.model.domain import Array
 
 #: Outcomes cannot be recovered for rows whose like are observed less often than this.
 _SELDOM = 0.05
+_ROWS_A_PRODUCT = 100
+
+
+def terms_of_losses(origin: Origin) -> Array:
+    """The columns by which outcomes are lost, and their products if those are few."""
+    covariates = {name: covariate_of(origin.column(name)) for name in origin.request.lost_by}
+    terms = terms_of(covariates, count := int(origin.kept.sum())).to_numpy()
+    lines = [encode(covariate, Basis()) for covariate in covariates.values()]
+    pairs = [pair for two in itertools.combinations(lines, 2) for pair in itertools.product(*two)]
+    products = [a * b for a, b in pairs] if len(pairs) <= count / _ROWS_A_PRODUCT else []
+    return np.column_stack([terms, *products])
 
 
 def with_missing_outcomes(trial: Trial, assigned: Array) -> Trial:
@@ -27,12 +39,12 @@ def with_missing_outcomes(trial: Trial, assigned: Array) -> Trial:
         trial.origin.kept[origin.kept],
         origin.request.lost_by,
     )
-    terms = terms_of({name: covariate_of(origin.column(name)) for name in names}, len(arm))
+    terms = terms_of_losses(origin)
     values = np.zeros(len(arm))
     values[is_seen] = trial.outcomes.values
     for place, name in enumerate(trial.arms):
         rows = arm == place
-        own, seen = terms.to_numpy()[rows], is_seen[rows]
+        own, seen = terms[rows], is_seen[rows]
         if seen.all():
             continue
         chance = logistic(own, np.ones(len(own), bool), seen, np.ones(len(own)))

@@ -27,7 +27,8 @@ def outcomes_of(origin: Origin) -> Outcomes:
     if event is None and request.time is not None and meanings:
         event = int(not marks_no_event(column.name))
     if event is None:
-        return _parsed(origin, request.good, "good")
+        is_timed = request.time is not None and request.good is None
+        return _parsed(origin, request.good, "event" if is_timed else "good")
     if request.time is not None and meanings and meanings == truths([key_of(event)]):
         return Outcomes(
             np.zeros(len(column.codes)), True, 1.0, "", (), f"{column.name} = {event}", False

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from scmsim.data.covariates import covariate_of
-from scmsim.data.encoding import terms_of
+from scmsim.data.missing_outcomes import terms_of_losses
 from scmsim.data.outcomes import among
 from scmsim.data.regression import poisson_coefficients
 from scmsim.data.trial import FollowUp, Trial
@@ -22,6 +21,7 @@ from scmsim.model.domain import Array
 _FEWEST_FOR_OWN_CURVE = 20
 #: With late entry, a curve starts once so many patients of each arm have entered.
 _FEWEST_TO_START = 10
+_PIECES = 12
 _MOST_RISK_GROUPS, _ROWS_A_RISK_GROUP = 12, 60
 
 
@@ -114,6 +114,34 @@ def with_follow_up(trial: Trial) -> Trial:
     return replace(trial, outcomes=timed, notes=(*trial.notes, *notes))
 
 
+def weighted_for_censoring(trial: Trial) -> pd.DataFrame:
+    """Follow-up in pieces, each over its risk group's chance of being uncensored so long.
+
+    The pieces end where some group has nobody left. `row` is each one's place in the trial.
+    """
+    assert trial.outcomes.follow_up
+    rows = follow_up_rows(trial, trial.outcomes.follow_up).assign(row=range(len(trial)))
+    last = min(_reach(rows, ["arm", "group"]).min(), rows["time"].max())
+    events = np.append(rows["time"][rows["event"] & (rows["time"] <= last)], last)
+    ends = np.unique(np.quantile(events, np.linspace(0, 1, _PIECES + 1)[1:], method="higher"))
+    starts = np.append(-1, ends[:-1])
+    middles = [
+        np.median(events[(a < events) & (events <= b)]) for a, b in zip(starts, ends, strict=True)
+    ]
+
+    def uncensored(some: pd.DataFrame) -> Array:
+        curve = curve_of(some.assign(ended=~some["ended"] & (some["entry"] < some["time"])))
+        return np.append(1, curve.survival)[np.searchsorted(curve.times, middles)].clip(1e-6)
+
+    pieces, overall = [], uncensored(rows)
+    for _, own in rows.groupby(["arm", "group"]):
+        for start, end, weight in zip(starts, ends, overall / uncensored(own), strict=True):
+            piece = own.assign(entry=own["entry"].clip(start), time=own["time"].clip(upper=end))
+            piece = piece.assign(event=own["event"] & (own["time"] <= end), weight=weight)
+            pieces.append(piece[piece["entry"] < piece["time"]])
+    return pd.concat(pieces)
+
+
 def require_full_follow_up(trial: Trial, what: str) -> None:
     """With late entry, pseudo-observations average to the risk only over a whole arm."""
     if trial.origin.request.entry is not None:
@@ -197,7 +225,7 @@ def _have_own_curves(rows: pd.DataFrame, at: float) -> bool:
 def _risk_groups(trial: Trial, rows: pd.DataFrame, at: float) -> Array:
     """As many groups of like predicted hazard as can be followed to `at`."""
     names = trial.origin.request.lost_by
-    terms = terms_of({n: covariate_of(trial.origin.column(n)) for n in names}, len(rows)).to_numpy()
+    terms = terms_of_losses(trial.origin)
     exposure = (rows["time"].clip(upper=at) - rows["entry"].clip(0)).clip(1e-6 * at).to_numpy()
     ended, rank = (rows["ended"] & (rows["time"] <= at)).to_numpy(), np.zeros(len(rows))
     for own in rows.groupby("arm").indices.values():

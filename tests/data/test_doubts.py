@@ -41,6 +41,35 @@ def many_sites():
     return worlds.table_of(rng, treated, rng.normal(10 * (site % 2)), centre_id=site)
 
 
+def small_sites():
+    rng, site = np.random.default_rng(0), np.random.default_rng(1).integers(300, size=2400)
+    treated = rng.random(2400) < 0.25 + 0.5 * (site % 2)
+    return worlds.table_of(rng, treated, rng.normal(site % 2), site=site)
+
+
+def stepped_wedge():
+    rng = np.random.default_rng(0)
+    clinic, period = rng.integers(12, size=1200), rng.integers(1, 4, size=1200)
+    outcome = rng.normal(rng.normal(size=12)[clinic] + period / 2)
+    return worlds.table_of(rng, period > clinic // 3, outcome, clinic=clinic, period=period)
+
+
+def missing_by_a_product(n=3000):
+    rng = np.random.default_rng(0)
+    treated, old, male = rng.random((3, n)) < 0.5
+    outcome = np.where(
+        rng.random(n) < 0.6 * (old == male), np.nan, rng.normal(3 * (old == male) * treated)
+    )
+    return worlds.table_of(rng, treated, outcome, old=old, male=male)
+
+
+def through_a_gap(n=3000):
+    rng = np.random.default_rng(0)
+    gap = abs(np.subtract(*(both := rng.normal(size=(2, n)))))
+    treated = rng.random(n) < expit(gap - 1)
+    return worlds.table_of(rng, treated, rng.normal(3 * gap + treated), a=both[0], b=both[1])
+
+
 def drifting(n=3000):
     rng, when = np.random.default_rng(0), np.linspace(0.1, 0.9, n)
     return worlds.table_of(rng, rng.random(n) < when, worlds.events(rng, when))
@@ -81,6 +110,42 @@ BY_700 = {"time": "days", "at": 700}
 REFUSED = {
     "strata": (made(worlds.strata), {}, "Adjusted for 'site'", {"strata": ["site"]}, 5),
     "site numbers": (many_sites(), {}, "differ in 'centre_id", {"strata": ["centre_id"]}, 0),
+    "small sites": (small_sites(), {}, "differ in 'site'", {"strata": ["site"]}, 0),
+    "a stepped wedge": (
+        stepped_wedge(),
+        {"strata": "period"},
+        "stepped wedge",
+        {"cluster": "clinic"},
+        0,
+    ),
+    "stacked counts": (
+        pd.concat([COUNTS, COUNTS.assign(Freq=COUNTS["Freq"] * 2)]),
+        {},
+        "its count",
+        {"weights": "Freq"},
+        0.2,
+    ),
+    "late entry with a blank": (
+        every(made(worlds.late_entry), 900, "entry", np.nan),
+        BY_700,
+        "follow-up began",
+        {"entry": [], "strata": []},
+        None,
+    ),
+    "unknown as a label": (
+        every(PLAIN.assign(y=np.where(PLAIN["y"] > 50, "cured", "ill")), 4, "y", "not done"),
+        {"good": "cured"},
+        "is 'not done'",
+        {"missing": {"y": ["not done"]}},
+        None,
+    ),
+    "9 beside a longer scale": (
+        every(PLAIN.assign(y=PLAIN["id"] % 7), 10, "y", 9),
+        {},
+        "'y' is 9",
+        {"missing": {"y": [9]}},
+        0,
+    ),
     "a confounder": (
         made(worlds.observational),
         {},
@@ -282,6 +347,14 @@ READ = {
     "a product": (made(worlds.product), {"confounders": ["a", "b"]}, "a × b", {}, 1),
     "codes": (through_codes(), {"confounders": ["code", "age"]}, "each value of code", {}, 1),
     "a step": (through_a_step(), {"confounders": "x"}, "x over", {}, 1),
+    "a gap": (through_a_gap(), {"confounders": ["a", "b"]}, "a less b", {}, 1),
+    "missing by a product": (
+        missing_by_a_product(),
+        {"features": ["old", "male"]},
+        "missing by 'old', 'male'",
+        {},
+        1.5,
+    ),
     "usual care": (
         PLAIN.replace({"drug": "tight control", "placebo": "usual"}),
         {},
@@ -496,3 +569,47 @@ def test_a_public_trial_runs_with_its_roles(file, roles, features, public_data):
     table = table.query("etype == 2") if file == "colon" else table
     found = audit(table, **roles, strata=[], features=features)
     assert found.arms["analysed"].sum() == table.get("count", table[roles["outcome"]].notna()).sum()
+
+
+def dated(spelling):
+    dates = pd.date_range("2020-01-01", periods=3000, freq="7h").strftime(spelling)
+    return drifting().drop(columns="id").assign(seen=dates).sample(frac=1, random_state=0)
+
+
+EVENTS_OF_N = pd.DataFrame({"rx": ["drug", "placebo"] * 3, "y": [20, 10, 30, 15, 40, 20]})
+EVENTS_OF_N["n"] = 10 * EVENTS_OF_N["y"]
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "words"),
+    [
+        (dated("%d/%m/%Y"), {}, "change along 'seen'"),
+        (dated("%Y-%m-%d %H:%M"), {}, "change along 'seen'"),
+        (drifting().sort_values("rx"), {}, "change along 'id'"),
+        (EVENTS_OF_N, {}, "events out of 'n'"),
+        (EVENTS_OF_N, {"weights": "n"}, "events out of 'n'"),
+        (PLAIN.assign(y=PLAIN["y"].mask(PLAIN["age"] > 70)), {"features": "age"}, "no outcomes"),
+        (
+            TIMED.assign(days=TIMED["days"].where(TIMED["died"] == 1)),
+            BY_700 | {"outcome": "died", "dropout": "random"},
+            "a blank may mean no event",
+        ),
+    ],
+)
+def test_a_table_that_must_be_mended_is_refused(table, options, words):
+    with pytest.raises(ScmsimError, match=words):
+        audit(table, **ROLES | options)
+
+
+def test_the_hazard_ratio_allows_for_censoring_by_risk():
+    """The arms are alike, but the drug's frail patients are lost sooner."""
+    rng = np.random.default_rng(0)
+    treated, frail = rng.random((2, 3000)) < 0.5
+    death = rng.exponential(np.where(frail, 1, 5))
+    seen = np.minimum(4, np.where(treated & frail, rng.exponential(1.5, 3000), 4))
+    table = worlds.table_of(
+        rng, treated, 1 * (death < seen), years=np.minimum(death, seen), frail=frail
+    )
+    found = audit(table, **ROLES, time="years", at=2, features="frail").contrasts
+    assert found.loc["hazard ratio", "low"] < 1 < found.loc["hazard ratio", "high"]
+    assert found.loc["hazard ratio", "high"] < 1.2

@@ -54,7 +54,7 @@ def test_a_finished_folder_opens_and_runs_again(name, cells, copy_of, played):
     folder = copy_of(name)
     before, loaded = contents(folder), scmsim.load(folder)
     again = getattr(programs, name)().run(out=folder)
-    assert played == [0] * cells  # One repetition confirms that the versions agree.
+    assert played == [*range(5)] * cells  # They confirm that nothing has changed.
     manifest = {folder / "manifest.json": None}  # It is rewritten in the current format.
     assert contents(folder) | manifest == before | manifest
     assert loaded.summary().attrs == {"yardstick": "state"}
@@ -69,7 +69,7 @@ def test_an_unfinished_study_resumes_to_the_unbroken_result(copy_of, played):
     with pytest.warns(ScmsimWarning, match="lacks results"):
         assert len(scmsim.load(folder).regret) == 64
     resumed = programs.unfinished().run(out=folder)
-    assert sorted(played) == [0, *range(64, 70)]
+    assert sorted(played) == [*range(4), *range(64, 70)]  # One group is played again.
     assert resumed.regret[-6:].to_numpy().tolist() == stored("answers")["unfinished"]
     unbroken = programs.unfinished().run()
     for results in (resumed, scmsim.load(folder)):
@@ -100,7 +100,7 @@ def test_a_study_of_three_arms_keeps_its_repetitions_and_goes_on_with_the_new_sa
 @pytest.mark.parametrize(
     ("name", "change", "part"),
     [
-        ("unfinished", {"exploring": 0.1 + 1e-12}, "the agent 'mine'"),
+        ("unfinished", {"exploring": 0.11}, "the agent 'mine'"),
         ("unfinished", {"gap": 0.21}, "the variable 'Y'"),
         ("derived", {"arm": 0}, "the agent 'hopeful'"),
     ],
@@ -120,10 +120,10 @@ def test_a_subclass_of_a_built_in_agent_outlives_a_change_to_its_state(
     folder, state = copy_of("derived"), scmsim.agents.Thompson.state
     monkeypatch.setattr(scmsim.agents.Thompson, "state", lambda *a: state(*a) | {"added": 0})
     loaded = scmsim.load(folder)
-    for replayed in (range(5), ()):
+    for _ in range(2):
         played.clear()
         assert programs.derived().run(out=folder).regret.equals(loaded.regret)
-        assert played == list(replayed)
+        assert played == list(range(5))
     assert scmsim.load(folder).curves.equals(loaded.curves)
 
 

@@ -1,11 +1,16 @@
 """The gymnasium environment, against the compiled loop."""
 
+import gymnasium
+import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from open_loop_bandits import RICH, two_arms
 from pytest import approx
 
 from scmsim import (
+    SCM,
+    Bandit,
+    Bernoulli,
     Study,
     agents,
 )

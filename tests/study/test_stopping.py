@@ -64,12 +64,16 @@ def test_a_stopping_rule_sees_only_the_outcomes_that_are_known():
     known = set()
     rules = {
         "stop": lambda run: known.add((run.trial, run.n.sum())) or run.trial == 30,
-        "measures": {"all": lambda run: run.n.sum()},
+        "measures": {
+            "all": lambda run: run.n.sum(),
+            "as known": lambda run: known == {(10, 0), (30, 18)},
+        },
     }
     results = Study(
         two_arms(), {"a": agents.Thompson()}, 50, 5, delay=12, looks=[10, 30], **rules
     ).run()
-    assert (known, set(results.measures["all"])) == ({(10, 0), (30, 18)}, {30})
+    assert results.measures["as known"].all()
+    assert set(results.measures["all"]) == {30}
 
 
 def test_measures_are_swept_stored_and_made_precise(tmp_path):

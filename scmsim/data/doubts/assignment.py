@@ -18,8 +18,8 @@ from scmsim.data.doubts.sign import (
     option,
     unexplained_columns,
 )
-from scmsim.data.leaks import Leaks, association
-from scmsim.data.names import words_of
+from scmsim.data.leaks import Leaks
+from scmsim.data.names import names_a_place, words_of
 from scmsim.data.reading import PLAIN_CONTROL
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
@@ -29,9 +29,10 @@ _CHANCES = {"propensity", "pscore", "ps", "p", "prob", "probability", "chance"}
 _TREATMENTS = {"arm", "group", "treatment", "treated", "active", "drug", "intervention"}
 _TREATMENTS |= {"experimental", "new"}
 #: A column biases a comparison only if the outcome depends on it too.
-_BEARS_ON_OUTCOME = 0.02
+BEARS_ON_OUTCOME = 0.02
 _AMONG_CLUSTERS = 0.1
-_IF_SIMPLE = f"If all patients had the same chance of each arm, pass {option('strata', [])}."
+_LATER = {"post", "after", "final", "followup", "change", "discharge", "death", "last", "exit"}
+IF_SIMPLE = f"If all patients had the same chance of each arm, pass {option('strata', [])}."
 
 
 def is_said_to_be_simple(trial: Trial) -> bool:
@@ -47,6 +48,7 @@ def predicted_arm(trial: Trial) -> Iterator[Sign]:
     leaks, columns = Leaks(trial), unexplained_columns(trial)
     if request.strata or request.propensity or request.periods:
         columns = [column for column in columns if is_named_as_baseline(trial, column)]
+    columns = [c for c in columns if is_named_as_baseline(trial, c) or not is_named_as_later(c)]
     tested = [(leaks.unevenness(column), column) for column in columns]
     uneven = [
         column
@@ -61,12 +63,12 @@ def predicted_arm(trial: Trial) -> Iterator[Sign]:
         yield Sign(
             f"{name!r} looks like each row's chance of its arm, but is not used as that.",
             {"weighted by it": {"propensity": name}},
-            f"If it is, pass {option('propensity', name)}. {_IF_SIMPLE}",
+            f"If it is, pass {option('propensity', name)}. {IF_SIMPLE}",
             Verdict.ASK if chances[0] in uneven else Verdict.ASK_IF_IT_MATTERS,
         )
         return
     ranks = pd.Series(trial.outcomes.values).rank().to_numpy()
-    if uneven := [c for c in uneven if dependence(c, ranks, trial.arm) < _BEARS_ON_OUTCOME]:
+    if uneven := [c for c in uneven if dependence(c, ranks, trial.arm) < BEARS_ON_OUTCOME]:
         yield _imbalance(trial, uneven)
 
 
@@ -82,14 +84,17 @@ def _level(trial: Trial, column: Column, tests: int) -> float:
 def _imbalance(trial: Trial, uneven: list[Column]) -> Sign:
     names, request = [column.name for column in uneven], trial.origin.request
     is_stratum = len(uneven[0].distinct) <= MOST_NUMERIC_STRATA or not is_measurement(uneven[0])
-    role = "strata" if is_stratum else "confounders"
+    role = "strata" if is_stratum or names_a_place(names[0]) else "confounders"
     first = [*getattr(request, role), names[0]]
     readings: dict[str, Any] = {f"adjusted for {names[0]!r}": {role: tuple(first)}}
-    remedy = f"If the chance of treatment depended on {names[0]!r}, pass {option(role, first)}"
+    remedy = (
+        f"If {names[0]!r} was recorded before treatment and the chance of treatment depended on "
+        f"it, pass {option(role, first)}"
+    )
     if len(names) > 1:
         readings["adjusted for them all"] = {"confounders": tuple(names)}
         remedy += f"; if on them all, {option('confounders', names)}"
-    otherwise = _IF_SIMPLE
+    otherwise = IF_SIMPLE
     if trial.design.chance is not None:
         otherwise = "If it was recorded after treatment, do not name it as recorded before."
     return Sign(
@@ -100,24 +105,8 @@ def _imbalance(trial: Trial, uneven: list[Column]) -> Sign:
     )
 
 
-def drifting_arm(trial: Trial) -> Iterator[Sign]:
-    """The rows may be in the order of time, unless they are sorted by the arm or the outcome."""
-    request, values = trial.origin.request, pd.Series(trial.outcomes.values)
-    is_sorted = np.count_nonzero(np.diff(trial.arm)) < len(trial.arms)
-    is_sorted |= values.is_monotonic_increasing or values.is_monotonic_decreasing
-    if is_sorted or not trial.design.is_simple or request.weights or "strata" in request.stated:
-        return
-    fifth = np.arange(len(trial)) * 5 // len(trial)
-    if association(trial.arm, fifth) >= FALSE_ALARM:
-        return
-    count = int(np.clip(len(trial) // 100, 5, 20))
-    yield Sign(
-        "The arms' shares change from the first rows to the last, as they do when an allocation "
-        "adapts. If patients change along the rows too, that biases the comparison.",
-        {f"within {count} periods": {"periods": count}},
-        "If each row's chance of its arm is known, name it with propensity= (--propensity). If "
-        f"the rows are in the order of time, pass {option('periods', count)}. {_IF_SIMPLE}",
-    )
+def is_named_as_later(column: Column) -> bool:
+    return bool(_LATER & set(words_of(column.name)))
 
 
 def unclear_control(trial: Trial) -> Iterator[Sign]:

@@ -23,7 +23,7 @@ _EVENT = re.compile(
     rf"{HARM.pattern}|{_GOOD_EVENT.pattern}|status|cens.*|cnsr|alive|surviv.*|delta|[a-z]{{3,}}ed"
 )
 _FOLLOW_UP = re.compile(r"t|tt[ep]|fu|os|[pdre]fs|aval|(fu|surv|s)?time|follow.*|surv.*|person")
-_ENTRY = re.compile(r"\b(t?entry|enter(ed)?|t?start|begin|left|trunc\w*|enrol\w*)\b|^t$")
+_ENTRY = re.compile(r"\b(t?entry|enter(ed)?|t?start|begin|left|trunc\w*|enrol\w*)\b|^t$|\bin$")
 #: The least p-value at which the arms count as followed alike.
 _EVEN = 0.01
 _UNIT = re.compile(r"(hour|hr|day|week|month|year|yr)s?|duration")
@@ -79,22 +79,25 @@ def _is_even(trial: Trial, time: Array) -> bool:
 
 
 def late_entry(trial: Trial) -> Iterator[Sign]:
-    """A column that never exceeds the time, by its name or against all chance."""
+    """A column that all but never exceeds the time, by its name or against all chance."""
     request, follow_up = trial.origin.request, trial.outcomes.follow_up
     if follow_up is None or "entry" in request.stated:
         return
     named = [name for name in request.exclude if _ENTRY.search(" ".join(words_of(name)))]
     for column in unexplained_columns(trial, also=named):
         numbers = numbers_or_none(column) if len(column.distinct) > 1 else None
-        if numbers is None or not ((numbers >= 0) & (numbers <= follow_up.time)).all():
+        if numbers is None or (numbers < 0).any() or column.missing.mean() > 0.5:
             continue
-        by_chance = np.searchsorted(np.sort(follow_up.time), numbers).sum() / len(trial)
+        known, late = numbers[~column.missing], np.count_nonzero(numbers > follow_up.time)
+        by_chance = np.searchsorted(np.sort(follow_up.time), known).sum() / len(trial)
+        is_named = _ENTRY.search(" ".join(words_of(column.name))) and late <= len(known) / 10
         # The time of another event, or on treatment, often ends with follow-up itself.
-        is_unexplained = by_chance > 10 and np.mean(numbers == follow_up.time) < 0.05
-        if _ENTRY.search(" ".join(words_of(column.name))) or is_unexplained:
+        is_unexplained = by_chance > 10 + 20 * late and np.mean(numbers == follow_up.time) < 0.05
+        if is_named or (is_unexplained and column.missing.mean() < 0.1):
             yield Sign(
-                f"{column.name!r} never exceeds {request.time!r}, and looks like the time at which "
-                "a patient's follow-up began. Nobody could be seen to have the event before then.",
+                f"{column.name!r} {'seldom' if late else 'never'} exceeds {request.time!r}, and "
+                "looks like the time at which a patient's follow-up began. Nobody could be seen "
+                "to have the event before then.",
                 {"with late entry": {"entry": column.name}},
                 f"If so, pass {option('entry', column.name)}. If all were followed from 0, pass "
                 f"{option('entry', [])}.",
@@ -111,7 +114,7 @@ def unclear_event(trial: Trial) -> Iterator[Sign]:
     is_welcome = _has(flag, _GOOD_EVENT) or any(_GOOD_EVENT.fullmatch(str(v).lower()) for v in good)
     is_flag = bool(truths(flag.labels.keys))
     is_disputed = not is_welcome if outcomes.event_is_good else is_welcome and not is_flag
-    is_ambiguous = is_flag and _has(flag, re.compile("cens(or|oring)?"))
+    is_ambiguous = is_flag and _has(flag, re.compile("cens(or|oring)?|lost|ltfu|dropout"))
     seen = f"{outcomes.event} is taken for the event, and the other rows for censored times."
     if _has(flag, _GOOD_EVENT) and request.good is None:
         yield Sign(
@@ -129,6 +132,19 @@ def unclear_event(trial: Trial) -> Iterator[Sign]:
             f"Say which it is, with {option('event', events[0])} or {option('event', rest[0])}.",
             Verdict.ASK,
         )
+
+
+def blanks_for_no_event(trial: Trial) -> Iterator[Sign]:
+    request, follow_up = trial.origin.request, trial.outcomes.follow_up
+    for name in (request.outcome, str(request.time)):
+        if follow_up and follow_up.event.all() and trial.left_out.get(f"no value for {name!r}"):
+            yield Sign(
+                f"Every row with a value for {name!r} had the event, so a blank may mean no event.",
+                {},
+                "Give those patients 0 for the event, and the time at which they were last seen. "
+                "If nothing is known of them, remove their rows.",
+                Verdict.ASK,
+            )
 
 
 def competing_events(trial: Trial) -> Iterator[Sign]:

@@ -1,5 +1,6 @@
 """Signs that rows are not independent: repeated patients, repeated rows, and clusters."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,7 +16,7 @@ from scmsim.errors import listing
 from scmsim.model.domain import Array
 from scmsim.tables.columns import Column
 
-_VARIED = 10
+_VARIED, _MOST_PERIODS = 10, 60
 
 
 def repeated_patients(trial: Trial) -> Iterator[Sign]:
@@ -37,6 +38,7 @@ def clusters(trial: Trial) -> Iterator[Sign]:
         first = np.unique(trial.origin.sheet.frame.index[trial.origin.kept], return_index=True)[1]
     groups = [c for c in columns if _holds_one_arm_each(c, first, trial.arm)]
     if not groups:
+        yield from _clusters_over_time(trial, columns, first)
         return
     column = max(groups, key=lambda each: (_names_a_group(each.name), len(each.distinct)))
     is_plain = _names_a_group(column.name) and len(column.distinct) >= 2 * len(trial.arms)
@@ -49,6 +51,28 @@ def clusters(trial: Trial) -> Iterator[Sign]:
             f"{option('cluster', [])}.",
             Verdict.TAKE if is_plain else Verdict.ASK_IF_IT_MATTERS,
         )
+
+
+def _clusters_over_time(trial: Trial, columns: list[Column], rows: Array) -> Iterator[Sign]:
+    """In a stepped wedge or a cluster crossover, each group has one arm at a time."""
+    named = [*columns, *map(trial.origin.column, trial.origin.request.strata)]
+    periods = [column for column in named if 1 < len(column.distinct) <= _MOST_PERIODS]
+    for group, period in itertools.product(
+        filter(lambda c: _names_a_group(c.name), named), periods
+    ):
+        cells = joint_codes([group.codes, period.codes])
+        # A dose settles the arm without any group.
+        is_plain = _strays(period.codes[rows], trial.arm[rows]) > 0.05 * len(rows)
+        if is_plain and _are_pure(cells[rows], trial.arm[rows]):
+            yield Sign(
+                f"All patients with one {group.name!r} and {period.name!r} have the same arm, as "
+                "in a stepped wedge or a cluster crossover.",
+                {f"with {group.name!r} as clusters": {"cluster": group.name}},
+                f"If so, pass {option('cluster', group.name)} and "
+                f"{option('strata', [period.name])}. If not, pass {option('cluster', [])}.",
+                Verdict.ASK,
+            )
+            return
 
 
 def _names_a_group(name: str) -> bool:
@@ -129,11 +153,24 @@ def _holds_one_arm_each(column: Column, rows: Array, arm: Array) -> bool:
     rows = rows[~column.missing[rows]]
     if not 0 < 1.5 * len(column.distinct) <= len(rows):
         return False
-    counts = pd.DataFrame({"group": column.labels.codes[rows], "arm": arm[rows]}).value_counts()
-    usual = counts[~counts.index.get_level_values("group").duplicated()]
-    groups_by_arm = np.bincount(usual.index.get_level_values("arm"), minlength=arm.max() + 1)
+    groups, arm = column.labels.codes[rows], arm[rows]
+    usual = _usual_arms(groups, arm).index.get_level_values("arm")
     # A dose has one value for all controls, and so is no cluster.
-    enough = names_a_place(column.name) or groups_by_arm.min() >= 2
-    shared, strays = len(rows) - len(usual), len(rows) - usual.sum()
-    minority = 1 - np.bincount(arm[rows]).max() / len(rows)
-    return bool(enough and shared * minority >= 7 and strays <= 0.05 * shared * minority)
+    enough = names_a_place(column.name) or np.bincount(usual, minlength=arm.max() + 1).min() >= 2
+    return bool(enough and _are_pure(groups, arm))
+
+
+def _are_pure(groups: Array, arm: Array) -> bool:
+    shared = len(arm) - len(np.unique(groups))
+    by_chance = shared * (1 - np.bincount(arm).max() / len(arm))
+    return bool(by_chance >= 7 and _strays(groups, arm) <= 0.05 * by_chance)
+
+
+def _strays(groups: Array, arm: Array) -> int:
+    return len(arm) - int(_usual_arms(groups, arm).sum())
+
+
+def _usual_arms(groups: Array, arm: Array) -> pd.Series:
+    """The count of each group's commonest arm."""
+    counts = pd.DataFrame({"group": groups, "arm": arm}).value_counts()
+    return counts[~counts.index.get_level_values("group").duplicated()]

@@ -1,6 +1,7 @@
 """Signs that the patients whose outcomes are missing or censored are unlike the rest."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,8 +18,9 @@ from scmsim.data.doubts.sign import (
     option,
     unexplained_columns,
 )
-from scmsim.data.leaks import unevenness
+from scmsim.data.leaks import binned, unevenness
 from scmsim.data.reading import assigned_arms
+from scmsim.data.regression import score_test
 from scmsim.data.survival import follow_up_rows, martingale_residuals
 from scmsim.data.trial import Arms, Trial
 from scmsim.errors import listing
@@ -27,6 +29,7 @@ from scmsim.tables.columns import Column
 
 _FEWEST_LOST = 10
 _RELATED = 0.01
+_MOST_PAIRED = 8
 
 
 def lost_by_columns(trial: Trial) -> Iterator[Sign]:
@@ -55,6 +58,14 @@ def lost_by_columns(trial: Trial) -> Iterator[Sign]:
         if dependence(trial.origin.column(column.name), outcome, trial.arm) < _RELATED
     ]
     if not any(tested[column.name] < FALSE_ALARM / len(columns) for column in related):
+        related = []
+    named = [c for c in columns if is_named_as_baseline(trial, c)][:_MOST_PAIRED]
+    for pair in itertools.combinations(named, 2):
+        analysed = [trial.origin.column(column.name) for column in pair]
+        is_lost_by = _interaction(pair, lost, arm) < FALSE_ALARM / len(named) ** 2
+        if is_lost_by and _interaction(analysed, outcome, trial.arm) < _RELATED:
+            related += [c for c in pair if c.name not in [each.name for each in related]]
+    if not related:
         return
     names = [column.name for column in related]
     vouched = [
@@ -78,6 +89,42 @@ def lost_by_columns(trial: Trial) -> Iterator[Sign]:
             # In a sound trial, too, what is recorded during follow-up predicts censoring.
             shift=1.0 if follow_up else 0.5,
         )
+
+
+def _interaction(pair: Sequence[Column], values: Array, arm: Array) -> float:
+    """The p-value of the two columns' product, beyond what each does alone in each arm."""
+    first, second = (binned(column).astype(float) for column in pair)
+    product, residuals = np.zeros((len(arm), 1)), np.zeros((len(arm), arm.max() + 1))
+    for place in np.unique(arm):
+        rows = arm == place
+        own = np.column_stack([np.ones(rows.sum()), first[rows], second[rows]])
+        both = np.column_stack([first[rows] * second[rows], values[rows]])
+        product[rows, 0], residuals[rows, place] = (
+            both - own @ np.linalg.lstsq(own, both, rcond=None)[0]
+        ).T
+    return score_test(product.round(9), residuals)
+
+
+def unseen_patients(trial: Trial) -> Iterator[Sign]:
+    """Nothing shows whether the outcome depends on a column, if one kind of patient has none."""
+    origin, assigned = trial.origin, assigned_arms(trial) >= 0
+    lacking = origin.sheet.column(origin.outcome).missing[assigned]
+    for name in origin.request.baseline if lacking.any() else ():
+        column = origin.sheet.column(name).only(assigned)
+        bins = binned(column)
+        sizes, lost = np.bincount(bins), np.bincount(bins, lacking)
+        is_unseen = (sizes >= max(_FEWEST_LOST, len(bins) / 20)) & (lost > 0.98 * sizes)
+        is_unseen[0] = False  # One who never came has no baseline either.
+        if is_unseen.any() and lacking.mean() < 0.9:
+            example = column.distinct[column.codes[is_unseen[bins].argmax()]]
+            yield Sign(
+                f"Patients with {name!r} at or near {example} have no outcomes, so the table says "
+                "nothing of them.",
+                {},
+                "Recover their outcomes, or remove their rows for the effect among the rest.",
+                Verdict.ASK,
+            )
+            return
 
 
 def _may_precede_treatment(trial: Trial, column: Column, arm: Array) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,14 +10,19 @@ from scmsim.data.covariates import is_identifier, numbers_or_none
 from scmsim.data.doubts.sign import Sign, Verdict, option
 from scmsim.data.intervals import Z
 from scmsim.data.leaks import Leaks
-from scmsim.data.names import names_a_benefit, names_a_harm
+from scmsim.data.names import names_a_benefit, names_a_harm, words_of
 from scmsim.data.request import Request
 from scmsim.data.scores import Scores
 from scmsim.data.trial import Trial
 from scmsim.errors import listing
 from scmsim.model.domain import Array
 
-_CODE = re.compile(r"-[1-9]|-?(9+|9+[78]|77+|88+|99+\.9+)")
+_CODE = re.compile(r"-[1-9]|-?(9+|9*[78]|77+|88+|99+\.9+)")
+_UNKNOWN = re.compile(
+    r"unk(nown)?|missing|lost.*|ltfu|n\W?[dke]\W?|no (data|answer|result)|pending|don.?t know|"
+    r"not (done|known|recorded|assessed|available|evaluable|measured|applicable)|withdr[ae]wn?"
+)
+_HEAPED = {"free", "vfd", "vfds", "cost", "costs"}
 
 
 def codes_for_missing(trial: Trial) -> Iterator[Sign]:
@@ -25,23 +30,37 @@ def codes_for_missing(trial: Trial) -> Iterator[Sign]:
     in_estimate = [request.outcome, *filter(None, [request.time]), *request.confounders]
     settled = set(map(trial.origin.sheet.position, request.missing))
     for name in dict.fromkeys([*in_estimate, *request.features, *request.context]):
-        numbers = numbers_or_none(trial.origin.column(name))
-        if numbers is None or trial.origin.sheet.position(name) in settled:
+        if trial.origin.sheet.position(name) in settled:
             continue
-        known = numbers[~np.isnan(numbers)]
-        codes = _stray_codes(known) or (_far_heap(known) if name in in_estimate else [])
+        codes, count = _codes_in(trial, name, name in in_estimate)
         if codes:
             reading = {"with those values missing": {"missing": {**request.missing, name: codes}}}
             words = shlex.quote(f"{name}={','.join(map(str, codes))}")
             yield Sign(
-                f"{name!r} is {listing(codes)} in {np.isin(numbers, codes).sum():,} rows, apart "
-                "from all its other values. That looks like a code for a missing value.",
+                f"{name!r} is {listing(codes)} in {count:,} rows, unlike its other values. "
+                "That looks like a code for a missing value.",
                 reading if name in in_estimate else {},
                 f"If it is, pass missing={ {**request.missing, name: codes}!r} (--missing "
                 f"{words}). If they are real, pass missing={ {**request.missing, name: []}!r} "
                 f"(--missing {shlex.quote(name + '=')}).",
                 Verdict.ASK_IF_IT_MATTERS if name in in_estimate else Verdict.ASK,
             )
+
+
+def _codes_in(trial: Trial, name: str, is_in_estimate: bool) -> tuple[Sequence[object], int]:
+    """The values that may stand for a missing one, and how many rows have them."""
+    request, column = trial.origin.request, trial.origin.column(name)
+    if (numbers := numbers_or_none(column)) is None:
+        labels = column.labels
+        is_unknown = np.array([bool(_UNKNOWN.fullmatch(key)) for key in labels.keys])
+        is_unknown &= name == request.outcome and request.time is None
+        places = np.flatnonzero(is_unknown)
+        return [labels.values[i] for i in places], int(np.isin(labels.codes, places).sum())
+    known = numbers[~np.isnan(numbers)]
+    # Follow-up often ends for all survivors on one day, and those who die have no days free.
+    may_heap = name == request.time or bool(_HEAPED & set(words_of(name)))
+    codes = _stray_codes(known) or (_far_heap(known) if is_in_estimate and not may_heap else [])
+    return codes, int(np.isin(numbers, codes).sum())
 
 
 def beyond_limits(trial: Trial) -> Iterator[Sign]:
@@ -76,10 +95,12 @@ def unclear_direction(trial: Trial) -> Iterator[Sign]:
     if has_direction(request) or (names_a_benefit(request.outcome) and request.time is None):
         return
     labels = outcomes.labels or ((0, 1) if outcomes.is_rate else ("higher", "lower"))
+    sides = labels[: outcomes.good_count], labels[outcomes.good_count :]
+    first, second = (side[0] if len(side) == 1 else list(side) for side in sides)
     yield Sign(
         f"Which way {request.outcome!r} is good cannot be told, and above {outcomes.meaning}.",
-        {"the other way round": {"good": labels[-1]}},
-        f"Pass {option('good', labels[0])} or {option('good', labels[-1])}.",
+        {"the other way round": {"good": second}},
+        f"Pass {option('good', first)} or {option('good', second)}.",
         Verdict.ASK,
     )
 
@@ -111,7 +132,11 @@ def copies_of_outcome(trial: Trial) -> Iterator[Sign]:
 def _stray_codes(numbers: Array) -> list[float]:
     """Values such as 999 or -9 that lie beyond a gap, or in a heap, at either end."""
     values, counts = np.unique(numbers, return_counts=True)
-    is_code = [bool(_CODE.fullmatch(f"{v:.15g}")) for v in (*values[:3], *values[-3:])]
+    # 7 and 8 are codes only beside a 9.
+    is_code = [
+        bool(_CODE.fullmatch(f"{v:.15g}")) and (v not in (7, 8) or 9 in values[-1:])
+        for v in (*values[:3], *values[-3:])
+    ]
     looks = dict(zip((*values[:3], *values[-3:]), is_code, strict=True))
     lower = next(
         (i for i, v in enumerate(values[:3]) if not (v < 0 and looks[v])), min(3, len(values))
@@ -132,7 +157,16 @@ def _stray_codes(numbers: Array) -> list[float]:
                 and (heap > 2 or abs(code) > 9 or gap > np.ptp(rest))
             )
             is_apart = gap > 3 * np.median(np.diff(rest)) or code < 0 <= own[size]
-            if is_far or (is_apart and heap >= max(5, 3 * heaps[size : size + 3].max())):
+            # A full scale of whole numbers ends, and the code lies beyond a gap or below 0.
+            steps = abs(np.diff(own[size:]))
+            ends_scale = len(steps) >= 2 and (steps == 1).all() and heaps[size] >= 5
+            is_below = code < 0 == own[size] and len(steps) >= 5 and 2 * heap >= heaps[size]
+            is_beyond = ends_scale and heap >= 5 and (is_below or (gap > 1 and abs(own[0]) >= 9))
+            if (
+                is_far
+                or is_beyond
+                or (is_apart and heap >= max(5, 3 * heaps[size : size + 3].max()))
+            ):
                 found += [int(v) if v % 1 == 0 else float(v) for v in own[:size]]
                 break
     return found

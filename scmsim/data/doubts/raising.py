@@ -11,6 +11,7 @@ from scmsim.data.doubts import (
     assignment,
     chances,
     counts,
+    drift,
     follow_up,
     grouping,
     losses,
@@ -34,6 +35,7 @@ _WIDENING = 1.1
 #: trial too. So the searches of the allocation suppose what those of the rows found.
 _OF_THE_ROWS = (
     counts.counted_rows,
+    counts.events_out_of_totals,
     grouping.repeated_patients,
     grouping.clusters,
     follow_up.censored_times,
@@ -41,15 +43,17 @@ _OF_THE_ROWS = (
     chances.wrong_chances,
     losses.lost_by_columns,
 )
-_OF_THE_ALLOCATION = (assignment.predicted_arm, assignment.drifting_arm)
+_OF_THE_ALLOCATION = (assignment.predicted_arm, drift.drifting_arm, drift.drift_by_a_column)
 _OF_THE_VALUES = (
     chances.poor_overlap,
     misfit.missed_confounding,
     outcome.codes_for_missing,
     outcome.beyond_limits,
     outcome.copies_of_outcome,
+    follow_up.blanks_for_no_event,
     follow_up.unclear_event,
     follow_up.competing_events,
+    losses.unseen_patients,
     losses.uneven_dropout,
     losses.arm_without_outcomes,
 )
@@ -68,7 +72,9 @@ def settled_trial(data: Data, request: Request, also: Sequence[Search] = ()) -> 
                 try:
                     other = _read_again(trial, changes)
                 except ScmsimError as obstacle:
-                    questions.append(sign._replace(seen=f"{sign.seen} {obstacle}"))
+                    questions.append(
+                        sign._replace(seen=f"{sign.seen} It cannot be read so: {obstacle}")
+                    )
                     continue
                 if sign.verdict is Verdict.TAKE or _matters(trial, other, sign.shift):
                     taken.append(f"{sign.seen} So the table is analysed {reading}.")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scmsim.data.covariates import is_measurement
-from scmsim.data.leaks import binned
+from scmsim.data.leaks import among_groups, binned, has_many_groups
 from scmsim.data.regression import score_test
 from scmsim.data.trial import Trial
 from scmsim.model.domain import Array
@@ -72,7 +72,10 @@ def dependence(column: Column, values: Array, arm: Array) -> float:
     for form in forms:
         for place in np.unique(arm):
             form[arm == place] -= form[arm == place].mean(axis=0)
-    return min(1, len(forms) * min(score_test(form, residuals) for form in forms))
+    found = [score_test(form, residuals) for form in forms]
+    if has_many_groups(column):
+        found.append(among_groups(column.labels.codes, residuals.sum(axis=1)))
+    return min(1, len(found) * min(found))
 
 
 def option(name: str, value: Any) -> str:

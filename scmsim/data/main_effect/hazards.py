@@ -8,6 +8,7 @@ import scipy
 
 from scmsim.data.covariates import joint_codes
 from scmsim.data.intervals import Z, p_value_of, student
+from scmsim.data.survival import follow_up_rows, weighted_for_censoring
 from scmsim.data.trial import Trial
 from scmsim.model.domain import Array
 
@@ -33,19 +34,29 @@ class _Rows(NamedTuple):
 
 
 def hazard_ratio(trial: Trial, arm: int) -> HazardRatio:
-    follow_up, design = trial.outcomes.follow_up, trial.design
+    follow_up, design, is_lost = (
+        trial.outcomes.follow_up,
+        trial.design,
+        trial.origin.request.lost_by,
+    )
     assert follow_up
-    rows = np.isin(trial.arm, (0, arm)) & (follow_up.entry < follow_up.time)
+    if is_lost:
+        pieces = weighted_for_censoring(trial)
+    else:
+        pieces = follow_up_rows(trial, follow_up).assign(row=range(len(trial)), weight=1.0)
+    pieces = pieces[pieces["arm"].isin((0, arm)) & (pieces["entry"] < pieces["time"])]
+    rows, weight, event = (pieces[name].to_numpy() for name in ("row", "weight", "event"))
     stratum = np.zeros(len(trial), np.int64) if design.is_observational else trial.strata
-    times, rank = np.unique(follow_up.time[rows], return_inverse=True)
-    entry = np.searchsorted(times, follow_up.entry[rows], "right") + 0.5
-    given = _Rows(rank + 1, entry, follow_up.event[rows], trial.arm[rows] == arm, stratum[rows])
-    is_weighted = design.is_known or design.is_observational
-    weight = trial.allocation[trial.arm] / trial.chance if is_weighted else np.ones(len(trial))
+    times, rank = np.unique(pieces["time"], return_inverse=True)
+    entry = np.searchsorted(times, pieces["entry"], "right") + 0.5
+    given = _Rows(rank + 1, entry, event, trial.arm[rows] == arm, stratum[rows])
+    if is_weighted := design.is_known or design.is_observational:
+        weight = weight * (trial.allocation[trial.arm] / trial.chance)[rows]
     # An arm without events has no finite ratio, which the results then show as unknown.
     with warnings.catch_warnings(action="ignore"):
-        robust = _robust(given, weight[rows], trial.unit[rows])
-        return robust if is_weighted or design.cluster is not None else _plain(given, robust)
+        robust = _robust(given, weight, trial.unit[rows])
+        is_plain = not (is_weighted or is_lost) and design.cluster is None
+        return _plain(given, robust) if is_plain else robust
 
 
 def _plain(rows: _Rows, breslow: HazardRatio) -> HazardRatio:

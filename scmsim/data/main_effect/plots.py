@@ -17,26 +17,34 @@ def survival_picture(trial: Trial) -> Picture:
     figure = Picture(figsize=(8.5, 4.2 + 0.25 * arms), layout="constrained")
     axes, counts = figure.subplots(2, sharex=True, height_ratios=[3.6, 0.25 * arms])
     rows = follow_up_rows(trial, follow_up)
+    competes = follow_up.competing.any()
+    start = max(rows["entry"][rows["entry"] < rows["time"]].min(), 0)
     for place, arm in enumerate(trial.arms):
         own = rows[trial.arm == place]
         times = np.unique(own["time"])
         if follow_up.group.any():  # Later, some group may have nobody left.
             times = np.append(times[times < follow_up.at], follow_up.at)
-        incidence = np.zeros(len(times))
+        incidence, ended = np.zeros((2, len(times) + 1))
         # The arm's curve is the mean of its groups' curves, as its risk is.
         for _, group in own.groupby("group"):
             curve, share = curve_of(group), group["weight"].sum() / own["weight"].sum()
             reached = np.searchsorted(curve.times, times, "right")
-            incidence += share * np.append(0, curve.incidence)[reached]
-        steps = np.append(max(own["entry"].min(), 0), times), np.append(1, 1 - incidence)
-        axes.step(*steps, where="post", color=_colour(place), label=_short(arm))
+            incidence[1:] += share * np.append(0, curve.incidence)[reached]
+            ended[1:] += share * np.append(0, 1 - curve.survival)[reached]
+        times, colour = np.append(start, times.clip(start)), _colour(place)
+        shown = incidence if competes else 1 - incidence
+        axes.step(times, shown, where="post", color=colour, label=_short(arm))
+        if competes:
+            label = f"{_short(arm)}: a competing event"
+            axes.step(times, ended - incidence, "--", where="post", color=colour, label=label)
     axes.axvline(follow_up.at, color="0.4", linestyle=":", label=f"at {follow_up.at:g}")
-    axes.set(ylim=(0, 1.02), ylabel=_short(f"Without {trial.outcomes.event}"))
+    what = "Cumulative incidence of" if competes else "Without"
+    axes.set(ylim=(0, 1.02), ylabel=_short(f"{what} {trial.outcomes.event}"))
     axes.tick_params(labelbottom=True)
     as_percent(axes.yaxis)
     plain_axes(axes)
     axes.legend(frameon=False)
-    for time in (tick for tick in axes.get_xticks() if 0 <= tick <= follow_up.time.max()):
+    for time in (tick for tick in axes.get_xticks() if start <= tick <= follow_up.time.max()):
         at_risk = (follow_up.time >= time) & (follow_up.entry <= time)
         for place, count in enumerate(np.bincount(trial.arm, at_risk)):
             counts.text(

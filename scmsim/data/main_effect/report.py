@@ -220,14 +220,18 @@ def _method(main: MainEffect) -> str:
         text += " The odds ratio is Mantel and Haenszel's, within strata."
     if main.contrasts["estimate"].isna().any():
         text += " A ratio is unknown where an arm has no events, or nothing but events."
-    if trial.outcomes.follow_up and trial.outcomes.follow_up.competing.any():
-        text += " Risks are Aalen and Johansen's. The hazard ratio is Cox's, over all follow-up."
-    elif trial.outcomes.follow_up:
-        text += (
-            " Risks are Kaplan and Meier's, and the restricted mean is the time without the event "
-            "until then. The hazard ratio is Cox's, over all follow-up, and it alone assumes "
-            "proportional hazards."
-        )
+    if follow_up := trial.outcomes.follow_up:
+        request = trial.origin.request
+        if follow_up.competing.any():
+            text += " Risks are Aalen and Johansen's."
+        else:
+            mean = f"{request.time} reached" if request.entry else "time"
+            text += (
+                f" Risks are Kaplan and Meier's, and the restricted mean is the {mean} without the "
+                "event until then."
+            )
+        span = "weighted for censoring" if request.lost_by else "over all follow-up"
+        text += f" The hazard ratio is Cox's, {span}, and it alone assumes proportional hazards."
     for place, ratio in main.hazard_ratios.items():
         if not math.isnan(ratio.log_rank):
             figures = f"chi-squared = {ratio.log_rank:.2f}, {_p_text(ratio.p_value)}"

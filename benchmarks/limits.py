@@ -104,6 +104,12 @@ CASES = {
         lambda: s.SCM(many(1)).counterfactual(pd.DataFrame({"V0": [0, 1]}), do={}, draws=10**8),
         "100,000,000",
     ),
+    "counted patients": (
+        lambda: attacks.audit(
+            pd.DataFrame({"X": [0, 1], "Y": [0, 1], "n": 10**7}), **ROLES, weights="n"
+        ),
+        "10,000,000",
+    ),
     "a policy's value": (lambda: bandit(many(17)).value(), "65,536"),
     "a calibration set": (
         lambda: trial.HIRCT(physicians.bandit([0], [0]), 10**6).calibration(100_001),

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,8 @@ class Picture(Figure):
 
 
 def literal(text: object) -> str:
-    """A user's name for something, safe from being read as a formula."""
-    return str(text).replace("$", r"\$")
+    """A user's name for something, safe from being read as a formula and from breaking an SVG."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\ufffe\uffff]", " ", str(text)).replace("$", r"\$")
 
 
 def plain_axes(axes: Any, grid: str = "both") -> None:

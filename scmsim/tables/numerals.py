@@ -5,7 +5,8 @@ import pandas as pd
 
 from scmsim.model.domain import Array
 
-_SHAPE = r"[+-]?((\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)({point}\d*)?|{point}\d+)([eE][+-]?\d+)?"
+_WHOLE = r"[0-9]+|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+"
+_SHAPE = r"[+-]?((" + _WHOLE + r")({point}[0-9]*)?|{point}[0-9]+)([eE][+-]?[0-9]+)?"
 _WITH_POINT = _SHAPE.format(group="[, ']", point=r"\.")
 _WITH_COMMA = _SHAPE.format(group="[. ']", point=",")
 _UNITS = "%$€£"

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence, Sized
 from itertools import product
 from typing import Any
 
-from scmsim.engine.nodes import Node, recoded
+from scmsim.engine.nodes import Draw, Node, recoded
 from scmsim.engine.pilot import as_finite
 from scmsim.equations.world import World
-from scmsim.errors import ScmsimError, listing, require_known, warn
+from scmsim.errors import ScmsimError, listing, require_known
 from scmsim.model.domain import Domain, Value, declared_domain
 from scmsim.model.intervention_sets import intervention_sets
 from scmsim.scm import SCM, world_of
@@ -57,10 +57,14 @@ def arms_on_sets(world: SCM, treatments: Sequence[str], outcome: str, arms: Any)
 
 def intent_as_arm(world: World, actor: str, arms: Domain) -> Node:
     node, mechanism = world.nodes[actor], world.mechanisms[actor]
-    if mechanism.family == "Noisy" and not mechanism.labels and node.domain.size < arms.size:
-        warn(
-            f"{actor!r} slips only among {listing(node.domain.values)}, the arms that its "
-            f"policy names. To let it name any, give it arms={list(arms.values)!r}."
+    lacks_arms = not mechanism.labels and node.domain.size < arms.size
+    never_slips = isinstance(node.operation, Draw) and (node.operation.masses % 1 == 0).all()
+    if mechanism.family == "Noisy" and lacks_arms and not never_slips:
+        raise ScmsimError(
+            f"{actor!r} would slip only among {listing(node.domain.values)}, the arms that its "
+            f"policy names, but the bandit has more. Give its Noisy or roster "
+            f"arms={list(arms.values)!r} to let it name any, or "
+            f"arms={list(node.domain.values)!r} to keep it to those."
         )
 
     def complaint(value: Value) -> str:

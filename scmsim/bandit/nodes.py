@@ -1,6 +1,5 @@
 """A bandit's roles as the engine's nodes, for the code that plays it or draws trials from it."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,7 @@ from scmsim.bandit.truth import regret
 from scmsim.bandit.truth.means import ArmMeans, arm_means
 from scmsim.engine.nodes import Node, ancestors, as_reals, clocks_of
 from scmsim.equations.world import World
-from scmsim.errors import ScmsimError, ScmsimWarning
+from scmsim.errors import ScmsimError
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.solver import Solver
 from scmsim.model.domain import Domain
@@ -63,11 +62,10 @@ class BanditNodes:
 
         None if they cannot be relied on.
         """
-        with warnings.catch_warnings(action="error", category=ScmsimWarning):
-            try:
-                found = Solver(sample_if_costly=True).means(self.outcome.rewards, [], Conditions())
-            except (ScmsimError, ScmsimWarning):
-                return None
+        try:
+            found = Solver(sample_if_costly=True).means(self.outcome.rewards, [], Conditions())
+        except ScmsimError:
+            return None
         return found.mean[:, 0].tolist(), float(found.stderr.max())
 
     @cached_property

@@ -29,6 +29,8 @@ from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 
 Slot = tuple[int, int]
+#: The kinds of values that exports go to, in the order of their arrays.
+SINK_KINDS = "label", "integer", "real"
 
 
 def is_generic(node: Node) -> bool:
@@ -133,7 +135,7 @@ class GenericRun:
         for node in self._nodes:
             parents = {p: columns[p] if p in columns else stored(p) for p in node.parents}
             if isinstance(node.operation, Export):
-                sink = sinks[not node.domain.finite][node.operation.offset + first :]
+                sink = sinks[SINK_KINDS.index(node.domain.kind)][node.operation.offset + first :]
                 sink[:count] = parents[node.parents[0]]
             elif self._slots[node][1]:
                 stored(node)[:] = column_of(node, parents, keys, first, count)
@@ -153,7 +155,8 @@ class GenericRun:
             kind = vm.COARSE_NOISE if node in self._coarse else vm.NOISE
             self._step(kind, node, (), address=_signed_address(node))
         elif isinstance(operation, Export):
-            self._step(vm.EXPORT, node, node.parents, address=operation.offset)
+            kind = vm.EXPORT_INTEGERS if node.domain.kind == "integer" else vm.EXPORT
+            self._step(kind, node, node.parents, address=operation.offset)
         elif isinstance(operation, Gaussian):
             self._step(vm.GAUSSIAN, node, node.parents)
         elif isinstance(operation, Tick | Expit):

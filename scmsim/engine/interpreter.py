@@ -20,8 +20,9 @@ from scmsim.model.domain import Array
 
 TILE = 1024
 
-NOISE, COARSE_NOISE, TICK, EXPORT, GAUSSIAN, EXPIT, BERNOULLI, SUM, SHIFT_AND_SCALE = range(9)
-CHECK, CELL, CODE, NUMBER, DRAW = range(9, 14)
+NOISE, COARSE_NOISE, TICK, EXPORT, EXPORT_INTEGERS = range(5)
+GAUSSIAN, EXPIT, BERNOULLI, SUM, SHIFT_AND_SCALE = range(5, 10)
+CHECK, CELL, CODE, NUMBER, DRAW = range(10, 15)
 # The columns of a step. Its inputs are rows FIRST_INPUT to LAST_INPUT of (offset, moves, size).
 KIND, OUT, MOVES, FIRST_INPUT, LAST_INPUT, TABLE, CELLS, STATES, ADDRESS = range(9)
 # A draw has two more: its coarse thresholds' place or 0, and whether its states run backwards.
@@ -38,7 +39,7 @@ def run_steps(
     count: int,
     codes: Array,
     numbers: Array,
-    sinks: tuple[Array, Array],
+    sinks: tuple[Array, Array, Array],
     cell_tile: Array,
     scratch: Array,
     has_reals: bool | None,
@@ -48,7 +49,7 @@ def run_steps(
     With that step comes its table's cell, or the place of an invalid probability. For a finite
     model `has_reals` is None, and numba then leaves out the arithmetic on real numbers.
     """
-    byte_sink, real_sink = borrowed(sinks[0]), borrowed(sinks[1])
+    byte_sink, integer_sink, real_sink = borrowed(sinks[0]), borrowed(sinks[1]), borrowed(sinks[2])
     cell_tile, scratch = borrowed(cell_tile), borrowed(scratch)
     steps, inputs, tables = borrowed(steps), borrowed(inputs), borrowed(tables)
     codes, numbers, entries = borrowed(codes), borrowed(numbers), tables.view(np.int64)
@@ -77,6 +78,9 @@ def run_steps(
                         _copy(_column(codes, reads[0], at, n), byte_sink[to : to + n])
                     else:
                         _copy(_column(numbers, reads[0], at, n), real_sink[to : to + n])
+                elif kind == EXPORT_INTEGERS:
+                    to = step[ADDRESS] + first_unit + start
+                    _copy(_column(codes, reads[0], at, n), integer_sink[to : to + n])
                 elif has_reals is not None and kind <= SHIFT_AND_SCALE:
                     out = numbers[to : to + n]
                     if kind == EXPIT:

@@ -108,7 +108,7 @@ class Apply:
 class Export:
     """Writes its parent straight to the caller's array, at `offset` plus the unit's number.
 
-    Codes go to an array of bytes, and reals to one of their own. It has no column.
+    Labels' codes go to an array of bytes, and integers and reals to one each. It has no column.
     """
 
     offset: int

@@ -25,7 +25,7 @@ from scmsim.model.domain import Array
 
 BLOCK_BYTES = 4 * 2**20
 LARGEST_BLOCK = 2**17
-_NO_SINKS = np.empty(0, np.int8), np.empty(0)
+_NO_SINKS = np.empty(0, np.int8), np.empty(0, np.int64), np.empty(0)
 
 
 class Program:
@@ -74,8 +74,8 @@ class Program:
 class Block:
     """One thread's buffers for a program."""
 
-    def __init__(self, program: Program, sinks: tuple[Array, Array] = _NO_SINKS) -> None:
-        """`sinks` take the exports: an array of bytes for codes, and one of reals."""
+    def __init__(self, program: Program, sinks: tuple[Array, ...] = _NO_SINKS) -> None:
+        """`sinks` take the exports: an array each of labels' codes, of integers and of reals."""
         self._program, self._sinks = program, sinks
         self._codes = np.empty(program.sizes[True], np.int32)
         self._numbers = np.empty(program.sizes[False])

@@ -1,4 +1,4 @@
-"""Columns of nodes as a DataFrame with compact types."""
+"""Columns of nodes as a DataFrame. Integers are int64, so that sums of them do not wrap."""
 
 import itertools
 import threading
@@ -17,7 +17,7 @@ from scmsim.model.domain import Array, Domain
 
 MOST_BYTES = 8 * 2**30
 _BLOCKS_A_TASK, _FEWEST_VALUES_A_TASK = 8, 2**21
-_CODES, _REALS = np.dtype(np.int8), np.dtype(np.float64)
+_SINK_TYPES = _CODES, _INTEGERS, _REALS = np.dtype(np.int8), np.dtype(np.int64), np.dtype(float)
 
 
 def sample_frame(
@@ -46,19 +46,19 @@ def with_gaps(
 def _frame(
     nodes: Mapping[Any, Node], keys: Array, first: int, count: int, threads: int
 ) -> pd.DataFrame:
-    dtypes = [compact_dtype(node.domain) for node in nodes.values()]
+    dtypes = [_dtype_of(node.domain) for node in nodes.values()]
     require_room(nodes.values(), count)
     # Columns of one type share one allocation, which is large enough to get huge pages.
-    kinds = {*dtypes, _CODES, _REALS}
+    kinds = {*dtypes, *_SINK_TYPES}
     slabs = {kind: np.empty((dtypes.count(kind), count), kind) for kind in kinds}
-    sinks = slabs[_CODES].ravel(), slabs[_REALS].ravel()
+    sinks = tuple(slabs[kind].ravel() for kind in _SINK_TYPES)
     rows = {kind: itertools.count() for kind in slabs}
     columns, exports, copies = [], [], []
     for node, kind in zip(nodes.values(), dtypes, strict=True):
         row, decoder = next(rows[kind]), _decoder(node.domain)
         columns.append(slabs[kind][row])
         # The kernel exports a finite node's codes, even if its values are 0.0 and 1.0.
-        if decoder is None and kind == (_CODES if node.domain.finite else _REALS):
+        if decoder is None and kind in ((_CODES, _INTEGERS) if node.domain.finite else (_REALS,)):
             exports.append(Node(node.name, node.domain, Export(row * count - first), (node,)))
         else:
             copies.append((node, columns[-1], decoder))
@@ -92,7 +92,7 @@ def frame_of_columns(nodes: Mapping[str, Node], columns: Iterable[Array]) -> pd.
 
 
 def require_room(nodes: Iterable[Node], count: int) -> None:
-    if (size := count * sum(compact_dtype(node.domain).itemsize for node in nodes)) > MOST_BYTES:
+    if (size := count * sum(_dtype_of(node.domain).itemsize for node in nodes)) > MOST_BYTES:
         raise ScmsimError(
             f"{count:,} rows would take {size / 2**30:,.0f} GB, and one sample may take "
             f"{MOST_BYTES // 2**30}. Draw them in parts with start=, or with `scmsim sample`."
@@ -102,23 +102,22 @@ def require_room(nodes: Iterable[Node], count: int) -> None:
 def as_series_values(domain: Domain, column: Array) -> Any:
     """An engine column as the values that a DataFrame shows."""
     decoder = _decoder(domain)
-    found = column.astype(compact_dtype(domain)) if decoder is None else decoder.take(column)
+    found = column.astype(_dtype_of(domain)) if decoder is None else decoder.take(column)
     return _labelled(domain, found)
 
 
-def compact_dtype(domain: Domain) -> np.dtype[Any]:
-    if not domain.finite or domain.kind == "real":
+def _dtype_of(domain: Domain) -> np.dtype[Any]:
+    if domain.kind != "label":
         return np.dtype(domain.number_type)
-    ends = np.array([0, domain.size]) if domain.kind == "label" else domain.array
-    low, high = ends.min(), ends.max()
-    signed = (np.int8, np.int16, np.int32, np.int64)
-    return np.dtype(next(t for t in signed if np.iinfo(t).min <= low and high <= np.iinfo(t).max))
+    return np.dtype(
+        next(t for t in (np.int8, np.int16, np.int32) if domain.size <= np.iinfo(t).max)
+    )
 
 
 def _decoder(domain: Domain) -> Array | None:
     if not domain.finite or domain.kind == "label" or domain.values == tuple(range(domain.size)):
         return None
-    return domain.array.astype(compact_dtype(domain))
+    return domain.array
 
 
 def _labelled(domain: Domain, column: Array) -> Any:

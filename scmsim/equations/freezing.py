@@ -14,7 +14,7 @@ from scmsim.engine.nodes import Gaussian, Node, Noise
 from scmsim.engine.noise import address
 from scmsim.equations.from_scipy import FromScipy, as_declaration
 from scmsim.equations.functions import Function, frozen_function
-from scmsim.equations.late_binding import warn_of_shared_loop_variables
+from scmsim.equations.late_binding import refuse_shared_loop_variables
 from scmsim.equations.mechanism import (
     Constant,
     Mechanism,
@@ -49,7 +49,7 @@ def mechanisms_of(
     """Freeze declarations that may read `variables`, in place of others or beside them."""
     freezer = _Freezer(variables, replaced or {}, beside or replaced or {})
     mechanisms = {name: freezer.mechanism(name, each) for name, each in declarations.items()}
-    warn_of_shared_loop_variables(freezer.functions)
+    refuse_shared_loop_variables(freezer.functions)
     return mechanisms
 
 

@@ -132,6 +132,15 @@ class Worlds:
         built = self.build(names, self.changes(do))
         return [built[name] for name in names]
 
+    def natural_nodes(self, names: Iterable[str], do: Mapping[str, Any]) -> dict[str, Node]:
+        """The value that each would take by its own equation, from its parents under `do`."""
+        parents = {name: self.base.parents[name] for name in names}
+        built = self.build([p for each in parents.values() for p in each], self.changes(do))
+        return {
+            name: self._follow(name, tuple(built[parent] for parent in each), built)
+            for name, each in parents.items()
+        }
+
     def changes(self, do: Mapping[str, Any]) -> dict[str, Mechanism | Node]:
         keys, do = {}, self._at_every_visit(do)
         for name, value in do.items():

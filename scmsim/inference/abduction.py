@@ -19,6 +19,10 @@ from scmsim.inference.solving.evidence import EvidenceWeights, refusal, solved
 from scmsim.model.domain import REAL, Array
 
 _VALUES_A_BLOCK = 2**24
+TWO_EXPLANATIONS = (
+    "The evidence is explained by an atom of one variable, or else of another. Which is likelier "
+    "depends on how finely each is measured, so in given= or factual=, give each a Between."
+)
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def exact_means(values: Sequence[Node], groups: Sequence[Node], evidence: Condit
         return _gaussian_means(values, groups, evidence)
     tied = set(ancestors([*groups, *evidence.allowed]))
     with np.errstate(all="ignore"):
-        terms = [_mean_terms(value, tied) for value in values]
+        terms = [mean_terms(value, tied) for value in values]
         mass = _possible_joint(groups, evidence)[0].ravel()
         totals = np.zeros((len(values), len(mass)))
         for total, parts in zip(totals, terms, strict=True):
@@ -133,7 +133,7 @@ def _gaussian_means(
     return Grouped(np.ones(1), np.zeros(1), mean, 0 * np.abs(mean), np.full(1, np.inf))
 
 
-def _mean_terms(node: Node, tied: Collection[Node]) -> dict[tuple[Node, ...], Any]:
+def mean_terms(node: Node, tied: Collection[Node]) -> dict[tuple[Node, ...], Any]:
     """Tables over finite nodes whose sum has the node's mean, given finite evidence on `tied`."""
 
     def passes_on_mean(part: Node) -> bool:

@@ -2,34 +2,41 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from scmsim.engine.nodes import (
+    Apply,
     Lookup,
     Node,
+    WeightedSum,
     ancestors,
     as_reals,
+    cell_count,
     constant,
     shape_of,
     weighted_sum,
 )
 from scmsim.engine.pilot import as_finite
-from scmsim.engine.ranges import value_range
 from scmsim.equations.world import Worlds
-from scmsim.errors import ScmsimError, listing, name_list, warn
+from scmsim.errors import ScmsimError, listing, name_list
 from scmsim.inference.conditions import (
     Conditions,
     Event,
     ImpossibleEvidenceError,
+    Within,
     add_conditions,
     function_node,
 )
 from scmsim.inference.rounding import merged_states
+from scmsim.inference.sampling.montecarlo import require_effective
+from scmsim.inference.sampling.weighted_means import Grouped
 from scmsim.inference.solver import Estimate, Solver, indicator
-from scmsim.model.domain import REAL, Domain
+from scmsim.inference.solving.reach import greatest_size
+from scmsim.model.domain import BINARY, REAL, Domain
 from scmsim.model.under import Under, interventions
 
 Quantity: TypeAlias = str | Under | Callable[..., Any]
@@ -58,13 +65,29 @@ def quantity_node(worlds: Worlds, quantity: Quantity | Event, do: Any) -> Node:
 
 def mean(solver: Solver, node: Node, evidence: Conditions) -> Estimate:
     answer = solver.means([node], [], evidence)
-    unseen = answer.mean[0, 0] == 0 and answer.stderr[0, 0] == 1 / answer.effective[0] > 0
-    if unseen and not evidence.points and not np.isfinite(value_range([as_reals(node)])).all():
-        warn(
-            f"{node.name!r} came to 0 in all {solver.n:,} draws. It has no known bounds, so a "
-            "rarer event could move its mean by more than the standard error. If so, raise n."
-        )
-    return Estimate(answer.mean[0, 0], answer.stderr[0, 0])
+    if evidence.points or not _is_always_zero(answer):
+        return Estimate(answer.mean[0, 0], answer.stderr[0, 0])
+    if np.isfinite(size := greatest_size(as_reals(node), evidence.allowed)):
+        return Estimate(0, max(size, 1) * answer.stderr[0, 0])
+    # Terms that cancel in every draw, as the arms of a null effect do, are no rare event.
+    terms = node.parents if isinstance(node.operation, WeightedSum) else ()
+    if terms and _is_ever_nonzero(solver, terms[0], evidence):
+        return Estimate(0, answer.stderr[0, 0])
+    raise ScmsimError(
+        f"{node.name!r} came to 0 in all {solver.n:,} draws, but has no known bounds, so a rarer "
+        "event could give it any mean. Raise n, or ask for the mean of a function that caps it, "
+        "such as max(-1000, min(x, 1000))."
+    )
+
+
+def _is_ever_nonzero(solver: Solver, node: Node, evidence: Conditions) -> bool:
+    is_zero = Node(node.name, BINARY, Apply(Within([(0.0, 0.0)])), (node,))
+    sampler = replace(solver, method="sample")
+    return sampler.probability(Conditions({is_zero: np.array([True, False])}), evidence) > 0
+
+
+def _is_always_zero(answer: Grouped) -> bool:
+    return bool(answer.mean[0, 0] == 0 and answer.stderr[0, 0] == 1 / answer.effective[0] > 0)
 
 
 def require_numbers(node: Node) -> None:
@@ -122,6 +145,8 @@ def table(
         except ImpossibleEvidenceError as problem:
             impossible = problem
             continue
+        if conditions:
+            _require_draws_in_each_row(answer, cell_count(groups[: len(conditions)]), solver.n)
         if distribution:
             columns, possible = _conditional(answer, shape_of(groups), len(conditions))
         else:
@@ -140,6 +165,12 @@ def table(
         index = pd.MultiIndex.from_tuples([row[:-2] for row in rows], names=levels)
         frame.index = index if len(levels) > 1 else index.get_level_values(0)
     return frame
+
+
+def _require_draws_in_each_row(answer: Grouped, settings: int, n: int) -> None:
+    effective = answer.effective.reshape(settings, -1).sum(axis=1)
+    fewer = ", or fix the values of the table's axes that you need"
+    require_effective(effective[effective > 0].min(), n, " of the rarest setting", fewer)
 
 
 def _conditional(answer: Any, shape: tuple[int, ...], conditions: int) -> tuple[Any, Any]:

@@ -34,6 +34,16 @@ Answer = TypeVar("Answer")
 UNITS = 1_000_000
 
 
+class NoExactAnswerError(ScmsimError):
+    """The argument is the reason."""
+
+    def __str__(self) -> str:
+        return (
+            f"This query has no exact answer within reach: {self.args[0]}. "
+            "Pass method='sample' for a Monte Carlo estimate."
+        )
+
+
 class Estimate(float):
     """A float that carries its standard error, which is 0 when the value is exact."""
 
@@ -104,10 +114,7 @@ class Solver:
             if self.sample_if_costly:
                 return None
             reason = f"it would need tables of more than {MOST_CELLS:,} cells"
-        raise ScmsimError(
-            f"This query has no exact answer within reach: {reason}. "
-            "Pass method='sample' for a Monte Carlo estimate."
-        )
+        raise NoExactAnswerError(reason)
 
     def _sample(
         self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions

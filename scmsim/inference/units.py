@@ -6,20 +6,28 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from scmsim.engine.nodes import Lookup, Node, clocks_of
 from scmsim.engine.noise import address, stream_keys
 from scmsim.engine.sampling import frame_of_columns
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, warn
-from scmsim.inference.abduction import Abduction, AbductionPlan, block_size
+from scmsim.inference.abduction import TWO_EXPLANATIONS, Abduction, AbductionPlan, block_size
 from scmsim.inference.finite.exact import NotFiniteError
 from scmsim.inference.finite.ordering import TooCostlyError
 from scmsim.inference.finite.posterior import draw_hidden
 from scmsim.inference.gaussian import draw_noise
 from scmsim.inference.observed import observed_columns
 from scmsim.inference.rounding import merged_states
-from scmsim.inference.sampling.tail_sampling import Stretching
+from scmsim.inference.sampling.tail_sampling import (
+    LAST_SCORE,
+    MOST_IN_FAR_TAILS,
+    Stretching,
+    are_farthest,
+    evidence_too_far,
+    far_draws,
+)
 from scmsim.model.domain import Array
 
 MOST_ROWS = 10**8
@@ -27,6 +35,8 @@ _BLOCK = 2**17
 _FEWEST_EFFECTIVE = 10
 # A row with too few good candidates gets this many times more, while the total allows.
 _GROWTH, _MOST_RETRIED = 16, 2**24
+# Plain candidates seldom pass this standard score, so a few more measure the share that lies there.
+_PLAIN_SCORE, _FAR_DRAWS, _MOST_MISSED = 3.5, 256, 0.2
 
 
 def unit_counterfactuals(
@@ -59,14 +69,14 @@ def unit_counterfactuals(
             found = sampler.draw({node: observed[node][row] for node in seen}, row)
             for column, values in zip(columns, found, strict=True):
                 column[part] = values
+    if sampler.thin_rows:
+        raise ScmsimError(
+            f"The effective sample size is below {_FEWEST_EFFECTIVE} for the rows "
+            f"{listing(data.index[sorted(sampler.thin_rows)].tolist(), 5)}, too few to draw from. "
+            "Raise n, or leave their most precise or most extreme values empty."
+        )
     for doubt in sampler.doubts:
         warn(doubt)
-    if sampler.thin_rows:
-        warn(
-            f"The effective sample size is below {_FEWEST_EFFECTIVE} for the rows "
-            f"{listing(data.index[sorted(sampler.thin_rows)].tolist(), 5)}, so their draws are "
-            "unreliable. Raise n."
-        )
     return frame_of_columns(outputs, columns).set_axis(data.index.repeat(draws))
 
 
@@ -89,6 +99,7 @@ class _RowSampler:
         self._outputs, self._candidates, self._index = outputs, candidates, index
         self._keys = stream_keys(seed, "abduction")
         self._generator = np.random.default_rng(address(seed, "posterior"))
+        self._far_generator = np.random.default_rng(address(seed, "far"))
         self._next_unit, self._spare = 0, _MOST_RETRIED
         self.thin_rows: set[int] = set()
         self.doubts: dict[str, None] = {}
@@ -118,7 +129,7 @@ class _RowSampler:
         self._next_unit += count * each
         numbers = range(self._next_unit - count * each, self._next_unit)
         noise, log_share = dict[Node, Array](), np.zeros(count * each)
-        if each > self._candidates:
+        if is_stretched := each > self._candidates:
             noise, log_share = Stretching(list(observed)).drawn(self._generator, count * each)
         units = Abduction(observed, self._keys, numbers, plan, noise)
         exact = ~units.weights_vary[::each]
@@ -136,6 +147,19 @@ class _RowSampler:
         effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1).clip(1e-300)
         stuck = stuck_rank.min(axis=1) < best + 0.5
         thin = (effective < _FEWEST_EFFECTIVE) & ~exact & ~stuck
+        if each > 1:
+            log_chance = scipy.special.logsumexp(logs, axis=1) - np.log(each)
+            score = LAST_SCORE if is_stretched else _PLAIN_SCORE
+            log_missed = self._log_chance_past(score, places, best, plan) - log_chance.clip(-1e300)
+            is_weighed = (best < np.inf) & ~exact & ~stuck
+            if is_stretched and noise:
+                far = (weights * are_farthest(noise).reshape(count, each)).sum(axis=1)
+                too_far = ~thin & (far > 4 * MOST_IN_FAR_TAILS * weights.sum(axis=1))
+                too_far |= log_missed > np.log(_MOST_MISSED)
+                if (too_far := too_far & is_weighed).any():
+                    raise evidence_too_far(f"the row {self._label(places[too_far.argmax()])}")
+            else:
+                thin |= is_weighed & (log_missed > np.log(_MOST_MISSED))
         more = self._candidates if each == 1 else each * _GROWTH
         again = []
         cost = more * int(thin.sum()) if each > 1 else 0
@@ -155,6 +179,10 @@ class _RowSampler:
             mismatches = units.mismatch[row * each : (row + 1) * each]
             names = [units.order[place].name for place in np.unique(mismatches)]
             raise self._impossible(places[row], names, 0 if exact[row] else each)
+        patterns = units.pattern.reshape(count, each)
+        usual = patterns[everyone, logs.argmax(axis=1)][:, None]
+        if (mixed := done & ((patterns != usual) & (logs > -np.inf)).any(axis=1)).any():
+            raise ScmsimError(f"Row {self._label(places[mixed.argmax()])}: {TWO_EXPLANATIONS}")
         scores = logs + self._generator.gumbel(size=logs.shape) if each > 1 else logs
         picks = (everyone * each + scores.argmax(axis=1))[done]
         for found, column in zip(self._found, units.columns(self._outputs), strict=True):
@@ -166,6 +194,22 @@ class _RowSampler:
             if np.broadcast_to(where, count * each)[picks].any():
                 self.doubts[doubt] = None
         return [task for task in again if len(task[0])]
+
+    def _log_chance_past(
+        self, score: float, places: Array, best: Array, plan: AbductionPlan
+    ) -> Array:
+        """For each row, the part of its likelihood that needs some noise past a standard score."""
+        each = max(16, min(_FAR_DRAWS, self._block // len(places)))
+        observed = {node: column[places].repeat(each) for node, column in self._observed.items()}
+        size = len(places) * each
+        noise, log_share = far_draws([*observed], observed, score, self._far_generator, size)
+        with contextlib.suppress(ScmsimError):  # An equation may fail so far out.
+            units = Abduction(observed, self._keys, range(size), plan, noise)
+            logs = np.where(units.rank == best.repeat(each), units.log_weight + log_share, -np.inf)
+            return np.asarray(
+                scipy.special.logsumexp(logs.reshape(-1, each), axis=1) - np.log(each)
+            )
+        return np.full(len(places), -np.inf)
 
     def _impossible(self, place: int, names: list[str], candidates: int) -> ScmsimError:
         if candidates:

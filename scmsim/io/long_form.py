@@ -1,6 +1,7 @@
 """A sample with visits, as a row for each unit and visit."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,10 +24,19 @@ def long_form(wide: pd.DataFrame, repeated: Mapping[str, Mapping[int, str]]) -> 
         heading = f"{name} (once)" if name in (*columns, *shown) else name
         columns[heading] = wide[name].array.repeat(visits)
     for stem, names in shown.items():
-        parts = [wide[n] if n in wide else wide[names[1]].where(units < 0) for n in names.values()]
+        parts: list[Any] = [wide.get(name) for name in names.values()]
+        has_gaps = len(parts) < visits or any(part is None for part in parts)
+        if has_gaps:
+            parts = [None if part is None else _nullable(part) for part in parts]
+            parts = [parts[0].where(units < 0) if part is None else part for part in parts]
         stacked = pd.concat(parts, ignore_index=True)
         if isinstance(parts[0].dtype, pd.CategoricalDtype):
             stacked = pd.Series(pd.api.types.union_categoricals(parts))
         places = (units[:, None] + len(wide) * np.arange(visits)).ravel()
         columns[f"{stem} (repeated)" if stem in columns else stem] = stacked.reindex(places).array
     return pd.DataFrame(columns, copy=False)
+
+
+def _nullable(column: pd.Series) -> pd.Series:
+    """pandas would turn integers with gaps into floats."""
+    return column.astype("Int64") if column.dtype == np.int64 else column

@@ -175,3 +175,15 @@ def test_mistakes(physicians, arguments, message):
     more = {"three": lambda S, R: S + R, "label": lambda Y: "well" if Y else "ill", "dose": GAUSS}
     with pytest.raises(ScmsimError, match=message):
         Bandit(physicians.extend(more), **{"treatment": "X", "outcome": "Y"} | arguments)
+
+
+def test_a_noisy_actor_must_say_which_of_more_arms_it_slips_to():
+    def bandit(error=0.3, **settings):
+        actor = s.Noisy(lambda U: U, error, **settings)
+        world = s.SCM({"U": COIN, "dr": actor, "X": s.Categorical([1 / 3] * 3), "Y": COIN})
+        return s.Bandit(world, treatment="X", outcome="Y", intents=["dr"])
+
+    with pytest.raises(s.ScmsimError, match=r"arms=\[0, 1, 2\].*arms=\[0, 1\]"):
+        bandit()
+    assert bandit(arms=[0, 1, 2]).world.probability({"dr": 2}) == pytest.approx(0.15)
+    assert bandit(arms=[0, 1]).arms == bandit(error=0).arms == (0, 1, 2)

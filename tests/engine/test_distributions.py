@@ -82,6 +82,6 @@ def test_output_types_are_compact():
     )
     for n in (0, 50):
         assert list(map(str, world.sample(n, 0).dtypes)) == [
-            "int8", "category", "int16", "int64", "float64",
+            "int64", "category", "int64", "int64", "float64",
         ]  # fmt: skip
     assert set(world.sample(50, 0)["big"]) == {-1, 999}

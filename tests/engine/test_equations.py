@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import scmsim as s
-from scmsim import SCM, Bernoulli, Categorical, Normal, ScmsimError, ScmsimWarning, uncompiled
+from scmsim import SCM, Bernoulli, Categorical, Normal, ScmsimError, uncompiled
 
 DRUG = Categorical([0.5, 0.5], labels=["aspirin", "warfarin"])
 SCALE = np.array([1.0, 10.0])
@@ -115,16 +115,67 @@ def test_equations_without_source():
     np.testing.assert_allclose(rows["Y"], 3 * rows["U"])
 
 
-def test_a_shared_loop_variable_warns():
-    equations = {f"A{i}": lambda B: B + i for i in range(3)}  # noqa: B023
-    with pytest.warns(ScmsimWarning, match="share 'i'") as caught:
-        SCM({"B": Bernoulli(0.5), **equations})
-    assert caught[0].filename == __file__
-    with pytest.warns(ScmsimWarning, match="share 'i'"):
-        exec("e = {}\nfor i in range(2): e[f'A{i}'] = lambda: i\nSCM(e)", {"SCM": SCM})
+def _from_a_comprehension():
+    return {f"A{i}": lambda B: B + i for i in range(3)}  # noqa: B023
 
 
-def test_a_shared_table_does_not_warn():
+def _one_of_several_models():
+    return [{"A": lambda B: B + i} for i in range(3)][0]  # noqa: B023, RUF015
+
+
+def _through_a_helper():
+    equations = {}
+    for i in range(3):
+
+        def shifted(x):
+            return x + i  # noqa: B023
+
+        equations[f"A{i}"] = Normal(lambda B, shifted=shifted: shifted(B), 1)
+    return equations
+
+
+def _changed_in_place():
+    equations, i = {}, np.zeros(1)
+    for number in range(3):
+        i[0] = number
+        equations[f"A{number}"] = lambda B: B + i[0]
+    return equations
+
+
+def _without_source():
+    exec("e = {}\nfor i in range(2): e[f'A{i}'] = lambda: i", scope := {})
+    return scope["e"]
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        _from_a_comprehension,
+        _one_of_several_models,
+        _through_a_helper,
+        _changed_in_place,
+        _without_source,
+    ],
+)
+def test_a_shared_loop_variable_is_refused(made):
+    with pytest.raises(ScmsimError, match=r"share 'i'.*i=i"):
+        SCM({"B": Bernoulli(0.5), **made()})
+
+
+def test_a_loop_that_makes_whole_models_shares_nothing():
+    def each():
+        for i in range(3):
+            yield {"A": lambda: i}  # noqa: B023
+
+    assert [SCM(equations).expectation("A") for equations in each()] == [0, 1, 2]
+    worlds = [SCM({"A": lambda: i}) for i in range(3)]  # noqa: B023
+    assert [world.expectation("A") for world in worlds] == [0, 1, 2]
+    for scale in (1, 2):
+        world = SCM({f"A{i}": lambda i=i: scale * i for i in range(3)})  # noqa: B023
+        assert world.expectation("A2") == 2 * scale
+
+
+def test_a_shared_table_is_no_loop_variable():
     table = np.arange(3)
     bound = {f"A{i}": lambda i=i: table[i] for i in range(3)}
     alike = {f"B{i}": s.Equation([f"A{i}"], lambda a: table[a]) for i in range(3)}

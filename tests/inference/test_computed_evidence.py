@@ -119,10 +119,14 @@ def test_a_value_beyond_a_cap_is_impossible():
         WORLDS["cap"].expectation("T", given={"Y": 6.0}, n=10_000)
 
 
-def test_what_cannot_be_traced_warns_or_is_refused():
-    with pytest.warns(ScmsimWarning, match="assumed to be smooth and monotone"):
-        answer = of_x(lambda X: special.log_ndtr(X)).expectation("X", given={"Y": -1.0}, n=1000)
-    assert answer == approx(stats.norm.ppf(math.exp(-1)))
+def test_a_zigzag_between_knots_has_all_its_roots():
+    knots, heights = np.array([-9, 0.15, 0.25, 0.35, 9]), np.array([-8.9, 0.25, 0.15, 0.25, 8.9])
+    world, roots = of_x(lambda X: np.interp(X, knots, heights)), np.array([0.1, 0.2, 0.3])
+    answer = world.expectation("X", given={"Y": 0.2}, n=4000)
+    assert abs(answer - np.average(roots, weights=stats.norm.pdf(roots))) <= SIGMAS * answer.stderr
+
+
+def test_what_cannot_be_traced_is_refused():
     waves = of_x(lambda X: special.j0(X))
     with pytest.raises(ScmsimError, match=r"Between\(low, high\)"):
         waves.expectation("X", given={"Y": 0.5}, n=1000)

@@ -94,22 +94,12 @@ def test_a_value_out_of_an_equations_range_is_refused():
         SCM({"U": GAUSS, "X": lambda U: math.exp(U)}).expectation("U", given={"X": -1.0}, n=1000)
 
 
-def test_a_tiny_effective_sample_warns():
-    sharp = SCM({"U": GAUSS, "X": Normal(Linear({"U": 1}), 1e-5)})
-    with pytest.warns(s.ScmsimWarning, match="effective sample size"):
-        sharp.expectation("U", given={"X": 1}, n=N, method="sample")
-
-
-def test_far_evidence_is_right_until_the_tails_end_and_then_warns():
-    assert_estimates(MEASURED.expectation("U", given={"X": 10}, n=N, method="sample"), 5)
-    for far in (14, 40):
-        with pytest.warns(s.ScmsimWarning, match="tails beyond"):
-            MEASURED.expectation("U", given={"X": far}, n=N, method="sample")
-
-
-def test_a_mean_that_lies_in_the_farthest_tail_warns():
-    with pytest.warns(s.ScmsimWarning, match="tails beyond"):
-        SCM({"U": GAUSS, "Y": lambda U: math.exp(9 * U)}).expectation("Y", n=N)
+def test_a_tiny_effective_sample_is_refused_with_a_size_that_works():
+    sharp = SCM({"U": GAUSS, "X": Normal(lambda U: U, 1e-3)})
+    with pytest.raises(ScmsimError, match="effective sample size") as refusal:
+        sharp.expectation("U", given={"X": 1}, n=10_000)
+    enough = int(str(refusal.value).split("Raise n to ")[1].split()[0].replace(",", ""))
+    assert_estimates(sharp.expectation("U", given={"X": 1}, n=enough), 1 / (1 + 1e-6))
 
 
 def test_exact_is_refused_where_it_does_not_exist():

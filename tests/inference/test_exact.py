@@ -11,8 +11,6 @@ from pytest import approx
 
 from scmsim import SCM, Bernoulli, Between, Categorical, Equation, ScmsimError, Table, Under
 
-pytestmark = pytest.mark.filterwarnings("ignore:The effective sample size")
-
 
 @st.composite
 def questions(draw):
@@ -52,7 +50,7 @@ def test_exact_equals_brute_force_and_sampling_agrees(question):
         return
     exact = world.probability(whole, **query)
     assert (exact, exact.stderr) == (approx(both / evidence, abs=1e-10), 0)
-    sampled = world.probability(whole, **query, method="sample", n=50_000)
+    sampled = world.probability(whole, **query, method="sample", n=int(max(50_000, 400 / evidence)))
     assert abs(sampled - exact) <= 5 * sampled.stderr
 
 

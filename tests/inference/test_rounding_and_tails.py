@@ -88,8 +88,7 @@ def test_a_rare_event_behind_an_equation_is_found():
 
 def test_a_sampled_zero_does_not_claim_to_be_exact():
     world = SCM({"X": Normal(0, 1), "H": lambda X: 1.0 * (X > 20)})
-    with pytest.warns(ScmsimWarning, match="came to 0 in all"):
-        answer = world.expectation("H", n=10_000)
+    answer = world.expectation("H", n=10_000)
     assert (answer, answer.stderr > 0) == (0, True)
 
 

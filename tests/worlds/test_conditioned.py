@@ -20,7 +20,6 @@ from scmsim import (
     Normal,
     Poisson,
     ScmsimError,
-    ScmsimWarning,
     Under,
     Uniform,
     many,
@@ -98,11 +97,13 @@ def test_a_conjugate_posterior_and_a_censored_time():
     assert_follows(times.sample(4000, 0, given={"Y": 2.0, "died": 0})["T"], stats.expon(2, 5))
 
 
-def test_rows_that_repeat_come_with_a_warning(monkeypatch):
+def test_rows_are_never_repeated(monkeypatch):
     monkeypatch.setattr("scmsim.inference.sampling.conditioned._EFFORT", 2**19)
     world = SCM(many("X", 2, Normal(0, 1)) | {"Y": Normal(lambda X1, X2: X1 * X2, 1e-4)})
-    with pytest.warns(ScmsimWarning, match="rows repeat"):
-        assert len(world.sample(500, 0, given={"Y": 0.1})) == 500
+    with pytest.raises(ScmsimError, match="too narrow") as refusal:
+        world.sample(500, 0, given={"Y": 0.1})
+    fewer = int(str(refusal.value).split("ask for ")[1].split()[0])
+    assert world.sample(fewer, 0, given={"Y": 0.1})["X1"].nunique() == fewer
 
 
 def test_a_precise_measurement_as_scipys_density():

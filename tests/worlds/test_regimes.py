@@ -16,7 +16,6 @@ from scmsim import (
     Linear,
     Normal,
     ScmsimError,
-    ScmsimWarning,
     Table,
     Uniform,
     many,
@@ -112,6 +111,25 @@ def test_a_markov_state_needs_no_history():
     assert "A30 = 0, whatever L30" in repr(best)
 
 
+@pytest.mark.parametrize("sees_natural", [False, True])
+def test_many_visits_take_no_more_eliminations(monkeypatch, sees_natural):
+    """A hidden U changes what treatment costs, by 0.1 on average, and no policy tells of it."""
+    each = {
+        "L": Bernoulli(lambda L_last, A_last: 0.2 + 0.5 * L_last - 0.2 * A_last * L_last),
+        "A": Bernoulli(0.5),
+        "C": lambda L, A, U: L + A * (0.6 * U - 0.2),
+    }
+    cost = Linear({f"C{t}": 1 for t in range(1, 61)})
+    start = {"L": 0, "A": 0}
+    world = SCM({"U": Bernoulli(0.5), **visits(60, start=start, each=each), "cost": cost}, ["U"])
+    monkeypatch.delattr("scmsim.inference.regimes.search.RegimeSearch._improve")
+    sees = {f"A{t}": [f"L{t}"] for t in range(1, 61)}
+    plain = clinic(60, 0).best_regime("cost", sees, good="lower")
+    if sees_natural:
+        sees = {name: [*seen, name] for name, seen in sees.items()}
+    assert world.best_regime("cost", sees, good="lower").value == approx(plain.value)
+
+
 def test_a_running_total_is_a_sum_too():
     each = {
         "L": Bernoulli(lambda L_last, A_last: 0.2 + 0.5 * L_last - 0.2 * A_last * L_last),
@@ -125,16 +143,22 @@ def test_a_running_total_is_a_sum_too():
     assert total.value == approx(10 * clinic(14, 0).best_regime("cost", sees, good="lower").value)
 
 
-def test_a_search_that_is_too_large_says_so():
+def test_an_approximate_search_runs_only_if_asked_for():
+    """If A passes Z on, B can always equal it. No change to one rule gets there."""
+    even = Categorical([1 / 8] * 8)
+    world = SCM({"Z": even, "A": even, "B": even, "Y": lambda Z, B: Z == B})
+    with pytest.raises(ScmsimError, match=r"too many rules.*approximate=True"):
+        world.best_regime("Y", {"A": ["Z"], "B": ["A"]})
+    best = world.best_regime("Y", {"A": ["Z"], "B": ["A"]}, approximate=True)
+    assert (best.value, best.optimal) == (approx(world.do(best.rules).expectation("Y")), False)
+    assert world.best_regime("Y", {"A": ["Z"], "B": ["Z", "A"]}).value == approx(1)
+
+
+def test_an_arm_that_is_best_whatever_is_hidden_needs_no_search():
+    """Treatment saves 0.2 × (1 + 0.5 + ...) of illness for 0.1, at every visit but the last."""
     world = clinic(14, 0.2)
-    with pytest.warns(ScmsimWarning, match="another regime may"):
-        best = world.best_regime("cost", {f"A{t}": [f"L{t}"] for t in range(1, 15)}, good="lower")
-    assert not best.optimal
-    assert best.value == approx(world.do(best.rules).expectation("cost"))
-    assert (
-        best.value
-        <= min(world.do(A=rule).expectation("cost") for rule in (0, 1, lambda L: L)) + 1e-9
-    )
+    best = world.best_regime("cost", {f"A{t}": [f"L{t}"] for t in range(1, 15)}, good="lower")
+    assert (best.value, best.optimal) == (approx(world.do(A=1, A14=0).expectation("cost")), True)
 
 
 def test_labels_listed_arms_and_intents():
@@ -164,7 +188,10 @@ def test_a_model_that_is_not_finite_is_sampled():
     world = SCM(
         {"U": Normal(0, 1), "L": lambda U: U > 0, "A": Bernoulli(0.5), "Y": lambda A, U: A * U}
     )
-    best = world.best_regime("Y", {"A": ["L"]}, n=50_000)
+    for method in ("auto", "exact", "sample"):
+        with pytest.raises(ScmsimError, match="approximate=True"):
+            world.best_regime("Y", {"A": ["L"]}, method=method)
+    best = world.best_regime("Y", {"A": ["L"]}, n=50_000, approximate=True)
     assert_estimates(best.value, stats.norm.pdf(0))
     assert not best.optimal
 

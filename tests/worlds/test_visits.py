@@ -237,3 +237,16 @@ def test_natural_values_that_are_real_or_labelled():
 def test_mistakes(call, message):
     with pytest.raises(ScmsimError, match=message):
         call()
+
+
+def test_integers_are_wide_in_every_kind_of_sample():
+    score = Binomial(100, 0.7)
+    longer = visits(3, each={"L": score}) | visits(2, each={"M": score})
+    world = SCM({"G": Bernoulli(0.5), **longer, "S": Missing("L1", when="G")})
+    rows = world.sample(2000, 0)
+    assert_mean(rows["L1"] + rows["L2"], 140)
+    given = world.sample(5, 0, given={"G": 1})
+    for table in (rows, given, world.counterfactual(rows[:5], do={"G": 1})):
+        assert list(map(str, table.dtypes)) == ["int64"] * 6 + ["Int64"]
+    kinds = world.do(L2=3).sample(5, 0, long=True).dtypes.astype(str).to_dict()
+    assert kinds == dict.fromkeys(["unit", "visit", "G", "L"], "int64") | {"S": "Int64", "M": "Int64"}

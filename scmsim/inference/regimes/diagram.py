@@ -38,23 +38,25 @@ class Diagram:
     def __init__(
         self, world: World, outcome: Any, sees: Mapping[str, Sequence[str]], arms: Any, sign: float
     ) -> None:
-        worlds, do = Worlds(world), dict[str, Node]()
-        #: Each decision's arms, as codes. Earlier decisions come first.
-        self.arms: dict[Node, Array] = {}
+        # One world is built around decisions that see nothing, and then each is given its axes.
+        worlds, blind, arm_codes = Worlds(world), dict[str, Node](), dict[str, Array]()
         for name in _in_order(world, sees):
-            seen = [_finite(name, node) for node in worlds.nodes(sees[name], do)]
-            if cell_count(seen) > MOST_CELLS:
-                raise ScmsimError(
-                    f"What {name!r} sees has over {MOST_CELLS:,} combinations. Let it see fewer "
-                    "variables, or summaries of them."
-                )
             listed = arms.get(name) if isinstance(arms, Mapping) else arms
             domain, codes = _arms_of(world, name, listed)
-            masses = np.tile(np.isin(range(domain.size), codes) / len(codes), (cell_count(seen), 1))
+            masses = np.isin(range(domain.size), codes)[None] / len(codes)
             noise = Node(name, REAL, Noise(address(name, "regime")))
-            do[name] = Node(name, domain, Draw(masses), (noise, *seen))
-            self.arms[do[name]] = codes
-        node = quantity_node(worlds, outcome, do)
+            blind[name], arm_codes[name] = Node(name, domain, Draw(masses), (noise,)), codes
+        names = list(dict.fromkeys(variable for seen in sees.values() for variable in seen))
+        given = dict(zip(names, worlds.nodes(names, blind), strict=True))
+        natural = worlds.natural_nodes((name for name in sees if name in sees[name]), blind)
+        #: Each decision's arms, as codes. Earlier decisions come first.
+        self.arms: dict[Node, Array] = {}
+        new: dict[Node, Node] = {}
+        for name, decision in blind.items():
+            read = (natural[name] if each == name else given[each] for each in sees[name])
+            new[decision] = _seeing(decision, [_finite(name, _rebuilt(n, new)) for n in read])
+            self.arms[new[decision]] = arm_codes[name]
+        node = _rebuilt(quantity_node(worlds, outcome, blind), new)
         require_numbers(node)
         self.reward = weighted_sum(node.name, [(node, sign)])
         self._nodes = ancestors([self.reward, *self.arms])
@@ -82,6 +84,26 @@ class Diagram:
         affected = nx.descendants(self._graph, decision).intersection(self._terms)
         policies = {other.parents[0] for other in others if other is not decision}
         return not nx.is_d_separator(self._graph, policies, affected, {decision, *decision.axes})
+
+
+def _seeing(decision: Node, seen: Sequence[Node]) -> Node:
+    assert isinstance(decision.operation, Draw)
+    if cell_count(seen) > MOST_CELLS:
+        raise ScmsimError(
+            f"What {decision.name!r} sees has over {MOST_CELLS:,} combinations. Let it see fewer "
+            "variables, or summaries of them."
+        )
+    masses = np.tile(decision.operation.masses, (cell_count(seen), 1))
+    return replace(decision, operation=Draw(masses), parents=(*decision.parents, *seen))
+
+
+def _rebuilt(output: Node, new: dict[Node, Node]) -> Node:
+    """Its counterpart on the `new` nodes, to which it adds those that it makes."""
+    for node in ancestors([output], stop=new):
+        if node not in new:
+            parents = tuple(map(new.__getitem__, node.parents))
+            new[node] = node if parents == node.parents else replace(node, parents=parents)
+    return new[output]
 
 
 def _additive_terms(reward: Node) -> list[tuple[Node, ...]]:
@@ -118,11 +140,10 @@ def _in_order(world: World, sees: Mapping[str, Sequence[str]]) -> list[str]:
             graph.add_edges_from((parent, name) for parent in parents)
     for name, seen in sees.items():
         refuse_later_visits(name, seen, world)
-        later = nx.descendants(graph, name)
-        for variable in (each for each in seen if each != name):
-            if variable in later:
-                raise reads_the_future(name, variable, "depends on it")
-            graph.add_edge(variable, name)
+        graph.add_edges_from((variable, name) for variable in seen if variable != name)
+    if not nx.is_directed_acyclic_graph(graph):
+        variable, name = next(e for e in nx.find_cycle(graph) if e[0] in sees.get(e[1], ()))
+        raise reads_the_future(name, variable, "depends on it")
     return [name for name in nx.topological_sort(graph) if name in sees]
 
 

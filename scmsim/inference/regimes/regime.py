@@ -9,11 +9,11 @@ import pandas as pd
 
 from scmsim.engine.nodes import Node
 from scmsim.equations.world import World
-from scmsim.errors import ScmsimError, listing, name_list, require_known, warn
+from scmsim.errors import ScmsimError, listing, name_list, require_known
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.regimes.diagram import Diagram
 from scmsim.inference.regimes.search import RegimeSearch
-from scmsim.inference.solver import Estimate, Solver
+from scmsim.inference.solver import Estimate, Method, NoExactAnswerError, Solver
 from scmsim.model.domain import Array
 from scmsim.model.equations import Equation
 
@@ -80,18 +80,26 @@ def best_regime(
     if isinstance(arms, Mapping):
         for name in arms:
             require_known(name, seen, "treatment in arms=")
-    search = RegimeSearch(diagram := Diagram(world, outcome, seen, arms, sign), solver)
-    search.run()
-    if search.unproven:
-        warn(
-            f"{listing((d.name for d in search.unproven), 6)} see too little for backward "
-            "induction, and have too many rules to try them all. No change to one rule does "
-            "better, but another regime may. For the best, let each see all that earlier ones saw "
-            "and did."
+    diagram = Diagram(world, outcome, seen, arms, sign)
+    if solver.method == "sample" and not approximate:
+        raise ScmsimError(
+            "Rules that are chosen on a sample need not be the best. Leave method='sample' out, "
+            "or add approximate=True."
         )
-    # The largest of several estimates is biased upward, so the value is estimated on fresh units.
-    fresh = replace(solver, seed=(solver.seed or 0) + 1)
-    found = fresh.means([diagram.under(search.policies)[diagram.reward]], [], Conditions())
+    if solver.method == "auto":
+        method: Method = "auto" if approximate else "exact"
+        solver = replace(solver, method=method, sample_if_costly=approximate)
+    search = RegimeSearch(diagram, solver, approximate)
+    try:
+        search.run()
+        # The largest of several estimates is biased upward, so the value is from fresh units.
+        fresh = replace(solver, seed=(solver.seed or 0) + 1)
+        found = fresh.means([diagram.under(search.policies)[diagram.reward]], [], Conditions())
+    except NoExactAnswerError as problem:
+        raise ScmsimError(
+            f"The best regime cannot be found exactly: {problem.args[0]}. Pass approximate=True, "
+            "with no method=, for the rules that do best on a sample."
+        ) from None
     rules = {d.name: TreatmentRule(d, search.policies[d], search.reached[d]) for d in diagram.arms}
     value = Estimate(sign * found.mean[0, 0] + 0.0, found.stderr[0, 0])
     is_optimal = not (search.unproven or search.is_sampled)

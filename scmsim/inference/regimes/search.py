@@ -13,19 +13,21 @@ import numpy as np
 import scipy
 
 from scmsim.engine.nodes import Node, cell_count, cells_of, shape_of
+from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.regimes.diagram import Diagram
+from scmsim.inference.regimes.one_pass import TIE, last_policies
 from scmsim.inference.solver import Solver
 from scmsim.model.domain import Array
 
 MOST_POLICIES, _MOST_CELLS, _MOST_WORK = 2**20, 2**20, 2**29
-_TIE = 1e-12
 
 
 @dataclass
 class RegimeSearch:
     diagram: Diagram
     solver: Solver
+    approximate: bool
     policies: dict[Node, Array] = field(default_factory=dict)
     #: For each decision, the cells that some regime reaches.
     reached: dict[Node, Array] = field(default_factory=dict)
@@ -34,13 +36,25 @@ class RegimeSearch:
     is_sampled: bool = False
 
     def run(self) -> None:
-        left = list(self.diagram.arms)
+        self._totals([], [])  # It raises the error of any equation that some regime reaches.
+        if not self.is_sampled:
+            for decision, policy, reached in last_policies(self.diagram):
+                self.policies[decision], self.reached[decision] = policy, reached
+        left = [decision for decision in self.diagram.arms if decision not in self.policies]
         while ready := next((d for d in left[::-1] if not self.diagram.relies_on(d, left)), None):
             self._improve(ready)
             left.remove(ready)
-        if left and not self._try_all(left):
-            self.unproven = left
-            self._climb(left)
+        if not left or self._try_all(left):
+            return
+        if not self.approximate:
+            raise ScmsimError(
+                f"The best regime is out of reach: {listing((d.name for d in left), 6)} see too "
+                "little for backward induction, and have too many rules to try them all. Let each "
+                "see all that earlier ones saw and did. Or pass approximate=True for a regime that "
+                "no change to one rule improves, which may be far from the best."
+            )
+        self.unproven = left
+        self._climb(left)
 
     def _totals(self, axes: Sequence[Node], free: Sequence[Node]) -> tuple[Array, Array]:
         """For each cell of the axes, its probability and that times its mean reward."""
@@ -57,7 +71,7 @@ class RegimeSearch:
         mass, total = (table.reshape(shape)[:, codes] for table in totals)
         means = np.divide(total, mass, out=np.full(mass.shape, -np.inf), where=mass > 0)
         top = means.max(axis=1, keepdims=True)
-        is_best = means >= top - _TIE * abs(top)
+        is_best = means >= top - TIE * abs(top)
         old, policy = self.policies.get(decision), codes[is_best.argmax(axis=1)]
         if old is not None:
             policy = np.where((is_best & (codes == old[:, None])).any(axis=1), old, policy)

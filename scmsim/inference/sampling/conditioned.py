@@ -4,6 +4,7 @@ In a finite or a linear Gaussian model the draws are exact. Otherwise weighted c
 in proportion to their weights, which is rejection sampling once no weight exceeds the threshold.
 """
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,14 +16,27 @@ from scmsim.engine.nodes import Lookup, Node
 from scmsim.engine.noise import address, stream_keys
 from scmsim.engine.sampling import frame_of_columns, require_room
 from scmsim.errors import ScmsimError, warn
-from scmsim.inference.abduction import Abduction, AbductionPlan, block_size, constant_columns
+from scmsim.inference.abduction import (
+    TWO_EXPLANATIONS,
+    Abduction,
+    AbductionPlan,
+    block_size,
+    constant_columns,
+)
 from scmsim.inference.conditions import Conditions, ImpossibleEvidenceError
 from scmsim.inference.finite.exact import NotFiniteError, joint, refuse_reachable_faults
 from scmsim.inference.finite.ordering import TooCostlyError
 from scmsim.inference.finite.posterior import draw_hidden
 from scmsim.inference.gaussian import draw_noise
 from scmsim.inference.sampling.proposal import Proposal
-from scmsim.inference.sampling.tail_sampling import are_farthest
+from scmsim.inference.sampling.tail_sampling import (
+    LAST_SCORE,
+    MOST_IN_FAR_TAILS,
+    are_farthest,
+    evidence_too_far,
+    far_draws,
+    log_sum,
+)
 from scmsim.inference.timing import require_a_time
 from scmsim.model.domain import BINARY, Array
 
@@ -53,6 +67,18 @@ def conditioned_frame(
     return frame_of_columns(outputs, (column[:n] for column in columns))
 
 
+def _too_narrow(n: int, worth: float) -> ScmsimError:
+    """`worth` is about how many rows the candidates could give."""
+    fewer = min(int(worth / 4), n // 2)
+    in_parts = (
+        f" Or ask for {fewer:,} rows at a time, each time with another seed." if fewer else ""
+    )
+    return ScmsimError(
+        f"The evidence is too narrow for {n:,} independent rows to be found. Widen it with "
+        f"Between.{in_parts}"
+    )
+
+
 class _Candidates(NamedTuple):
     """The units of a block that have its lowest rank, and so outweigh all its others."""
 
@@ -75,6 +101,7 @@ class _ConditionalSampler:
         self._keys, self._used = stream_keys(seed, "conditioned"), 0
         self._generator = np.random.default_rng(address(seed, "conditioned"))
         self._size, self._plan = block_size([*observed], _BLOCK), AbductionPlan(thorough=True)
+        self._patterns: set[int] = set()
         self.doubts: dict[str, None] = {}
 
     def exactly(self, n: int) -> list[Array]:
@@ -103,14 +130,19 @@ class _ConditionalSampler:
         budget = self._used + _EFFORT // max(len(proposal.noise), 4) + _CANDIDATES_A_ROW * n
         kept: list[list[Array]] = []
         threshold, excess, waiting = -np.inf, np.inf, 0
+        log_total, first = -np.inf, self._used
         while excess > 0.1 * n**0.5 and (self._used < budget or not kept):
             found = self._candidates(proposal)
             if found.rank < rank:
-                kept, threshold, rank = [], -np.inf, found.rank
+                kept, threshold, log_total, rank = [], -np.inf, -np.inf, found.rank
+                self._patterns.clear()
+            if found.rank == rank:
+                log_total = np.logaddexp(log_total, log_sum(found.log_weight))
             priority = found.log_weight - np.log(self._generator.random(len(found.places)))
             high = (priority > threshold) & (found.rank == rank)
             if high.any():
                 rows = self._rows(found.units, found.places[high])
+                self._patterns.update(np.unique(found.units.pattern[found.places[high]]).tolist())
                 far = are_farthest(found.noise)[found.places[high]]
                 kept.append([priority[high], found.log_weight[high], far, *rows])
                 waiting += len(far)
@@ -123,23 +155,35 @@ class _ConditionalSampler:
                 # copies. This is the total of those missing copies.
                 excess = np.expm1((kept[0][1] - threshold).clip(0, 50)).sum()
         _, log_weight, far, *columns = map(np.concatenate, zip(*kept, strict=True))
-        rows_kept = self._generator.permutation(len(far))
+        log_chance = log_total - np.log(self._used - first)
+        copies = log_weight.clip(threshold)
+        far_share = np.average(far, weights=np.exp(copies - copies.max()))
+        is_past = self._log_chance_past_the_tails(rank) > log_chance + np.log(MOST_IN_FAR_TAILS)
+        if is_past or far_share > max(MOST_IN_FAR_TAILS, min(2 / n, 0.5)):
+            raise evidence_too_far(self._evidence.names)
+        if len(self._patterns) > 1:
+            raise ScmsimError(TWO_EXPLANATIONS)
         if excess > 0.1 * n**0.5:
-            rows_kept = self._resampled(log_weight.clip(threshold), n)
-        if far[rows_kept].mean() > 0.005:
-            warn("The evidence rests on tails that no draw reaches, so the rows are unreliable.")
+            raise _too_narrow(n, np.exp(log_total - log_weight.max()))
+        rows_kept = self._generator.permutation(len(far))
         return [column[rows_kept] for column in columns]
 
     def _fitted_proposal(self) -> tuple[Proposal, float]:
         """The one under which most candidates would be kept, and the rank that they have."""
         plain = Proposal.plain(list(self._observed))
         merits, proposal = dict[Proposal, tuple[float, float]](), plain
+        totals: dict[Proposal, float] = {}
         budget = _EFFORT // max(len(plain.noise), 4)
         while len(merits) < _ROUNDS and self._used < budget:
             found = self._candidates(proposal)
             if len(found.places):
                 weights = np.exp(found.log_weight - found.log_weight.max())
                 merits[proposal] = (found.rank, -weights.sum())
+                totals[proposal] = log_sum(found.log_weight)
+                # Even weights are no merit if they miss a rare cause that explains far more.
+                rival = totals[proposal] - np.log(2)
+                if plain in merits and merits[plain][0] == found.rank and totals[plain] < rival:
+                    del merits[plain]
                 if proposal is not plain and min(merits.values())[1] < -self._size / 20:
                     break
             if proposal is plain or not len(found.places):
@@ -168,14 +212,14 @@ class _ConditionalSampler:
                 return _Candidates(units, rank, places, log_weight, noise)
             self._plan = self._plan.promoting(units.obstacle)
 
-    def _resampled(self, log_weight: Array, n: int) -> Array:
-        weights = np.exp(log_weight - log_weight.max())
-        worth = 1 / (weights @ weights / weights.sum() ** 2 + 1 / n)
-        warn(
-            f"The evidence is so narrow that the {n:,} rows repeat, and are worth about "
-            f"{worth:,.0f} independent ones. Widen it, or ask for fewer."
-        )
-        return self._generator.choice(len(weights), n, p=weights / weights.sum())
+    def _log_chance_past_the_tails(self, rank: float) -> float:
+        observed = constant_columns(self._observed, size := self._size // 8)
+        generator = np.random.default_rng(address(int(self._keys[0]), "far"))
+        noise, log_share = far_draws([*observed], observed, LAST_SCORE, generator, size)
+        with contextlib.suppress(ScmsimError):  # An equation may fail so far out.
+            units = Abduction(observed, self._keys, range(size), self._plan, noise)
+            return log_sum((units.log_weight + log_share - np.log(size))[units.rank == rank])
+        return -np.inf
 
     def _rows(self, units: Abduction, places: Array) -> list[Array]:
         columns = [column[places] for column in units.columns(self._outputs)]

@@ -10,17 +10,34 @@ import numpy as np
 
 from scmsim.engine.nodes import Node, cell_count, cells_of
 from scmsim.engine.noise import address, stream_keys
-from scmsim.errors import ScmsimError, warn
-from scmsim.inference.abduction import Abduction, AbductionPlan, block_size, constant_columns
+from scmsim.errors import ScmsimError, listing, warn
+from scmsim.inference.abduction import (
+    TWO_EXPLANATIONS,
+    Abduction,
+    AbductionPlan,
+    block_size,
+    constant_columns,
+)
 from scmsim.inference.conditions import Conditions
-from scmsim.inference.sampling.tail_sampling import Stretching, are_farthest
+from scmsim.inference.sampling.tail_sampling import (
+    LAST_SCORE,
+    MOST_IN_FAR_TAILS,
+    Stretching,
+    are_farthest,
+    evidence_too_far,
+    far_draws,
+    log_sum,
+)
 from scmsim.inference.sampling.weighted_means import Grouped, WeightedMeans
 from scmsim.model.domain import Array
 
 FEWEST_EFFECTIVE = 100
 FEWEST_CARRIERS = 10
 MOST_GROUPS = 2**22
-_BLOCK = 2**16
+_BLOCK, _FAR_DRAWS = 2**16, 4096
+#: Past this Pareto shape a sampled mean cannot be relied on (Vehtari et al. 2024).
+_HEAVIEST_TAIL = 0.7
+_LOG_NEGLIGIBLE = np.log(1e-6)
 
 
 @dataclass
@@ -31,9 +48,10 @@ class _Sample:
     rank: float = np.inf
     log_total: float = -np.inf
     patterns: set[int] = field(default_factory=set)
-    #: Logs of the weight and of each value's weighted size: in all draws, and in the farthest.
+    #: Logs of sums over stretched draws: of the weight, and of it times each value's size.
     sizes: Any = -np.inf
-    farthest_sizes: Any = -np.inf
+    #: The same in the last decade of the tails and in the last two, with distances from the centre.
+    far_sizes: Any = -np.inf
     flaws: dict[str, float] = field(default_factory=lambda: defaultdict(lambda: -np.inf))
     doubts: dict[str, float] = field(default_factory=lambda: defaultdict(lambda: -np.inf))
 
@@ -49,15 +67,37 @@ def sampled_means(
         )
     sampler = _MeanSampler(values, groups, evidence, seed)
     sample, probes = sampler.sample(n), int(np.clip(n // 16, 2048, 2**20))
+    probe = None
     # An equation may fail, or take a value unseen before, where no plain draw ever goes.
     with contextlib.suppress(ScmsimError):
         probe = sampler.sample(probes, "probe")
         if _misses_something(sample, probe, n, probes):
             stretched = sampler.sample(n, "stretched")
             sample = stretched if stretched.rank <= sample.rank else sample
-            if probe.rank < sample.rank < np.inf:
-                warn("The evidence has a rare exact explanation that no draw reached. Raise n.")
-    return None if sample.rank == np.inf else _reported(sample, bool(values), n)
+    if sample.rank == np.inf:
+        return None
+    if probe and probe.rank < sample.rank:
+        raise ScmsimError(
+            "The evidence has a rare exact explanation that no draw reached. Raise n."
+        )
+    _require_one_reading(sample)
+    answer, names = _reported(sample), listing(dict.fromkeys(value.name for value in values), 3)
+    in_tails = _rests_on_far_tails(sample) | sampler.lies_past_the_tails(sample, n)
+    if n < probes and probe and probe.rank == sample.rank:  # It then knows the tails better.
+        in_tails |= _rests_on_far_tails(probe)
+    if in_tails[0]:
+        raise evidence_too_far(evidence.names)
+    if in_tails.any():
+        raise ScmsimError(
+            f"The mean of {names} does not exist, or rests on tails beyond a chance of 1e-15, "
+            "which no draw reaches. Ask for the probability of a wider range, or for the mean of "
+            "a function that caps it."
+        )
+    _require_enough_draws(sample.tally, names, n)
+    for doubt, log_weight in sample.doubts.items():
+        if log_weight > sample.log_total + _LOG_NEGLIGIBLE:
+            warn(doubt)
+    return answer
 
 
 def _misses_something(plain: _Sample, probe: _Sample, n: int, probes: int) -> bool:
@@ -78,36 +118,63 @@ def _misses_something(plain: _Sample, probe: _Sample, n: int, probes: int) -> bo
     )
 
 
-def _reported(sample: _Sample, has_values: bool, n: int) -> Grouped:
-    tally, negligible = sample.tally, sample.log_total + np.log(1e-6)
+def _require_one_reading(sample: _Sample) -> None:
     for flaw, log_weight in sample.flaws.items():
-        if log_weight > negligible:
+        if log_weight > sample.log_total + _LOG_NEGLIGIBLE:
             raise ScmsimError(flaw)
-    for doubt, log_weight in sample.doubts.items():
-        if log_weight > negligible:
-            warn(doubt)
     if len(sample.patterns) > 1:
-        warn(
-            "The evidence is explained by an atom of one variable, or else of another. The answer "
-            "takes all to be measured equally finely. To say how finely, give each a Between."
-        )
-    if np.any(sample.farthest_sizes > sample.sizes + np.log(0.005)):
-        warn(
-            "The answer rests on tails beyond a chance of 1e-15, which no draw reaches, so it and "
-            "its standard error are unreliable. Check the units of the evidence and of the model."
-        )
+        raise ScmsimError(TWO_EXPLANATIONS)
+
+
+def _rests_on_far_tails(sample: _Sample) -> Array:
+    """For the evidence and then each value: whether much of it lies where the draws end."""
+    tally = sample.tally
+    if np.ndim(sample.sizes) == 0:
+        return np.zeros(1 + len(tally.centre), bool)
+    (last, last_two), sizes = (
+        np.exp(sample.far_sizes - sample.log_total),
+        np.exp(sample.sizes - sample.log_total),
+    )
+    is_large = last > MOST_IN_FAR_TAILS * sizes
+    # However small its scale, a tail that adds as much in every decade has no end to its sum.
+    never_fades = (last > 0.8 * (last_two - last)) & (last[0] < 1e-11)
+    is_felt = (last > _errors(tally)) | never_fades
+    return np.asarray(is_large | (is_felt & (last > 1e-9 * sizes) & np.append(False, tally.varied)))
+
+
+def _errors(tally: WeightedMeans) -> Array:
+    """The error that may be allowed: to the weight as a share, and then to each value."""
     answer = tally.grouped()
-    effective = answer.effective[answer.effective > 0].min() if has_values else tally.effective
-    if effective < min(FEWEST_EFFECTIVE, n / 4):
-        warn(
-            f"The effective sample size is {effective:.1f} of {n:,}, so the answer and its "
-            "standard error are unreliable. Raise n, or widen the evidence."
+    return np.append(MOST_IN_FAR_TAILS, np.nansum(answer.stderr * answer.mass, axis=1))
+
+
+def require_effective(effective: float, n: int, where: str = "", or_else: str = "") -> None:
+    if effective < min(FEWEST_EFFECTIVE, max(n / 4, 1.5)):
+        raise ScmsimError(
+            f"The effective sample size{where} is {effective:.1f} of {n:,}, too few for an "
+            f"answer. Raise n to {_round_up(2 * n * FEWEST_EFFECTIVE / effective):,} "
+            f"or more, or widen the evidence{or_else}."
         )
-    elif tally.carriers < min(FEWEST_CARRIERS / 2, effective / 500):
-        warn(
-            f"About {tally.carriers:.0f} of {n:,} draws carry the answer, so it and its standard "
-            "error are unreliable. Raise n."
+
+
+def _round_up(count: float) -> int:
+    return int(np.ceil(count / (unit := 10 ** int(np.log10(count))))) * unit
+
+
+def _require_enough_draws(tally: WeightedMeans, names: str, n: int) -> None:
+    require_effective(tally.effective, n)
+    is_heavy = tally.carriers < 2 * FEWEST_CARRIERS and tally.tail_shape > _HEAVIEST_TAIL
+    if is_heavy or tally.carriers < min(FEWEST_CARRIERS / 2, tally.effective / 500):
+        raise ScmsimError(
+            f"About {tally.carriers:.0f} of {n:,} draws carry the mean of {names}, so it cannot be "
+            "relied on. If it rests on a rare event, raise n. If it may not exist, as that of a "
+            "ratio may not, ask for a probability, or for the mean of a function that caps it."
         )
+
+
+def _reported(sample: _Sample) -> Grouped:
+    tally = sample.tally
+    answer = tally.grouped()
     with np.errstate(divide="ignore"):  # A standard error of 0 would claim that it is exact.
         unseen = tally.unseen_change(answer.mean) / answer.effective
     return answer._replace(stderr=np.where(answer.stderr == 0, unseen.clip(1e-300), answer.stderr))
@@ -129,9 +196,40 @@ class _MeanSampler:
             self._plan = self._plan.promoting(found)
         return found
 
+    def lies_past_the_tails(self, sample: _Sample, n: int) -> Array:
+        """For the evidence and then each value: whether much of it lies where no draw can go."""
+        tally, generator = sample.tally, np.random.default_rng(address(self._seed, "far"))
+        everything, found = [*self._points, *self._wanted], np.zeros(1 + len(self._values), bool)
+        count = block_size(everything, _FAR_DRAWS)
+        noise, log_share = far_draws(everything, self._points, LAST_SCORE, generator, count)
+        if not noise:
+            return found
+        with contextlib.suppress(ScmsimError), np.errstate(all="ignore"):
+            units, columns = self._block(range(count), self._plan, noise)
+            alive = units.rank == sample.rank
+            log_weight = units.log_weight + log_share + np.log(n / count) - sample.log_total
+            values = np.array([columns[node] for node in self._values]).reshape(-1, count)
+            distances = np.vstack([np.ones(count), abs(values - tally.centre[:, None])])
+            past = np.exp(log_weight + np.log(distances))[:, alive].sum(axis=1)
+            errors = _errors(tally)
+            unseen = tally.unseen_change(tally.centre[:, None])[:, 0] / tally.effective
+            errors[1:] = np.where(errors[1:] > 0, errors[1:], unseen)
+            found = past > errors
+        return found
+
+    def _block(
+        self, numbers: range, plan: AbductionPlan, noise: dict[Node, Array]
+    ) -> tuple[Abduction, dict[Node, Array]]:
+        observed = constant_columns(self._points, len(numbers))
+        units = Abduction(observed, stream_keys(self._seed, "query"), numbers, plan, noise)
+        columns = dict(zip(self._wanted, units.columns(self._wanted), strict=True))
+        for node, mask in self._masks.items():
+            units.rank[~mask[columns[node]]] = np.inf
+        return units, columns
+
     def _attempt(self, n: int, kind: str) -> _Sample | Node:
         """The sample, or else a node that must be observed sooner."""
-        everything, keys = [*self._points, *self._wanted], stream_keys(self._seed, "query")
+        everything = [*self._points, *self._wanted]
         stretching = None if kind == "plain" else Stretching(everything)
         generator = np.random.default_rng(address(self._seed, kind))
         plan, sample = replace(self._plan, thorough=bool(stretching)), self._empty(np.inf)
@@ -141,11 +239,7 @@ class _MeanSampler:
             noise, log_share = dict[Node, Array](), np.zeros(count)
             if stretching:
                 noise, log_share = stretching.drawn(generator, count)
-            observed = constant_columns(self._points, count)
-            units = Abduction(observed, keys, range(start, start + count), plan, noise)
-            columns = dict(zip(self._wanted, units.columns(self._wanted), strict=True))
-            for node, mask in self._masks.items():
-                units.rank[~mask[columns[node]]] = np.inf
+            units, columns = self._block(range(start, start + count), plan, noise)
             if units.rank.min() < sample.rank:
                 sample = self._empty(units.rank.min())
             if units.stuck_rank.min() < sample.rank + 0.5:
@@ -159,7 +253,8 @@ class _MeanSampler:
                 values = [columns[node][alive] for node in self._values]
                 sample.tally.add(log_weight, cell, values, share)
                 if noise:
-                    self._add_sizes(sample, log_weight, values, are_farthest(noise)[alive])
+                    far = [are_farthest(noise, decades)[alive] for decades in (1, 2)]
+                    self._add_sizes(sample, log_weight, values, far)
         return sample
 
     def _empty(self, rank: float) -> _Sample:
@@ -167,9 +262,6 @@ class _MeanSampler:
 
     @staticmethod
     def _add(sample: _Sample, units: Abduction, alive: Array, log_weight: Array) -> None:
-        def log_sum(logs: Array) -> float:
-            return float(logs.max() + np.log(np.exp(logs - logs.max()).sum()))
-
         sample.log_total = np.logaddexp(sample.log_total, log_sum(log_weight))
         sample.patterns |= {units.pattern[alive].min(), units.pattern[alive].max()}
         for totals, found in ((sample.flaws, units.flaws), (sample.doubts, units.doubts)):
@@ -178,10 +270,13 @@ class _MeanSampler:
                     totals[message] = np.logaddexp(totals[message], log_sum(log_weight[affected]))
 
     @staticmethod
-    def _add_sizes(sample: _Sample, log_weight: Array, values: list[Array], far: Array) -> None:
-        top = log_weight.max()
-        sizes = np.abs([np.ones(len(far)), *values]) * np.exp(log_weight - top)
+    def _add_sizes(
+        sample: _Sample, log_weight: Array, values: list[Array], far: list[Array]
+    ) -> None:
+        top, columns = log_weight.max(), np.array([np.ones(len(log_weight)), *values])
+        weight, centre = np.exp(log_weight - top), np.append(0, sample.tally.centre)[:, None]
         with np.errstate(divide="ignore", over="ignore"):
-            every, farthest = top + np.log([sizes.sum(axis=1), sizes[:, far].sum(axis=1)])
-        sample.sizes = np.logaddexp(sample.sizes, every)
-        sample.farthest_sizes = np.logaddexp(sample.farthest_sizes, farthest)
+            sizes = top + np.log(abs(columns) @ weight)
+            far_sizes = top + np.log([abs(columns[:, at] - centre) @ weight[at] for at in far])
+        sample.sizes = np.logaddexp(sample.sizes, sizes)
+        sample.far_sizes = np.logaddexp(sample.far_sizes, far_sizes)

@@ -5,17 +5,23 @@ Each noise is drawn as usual, or now and then from its rare parts. No weight exc
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
-from scmsim.engine.nodes import Draw, Node, Noise, ancestors
-from scmsim.model.domain import Array
+from scmsim.engine.nodes import Draw, Gaussian, Node, Noise, ancestors, uniform_of
+from scmsim.errors import ScmsimError
+from scmsim.model.domain import REAL, Array
 
 _FARTHEST = 1e-15
 _DEPTH = math.log(0.5 / _FARTHEST)
 _RARE, _MOST_RARE_STATES = 1e-3, 16
+#: Standard scores: the last that a uniform can stand for, and the last whose density is a float.
+LAST_SCORE, _LAST_NORMAL_SCORE = 7.94, 38.0
+#: The most of an answer that may lie at the end of the tails, or past it.
+MOST_IN_FAR_TAILS = 0.005
 
 
 class Stretching:
@@ -54,9 +60,56 @@ class Stretching:
         return -sum(np.log(1 - share + share * density) for density in densities)
 
 
-def are_farthest(noise: dict[Node, Array]) -> Array:
-    """The units with some noise in the last order of magnitude that is reached."""
-    return np.min([np.minimum(u, 1 - u) for u in noise.values()], axis=0) < 10 * _FARTHEST  # type: ignore[no-any-return]
+def are_farthest(noise: dict[Node, Array], decades: int = 1) -> Array:
+    """The units with some noise in the last orders of magnitude that are reached."""
+    tails = np.min([np.minimum(u, 1 - u) for u in noise.values()], axis=0)
+    return np.asarray(tails < 10**decades * _FARTHEST)
+
+
+def far_draws(
+    outputs: Sequence[Node],
+    observed: Collection[Node],
+    score: float,
+    generator: np.random.Generator,
+    count: int,
+) -> tuple[dict[Node, Array], Array]:
+    """Units with one noise past a standard score, and their log weights; none if none can be.
+
+    They measure what lies there, for a check. A normal's noise goes on where its uniform cannot.
+    """
+    nodes = ancestors(outputs)
+    normals = {node.parents[0]: node for node in nodes if isinstance(node.operation, Gaussian)}
+    pinned = {uniform_of(node.noise) for node in observed if node.noise and node.domain == REAL}
+    free = [node for node in nodes if isinstance(node.operation, Noise) and node not in pinned]
+    free = [node for node in free if node in normals or score < LAST_SCORE]
+    if not free:
+        return {}, np.full(count, -np.inf)
+    depths = np.log([(_LAST_NORMAL_SCORE if n in normals else LAST_SCORE) / score for n in free])
+    moved, scores = (
+        generator.integers(len(free), size=count),
+        generator.normal(size=(len(free), count)),
+    )
+    size = score * np.exp(depths[moved] * generator.random(count))
+    scores[moved, np.arange(count)] = size * generator.choice([-1, 1], count)
+    uniforms = scipy.special.ndtr(scores).clip(1e-300, 1 - 2.0**-53)
+    noise = dict(zip(free, uniforms, strict=True))
+    noise |= {normals[n]: column for n, column in zip(free, scores, strict=True) if n in normals}
+    log_density = -(size**2 + np.log(2 * np.pi)) / 2
+    return noise, log_density + np.log(2 * len(free) * size * depths[moved])
+
+
+def evidence_too_far(names: str) -> ScmsimError:
+    return ScmsimError(
+        f"The evidence on {names} rests on tails beyond a chance of 1e-15, which no draw reaches. "
+        "Check its units and the model's. If they are right, widen the model's spreads, or write "
+        "it with Normal and Linear, whose means and samples given exact values are exact at any "
+        "distance."
+    )
+
+
+def log_sum(logs: Array) -> float:
+    top = logs.max(initial=-np.inf)
+    return float(top + np.log(np.exp(logs - top).sum()) if np.isfinite(top) else top)
 
 
 def _rare_draws(uniform: Array, intervals: Array) -> Array:

@@ -7,6 +7,8 @@ import numpy as np
 
 from scmsim.model.domain import Array
 
+_TAIL = 300
+
 
 class Grouped(NamedTuple):
     """For each cell of the grouping nodes: its probability, and each value's mean within it."""
@@ -29,9 +31,10 @@ class WeightedMeans:
     def __init__(self, values: int, cells: int) -> None:
         self.total, self._squares = np.zeros((2, cells))
         self._first, self._mixed, self._second = np.zeros((3, values, cells))
-        self._top, self._centre, self._reach = -np.inf, np.zeros(values), np.zeros(values)
+        self._top, self.centre, self._reach = -np.inf, np.zeros(values), np.zeros(values)
         self._least, self._most = np.full(values, np.inf), np.full(values, -np.inf)
-        self._largest = np.zeros(values)
+        #: For each value, the largest terms of its variance, in no order.
+        self._largest = np.zeros((values, _TAIL))
 
     def add(
         self, log_weight: Array, cell: Array, columns: Sequence[Array], share: Array | None
@@ -46,10 +49,10 @@ class WeightedMeans:
         for row, column in enumerate(columns):
             if is_first:
                 mean = weight / weight.sum() @ column
-                self._centre[row] = np.clip(mean, column.min(), column.max())
+                self.centre[row] = np.clip(mean, column.min(), column.max())
             self._least[row] = min(self._least[row], column.min())
             self._most[row] = max(self._most[row], column.max())
-            offset = column - self._centre[row]
+            offset = column - self.centre[row]
             reach = max(self._reach[row], abs(offset).max())
             old, self._reach[row] = self._reach[row] / (reach or 1) * shrink, reach
             offset /= reach or 1
@@ -58,7 +61,9 @@ class WeightedMeans:
             self._mixed[row] *= old * shrink
             self._mixed[row] += np.bincount(cell, squares * offset, cells)
             self._second[row] = self._second[row] * old**2 + np.bincount(cell, terms, cells)
-            self._largest[row] = max(self._largest[row] * old**2, terms.max())
+            kept = self._largest[row] * old**2
+            kept = np.append(kept, terms[terms > kept.min()])
+            self._largest[row] = np.partition(kept, -_TAIL)[-_TAIL:]
 
     @property
     def effective(self) -> float:
@@ -73,8 +78,19 @@ class WeightedMeans:
     @property
     def carriers(self) -> float:
         """About how many draws carry the variance of the value that has the fewest."""
-        counts = self._second.sum(axis=1) / self._largest.clip(1e-300)
-        return float(counts[self.varied & (self._largest > 0)].min(initial=np.inf))
+        largest = self._largest.max(axis=1)
+        counts = self._second.sum(axis=1) / largest.clip(1e-300)
+        return float(counts[self.varied & (largest > 0)].min(initial=np.inf))
+
+    @property
+    def tail_shape(self) -> float:
+        """Hill's estimate of the heaviest Pareto shape. From 1 there is no mean."""
+        count = int(min(3 * self.effective**0.5, self.effective / 5, _TAIL))
+        if count < 20:
+            return 0.0
+        tails = np.sort(self._largest[self.varied])[:, -count:]
+        tails = tails[tails[:, 0] > 0]
+        return float((np.log(tails) - np.log(tails[:, :1])).mean(axis=1).max(initial=0) / 2)
 
     def grouped(self) -> Grouped:
         """The standard error is 0 in a cell whose draws were all the same."""
@@ -88,7 +104,7 @@ class WeightedMeans:
             scatter = self._second - 2 * mean * self._mixed + mean**2 * squares
             scatter *= (scatter > 1e-12 * self._second) & self.varied[:, None]
             stderr, effective = reach * np.sqrt(scatter) / total, np.nan_to_num(total**2 / squares)
-        mean = self._centre[:, None] + reach * mean
+        mean = self.centre[:, None] + reach * mean
         mean = mean.clip(self._least[:, None], self._most[:, None])
         return Grouped(mass, mass_stderr, mean, stderr, effective)
 

@@ -7,7 +7,6 @@ import numpy as np
 from scmsim.engine.nodes import Node, ancestors
 from scmsim.errors import ScmsimError
 from scmsim.inference.abduction_state import Settled
-from scmsim.inference.solving import unverified
 from scmsim.inference.solving.candidates import (
     DENSITY,
     INFINITE_DENSITY,
@@ -49,13 +48,15 @@ def solved(
         blocked = set(ancestors(needed, stop=settled.columns))
         noises = [standard.noise for standard in expression.standards.values()]
         if expression.untraced and all(n in blocked or not settled.is_free(n) for n in noises):
-            return _unverified(node, wanted, settled)
+            return _untraced(node, expression.untraced[0], wanted, settled)
         settled.settle(needed)
         expression = expression_of(node, settled)
     problem = Inversion(expression, settled, wanted, settled.uncertainty(node)[1])
     (natural,), (value, error) = settled.peek([node]), problem.at(problem.formula, problem.error)
     if (~(abs(value - natural) <= 1e-7 * abs(natural) + 1e3 * error)).mean() > 1e-3:
-        return _unverified(node, wanted, settled)  # The function did not do as it was traced to.
+        return _untraced(
+            node, node, wanted, settled
+        )  # The function did not do as it was traced to.
     stuck = problem.responds(list(problem.varying)) & ~problem.responds(list(problem.unknowns))
     if problem.unknowns:
         try:
@@ -108,9 +109,9 @@ def _note_doubts(name: str, problem: Inversion, rank: Array, settled: Settled) -
             "own, such as a cap. If it was meant exactly, give a narrow Between(low, high)."
         ] |= rank == ROUNDED_ATOM
         error, *slopes = problem.at(problem.error, *(problem.slopes[p] for p in problem.unknowns))
-        settled.doubts[
-            f"The noise in {name!r} is nearly lost in the rounding of its value, so it is "
-            "recovered only roughly. Subtract a large offset in the model."
+        settled.flaws[
+            f"The noise in {name!r} is nearly lost in the rounding of its value, and cannot be "
+            "recovered. Subtract its large offset in the model, or leave its value out."
         ] |= (rank == DENSITY) & (error > 0.05 * np.abs(slopes).max(axis=0))
 
 
@@ -140,16 +141,13 @@ def _settle(expression: Expression, problem: Inversion, at_root: Array, settled:
             settled.varies[node.parents[0]] = settled.any_varies([node, *node.parents[1:]])
 
 
-def _unverified(node: Node, wanted: Array, settled: Settled) -> EvidenceWeights:
+def _untraced(node: Node, cause: Node, wanted: Array, settled: Settled) -> EvidenceWeights:
+    """No number of points can show that a function has no other root, so none is looked for."""
     if node.domain != REAL:
         return EvidenceWeights(np.where(settled.peek([node])[0] == wanted, 0.0, -np.inf), 0.0)
-    try:
-        log_density = unverified.solve(node, wanted, settled)
-    except unverified.NotInvertibleError as problem:
-        raise ScmsimError(refusal(node.name, f"cannot be traced, and {problem}")) from None
-    settled.doubts[
-        f"The equation of {node.name!r} cannot be traced, so it was assumed to be smooth and "
-        "monotone, as it is at 33 points. If it has jumps, caps or turns, the answer is wrong: "
-        "give a range with Between(low, high), or write it with arithmetic, `if` and `math`."
-    ] = True
-    return EvidenceWeights(log_density, DENSITY)
+    raise ScmsimError(
+        f"An exact value of {node.name!r} cannot be conditioned on: the equation of {cause.name!r} "
+        "cannot be traced, so its roots are unknown. In given= or factual=, give a range with "
+        "Between(low, high). Or write it with arithmetic, `if` and `math`, or add its noise "
+        "outside it, as in Normal(function, sd)."
+    )

@@ -56,7 +56,7 @@ def expression_of(target: Node, settled: Settled) -> Expression:
                 moving.add(node)
             if node in moving or node is target or _is_computed_real(node):
                 parents = [formulas[parent] for parent in node.parents]
-                formula = _drawn(node, parents, found) if is_drawn else _computed(node, parents)
+                formula = _drawn(node, parents, found) if is_drawn else computed(node, parents)
                 if formula is None and node in moving and node.domain == REAL and not node.width:
                     found.untraced.append(node)
         formulas[node] = call("input", data=node) if formula is None else formula
@@ -105,7 +105,8 @@ def _drawn(node: Node, parents: Sequence[Symbolic], found: Expression) -> Symbol
     return found.variables[node]
 
 
-def _computed(node: Node, parents: Sequence[Symbolic]) -> Symbolic | None:
+def computed(node: Node, parents: Sequence[Symbolic]) -> Symbolic | None:
+    """Its formula from those of its parents, if it has one."""
     operation = node.operation
     if node.width:
         return None

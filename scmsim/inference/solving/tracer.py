@@ -1,5 +1,6 @@
 """A stand-in for a number, which records the formula that Python computes from it."""
 
+import bisect
 import math
 import numbers
 import operator
@@ -135,6 +136,7 @@ class Tracer:
 
     def __array_function__(self, function: Any, types: Any, values: Any, settings: Any) -> Any:
         rules: Any = {np.clip: _clip, np.round: _round, np.around: _round, np.where: _where}
+        rules[np.interp] = _interpolated
         return rules[function](*values, **settings) if function in rules else NotImplemented
 
 
@@ -149,6 +151,17 @@ def _round(x: Any, decimals: int = 0) -> Any:
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
     return a if condition else b
+
+
+def _interpolated(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    knots, heights = [*map(float, xp)], [*map(float, fp)]
+    after = bisect.bisect(knots, x)
+    if after == 0:
+        return heights[0] if left is None else left
+    if after == len(knots):
+        return heights[-1] if right is None else right
+    slope = (heights[after] - heights[after - 1]) / (knots[after] - knots[after - 1])
+    return slope * (x - knots[after - 1]) + heights[after - 1]
 
 
 def _logarithm(x: Any, base: Any = None) -> Any:

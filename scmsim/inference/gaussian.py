@@ -23,6 +23,7 @@ from scmsim.engine.nodes import (
 from scmsim.inference.finite.exact import NotFiniteError
 from scmsim.inference.finite.ordering import MOST_CELLS
 from scmsim.inference.rounding import slack_of
+from scmsim.inference.solving.affine import affine_form
 from scmsim.model.domain import Array
 
 _ROUNDING = 1e-11
@@ -38,9 +39,21 @@ def conditional_means(values: Sequence[Node], points: Mapping[Node, float]) -> A
     return None if noise is None else system.columns(values, noise)[:, 0]
 
 
-def draw_noise(observed: Mapping[Node, Array], generator: np.random.Generator) -> dict[Node, Array]:
-    """Each row's noise from its posterior. It is empty if a row contradicts itself."""
-    system, rows = _System(list(observed)), np.array([*observed.values()], float)
+def is_linear_if_traced(nodes: Sequence[Node]) -> bool:
+    try:
+        return bool(_System(nodes, traces=True).noises)
+    except NotFiniteError:
+        return False
+
+
+def draw_noise(
+    observed: Mapping[Node, Array], generator: np.random.Generator, *, traces: bool = False
+) -> dict[Node, Array]:
+    """Each row's noise from its posterior. It is empty if a row contradicts itself.
+
+    If it `traces`, a function that is a weighted sum counts as one.
+    """
+    system, rows = _System(list(observed), traces), np.array([*observed.values()], float)
     prior = generator.standard_normal((len(system.noises), rows.shape[1]))
     if (noise := system.explaining(list(observed), rows, prior)) is None:
         return {}
@@ -57,7 +70,8 @@ class _Equation(NamedTuple):
 class _System:
     """Each node as a weighted sum of earlier ones. Constants are folded into the intercepts."""
 
-    def __init__(self, outputs: Sequence[Node]) -> None:
+    def __init__(self, outputs: Sequence[Node], traces: bool = False) -> None:
+        self._traces = traces
         nodes = [node for node in ancestors(outputs) if not isinstance(node.operation, Noise)]
         self.noises = [node for node in nodes if isinstance(node.operation, Gaussian)]
         self._equations: dict[Node, _Equation] = {}
@@ -78,11 +92,16 @@ class _System:
             if spread.terms or not spread.intercept >= 0:
                 raise NotFiniteError(node)
             terms = [(parents[1], 1.0), (parents[0], spread.intercept)]
+        elif self._traces and (form := affine_form(node, self._constants(parents))) is not None:
+            intercept, terms = form[0], [*zip(parents, form[1:], strict=True)]
         else:
             raise NotFiniteError(node)
-        fixed = {p: e.intercept for p, _ in terms if (e := self._equations.get(p)) and not e.terms}
+        fixed = self._constants(parents)
         intercept += sum(weight * fixed[parent] for parent, weight in terms if parent in fixed)
         return _Equation(intercept, [term for term in terms if term[0] not in fixed and term[1]])
+
+    def _constants(self, nodes: Sequence[Node]) -> dict[Node, float]:
+        return {n: e.intercept for n in nodes if (e := self._equations.get(n)) and not e.terms}
 
     def columns(self, nodes: Sequence[Node], noise: Array, intercepts: bool = True) -> Array:
         """[node, unit], from [noise, unit]."""

@@ -147,6 +147,7 @@ class _RowSampler:
         effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1).clip(1e-300)
         stuck = stuck_rank.min(axis=1) < best + 0.5
         thin = (effective < _FEWEST_EFFECTIVE) & ~exact & ~stuck
+        too_far = np.zeros(count, bool)
         if each > 1:
             log_chance = scipy.special.logsumexp(logs, axis=1) - np.log(each)
             score = LAST_SCORE if is_stretched else _PLAIN_SCORE
@@ -156,14 +157,19 @@ class _RowSampler:
                 far = (weights * are_farthest(noise).reshape(count, each)).sum(axis=1)
                 too_far = ~thin & (far > 4 * MOST_IN_FAR_TAILS * weights.sum(axis=1))
                 too_far |= log_missed > np.log(_MOST_MISSED)
-                if (too_far := too_far & is_weighed).any():
-                    raise evidence_too_far(f"the row {self._label(places[too_far.argmax()])}")
+                too_far &= is_weighed
             else:
                 thin |= is_weighed & (log_missed > np.log(_MOST_MISSED))
         more = self._candidates if each == 1 else each * _GROWTH
         again = []
         cost = more * int(thin.sum()) if each > 1 else 0
-        if each == 1 or (more <= 4 * self._block and cost <= self._spare):
+        can_grow = each == 1 or (more <= 4 * self._block and cost <= self._spare)
+        unreached = too_far if can_grow else too_far | thin
+        if unreached.any() and self._drew_as_linear(places, numbers[:count]):
+            return []
+        if too_far.any():
+            raise evidence_too_far(f"Row {self._label(places[too_far.argmax()])}")
+        if can_grow:
             self._spare -= cost
             again.append((places[thin], max(2, more), replace(plan, thorough=each > 1)))
             done = ~thin & ~stuck
@@ -194,6 +200,20 @@ class _RowSampler:
             if np.broadcast_to(where, count * each)[picks].any():
                 self.doubts[doubt] = None
         return [task for task in again if len(task[0])]
+
+    def _drew_as_linear(self, places: Array, numbers: range) -> bool:
+        """Fill in these rows with exact draws, if their equations trace to linear Gaussian ones."""
+        observed = {node: column[places] for node, column in self._observed.items()}
+        try:
+            noise = draw_noise(observed, self._generator, traces=True)
+        except NotFiniteError:
+            return False
+        units = Abduction(observed, self._keys, numbers, AbductionPlan(), noise)
+        if not noise or np.isinf(units.rank).any() or any(map(np.any, units.flaws.values())):
+            return False
+        for found, column in zip(self._found, units.columns(self._outputs), strict=True):
+            found[places] = column
+        return True
 
     def _log_chance_past(
         self, score: float, places: Array, best: Array, plan: AbductionPlan

@@ -95,7 +95,7 @@ def test_a_value_out_of_an_equations_range_is_refused():
 
 
 def test_a_tiny_effective_sample_is_refused_with_a_size_that_works():
-    sharp = SCM({"U": GAUSS, "X": Normal(lambda U: U, 1e-3)})
+    sharp = SCM({"U": GAUSS, "X": Normal(lambda U: max(U, 0), 1e-3)})
     with pytest.raises(ScmsimError, match="effective sample size") as refusal:
         sharp.expectation("U", given={"X": 1}, n=10_000)
     enough = int(str(refusal.value).split("Raise n to ")[1].split()[0].replace(",", ""))

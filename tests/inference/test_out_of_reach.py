@@ -21,8 +21,7 @@ TWO_KINDS = SCM(
     }
 )
 FAR = {
-    "linear": (MEASURED, 40.0),
-    "just past the end": (MEASURED, 15.0),
+    "just past the end": (SCM({"U": GAUSS, "X": Normal(lambda U: abs(U), 1)}), 15.0),
     "curved": (SCM({"U": GAUSS, "X": Normal(lambda U: U + math.tanh(U), 1)}), -40.0),
     "exponential": (SCM({"U": Exponential(1), "X": Normal(lambda U: U, 1)}), 60.0),
     "two kinds": (TWO_KINDS, 60.0),
@@ -43,11 +42,21 @@ def test_far_evidence_is_refused(name):
             ask()
 
 
-def test_the_remedy_for_far_evidence_works():
-    world = SCM({"U": GAUSS, "X": Normal(Linear({"U": 1}), 1)})
-    assert world.expectation("U", given={"X": 40.0}) == pytest.approx(20)
-    assert_mean(world.sample(500, 0, given={"X": 40.0})["U"], 20)
-    assert_mean(world.counterfactual(pd.DataFrame({"X": [40.0]}), do={}, draws=500)["U"], 20)
+@pytest.mark.parametrize(
+    "measure",
+    [Normal(Linear({"U": 1}), 1), Normal(lambda U: U, 1), lambda U, E, two: (two * U + 2 * E) / 2],
+)
+@pytest.mark.parametrize("x", [15.0, -40.0, 1e4])
+def test_a_linear_gaussian_model_is_right_at_any_distance(measure, x):
+    """U given X is normal, with the mean x / 2 and the variance 1 / 2."""
+    world, given = SCM({"U": GAUSS, "E": GAUSS, "two": 2, "X": measure}), {"X": x}
+    assert_estimates(world.expectation("U", given=given, method="sample", n=N), x / 2)
+    above = world.probability({"U": Between(low=x / 2 + 1)}, given=given, n=N)
+    assert_estimates(above, stats.norm.sf(2**0.5))
+    rows = world.counterfactual(pd.DataFrame([given]), do={}, draws=200)
+    for drawn in (world.sample(500, 0, given=given)["U"], rows["U"]):
+        assert_mean(drawn, x / 2)
+        assert_mean((drawn - x / 2) ** 2, 0.5)
 
 
 @pytest.mark.parametrize(("world", "x", "right"), [(MEASURED, 10, 5), (TWO_KINDS, 30, 150 / 26)])

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from checks import assert_mean
 from pytest import approx
 
 from scmsim import (
     SCM,
     Bandit,
     Bernoulli,
+    Binomial,
     Categorical,
     Equation,
     Linear,
@@ -249,4 +251,7 @@ def test_integers_are_wide_in_every_kind_of_sample():
     for table in (rows, given, world.counterfactual(rows[:5], do={"G": 1})):
         assert list(map(str, table.dtypes)) == ["int64"] * 6 + ["Int64"]
     kinds = world.do(L2=3).sample(5, 0, long=True).dtypes.astype(str).to_dict()
-    assert kinds == dict.fromkeys(["unit", "visit", "G", "L"], "int64") | {"S": "Int64", "M": "Int64"}
+    assert kinds == dict.fromkeys(["unit", "visit", "G", "L"], "int64") | {
+        "S": "Int64",
+        "M": "Int64",
+    }

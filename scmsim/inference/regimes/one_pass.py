@@ -112,9 +112,9 @@ class _Line:
             return table.reshape(cell_count(decision.axes), -1, decision.domain.size)[..., codes]
 
         values, weights, occurs = map(arranged, (to_come, chance, possible))
-        reached = occurs.any(axis=(1, 2))
+        reached = np.asarray(occurs.any(axis=(1, 2)))
         # An arm that is best in every state is best whatever the earlier policies make of them.
-        is_best = (_are_best(values) | ~occurs).all(axis=1)
+        is_best = np.asarray((_are_best(values) | ~occurs).all(axis=1))
         if not is_best.any(axis=1).all():
             hidden = [self._nodes[place] for place in unseen if place in to_come.scope]
             if weights[occurs].min() < _NEAR_UNDERFLOW or self._policies_matter(hidden, decision):

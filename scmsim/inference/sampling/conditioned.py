@@ -32,6 +32,7 @@ from scmsim.inference.sampling.proposal import Proposal
 from scmsim.inference.sampling.tail_sampling import (
     LAST_SCORE,
     MOST_IN_FAR_TAILS,
+    OutOfReachError,
     are_farthest,
     evidence_too_far,
     far_draws,
@@ -61,19 +62,25 @@ def conditioned_frame(
     try:
         columns = sampler.exactly(max(n, 1))
     except (NotFiniteError, TooCostlyError):
-        columns = sampler.by_rejection(max(n, 1))
+        try:
+            columns = sampler.by_rejection(max(n, 1))
+        except OutOfReachError as refusal:
+            try:
+                columns = sampler.exactly(max(n, 1), traces=True)
+            except (NotFiniteError, TooCostlyError):
+                raise refusal from None
     for doubt in sampler.doubts:
         warn(doubt)
     return frame_of_columns(outputs, (column[:n] for column in columns))
 
 
-def _too_narrow(n: int, worth: float) -> ScmsimError:
+def _too_narrow(n: int, worth: float) -> OutOfReachError:
     """`worth` is about how many rows the candidates could give."""
     fewer = min(int(worth / 4), n // 2)
     in_parts = (
         f" Or ask for {fewer:,} rows at a time, each time with another seed." if fewer else ""
     )
-    return ScmsimError(
+    return OutOfReachError(
         f"The evidence is too narrow for {n:,} independent rows to be found. Widen it with "
         f"Between.{in_parts}"
     )
@@ -104,7 +111,7 @@ class _ConditionalSampler:
         self._patterns: set[int] = set()
         self.doubts: dict[str, None] = {}
 
-    def exactly(self, n: int) -> list[Array]:
+    def exactly(self, n: int, *, traces: bool = False) -> list[Array]:
         if not self._evidence.points and joint([], self._evidence.allowed)[1] == -np.inf:
             raise self._evidence.impossible()
         parts = []
@@ -115,7 +122,7 @@ class _ConditionalSampler:
                 observed |= draw_hidden(observed, self._generator)
             elif self._evidence.allowed:
                 raise NotFiniteError(next(iter(self._evidence.allowed)))
-            elif not (noise := draw_noise(observed, self._generator)):
+            elif not (noise := draw_noise(observed, self._generator, traces=traces)):
                 raise self._evidence.impossible()
             numbers = range(start, start + count)
             units = Abduction(observed, self._keys, numbers, AbductionPlan(), noise)
@@ -160,7 +167,7 @@ class _ConditionalSampler:
         far_share = np.average(far, weights=np.exp(copies - copies.max()))
         is_past = self._log_chance_past_the_tails(rank) > log_chance + np.log(MOST_IN_FAR_TAILS)
         if is_past or far_share > max(MOST_IN_FAR_TAILS, min(2 / n, 0.5)):
-            raise evidence_too_far(self._evidence.names)
+            raise evidence_too_far(f"The evidence on {self._evidence.names}")
         if len(self._patterns) > 1:
             raise ScmsimError(TWO_EXPLANATIONS)
         if excess > 0.1 * n**0.5:

@@ -19,9 +19,11 @@ from scmsim.inference.abduction import (
     constant_columns,
 )
 from scmsim.inference.conditions import Conditions
+from scmsim.inference.gaussian import draw_noise, is_linear_if_traced
 from scmsim.inference.sampling.tail_sampling import (
     LAST_SCORE,
     MOST_IN_FAR_TAILS,
+    OutOfReachError,
     Stretching,
     are_farthest,
     evidence_too_far,
@@ -66,6 +68,28 @@ def sampled_means(
             "of some of its variables."
         )
     sampler = _MeanSampler(values, groups, evidence, seed)
+    names = listing(dict.fromkeys(value.name for value in values), 3)
+    try:
+        sample = _weighted_sample(sampler, evidence, names, n)
+    except OutOfReachError:
+        if not is_linear_if_traced([*sampler.points]):
+            raise
+        if (sample := sampler.sample(n, "posterior")).rank == np.inf:
+            raise
+        _require_one_reading(sample)
+        require_effective(sample.tally.effective, n)
+    if sample is None:
+        return None
+    _require_many_carriers(sample.tally, names, n)
+    for doubt, log_weight in sample.doubts.items():
+        if log_weight > sample.log_total + _LOG_NEGLIGIBLE:
+            warn(doubt)
+    return _reported(sample)
+
+
+def _weighted_sample(
+    sampler: "_MeanSampler", evidence: Conditions, names: str, n: int
+) -> _Sample | None:
     sample, probes = sampler.sample(n), int(np.clip(n // 16, 2048, 2**20))
     probe = None
     # An equation may fail, or take a value unseen before, where no plain draw ever goes.
@@ -81,23 +105,19 @@ def sampled_means(
             "The evidence has a rare exact explanation that no draw reached. Raise n."
         )
     _require_one_reading(sample)
-    answer, names = _reported(sample), listing(dict.fromkeys(value.name for value in values), 3)
     in_tails = _rests_on_far_tails(sample) | sampler.lies_past_the_tails(sample, n)
     if n < probes and probe and probe.rank == sample.rank:  # It then knows the tails better.
         in_tails |= _rests_on_far_tails(probe)
     if in_tails[0]:
-        raise evidence_too_far(evidence.names)
+        raise evidence_too_far(f"The evidence on {evidence.names}")
+    require_effective(sample.tally.effective, n)
     if in_tails.any():
         raise ScmsimError(
             f"The mean of {names} does not exist, or rests on tails beyond a chance of 1e-15, "
             "which no draw reaches. Ask for the probability of a wider range, or for the mean of "
             "a function that caps it."
         )
-    _require_enough_draws(sample.tally, names, n)
-    for doubt, log_weight in sample.doubts.items():
-        if log_weight > sample.log_total + _LOG_NEGLIGIBLE:
-            warn(doubt)
-    return answer
+    return sample
 
 
 def _misses_something(plain: _Sample, probe: _Sample, n: int, probes: int) -> bool:
@@ -150,7 +170,7 @@ def _errors(tally: WeightedMeans) -> Array:
 
 def require_effective(effective: float, n: int, where: str = "", or_else: str = "") -> None:
     if effective < min(FEWEST_EFFECTIVE, max(n / 4, 1.5)):
-        raise ScmsimError(
+        raise OutOfReachError(
             f"The effective sample size{where} is {effective:.1f} of {n:,}, too few for an "
             f"answer. Raise n to {_round_up(2 * n * FEWEST_EFFECTIVE / effective):,} "
             f"or more, or widen the evidence{or_else}."
@@ -158,12 +178,12 @@ def require_effective(effective: float, n: int, where: str = "", or_else: str = 
 
 
 def _round_up(count: float) -> int:
-    return int(np.ceil(count / (unit := 10 ** int(np.log10(count))))) * unit
+    unit = 10 ** int(np.log10(count))
+    return int(np.ceil(count / unit) * unit)
 
 
-def _require_enough_draws(tally: WeightedMeans, names: str, n: int) -> None:
-    require_effective(tally.effective, n)
-    is_heavy = tally.carriers < 2 * FEWEST_CARRIERS and tally.tail_shape > _HEAVIEST_TAIL
+def _require_many_carriers(tally: WeightedMeans, names: str, n: int) -> None:
+    is_heavy = tally.carriers < FEWEST_CARRIERS and tally.tail_shape > _HEAVIEST_TAIL
     if is_heavy or tally.carriers < min(FEWEST_CARRIERS / 2, tally.effective / 500):
         raise ScmsimError(
             f"About {tally.carriers:.0f} of {n:,} draws carry the mean of {names}, so it cannot be "
@@ -185,13 +205,16 @@ class _MeanSampler:
         self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions, seed: int
     ) -> None:
         self._values, self._groups, self._seed, self._plan = values, groups, seed, AbductionPlan()
-        self._points = dict(evidence.points)
-        self._points |= {n: int(m.argmax()) for n, m in evidence.allowed.items() if m.sum() == 1}
-        self._masks = {n: mask for n, mask in evidence.allowed.items() if n not in self._points}
+        self.points = dict(evidence.points)
+        self.points |= {n: int(m.argmax()) for n, m in evidence.allowed.items() if m.sum() == 1}
+        self._masks = {n: mask for n, mask in evidence.allowed.items() if n not in self.points}
         self._wanted = [*values, *groups, *self._masks]
 
     def sample(self, n: int, kind: str = "plain") -> _Sample:
-        """A "probe" is "stretched" too, but its errors are those of as many plain draws."""
+        """A "probe" is "stretched" too, but its errors are those of as many plain draws.
+
+        A "posterior" one is drawn exactly, given linear Gaussian evidence, and needs no weights.
+        """
         while isinstance(found := self._attempt(n, kind), Node):
             self._plan = self._plan.promoting(found)
         return found
@@ -199,9 +222,9 @@ class _MeanSampler:
     def lies_past_the_tails(self, sample: _Sample, n: int) -> Array:
         """For the evidence and then each value: whether much of it lies where no draw can go."""
         tally, generator = sample.tally, np.random.default_rng(address(self._seed, "far"))
-        everything, found = [*self._points, *self._wanted], np.zeros(1 + len(self._values), bool)
+        everything, found = [*self.points, *self._wanted], np.zeros(1 + len(self._values), bool)
         count = block_size(everything, _FAR_DRAWS)
-        noise, log_share = far_draws(everything, self._points, LAST_SCORE, generator, count)
+        noise, log_share = far_draws(everything, self.points, LAST_SCORE, generator, count)
         if not noise:
             return found
         with contextlib.suppress(ScmsimError), np.errstate(all="ignore"):
@@ -220,7 +243,7 @@ class _MeanSampler:
     def _block(
         self, numbers: range, plan: AbductionPlan, noise: dict[Node, Array]
     ) -> tuple[Abduction, dict[Node, Array]]:
-        observed = constant_columns(self._points, len(numbers))
+        observed = constant_columns(self.points, len(numbers))
         units = Abduction(observed, stream_keys(self._seed, "query"), numbers, plan, noise)
         columns = dict(zip(self._wanted, units.columns(self._wanted), strict=True))
         for node, mask in self._masks.items():
@@ -229,30 +252,36 @@ class _MeanSampler:
 
     def _attempt(self, n: int, kind: str) -> _Sample | Node:
         """The sample, or else a node that must be observed sooner."""
-        everything = [*self._points, *self._wanted]
-        stretching = None if kind == "plain" else Stretching(everything)
+        everything = [*self.points, *self._wanted]
+        stretching = Stretching(everything) if kind in ("probe", "stretched") else None
         generator = np.random.default_rng(address(self._seed, kind))
         plan, sample = replace(self._plan, thorough=bool(stretching)), self._empty(np.inf)
-        size = block_size(everything if stretching else list(self._points), _BLOCK)
+        size = block_size(everything if stretching else list(self.points), _BLOCK)
         for start in range(0, n, size):
             count = min(size, n - start)
             noise, log_share = dict[Node, Array](), np.zeros(count)
             if stretching:
                 noise, log_share = stretching.drawn(generator, count)
+            elif kind == "posterior":
+                noise = draw_noise(constant_columns(self.points, count), generator, traces=True)
+                if not noise:
+                    break
             units, columns = self._block(range(start, start + count), plan, noise)
             if units.rank.min() < sample.rank:
                 sample = self._empty(units.rank.min())
             if units.stuck_rank.min() < sample.rank + 0.5:
                 return units.obstacle
             if (alive := (units.rank == sample.rank) & (sample.rank < np.inf)).any():
-                log_weight = (units.log_weight + log_share)[alive]
+                log_weight = (log_share if kind == "posterior" else units.log_weight + log_share)[
+                    alive
+                ]
                 self._add(sample, units, alive, log_weight)
                 codes = [columns[node][alive] for node in self._groups]
                 cell = cells_of(self._groups, codes, len(log_weight))
                 share = np.exp(log_share[alive]) if kind == "probe" else None
                 values = [columns[node][alive] for node in self._values]
                 sample.tally.add(log_weight, cell, values, share)
-                if noise:
+                if stretching:
                     far = [are_farthest(noise, decades)[alive] for decades in (1, 2)]
                     self._add_sizes(sample, log_weight, values, far)
         return sample

@@ -24,6 +24,10 @@ LAST_SCORE, _LAST_NORMAL_SCORE = 7.94, 38.0
 MOST_IN_FAR_TAILS = 0.005
 
 
+class OutOfReachError(ScmsimError):
+    """Weighted draws cannot meet the evidence, though exact ones might."""
+
+
 class Stretching:
     def __init__(self, outputs: Sequence[Node], stop: Sequence[Node] = ()) -> None:
         nodes, found = ancestors(outputs, set(stop)), defaultdict[Node, list[Array]](list)
@@ -98,12 +102,11 @@ def far_draws(
     return noise, log_density + np.log(2 * len(free) * size * depths[moved])
 
 
-def evidence_too_far(names: str) -> ScmsimError:
-    return ScmsimError(
-        f"The evidence on {names} rests on tails beyond a chance of 1e-15, which no draw reaches. "
-        "Check its units and the model's. If they are right, widen the model's spreads, or write "
-        "it with Normal and Linear, whose means and samples given exact values are exact at any "
-        "distance."
+def evidence_too_far(what: str) -> OutOfReachError:
+    return OutOfReachError(
+        f"{what} rests on tails beyond a chance of 1e-15, which no draw reaches. Check its units "
+        "and the model's. If they are right, the model all but rules it out: widen the spreads of "
+        "its causes. Only a linear Gaussian model, given exact values, is solved at any distance."
     )
 
 

@@ -108,7 +108,7 @@ class _RowSampler:
         hidden: dict[Node, Array] = {}
         with contextlib.suppress(NotFiniteError, TooCostlyError):
             hidden = draw_hidden(observed, self._generator) if observed else {}
-        self._exactly_drawn = bool(hidden)
+        self._exactly_drawn, self._is_linear = bool(hidden), False
         self._block = block_size([*observed], _BLOCK)
         self._found: list[Array] = [np.empty(len(rows), node.dtype) for node in self._outputs]
         self._observed, self._rows = observed | hidden, rows
@@ -128,6 +128,8 @@ class _RowSampler:
         observed = {node: column[places].repeat(each) for node, column in self._observed.items()}
         self._next_unit += count * each
         numbers = range(self._next_unit - count * each, self._next_unit)
+        if self._is_linear and self._drew_as_linear(places, numbers[:count]):
+            return []
         noise, log_share = dict[Node, Array](), np.zeros(count * each)
         if is_stretched := each > self._candidates:
             noise, log_share = Stretching(list(observed)).drawn(self._generator, count * each)
@@ -166,6 +168,7 @@ class _RowSampler:
         can_grow = each == 1 or (more <= 4 * self._block and cost <= self._spare)
         unreached = too_far if can_grow else too_far | thin
         if unreached.any() and self._drew_as_linear(places, numbers[:count]):
+            self._is_linear = True
             return []
         if too_far.any():
             raise evidence_too_far(f"Row {self._label(places[too_far.argmax()])}")

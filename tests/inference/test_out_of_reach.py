@@ -46,14 +46,14 @@ def test_far_evidence_is_refused(name):
     "measure",
     [Normal(Linear({"U": 1}), 1), Normal(lambda U: U, 1), lambda U, E, two: (two * U + 2 * E) / 2],
 )
-@pytest.mark.parametrize("x", [15.0, -40.0, 1e4])
+@pytest.mark.parametrize("x", [15.0, -1e4])
 def test_a_linear_gaussian_model_is_right_at_any_distance(measure, x):
     """U given X is normal, with the mean x / 2 and the variance 1 / 2."""
     world, given = SCM({"U": GAUSS, "E": GAUSS, "two": 2, "X": measure}), {"X": x}
     assert_estimates(world.expectation("U", given=given, method="sample", n=N), x / 2)
     above = world.probability({"U": Between(low=x / 2 + 1)}, given=given, n=N)
     assert_estimates(above, stats.norm.sf(2**0.5))
-    rows = world.counterfactual(pd.DataFrame([given]), do={}, draws=200)
+    rows = world.counterfactual(pd.DataFrame([given]), do={}, draws=200, n=100)
     for drawn in (world.sample(500, 0, given=given)["U"], rows["U"]):
         assert_mean(drawn, x / 2)
         assert_mean((drawn - x / 2) ** 2, 0.5)

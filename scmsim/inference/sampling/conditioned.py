@@ -137,14 +137,17 @@ class _ConditionalSampler:
         budget = self._used + _EFFORT // max(len(proposal.noise), 4) + _CANDIDATES_A_ROW * n
         kept: list[list[Array]] = []
         threshold, excess, waiting = -np.inf, np.inf, 0
-        log_total, first = -np.inf, self._used
+        log_total, first, log_past = -np.inf, self._used, self._log_chance_past_the_tails(rank)
         while excess > 0.1 * n**0.5 and (self._used < budget or not kept):
             found = self._candidates(proposal)
             if found.rank < rank:
                 kept, threshold, log_total, rank = [], -np.inf, -np.inf, found.rank
+                log_past = self._log_chance_past_the_tails(rank)
                 self._patterns.clear()
             if found.rank == rank:
                 log_total = np.logaddexp(log_total, log_sum(found.log_weight))
+            if -np.inf < log_total < log_past:  # No number of candidates would make up for that.
+                raise evidence_too_far(f"The evidence on {self._evidence.names}")
             priority = found.log_weight - np.log(self._generator.random(len(found.places)))
             high = (priority > threshold) & (found.rank == rank)
             if high.any():
@@ -165,7 +168,7 @@ class _ConditionalSampler:
         log_chance = log_total - np.log(self._used - first)
         copies = log_weight.clip(threshold)
         far_share = np.average(far, weights=np.exp(copies - copies.max()))
-        is_past = self._log_chance_past_the_tails(rank) > log_chance + np.log(MOST_IN_FAR_TAILS)
+        is_past = log_past > log_chance + np.log(MOST_IN_FAR_TAILS)
         if is_past or far_share > max(MOST_IN_FAR_TAILS, min(2 / n, 0.5)):
             raise evidence_too_far(f"The evidence on {self._evidence.names}")
         if len(self._patterns) > 1:

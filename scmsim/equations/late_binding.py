@@ -58,8 +58,8 @@ def _with_helpers(given: Any, depth: int = 3) -> Iterator[FunctionType]:
         yield given
         parts = [*(given.__defaults__ or ()), *(given.__kwdefaults__ or {}).values()]
         parts += _values_read(given).values()
-    elif type(given) in (list, tuple, dict) and len(given) <= 1000:
-        parts = list(given.values() if isinstance(given, dict) else given)
+    elif type(given) in (list, tuple, dict) and len(given) <= 100:  # A longer one is data.
+        parts = list(filter(callable, given.values() if isinstance(given, dict) else given))
     for part in parts if depth else ():
         yield from _with_helpers(part, depth - 1)
 

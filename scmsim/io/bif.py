@@ -22,6 +22,8 @@ _TOKEN = re.compile(
       |(?P<word>(?:[^\s{}()\[\];|,"/]|/(?![/*]))+)""",
     re.VERBOSE | re.DOTALL,
 )
+_BRACKETED_LIST = re.compile(r'((?=[^{}";]*[][()])(?:[^{}";/]|/(?![/*]))*+)\}')
+_BRACKETED_STATE = re.compile(r"(?:[(\[][^][()]*[)\]]|[^,])+")
 
 
 def read_bif(path: str | os.PathLike[str]) -> dict[str, Table]:
@@ -78,7 +80,7 @@ class _Parser:
             self._expect(expected)
         count = "".join(self._words_until("]"))
         self._expect("{")
-        readings = self._names_until("}")
+        readings = self._bracketed_states() or self._names_until("}")
         self._network.declare(name, _reading_with(count, readings), count, line)
         while self._expect("}", ";") == ";":
             pass
@@ -93,8 +95,35 @@ class _Parser:
         while (keyword := self._expect("(", "table", "default", "}")) != "}":
             line = self._line
             is_row, count = keyword == "(", str(len(parents))
-            head = _reading_with(count, self._names_until(")")) if is_row else keyword
+            head: str | list[str] = keyword
+            if is_row:
+                head = self._bracketed_row(parents) or _reading_with(count, self._names_until(")"))
             self._network.add_entry(block, head, self._words_until(";"), line)
+
+    def _bracketed_states(self) -> tuple[list[str], list[str]] | None:
+        """Labels such as (20, 50], in which a comma within brackets parts nothing."""
+        listed = _BRACKETED_LIST.match(self._text, self._end)
+        if not listed:
+            return None
+        self._skip_to(listed.end())
+        states = [state.strip() for state in _BRACKETED_STATE.findall(listed[1]) if state.strip()]
+        return states, states
+
+    def _bracketed_row(self, parents: list[str]) -> list[str] | None:
+        """Brackets in labels need not pair, so the parents' declared states are looked for."""
+        states = [self._network.states.get(parent, []) for parent in parents]
+        if not any(re.search(r"[][()]", state) for own in states for state in own):
+            return None
+        choices = [f'"?({"|".join(map(re.escape, own))})"?' for own in states]
+        row = re.compile(r"\s*" + r"[\s,]+".join(choices) + r"\s*\)").match(self._text, self._end)
+        if not row:
+            return None
+        self._skip_to(row.end())
+        return list(row.groups())
+
+    def _skip_to(self, end: int) -> None:
+        self._end, self._is_mark = end, True
+        self._tokens = (m for m in _TOKEN.finditer(self._text, end) if m.lastgroup != "skip")
 
     def _next(self, required: bool = True) -> str:
         match = next(self._tokens, None)

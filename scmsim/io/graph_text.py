@@ -1,6 +1,6 @@
 """A causal graph as text for other programs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import networkx as nx
 
@@ -16,10 +16,15 @@ def to_dagitty(graph: nx.DiGraph, confounded: Iterable[tuple[str, str]] = ()) ->
 
 def _listing(graph: nx.DiGraph, keyword: str, latent_mark: str) -> str:
     lines = [
-        _quoted(n) + (latent_mark if latent else "") for n, latent in graph.nodes(data="latent")
+        _quoted(name) + (latent_mark if marks.get("latent") else "") + _selected_mark(marks)
+        for name, marks in graph.nodes(data=True)
     ]
     lines += [f"{_quoted(parent)} -> {_quoted(child)}" for parent, child in graph.edges]
     return "".join([f"{keyword} {{\n", *(f"  {line}\n" for line in lines), "}\n"])
+
+
+def _selected_mark(marks: Mapping[str, bool]) -> str:
+    return " [selected]" if marks.get("selected") else ""
 
 
 def _quoted(name: str) -> str:

@@ -10,7 +10,7 @@ from scmsim.errors import ScmsimError, listing, suggestion
 from scmsim.model.distributions import Table
 from scmsim.model.domain import Array
 
-MOST_ENTRIES = 2**26
+MOST_ENTRIES, MOST_PARENTS = 2**26, 30
 # Files round their probabilities, so a row may miss 1 by this much. It is then rescaled quietly.
 ROW_TOLERANCE = 1.5e-3
 
@@ -78,6 +78,8 @@ class Network:
     def _table(self, name: str) -> Array:
         block, size = self.blocks[name], len(self.states[name])
         shape = [len(self.states[parent]) for parent in block.parents]
+        if len(shape) > MOST_PARENTS:
+            self.fail(f"{name!r} has over {MOST_PARENTS} parents. Remove some", block.line)
         if np.prod(shape, dtype=float) * size > MOST_ENTRIES:
             self.fail(f"the table of {name!r} has over {MOST_ENTRIES:,} entries", block.line)
         table = np.full((*shape, size), np.nan)

@@ -57,6 +57,15 @@ def efficient_set(graph: nx.DiGraph, treatments: Sequence[str], outcome: str) ->
     return met & allowed
 
 
+def is_adjustment_set(
+    graph: nx.DiGraph, treatments: Sequence[str], outcome: str, names: set[str]
+) -> bool:
+    back_doors, allowed = _back_doors(graph, treatments, outcome)
+    if not names <= allowed & set(back_doors):
+        return False
+    return bool(nx.is_d_separator(back_doors, set(treatments), {outcome}, names))
+
+
 def _back_doors(
     graph: nx.DiGraph, treatments: Sequence[str], outcome: str
 ) -> tuple[nx.DiGraph, set[str]]:

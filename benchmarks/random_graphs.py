@@ -4,8 +4,9 @@ import itertools
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 
-from scmsim import SCM, Table
+from scmsim import SCM, Graph, ScmsimError, Table
 
 NAPKIN = [(0, 1), (1, 2), (2, 3)], [(0, 2), (0, 3)]
 
@@ -87,3 +88,28 @@ def is_identifiable(world, outcomes, treatments, given):
             if all(map(can_be_reached, nx.connected_components(bidirected.subgraph(needed)))):
                 return True
     return False
+
+
+def sound_table(rng):
+    """A random graph in which X affects Y, and a table of discrete or real causes that it fits."""
+    n, causes = int(rng.choice([300, 1000, 3000])), [f"Z{i}" for i in range(rng.integers(1, 5))]
+    edges = [pair for pair in itertools.combinations([*causes, "X", "Y"], 2) if rng.random() < 0.5]
+    graph, columns = nx.DiGraph([*edges, ("X", "Y")]), {}
+    graph.add_nodes_from(causes)
+    for name in (*causes, "X", "Y"):
+        mean = sum(rng.uniform(-0.6, 0.6) * columns[p] for p in graph.pred[name]) + np.zeros(n)
+        is_binary = name == "X" or rng.random() < 0.5
+        columns[name] = 1 * (rng.logistic(mean) > 0) if is_binary else rng.normal(mean)
+    return Graph(graph), pd.DataFrame(columns)
+
+
+def refusals(seeds):
+    """For each seed's sound table, why `Graph.effect` refuses it, or None."""
+    for seed in seeds:
+        graph, table = sound_table(np.random.default_rng(seed))
+        try:
+            graph.effect(table, "X", "Y")
+        except ScmsimError as refusal:
+            yield str(refusal)
+        else:
+            yield None

@@ -18,6 +18,7 @@ class BitGraph:
         self._names, self.everything = graph.variables, (1 << len(graph.variables)) - 1
         self._parents = {bit: self.of(graph.directed.pred[n]) for n, bit in self._bits.items()}
         self._siblings = {bit: self.of(graph.bidirected[name]) for name, bit in self._bits.items()}
+        self._children = {bit: self.of(graph.directed.succ[n]) for n, bit in self._bits.items()}
 
     def of(self, names: Iterable[str]) -> int:
         return sum(map(self._bits.__getitem__, names))
@@ -34,6 +35,20 @@ class BitGraph:
     def ancestors(self, group: int, within: int) -> int:
         """With the group itself, along paths that stay `within`."""
         return _closure(group, within, self._parents)
+
+    def moral_neighbours(self, start: int, among: int, within: int) -> int:
+        """Those `among` that a path from `start` meets first, in the moral graph of `within`."""
+        met, new, joined = start, start, 0
+        while new and among & ~met:
+            family = new
+            for bit in members(new):
+                family |= self._children[bit]
+            family = self.district(family & within & ~joined, within)
+            joined |= family
+            new = (family | self.parents(family)) & ~met
+            met |= new
+            new &= ~among
+        return met & among
 
     def district(self, group: int, within: int) -> int:
         return _closure(group, within, self._siblings)

@@ -10,13 +10,13 @@ import networkx as nx
 import numpy as np
 import scipy
 
-from scmsim.errors import ScmsimError, listing, warn
+from scmsim.errors import ScmsimError, warn
 from scmsim.inference.solver import Estimate
 from scmsim.learning.effect import by_formula
-from scmsim.learning.formula import Formula, interval_of, require_discrete
+from scmsim.learning.formula import Formula, interval_of, require_discrete, require_same_formula
 from scmsim.learning.identification import NotIdentifiableError
-from scmsim.learning.independence import independences, tested
-from scmsim.learning.responses import Responses, TooLargeError, least, nearest
+from scmsim.learning.premises import contradiction, refuted_among
+from scmsim.learning.responses import Responses, TooLargeError, least, least_rescaled, nearest
 from scmsim.learning.rows import Rows, arms_of, outcome_name, worth_of
 from scmsim.learning.tables import table_of
 from scmsim.model.domain import Array
@@ -24,7 +24,8 @@ from scmsim.model.graph import reached
 from scmsim.model.mixed_graph import MixedGraph, districts
 
 QUERIES = ("effect", "PN", "PS", "PNS")
-_MOST_TO_TEST = 30
+#: Smaller chances are lost in the solver's tolerance, unless the programme is rescaled.
+_TINY = 1e-6
 #: A model's declarations, and its latent variables.
 Witness = tuple[dict[str, Any], list[str]]
 
@@ -63,13 +64,19 @@ def bounds(graph: MixedGraph, rows: Rows, question: Question, build: Callable[..
     treatment, outcome = question.treatment, outcome_name(question.outcome)
     require_discrete(rows, graph.variables)
     rows = rows.merged(graph.variables)
-    _warn_of_dependences(graph, rows)
     merged, rows = rows, rows.with_unseen(outcome, [treatment])
     inside = _confounded_part(graph, treatment, outcome)
     point = None
     if question.of == "effect" and question.trial is None:
         with contextlib.suppress(NotIdentifiableError):
             point = Formula(graph, outcome, treatment, ())
+    claims = refuted_among(graph, merged, graph.variables, [treatment, outcome], {})
+    causes = reached(graph.directed.reverse(copy=False), [treatment, outcome])
+    bearing = [claim for claim in claims if causes.issuperset(claim[:2])]
+    if point:
+        require_same_formula(point, bearing)
+    elif bearing := [claim for claim in bearing if {*claim[:2]} & {*inside}]:
+        raise contradiction(bearing)  # The others' joint distribution is taken as it is.
     try:
         responses = Responses(graph, rows, inside, [treatment])
     except TooLargeError:
@@ -77,6 +84,8 @@ def bounds(graph: MixedGraph, rows: Rows, question: Question, build: Callable[..
             raise
         responses = None
     others = _other_districts(graph, rows, inside) if responses and responses.is_saturated else None
+    if claims:  # No model of the graph gives this table, so none is a witness.
+        others = None
     if point and others is None:
         with contextlib.suppress(ScmsimError):  # With an empty stratum there are only bounds.
             found, again = by_formula(point, merged, treatment, question.outcome, question.arms)
@@ -125,17 +134,6 @@ def _other_districts(graph: MixedGraph, rows: Rows, inside: Sequence[str]) -> Wi
         declarations, name = own.declarations(shares)
         found, latent = found | declarations, [*latent, name]
     return found, latent
-
-
-def _warn_of_dependences(graph: MixedGraph, rows: Rows) -> None:
-    if rows.are_counts and len(graph.variables) <= _MOST_TO_TEST:
-        table = tested(independences(graph), rows)
-        if len(refuted := table[table["adjusted_p_value"] < 0.001]):
-            first, second, given, *_ = refuted.iloc[0]
-            warn(
-                f"The table contradicts the graph, in which {first!r} and {second!r} are "
-                f"independent given {listing(given)}. The bounds may be wrong. See graph.test."
-            )
 
 
 class _Programme:
@@ -202,21 +200,25 @@ class _Programme:
 
         fitting, slopes = nearest(matrix, wanted[seen], importance[seen] ** 0.5)
         gap = (wanted[seen] - matrix @ fitting) @ slopes
-        if gap > 1e-9:
+        if gap > 1e-8:
             freedom = int(seen.sum() - (chances > 0).sum())
             self._report_contradiction(gap, shortfall(fitting, slopes).std(), freedom)
-        if not (share := chances @ self._among @ fitting) > 1e-12:
+        solve, target = least, matrix @ fitting
+        if gap < _TINY and wanted[seen & (wanted > 0)].min() < _TINY:
+            solve, target = least_rescaled, wanted[seen]
+            fitting, _ = solve(np.zeros(len(fitting)), matrix, target)
+        if not (share := chances @ self._among @ fitting) > (1e-12 if solve is least else 0):
             raise ScmsimError(
                 f"No row is of the kind that {self._question.of} is about, so it has no value."
             )
         found = []
         for sign in (1, -1):
-            shares, slopes = least(sign * chances @ self._value, matrix, matrix @ fitting)
+            shares, slopes = solve(sign * chances @ self._value, matrix, target)
             value = chances @ self._value @ shares / share
             # To first order, an optimum moves as its Lagrangian does.
             moved = resampled[0] @ (self._value @ shares) + sign * shortfall(shares, slopes)
             if self._question.of in ("PN", "PS"):
-                _, of_share = least(chances @ self._among, matrix, matrix @ fitting)
+                _, of_share = solve(chances @ self._among, matrix, target)
                 among = resampled[0] @ (self._among @ shares) + shortfall(shares, of_share)
                 moved -= value * among
             is_exact = self._rows.is_exact and (not trial or trial.is_exact)

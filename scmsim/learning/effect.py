@@ -1,60 +1,66 @@
 """An average effect from a table: by the identified formula, or doubly robust by adjustment."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from scmsim.data.covariates import MOST_LEVELS
 from scmsim.data.doubts.chances import poor_overlap
 from scmsim.data.doubts.misfit import missed_confounding
-from scmsim.data.doubts.outcome import codes_for_missing
 from scmsim.data.intervals import Interval
 from scmsim.data.main_effect.contrasts import MainEffect
 from scmsim.data.reading import read_trial
 from scmsim.data.request import Request
-from scmsim.errors import ScmsimError, warn
+from scmsim.errors import ScmsimError, listing, warn
 from scmsim.inference.solver import Estimate
 from scmsim.learning.evaluation import Evaluation
-from scmsim.learning.formula import PRIOR_ROWS, Formula, estimated, interval_of, require_discrete
-from scmsim.learning.rows import Rows, arms_of, outcome_name, read_rows, worth_of
-from scmsim.model.adjustment import efficient_set
+from scmsim.learning.formula import (
+    PRIOR_ROWS,
+    Formula,
+    estimated,
+    interval_of,
+    require_discrete,
+    require_premises,
+)
+from scmsim.learning.premises import Source, contradiction, refuted, repairs, require_unselected
+from scmsim.learning.rows import Rows, VariableColumn, arms_of, outcome_name, worth_of
+from scmsim.model.adjustment import efficient_set, is_adjustment_set
 from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph, with_hidden_causes
-from scmsim.tables.sheet import Data, read_table
+from scmsim.tables.sheet import read_table
 
 MOST_COUNTED = 10**7
+#: The estimator finds fewer codes than this by itself.
+_MANY_CODES = 60
 
 
 def effect(
     graph: MixedGraph,
-    data: Data,
+    source: Source,
     treatments: Any,
     outcome: Any,
     arms: Any,
-    weights: str | None,
-    decimal: str | None,
-    encoding: str | None,
 ) -> Interval:
     formula, chosen = Formula(graph, name := outcome_name(outcome), treatments, ()), list[str]()
     if isinstance(treatments, str):
         with contextlib.suppress(ScmsimError):
             valid = efficient_set(with_hidden_causes(graph), [treatments], name)
             chosen = [each for each in graph.variables if each in valid]
-    rows = read_rows(
-        data,
-        list(dict.fromkeys([*formula.variables, *chosen])),
-        weights,
-        decimal,
-        encoding,
-        graph.variables,
-    )
-    if rows.real_among(chosen) or (
-        chosen and rows.real_among(set(formula.variables) - {name, treatments})
-    ):
-        return _doubly_robust(rows, treatments, outcome, arms, chosen)
-    return interval_of(*by_formula(formula, rows, treatments, outcome, arms))
+    rows = source.rows(list(dict.fromkeys([*formula.variables, *chosen])))
+    if not chosen or not rows.real_among({*formula.variables, *chosen} - {name, treatments}):
+        require_premises(formula, source, rows)
+        return interval_of(*by_formula(formula, rows, treatments, outcome, arms))
+    require_unselected(source, [([name], [treatments, *chosen]), (chosen, [])], [treatments, name])
+    claims = refuted(source, rows, [treatments, name])
+    for repaired in repairs(graph, claims):
+        if not is_adjustment_set(with_hidden_causes(repaired), [treatments], name, set(chosen)):
+            raise contradiction(claims)
+    return _doubly_robust(source, rows, treatments, outcome, arms, chosen)
 
 
 def by_formula(
@@ -69,6 +75,7 @@ def by_formula(
         )
     pairs = [None] * len(treatments) if arms is None else list(zip(*arms, strict=True))
     codes = {name: arms_of(rows[name], pair) for name, pair in zip(treatments, pairs, strict=True)}
+    _require_two_arms(codes.values())
     name, shares = outcome_name(outcome), None
     require_discrete(
         rows, [each for each in formula.variables if each != name or isinstance(outcome, Mapping)]
@@ -94,16 +101,48 @@ def by_formula(
     return estimated(formula, rows, difference, shares)
 
 
+def _require_two_arms(pairs: Iterable[tuple[int, int]]) -> None:
+    if all(treated == control for treated, control in pairs):
+        raise ScmsimError("arms= names one arm twice. Give (treated, control).")
+
+
 def _doubly_robust(
-    rows: Rows, treatment: str, outcome: Any, arms: Sequence[Any] | None, chosen: list[str]
+    source: Source,
+    rows: Rows,
+    treatment: str,
+    outcome: Any,
+    arms: Sequence[Any] | None,
+    chosen: list[str],
 ) -> Interval:
-    name, (treated, control) = outcome_name(outcome), arms_of(rows[treatment], arms)
-    if not rows.are_counts or rows.weights.sum() > MOST_COUNTED:
-        raise ScmsimError(
-            f"With real-valued covariates, weights= must count up to {MOST_COUNTED:,} rows."
-        )
+    name = outcome_name(outcome)
     if isinstance(outcome, Mapping):
         require_discrete(rows, [name])
+    values = (
+        worth_of(rows[name], outcome)[rows[name].column] if rows[name].values else rows[name].column
+    )
+    lost_by = list[str]()
+    if (losses := rows.losses) and losses.by:
+        # The rows without an outcome come back, and the estimator fills them in.
+        lost_by = [each for each in dict.fromkeys([*chosen, *losses.by]) if each != treatment]
+        others = [treatment, *(each for each in lost_by if each != name)]
+        with warnings.catch_warnings(action="ignore"):  # The first reading has said it all.
+            rows = source.rows(others)
+        if name in losses.by or (rows.losses and rows.losses.by):
+            raise ScmsimError(
+                f"Values of {listing(losses.lacking)} are missing by {listing(losses.by)}, which "
+                "cannot be allowed for with real-valued covariates. Group those, as pandas.qcut "
+                "does, or impute what is missing, as statsmodels' MICE does."
+            )
+        known, values = values, np.full(len(losses.kept), np.nan)
+        values[losses.kept] = known
+        values = values[rows.losses.kept] if rows.losses else values
+    treated, control = arms_of(rows[treatment], arms)
+    _require_two_arms([(treated, control)])
+    if not rows.are_counts or rows.weights.sum() > MOST_COUNTED:
+        raise ScmsimError(
+            f"With real-valued covariates, weights= must count up to {MOST_COUNTED:,} rows. Group "
+            "the covariates, as pandas.qcut does, or use a tool such as R's survey package."
+        )
     places = np.arange(len(rows.weights)).repeat(rows.weights.astype(int))
     arm = rows[treatment].column
     sizes = np.bincount(arm[places])
@@ -113,37 +152,69 @@ def _doubly_robust(
             f"{treatment!r} is {rows[treatment].values[rare]!r} in only {sizes[rare]} of the rows, "
             "which is too few to adjust within. Correct those rows, or leave them out."
         )
-    for variable in (rows[each] for each in chosen if rows[each].values):
+    covariates = [_as_codes_if_so(rows[each], arm, values) for each in lost_by or chosen]
+    for variable in (each for each in covariates if each.values and each.name in chosen):
         for code in (treated, control):
-            for lacking in np.setdiff1d(
-                variable.column[places], variable.column[places][arm[places] == code]
-            )[:1]:
-                warn(
-                    f"No row has {treatment} = {rows[treatment].values[code]!r} and "
-                    f"{variable.name} = {variable.values[lacking]!r}, so the effect there is the "
-                    "outcome model's guess."
-                )
-    values = (
-        worth_of(rows[name], outcome)[rows[name].column] if rows[name].values else rows[name].column
-    )
+            _check_levels(variable, rows, rows[treatment], code)
     columns: dict[str, Any] = {
-        each: pd.Categorical(rows[each].column)
-        if rows[each].is_labelled or rows[each].is_coded
-        else rows[each].numbers
-        for each in chosen
+        each.name: pd.Categorical(each.column)
+        if each.is_labelled or each.is_coded
+        else each.numbers
+        for each in covariates
     }
     sheet = read_table(
         pd.DataFrame(columns | {treatment: arm, name: values}).iloc[places].reset_index(drop=True)
     )
-    trial = read_trial(
-        sheet, Request(treatment, name, "higher", reference=control, confounders=tuple(chosen))
-    )
-    for sign in (*poor_overlap(trial), *codes_for_missing(trial)):
-        raise ScmsimError(f"{sign.seen} Correct or leave out such rows.")
+    request = Request(treatment, name, "higher", reference=control, confounders=tuple(chosen))
+    trial = read_trial(sheet, replace(request, lost_by=tuple(lost_by)))
+    for sign in poor_overlap(trial):
+        raise ScmsimError(f"{sign.seen} Leave out the kinds of row that hardly ever get some arm.")
     for sign in missed_confounding(trial):
         raise ScmsimError(f"{sign.seen} {sign.remedy}")
     found = MainEffect(trial).gain(trial.arms.index(treated))
     # Two values are analysed as the rate of the higher.
-    return Interval(
-        *(float(part * (np.ptp(values) if trial.outcomes.binary else 1)) for part in found)
+    known = np.unique(values[~np.isnan(values)])
+    return Interval(*(float(part * (np.ptp(known) if len(known) == 2 else 1)) for part in found))
+
+
+def _as_codes_if_so(variable: VariableColumn, arm: Array, values: Array) -> VariableColumn:
+    """Whole numbers are codes if neighbouring ones differ in outcome as no amount's would."""
+    levels, level = np.unique(variable.column, return_inverse=True)
+    if variable.values or (levels % 1).any() or not _MANY_CODES < len(levels) < len(level) / 2:
+        return variable
+    frame = pd.DataFrame({"level": level, "arm": arm, "y": values}).dropna()
+    cells = frame.groupby(["arm", "level"])["y"]
+    freedom = len(frame) - cells.ngroups
+    within = ((frame["y"] - cells.transform("mean")) ** 2).sum() / max(freedom, 1)
+    means, noise = cells.mean().to_numpy(), within / cells.size().to_numpy()
+    bends = np.diff(means, 2) ** 2 / (noise[:-2] + 4 * noise[1:-1] + noise[2:] + 1e-300)
+    # The median of a χ² of one degree is 0.455, and a few steps or bends leave it there.
+    if np.median(bends) < 0.455 * np.exp(10 / len(bends) ** 0.5):
+        return variable
+    if len(levels) > MOST_LEVELS:
+        raise ScmsimError(
+            f"{variable.name!r} acts as {len(levels):,} codes, and not as an amount. Group them "
+            f"into at most {MOST_LEVELS} categories."
+        )
+    return VariableColumn(variable.name, level, tuple(levels.astype(int).tolist()), True)
+
+
+def _check_levels(
+    variable: VariableColumn, rows: Rows, treatment: VariableColumn, arm: int
+) -> None:
+    """Levels without the arm may hold so few rows that a guess there moves less than the error."""
+    shown = variable.column[(treatment.column == arm) & (rows.weights > 0)]
+    lacking = ~np.isin(variable.column, shown) & (rows.weights > 0)
+    if not lacking.any():
+        return
+    seen = (
+        f"No row has {treatment.name} = {treatment.values[arm]!r} and {variable.name} = "
+        f"{variable.values[variable.column[lacking.argmax()]]!r}"
     )
+    count = rows.weights[lacking].sum()
+    if count > rows.weights.sum() ** 0.5:
+        raise ScmsimError(
+            f"{seen}, so the effect is unknown for {count:,.0f} rows. Merge such levels with "
+            "others, or leave their rows out."
+        )
+    warn(f"{seen}. The outcome model fills in those {count:,.0f} rows, which are few.")

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,20 @@ import scipy
 from scmsim.data.intervals import Interval, Z
 from scmsim.errors import ScmsimError, listing, warn
 from scmsim.inference.solver import Estimate
-from scmsim.learning.algebra import Product, Sum, free_in
+from scmsim.learning.algebra import Chance, Product, Sum
 from scmsim.learning.bit_graph import BitGraph
 from scmsim.learning.evaluation import Evaluation, Joint
-from scmsim.learning.identification import identified
+from scmsim.learning.identification import NotIdentifiableError, identified
+from scmsim.learning.premises import (
+    Claim,
+    Source,
+    contradiction,
+    refuted,
+    repairs,
+    require_unselected,
+)
 from scmsim.learning.printing import Printer
-from scmsim.learning.rows import Rows, VariableColumn, read_rows
+from scmsim.learning.rows import Rows, VariableColumn
 from scmsim.learning.small_cells import widened
 from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph, known_names
@@ -38,7 +47,7 @@ class Formula:
         named = [name for names in self._roles for name in names]
         if not self._roles[0] or len(set(named)) < len(named):
             raise ScmsimError("Name at least one outcome, and give each variable one role.")
-        self._graph, self._all = BitGraph(graph), graph.variables
+        self._graph, self._mixed = BitGraph(graph), graph
         self._sets = list(map(self._graph.of, self._roles))
         self._product = identified(self._graph, *self._sets)
         self.variables = self._graph.names(_used(self._product) | sum(self._sets))
@@ -60,6 +69,8 @@ class Formula:
         do: Mapping[str, Any] | None = None,
         given: Mapping[str, Any] | None = None,
         weights: str | None = None,
+        survey: bool | None = None,
+        missing: Any = None,
         decimal: str | None = None,
         encoding: str | None = None,
     ) -> Estimate:
@@ -76,7 +87,11 @@ class Formula:
         if hasattr(source, "latent_projection"):
             variables, joint = _of_model(source, self.variables)
         else:
-            rows = read_rows(source, self.variables, weights, decimal, encoding, self._all)
+            table = Source.of(
+                self._mixed, source, self._roles[0], weights, survey, missing, decimal, encoding
+            )
+            rows = table.rows(self.variables)
+            require_premises(self, table, rows)
             variables = require_discrete(rows, self.variables)
         indicators = {
             name: np.eye(len(variables[name].values))[variables[name].code(value)]
@@ -96,11 +111,44 @@ class Formula:
         return _allowing_for_skew(*estimated(self, rows, value))
 
 
+def require_premises(formula: Formula, source: Source, rows: Rows) -> None:
+    """Refuses if selection, or an edge that the table shows and the graph lacks, changes it."""
+    names = formula._graph.names
+    roles = [name for role in formula._roles for name in role]
+    factors = [(names(each.of), names(each.given)) for each in _chances(formula._product)]
+    require_unselected(source, factors, roles)
+    require_same_formula(formula, refuted(source, rows, roles))
+
+
+def require_same_formula(formula: Formula, claims: Sequence[Claim]) -> None:
+    """With the edges that these refuted independences call for."""
+    for repaired in repairs(formula._mixed, claims):
+        try:
+            other = Formula(repaired, *formula._roles)
+        except NotIdentifiableError:
+            raise contradiction(claims) from None
+        if _named(other._product, other._graph) != _named(formula._product, formula._graph):
+            raise contradiction(claims)
+
+
+def _named(product: Product, graph: BitGraph) -> Any:
+    """A form that does not depend on the variables' order."""
+
+    @cache
+    def form(factor: Chance | Sum) -> Any:
+        free = frozenset(graph.names(factor.free))
+        if isinstance(factor, Chance):
+            return free, frozenset(graph.names(factor.of))
+        return free, frozenset((form(each), power) for each, power in factor.body.items())
+
+    return {form(each): power for each, power in product.items()}
+
+
 def require_discrete(rows: Rows, names: Sequence[str]) -> Mapping[str, VariableColumn]:
     if real := rows.real_among(names):
         raise ScmsimError(
-            f"This needs discrete variables, and {listing(real)} has many values. Group them, or "
-            "fit a model with SCM.fit."
+            f"This needs discrete variables, and {listing(real)} has many values. Group them, as "
+            "pandas.qcut does. For a linear model of real values, use statsmodels or DoWhy."
         )
     return rows.variables
 
@@ -136,10 +184,9 @@ def estimated(
     estimate = _known(plain := evaluation(rows.weights[None]), value, "row")
     if rows.is_exact:
         return Estimate(estimate), np.array([estimate])
-    counts = rows.weights if rows.are_counts else 1.0 * (rows.weights > 0)
-    thin = evaluation(counts[None], FEWEST_IN_A_STRATUM - 1)
+    thin = evaluation(rows.sizes[None], FEWEST_IN_A_STRATUM - 1)
     if np.isnan(value(thin)).any() and (stratum := thin.stratum_needed(value)):
-        warn(f"Fewer than {FEWEST_IN_A_STRATUM} rows have {stratum}, so the error may be larger.")
+        warn(f"Fewer than {FEWEST_IN_A_STRATUM} rows have {stratum}, which widens the error.")
     at_once = max(2**22 // max(plain.largest, len(rows.weights)), 1)
     again = np.concatenate([value(evaluation(each)) for each in rows.resampled(0, at_once)])
     if shares:
@@ -194,11 +241,18 @@ def _of_model(world: Any, names: Sequence[str]) -> tuple[Mapping[str, VariableCo
     return variables, joint
 
 
-def _used(product: Product) -> int:
-    found, met, stack = 0, set[Sum](), [product]
+def _factors(product: Product) -> set[Chance | Sum]:
+    found, stack = set[Chance | Sum](), [product]
     while stack:
-        found |= free_in(factors := stack.pop())
-        new = {factor for factor in factors if isinstance(factor, Sum)} - met
-        met |= new
-        stack += [total.body for total in new]
+        new = set(stack.pop()) - found
+        found |= new
+        stack += [factor.body for factor in new if isinstance(factor, Sum)]
     return found
+
+
+def _chances(product: Product) -> list[Chance]:
+    return [factor for factor in _factors(product) if isinstance(factor, Chance)]
+
+
+def _used(product: Product) -> int:
+    return reduce(or_, (factor.free for factor in _factors(product)), 0)

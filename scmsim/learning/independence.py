@@ -17,29 +17,38 @@ from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph
 
 _MOST_CELLS = 2**24
+#: With smaller expected counts, χ² has too light a tail.
+_SPARSE = 10
+_BLOCKS = 10
 
 
-def independences(graph: MixedGraph) -> pd.DataFrame:
-    """If anything separates two variables, their ancestors do, and those are then thinned."""
+def independences(graph: MixedGraph, among: Sequence[str] | None = None) -> pd.DataFrame:
+    """The later one's Markov blanket among the pair's ancestors, as far as the other reaches it."""
     bits, found = BitGraph(graph), []
-    for first, second in itertools.combinations(members(bits.everything), 2):
-        district = bits.district(
-            second, ancestors := bits.ancestors(first | second, bits.everything)
-        )
-        given = (district | bits.parents(district)) & ancestors & ~second
+    above, parents = dict[int, int](), dict[int, int]()
+    for bit in members(bits.everything):
+        above[bit], parents[bit] = bit, bits.parents(bit)
+        for parent in members(parents[bit]):
+            above[bit] |= above[parent]
+    chosen = bits.everything if among is None else bits.of(among)
+    for first, second in itertools.combinations(members(chosen), 2):
+        if first & parents[second]:
+            continue
+        ancestors = above[first] | above[second]
+        district = bits.district(second, ancestors)
+        given = (district | bits.parents(district)) & ~second
         if given & first:
-            given = ancestors & ~first & ~second
-        if bits.separated(first, second, given):
-            for bit in members(given):
-                given ^= bit * bits.separated(first, second, given ^ bit)
-            found.append((*bits.names(first | second), tuple(bits.names(given))))
+            continue
+        # A directed path that meets no other member shows that one is needed, without a search.
+        if not all(above[b] & first and above[b] & given == b for b in members(given)):
+            given = bits.moral_neighbours(first, given, ancestors)
+        found.append((*bits.names(first | second), tuple(bits.names(given))))
     return pd.DataFrame(found, columns=["first", "second", "given"])
 
 
 def tested(claims: pd.DataFrame, rows: Rows) -> pd.DataFrame:
-    results = [
-        _test(rows, rows[first], rows[second], given) for first, second, given in claims.to_numpy()
-    ]
+    rows = rows.as_counts()
+    results = [p_value_of(rows, first, second, given) for first, second, given in claims.to_numpy()]
     table = claims.join(
         pd.DataFrame(results, columns=["test", "p_value"]).astype({"p_value": float})
     )
@@ -48,9 +57,9 @@ def tested(claims: pd.DataFrame, rows: Rows) -> pd.DataFrame:
     return table
 
 
-def _test(
-    rows: Rows, first: VariableColumn, second: VariableColumn, given: Sequence[str]
-) -> tuple[str, float]:
+def p_value_of(rows: Rows, one: str, other: str, given: Sequence[str]) -> tuple[str, float]:
+    """With the name of the test that gave it."""
+    first, second = rows[one], rows[other]
     discrete = [rows[name].column for name in given if rows[name].values]
     stratum = joint_codes(discrete) if discrete else np.zeros(len(rows.weights), int)
     cells = (stratum.max() + 1) * len(first.values) * len(second.values)
@@ -59,8 +68,40 @@ def _test(
         counts = np.bincount(cell, rows.weights, cells).reshape(
             -1, len(first.values), len(second.values)
         )
-        return "chi-square", _pearson(counts[counts.sum(axis=(1, 2)) > 3])
+        counts = counts[counts.sum(axis=(1, 2)) > 3]
+        p_value, expected = _pearson(counts), _expected(counts)
+        is_sparse = ((expected > 0) & (expected < _SPARSE)).any() and counts.sum() < 1e9
+        if is_sparse and p_value < 0.2:
+            return "permutation", _permuted(counts.round().astype(np.int64))
+        return "chi-square", p_value
     return "residual covariance", _residual_covariance(rows, first, second, given)
+
+
+def _expected(counts: Array) -> Array:
+    total = counts.sum(axis=(1, 2), keepdims=True).clip(1)
+    return np.asarray(counts.sum(axis=2, keepdims=True) * counts.sum(axis=1, keepdims=True) / total)
+
+
+def _permuted(counts: Array) -> float:
+    """The likelihood ratio statistic, among random tables with each stratum's own margins."""
+    generator, draws = np.random.default_rng(0), int(np.clip(2e6 / counts.size, 100, 2000))
+    unplaced, drawn = np.tile(counts.sum(axis=1), (draws, 1, 1)), np.zeros(draws)
+    for total in counts.sum(axis=2).T:
+        wanted, later = np.tile(total, (draws, 1)), unplaced.sum(axis=2)
+        for column in np.moveaxis(unplaced, 2, 0):
+            later -= column
+            cell = generator.hypergeometric(column, later, wanted)
+            drawn += 2 * scipy.special.xlogy(cell, cell).sum(axis=1)
+            wanted -= cell
+            column -= cell
+    statistic = 2 * scipy.special.xlogy(counts, counts).sum()
+    beyond = int((drawn >= statistic - 1e-7).sum())
+    if beyond >= 10:
+        return (beyond + 1) / (draws + 1)
+    # Past the draws, a χ² with their mean and variance gives the tail.
+    freedom = max(drawn.var() / 2, 1) * (1 + 2 / draws**0.5)
+    tail = scipy.special.chdtrc(freedom, max(statistic - drawn.mean() + freedom, 0))
+    return max(float(tail), beyond / draws)
 
 
 def _pearson(counts: Array) -> float:
@@ -69,7 +110,7 @@ def _pearson(counts: Array) -> float:
     Those (Haldane 1940; Dawson 1954) keep it valid in strata that are too sparse for the usual χ².
     """
     n, margins = counts.sum(axis=(1, 2)), (counts.sum(axis=2), counts.sum(axis=1))
-    expected = margins[0][:, :, None] * margins[1][:, None] / n[:, None, None]
+    expected = _expected(counts)
     statistic = ((counts - expected) ** 2 / np.where(expected > 0, expected, 1)).sum()
     sizes = [(margin > 0).sum(axis=1) for margin in margins]
     even = [(size - 1) * (n - size) / (n - 1) for size in sizes]
@@ -98,14 +139,32 @@ def _residual_covariance(
     terms += [a[:, :1] * b[:, :1] for a, b in itertools.combinations(terms[1:7], 2)]
     terms += [_spline(other, knots) for each in conditions for other in _other_forms(each)]
     basis, sides = np.hstack(terms), [_spline(first, 1), _spline(second, 1)]
-    left, right = (side - basis @ least_squares(basis.T, side, weights) for side in sides)
-    products = (left[:, :8, None] * right[:, None, :8]).reshape(len(weights), -1)
-    total, spread = weights @ products, products.T @ (products * weights[:, None])
-    freedom = np.linalg.matrix_rank(spread, 1e-12 * count, hermitian=True)
+    fits = [basis @ least_squares(basis.T, side[:, :8], weights) for side in sides]
+    left, right = (side[:, :8] - fit for side, fit in zip(sides, fits, strict=True))
+    products = (left[:, :, None] * right[:, None]).reshape(len(weights), -1)
+    total, robust = weights @ products, products.T @ (products * weights[:, None])
+    # The products' own spread collapses where a cell is empty, and that of independent residuals
+    # misses a skewed tail. The test takes whichever is the more cautious.
+    plain = [_spread_if_independent(left, right, weights, fit[:, 0]) for fit in fits]
+    spreads = [*plain, *((each + robust) / 2 for each in plain)]
+    if not (first.values and second.values):
+        spreads.append(robust)
+    freedom = np.linalg.matrix_rank(plain[0] + robust, 1e-12 * count, hermitian=True)
     if not freedom or count < 3 * (basis.shape[1] + freedom):
         return np.nan
-    statistic = total @ np.linalg.pinv(spread, 1e-12, hermitian=True) @ total
+    statistic = min(total @ np.linalg.pinv(each, 1e-12, hermitian=True) @ total for each in spreads)
     return float(scipy.special.chdtrc(freedom, statistic * (1 - basis.shape[1] / count)))
+
+
+def _spread_if_independent(left: Array, right: Array, weights: Array, fitted: Array) -> Array:
+    """Of the sum of the residuals' products, were they independent among rows of like fit."""
+    edges = np.quantile(fitted.round(9), np.arange(1, _BLOCKS) / _BLOCKS)
+    block = np.searchsorted(edges, fitted.round(9))
+    spread = np.zeros((left.shape[1] * right.shape[1],) * 2)
+    for own in (block == place for place in np.unique(block[weights > 0])):
+        squares = (side[own].T @ (side[own] * weights[own, None]) for side in (left, right))
+        spread += np.kron(*squares) / weights[own].sum()
+    return spread
 
 
 def _spline(variable: VariableColumn, knots: int) -> Array:

@@ -106,13 +106,24 @@ class Responses:
         return found, latent
 
 
-def least(cost: Array, matrix: Any, wanted: Array) -> tuple[Array, Array]:
+def least(cost: Array, matrix: Any, wanted: Array, tolerance: float = 1e-9) -> tuple[Array, Array]:
     """The shares of least cost that give what is wanted, and the cost's slope in each of those."""
-    options = {"presolve": False, "primal_feasibility_tolerance": 1e-9}
+    options = {"presolve": False, "primal_feasibility_tolerance": tolerance}
     found = scipy.optimize.linprog(cost, A_eq=matrix, b_eq=wanted, options=options)
     if not found.success:
         raise ScmsimError(f"The linear programme could not be solved. {found.message}")
     return found.x.clip(0), found.eqlin.marginals
+
+
+def least_rescaled(cost: Array, matrix: Any, wanted: Array) -> tuple[Array, Array]:
+    """The same for tiny chances: each share and each constraint is measured by its own size."""
+    entries, most = matrix.tocoo(), np.ones(len(cost))
+    shown = entries.data > 0
+    np.minimum.at(most, entries.col[shown], wanted[entries.row[shown]] / entries.data[shown])
+    sizes, unit = np.where(wanted > 0, wanted, 1), abs(cost * most).max() or 1
+    scaled = scipy.sparse.diags_array(1 / sizes) @ matrix @ scipy.sparse.diags_array(most)
+    shares, slopes = least(cost * most / unit, scaled, wanted / sizes, 1e-7)
+    return shares * most, slopes * unit / sizes
 
 
 def nearest(matrix: Any, wanted: Array, importance: Array) -> tuple[Array, Array]:

@@ -9,6 +9,8 @@ import numpy as np
 from scmsim.data.covariates import MOST_LEVELS, is_measurement, joint_codes, merged_truths
 from scmsim.data.doubts.counts import counting_column, on_counts
 from scmsim.errors import ScmsimError, listing, suggestion, warn
+from scmsim.learning.losses import Losses, losses_of, with_codes_missing
+from scmsim.learning.weights import weights_of
 from scmsim.model.domain import Array, Value
 from scmsim.tables.columns import Column, key_of, truths
 from scmsim.tables.sheet import Data, Sheet, read_table
@@ -16,6 +18,8 @@ from scmsim.tables.sheet import Data, Sheet, read_table
 #: A column of whole numbers with up to this many values is discrete, and another with half as many.
 MOST_DISCRETE = 20
 RESAMPLES = 1000
+#: Chances are often typed with few digits, so a distribution is tested as this many rows.
+_ROWS_OF_A_DISTRIBUTION = 10**5
 
 
 @dataclass(frozen=True)
@@ -60,19 +64,38 @@ class Rows:
     """`weights` are counts if whole, a distribution if `is_exact`, and else a survey's.
 
     `unseen` are the gamma shapes and scales of the last rows, which only resamples have.
+    `people` is how many each row holds, where the weights do not say so.
     """
 
     variables: Mapping[str, VariableColumn]
     weights: Array
     is_exact: bool
     unseen: tuple[Array, Array] = field(default_factory=lambda: (np.empty(0), np.empty(0)))
+    people: Array | None = None
+    losses: Losses | None = None
 
     def __getitem__(self, name: str) -> VariableColumn:
         return self.variables[name]
 
     @property
     def are_counts(self) -> bool:
-        return not (self.weights % 1).any()
+        return self.people is None and not (self.weights % 1).any()
+
+    @property
+    def sizes(self) -> Array:
+        """The number of individuals in each row."""
+        if self.people is not None:
+            return self.people
+        return self.weights if self.are_counts else 1.0 * (self.weights > 0)
+
+    def as_counts(self) -> "Rows":
+        """With weights that sum to Kish's effective number of rows."""
+        if self.are_counts:
+            return self
+        scale = self.weights.sum() / (self.weights**2 / self.sizes.clip(1)).sum()
+        return replace(
+            self, weights=self.weights * (_ROWS_OF_A_DISTRIBUTION if self.is_exact else scale)
+        )
 
     def real_among(self, names: Collection[str]) -> list[str]:
         return [name for name in names if not self[name].values]
@@ -110,7 +133,13 @@ class Rows:
             return self
         shapes, scales = self._gammas
         arm = joint_codes([np.zeros(count, int), *(self[name].column for name in arms)])
-        share = prior * shapes / np.bincount(arm, shapes).clip(1)[arm] / size
+        others = [v.column for n, v in self.variables.items() if n not in (outcome, *arms)]
+        stratum = joint_codes([np.zeros(count, int), *others])
+        cell = joint_codes([stratum, arm])
+        # They go where the variance is: to the cells whose few rows stand for many.
+        stands_for = np.bincount(stratum, shapes)[stratum] / np.bincount(cell, shapes).clip(1)[cell]
+        need = shapes * stands_for**2
+        share = prior * need / np.bincount(arm, need).clip(1)[arm] / size
         columns = {name: np.tile(v.column, size + 1) for name, v in self.variables.items()}
         columns[outcome][count:] = np.arange(size).repeat(count)
         return Rows(
@@ -118,12 +147,14 @@ class Rows:
             np.append(self.weights, np.zeros(size * count)),
             False,
             (np.tile(share, size), np.tile(scales, size)),
+            None if self.people is None else np.append(self.people, np.zeros(size * count)),
         )
 
     @property
     def _gammas(self) -> tuple[Array, Array]:
-        own = self.weights[: len(self.weights) - len(self.unseen[0])]
-        pair = (own, np.ones(len(own))) if self.are_counts else (1.0 * (own > 0), own)
+        own = slice(len(self.weights) - len(self.unseen[0]))
+        sizes = self.sizes[own]
+        pair = sizes, np.where(sizes > 0, self.weights[own] / sizes.clip(1), 1)
         return np.append(pair[0], self.unseen[0]), np.append(pair[1], self.unseen[1])
 
     def resampled(self, seed: int, at_once: int) -> Iterator[Array]:
@@ -144,8 +175,14 @@ def read_rows(
     decimal: str | None = None,
     encoding: str | None = None,
     also_in_graph: Sequence[str] = (),
+    *,
+    missing: Any = None,
+    survey: bool | None = None,
 ) -> Rows:
-    """Rows that lack a `needed` value are left out, with a warning."""
+    """Rows that lack a `needed` value are left out, and those like them count for more.
+
+    `missing` has the codes for a missing value: by column, or for all that are needed.
+    """
     may_be_counts, weights = weights is None, weights or None
     wanted = [*needed, *also_in_graph, *filter(None, [weights])]
     sheet = data if isinstance(data, Sheet) else read_table(data, wanted, decimal, encoding)
@@ -160,50 +197,43 @@ def read_rows(
         raise ScmsimError(
             f"{on_counts(counts)} If it is, pass weights={counts!r}. If not, pass weights=[]."
         )
-    weight = np.ones(len(sheet)) if weights is None else sheet.column(weights).numbers()
-    if weights is not None and not (weight >= 0).all():
-        raise sheet.column(weights).complaint(~(weight >= 0), "must be a count or a weight, from 0")
-    lacking = [name for name in needed if sheet.column(name).missing.any()]
-    complete = ~np.any([weight < 0, *(sheet.column(name).missing for name in lacking)], axis=0)
-    if not weight[complete].any():
-        raise ScmsimError(f"No row of {sheet.name} has a weight and all of {listing(needed)}.")
-    if lacking:
-        warn(
-            f"Rows that lack a value of {listing(lacking, 5)} were left out: "
-            f"{(~complete).sum():,} of {len(sheet):,}. That takes them to be like the rest."
-        )
+    sheet = with_codes_missing(sheet, missing, needed, weights)
+    recorded = list(dict.fromkeys([*needed, *also_in_graph]))
+    weight, people, is_exact = weights_of(sheet, weights, recorded, survey)
+    losses = losses_of(sheet, needed, recorded, weight, people, is_exact)
+    kept = np.ones(len(sheet), bool) if losses is None else losses.kept
     variables = {
-        name: _variable(name, sheet.column(name).only(complete), weights is not None)
+        name: variable_of(name, sheet.column(name).only(kept), weights is not None)
         for name in needed
     }
+    for name in needed:
+        if (column := sheet.column(name)).bounded.any() and column.is_numeric:
+            _require_limits_harmless(column, weight)
     for note in (note for name in needed for note in sheet.notes.get(name, ())):
         warn(note)
-    is_exact = weights is not None and _is_distribution(sheet, weights, [*needed, *also_in_graph])
-    return Rows(variables, weight[complete], is_exact and not lacking)
+    if losses and losses.by:
+        weight = weight * losses.stands_for
+    are_people = is_exact or (weight == people).all()
+    return Rows(
+        variables,
+        weight[kept],
+        is_exact,
+        people=None if are_people else people[kept],
+        losses=losses,
+    )
 
 
-def _is_distribution(sheet: Sheet, weights: str, names: Sequence[str]) -> bool:
-    """It lists each combination of values once, as counts do. A survey's rows repeat them."""
-    weight = sheet.column(weights).numbers()
-    is_whole, sums_to_one = not (weight % 1).any(), abs(weight.sum() - 1) < 1e-6
-    columns = [sheet.column(name) for name in dict.fromkeys(names)]
-    is_measured = any(len(column.distinct) > MOST_LEVELS for column in columns)
-    repeats = len(sheet) / (joint_codes([column.codes for column in columns]).max() + 1)
-    if is_whole and len(sheet) > 100 and weight.mean() > 5 and (is_measured or repeats > 5):
-        warn(
-            f"{weights!r} is taken to count {weight.sum():,.0f} rows. If it holds a survey's "
-            "weights, the sampling error is much larger: divide them by their mean."
+def _require_limits_harmless(column: Column, weight: Array) -> None:
+    """Were each off by a standard deviation, a mean would move by under half its error."""
+    if weight[column.bounded].sum() > weight.sum() ** 0.5 / 2:
+        raise column.complaint(
+            column.bounded,
+            "lies beyond a limit, and the answer depends on how far. For the variable as capped, "
+            "write the limits as plain numbers. Otherwise use a censored regression",
         )
-    if sums_to_one and not is_whole and (is_measured or repeats > 1):
-        warn(
-            f"{weights!r} sums to 1, but the rows look like individuals, so it is taken as a "
-            "survey's weights. For a distribution, give each combination of values one row."
-        )
-        return False
-    return bool(sums_to_one and not is_whole)
 
 
-def _variable(name: str, column: Column, is_weighted: bool) -> VariableColumn:
+def variable_of(name: str, column: Column, is_weighted: bool) -> VariableColumn:
     if not column.is_numeric:
         codes, keys, labels = merged_truths(column)
         if len(keys) > MOST_LEVELS:
@@ -237,7 +267,7 @@ def arms_of(treatment: VariableColumn, arms: Sequence[Any] | None) -> tuple[int,
     if not treatment.values:
         raise ScmsimError(
             f"The treatment {treatment.name!r} has too many values to compare two of them. Group "
-            "them, or fit a model with SCM.fit."
+            "them, as pandas.qcut does, and name two groups as arms=(treated, control)."
         )
     if arms is None and truths(map(key_of, treatment.values)):
         arms = 1, 0
@@ -246,7 +276,18 @@ def arms_of(treatment: VariableColumn, arms: Sequence[Any] | None) -> tuple[int,
             f"Say which two values of {treatment.name!r} to compare, as arms=(treated, control). "
             f"It is {listing(treatment.values)}."
         )
-    return treatment.code(arms[0]), treatment.code(arms[1])
+    treated, control = map(treatment.code, arms)
+    for value in treatment.values:
+        for code in (treated, control):
+            arm = treatment.values[code]
+            if value not in (treatment.values[treated], treatment.values[control]) and (
+                treatment.is_labelled and str(value).rstrip(".,;:!").lower() == str(arm).lower()
+            ):
+                raise ScmsimError(
+                    f"{treatment.name!r} is both {arm!r} and {value!r}. If those are one arm, "
+                    "correct the spelling. If not, rename one."
+                )
+    return treated, control
 
 
 def outcome_name(outcome: Any) -> str:

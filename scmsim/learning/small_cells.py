@@ -32,7 +32,7 @@ def widened(
     weight, outcome = rows.weights[has_weight], outcome[has_weight]
     cells, cell = np.unique(cell[has_weight], return_inverse=True)
     total = np.bincount(cell, weight)
-    n = total if rows.are_counts else total**2 / np.bincount(cell, weight**2)
+    n = total**2 / np.bincount(cell, weight**2 / rows.sizes[has_weight])
     small, drawn = n <= _MOST_ROWS, resamples.var(ddof=1)
     if not small.any() or np.ptp(resamples) <= 1e-13:
         return resamples

@@ -1,4 +1,4 @@
-"""Tables that break what the estimates assume: each answer is right, or comes with a warning."""
+"""Tables that break what the estimates assume: each answer is right, or is refused."""
 
 import warnings
 
@@ -159,16 +159,13 @@ def test_either_table_may_hold_individuals():
 def test_a_surveys_weights():
     rows = confounded(normal, lambda a, b: 0 * a, n=500).assign(Y=lambda t: t["Y"] > 0)
     plain = PLAIN.effect(rows, "X", "Y")
-    with pytest.warns(ScmsimWarning, match="look like individuals"):
-        found = PLAIN.effect(rows.assign(w=1 / 500), "X", "Y", weights="w")
+    found = PLAIN.effect(rows.assign(w=1 / 500), "X", "Y", weights="w")
     assert found == approx(plain, abs=0.02)
-    with pytest.warns(ScmsimWarning, match="taken to count 500,000 rows"):
+    with pytest.raises(ScmsimError, match="survey=True"):
         PLAIN.effect(rows.assign(w=1000), "X", "Y", weights="w")
-
-
-def test_selection_is_not_passed_over():
-    with pytest.warns(ScmsimWarning, match="'S' is marked as selected"):
-        Graph("dag { S [selected] X -> S Y -> S X -> Y }")
+    whole = {"data": rows.assign(w=1000), "treatment": "X", "outcome": "Y", "weights": "w"}
+    assert PLAIN.effect(**whole, survey=True) == approx(found)
+    assert PLAIN.effect(**whole, survey=False).high == approx(plain.estimate, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -203,7 +203,8 @@ class _Programme:
         if gap > 1e-8:
             freedom = int(seen.sum() - (chances > 0).sum())
             self._report_contradiction(gap, shortfall(fitting, slopes).std(), freedom)
-        solve, target = least, matrix @ fitting
+        solve: Callable[[Array, Any, Array], tuple[Array, Array]] = least
+        target = matrix @ fitting
         if gap < _TINY and wanted[seen & (wanted > 0)].min() < _TINY:
             solve, target = least_rescaled, wanted[seen]
             fitting, _ = solve(np.zeros(len(fitting)), matrix, target)

@@ -173,8 +173,8 @@ def _doubly_robust(
         raise ScmsimError(f"{sign.seen} {sign.remedy}")
     found = MainEffect(trial).gain(trial.arms.index(treated))
     # Two values are analysed as the rate of the higher.
-    known = np.unique(values[~np.isnan(values)])
-    return Interval(*(float(part * (np.ptp(known) if len(known) == 2 else 1)) for part in found))
+    scale = np.nanmax(values) - np.nanmin(values) if trial.outcomes.is_rate else 1
+    return Interval(*(float(part * scale) for part in found))
 
 
 def _as_codes_if_so(variable: VariableColumn, arm: Array, values: Array) -> VariableColumn:

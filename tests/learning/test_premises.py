@@ -90,6 +90,12 @@ def test_rows_that_are_missing_by_a_recorded_cause(kind, tables):
     assert_rate((found[:, 1] < 0.3) & (found[:, 2] > 0.3), at_least=0.94, at_most=1)
 
 
+@pytest.mark.parametrize(("low", "high"), [(1, 2), (2, 5), (0, 10), (-1, 1)])
+def test_an_outcome_of_two_values_keeps_its_scale_with_losses(low, high):
+    table = with_losses("real", 0).assign(Y=lambda t: low + (high - low) * t["Y"])
+    assert_near(ADJUSTED.effect(table, "X", "Y"), 0.3 * (high - low))
+
+
 def test_a_kind_of_row_that_has_no_outcome_is_refused():
     table = with_losses("discrete", 0).assign(Y=lambda t: t["Y"].mask(t["Z"] == 1))
     with pytest.raises(ScmsimError, match="too seldom"):

@@ -113,15 +113,19 @@ class Rows:
     def merged(self, names: Sequence[str]) -> "Rows":
         """With only these variables, and with counted rows that are alike as one."""
         chosen = {name: self[name] for name in names}
-        if not self.are_counts:
+        if not self.are_counts and self.people is None:
             return replace(self, variables=chosen)
         codes = [
             v.column if v.values else np.unique(v.column, return_inverse=True)[1]
             for v in chosen.values()
         ]
+        if self.people is not None:  # Only individuals of the same weight are alike.
+            codes.append(np.unique(self.weights / self.people.clip(1), return_inverse=True)[1])
         _, first, kind = np.unique(joint_codes(codes), return_index=True, return_inverse=True)
         chosen = {name: replace(v, column=v.column[first]) for name, v in chosen.items()}
-        return replace(self, variables=chosen, weights=np.bincount(kind, self.weights))
+        weights = np.bincount(kind, self.weights)
+        people = None if self.people is None else np.bincount(kind, self.people)
+        return replace(self, variables=chosen, weights=weights, people=people)
 
     def with_unseen(self, outcome: str, arms: Sequence[str], prior: float = 1) -> "Rows":
         """Resamples get `prior` more rows in each arm, shared among the outcome's values.

@@ -1,6 +1,7 @@
 """DOT and GML as networkx graphs, and what their attributes say of a cause or an arrow."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from itertools import product
 from typing import Any
@@ -25,7 +26,8 @@ def read_gml(text: str) -> nx.DiGraph:
 
 def read_dot(text: str) -> nx.DiGraph:
     """networkx's `from_pydot` drops subgraphs and defaults, so pydot's statements are walked."""
-    from pydot.dot_parser import GraphParser
+    with warnings.catch_warnings(action="ignore"):  # Of pydot's use of pyparsing's old names.
+        from pydot.dot_parser import GraphParser
 
     graph = nx.MultiDiGraph()
     try:

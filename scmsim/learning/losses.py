@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from scmsim.data.covariates import MOST_LEVELS, covariate_of, joint_codes, numbers_or_none
-from scmsim.data.doubts.outcome import _far_heap, _stray_codes
+from scmsim.data.doubts.outcome import far_heap, stray_codes
 from scmsim.data.doubts.sign import FALSE_ALARM
 from scmsim.data.encoding import terms_of
 from scmsim.data.regression import logistic
@@ -45,7 +45,7 @@ def with_codes_missing(
         if numbers is None or sheet.position(name) in settled:
             continue
         known = numbers.repeat(repeats * ~np.isnan(numbers))
-        if len(known) and (found := _stray_codes(known) or _far_heap(known)):
+        if len(known) and (found := stray_codes(known) or far_heap(known)):
             raise ScmsimError(
                 f"{name!r} is {listing(found)} in {counts[np.isin(numbers, found)].sum():,.0f} "
                 "rows, apart from all its other values. That looks like a code for a missing "

@@ -59,7 +59,7 @@ def _codes_in(trial: Trial, name: str, is_in_estimate: bool) -> tuple[Sequence[o
     known = numbers[~np.isnan(numbers)]
     # Follow-up often ends for all survivors on one day, and those who die have no days free.
     may_heap = name == request.time or bool(_HEAPED & set(words_of(name)))
-    codes = _stray_codes(known) or (_far_heap(known) if is_in_estimate and not may_heap else [])
+    codes = stray_codes(known) or (far_heap(known) if is_in_estimate and not may_heap else [])
     return codes, int(np.isin(numbers, codes).sum())
 
 
@@ -129,7 +129,7 @@ def copies_of_outcome(trial: Trial) -> Iterator[Sign]:
             )
 
 
-def _stray_codes(numbers: Array) -> list[float]:
+def stray_codes(numbers: Array) -> list[float]:
     """Values such as 999 or -9 that lie beyond a gap, or in a heap, at either end."""
     values, counts = np.unique(numbers, return_counts=True)
     # 7 and 8 are codes only beside a 9.
@@ -172,7 +172,7 @@ def _stray_codes(numbers: Array) -> list[float]:
     return found
 
 
-def _far_heap(numbers: Array) -> list[float]:
+def far_heap(numbers: Array) -> list[float]:
     """One repeated value, such as 0, that is further from the others than most of their range."""
     values, counts = np.unique(numbers, return_counts=True)
     if len(values) < 10:

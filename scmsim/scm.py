@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -32,12 +32,13 @@ from scmsim.io.long_form import long_form
 from scmsim.model import adjustment
 from scmsim.model import graph as graphs
 from scmsim.model.intervention_sets import intervention_sets
-from scmsim.model.mixed_graph import MixedGraph
+from scmsim.model.mixed_graph import MixedGraph, known_names
 from scmsim.model.under import Under, interventions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from scmsim.learning.fitting.answers import Answer, Origin, Step
     from scmsim.tables.sheet import Data
 
 MOST_VARIABLES = 50_000
@@ -58,7 +59,7 @@ class SCM:
 
     #: Of a model from `fit`: a row for each variable, on how well its mechanism fits.
     diagnostics: pd.DataFrame | None = None
-    _is_one_of_many = False
+    _origin: Origin | None = None
 
     def __init__(self, equations: Mapping[str, Any], latent: Iterable[str] = ()) -> None:
         if isinstance(equations, Mapping) and not 0 < len(equations) <= MOST_VARIABLES:
@@ -77,10 +78,11 @@ class SCM:
         self._world, self._latent = world, frozenset(latent)
         self._latent |= {name for name, each in world.mechanisms.items() if each.is_latent}
 
-    def _derived(self, world: World, latent: tuple[str, ...]) -> SCM:
+    def _derived(self, world: World, latent: tuple[str, ...], step: Step) -> SCM:
         model = SCM.__new__(SCM)
         model._adopt(world, latent)
-        model._is_one_of_many = self._is_one_of_many
+        if self._origin:
+            model._origin = self._origin.then(step)
         return model
 
     @classmethod
@@ -103,6 +105,7 @@ class SCM:
         data: Data,
         *,
         mechanisms: Mapping[str, Any] | None = None,
+        coupling: Literal["monotone"] | None = None,
         weights: str | None = None,
         decimal: str | None = None,
         encoding: str | None = None,
@@ -111,17 +114,25 @@ class SCM:
         """A model of a graph, fitted to a table. Its `diagnostics` are from held-out rows.
 
         `mechanisms` gives some variables a kind by name, a scikit-learn estimator or a declaration.
+        A query that the table and graph do not determine is refused. `coupling="monotone"` settles
+        counterfactuals of discrete variables: a unit keeps its rank among the values.
 
         >>> rows = pd.DataFrame({"X": [0, 1, 1, 1] * 5, "Y": [0, 0, 1, 1] * 5})
         >>> round(SCM.fit("X -> Y", rows).effect("X", "Y"), 2)
         0.67
         """
+        from scmsim.learning.fitting.answers import Origin
         from scmsim.learning.fitting.model import fitted
+        from scmsim.learning.rows import read_rows
 
         mixed, seed = MixedGraph(graph), checked_seed(seed)
-        found = fitted(mixed, data, mechanisms or {}, weights, decimal, encoding, seed)
-        world = cls(found.declarations, found.latent)
-        world.diagnostics, world._is_one_of_many = found.diagnostics, bool(found.latent)
+        known_names(mixed, mechanisms or {}, "mechanisms=")
+        if coupling is not None:
+            require_known(coupling, ["monotone"], "coupling")
+        rows = read_rows(data, mixed.variables, weights, decimal, encoding)
+        fit, diagnostics = fitted(mixed, rows, mechanisms or {}, coupling, seed)
+        world = cls(fit.declarations, fit.latent)
+        world.diagnostics, world._origin = diagnostics, Origin(fit, world._world.nodes)
         return world
 
     def extend(self, equations: Mapping[str, Any], latent: Iterable[str] = ()) -> SCM:
@@ -131,7 +142,7 @@ class SCM:
         2.0
         """
         hidden = (*self._latent, *name_list(latent, "latent"))
-        return self._derived(self._world.extended(equations), hidden)
+        return self._derived(self._world.extended(equations), hidden, ("extended", dict(equations)))
 
     def do(self, settings: Mapping[str, Any] | None = None, /, **by_name: Any) -> SCM:
         """A new model in which variables are set to values, distributions or functions.
@@ -143,8 +154,8 @@ class SCM:
         >>> world.expectation("Y"), list(world.graph.edges)
         (6.0, [('X', 'Y')])
         """
-        world = self._world.intervened(interventions(settings, by_name))
-        return self._derived(world, tuple(self._latent))
+        do = interventions(settings, by_name)
+        return self._derived(self._world.intervened(do), tuple(self._latent), ("intervened", do))
 
     @cached_property
     def graph(self) -> nx.DiGraph:
@@ -178,7 +189,7 @@ class SCM:
            X  Y  Y1
         0  0  1   2
         """
-        worlds = self._worlds(given)
+        worlds = _worlds(self._world, given)
         nodes = self._columns(worlds, None, include_latent)
         for column, variable in (counterfactuals or {}).items():
             if column in self._world.nodes:
@@ -208,9 +219,13 @@ class SCM:
         seed: int | None = 0,
     ) -> Estimate:
         """The probability of an event, which may span worlds through `Under`."""
-        worlds = self._worlds(given, factual)
-        evidence = queries.evidence_of(worlds, do, given, factual)
-        return Solver(method, n, seed).probability(queries.event_of(worlds, event, do), evidence)
+
+        def ask(world: World, solver: Solver) -> Estimate:
+            worlds = _worlds(world, given, factual)
+            evidence = queries.evidence_of(worlds, do, given, factual)
+            return solver.probability(queries.event_of(worlds, event, do), evidence)
+
+        return self._answer(ask, Solver(method, n, seed))
 
     def expectation(
         self,
@@ -224,10 +239,13 @@ class SCM:
         seed: int | None = 0,
     ) -> Estimate:
         """The mean of a variable, or of a function of variables."""
-        worlds = self._worlds(given, factual)
-        evidence = queries.evidence_of(worlds, do, given, factual)
-        node = queries.quantity_node(worlds, variable, do)
-        return queries.mean(Solver(method, n, seed), node, evidence)
+
+        def ask(world: World, solver: Solver) -> Estimate:
+            worlds = _worlds(world, given, factual)
+            evidence = queries.evidence_of(worlds, do, given, factual)
+            return queries.mean(solver, queries.quantity_node(worlds, variable, do), evidence)
+
+        return self._answer(ask, Solver(method, n, seed))
 
     def distribution(
         self,
@@ -246,8 +264,15 @@ class SCM:
         >>> SCM({"N": Binomial(2, 0.5)}).distribution("N")["probability"].round(2).tolist()
         [0.25, 0.5, 0.25]
         """
-        solver, worlds = Solver(method, n, seed), self._worlds(given, factual)
-        return queries.table(solver, worlds, variables, (do, given, factual), distribution=True)
+
+        def ask(world: World, solver: Solver) -> pd.DataFrame:
+            worlds = _worlds(world, given, factual)
+            return queries.table(solver, worlds, variables, (do, given, factual), distribution=True)
+
+        states = (
+            len(variables) if isinstance(variables, Sized) and not isinstance(variables, str) else 1
+        )
+        return self._answer(ask, Solver(method, n, seed), states)
 
     def table(
         self,
@@ -269,8 +294,12 @@ class SCM:
         >>> world.table("Y", do="X", given={"P2": 0})["mean"].round(2).tolist()
         [0.75, 0.8]
         """
-        solver, worlds = Solver(method, n, seed), self._worlds(given, factual)
-        return queries.table(solver, worlds, target, (do, given, factual), distribution=False)
+
+        def ask(world: World, solver: Solver) -> pd.DataFrame:
+            worlds = _worlds(world, given, factual)
+            return queries.table(solver, worlds, target, (do, given, factual), distribution=False)
+
+        return self._answer(ask, Solver(method, n, seed))
 
     def effect(
         self,
@@ -294,13 +323,17 @@ class SCM:
         >>> round(world.effect("X", "Y", given={"P2": 0}), 2)
         0.05
         """
-        worlds = self._worlds(given, factual)
-        treated, control = estimands.two_settings(worlds, treatment, arms)
-        for name in itertools.chain(*map(self._world.meant_by, treated)):
-            queries.require_untouched(worlds, name, given)
-        node = queries.contrast(worlds, outcome, treated, control)
-        evidence = queries.evidence_of(worlds, None, given, factual)
-        return queries.mean(Solver(method, n, seed), node, evidence)
+
+        def ask(world: World, solver: Solver) -> Estimate:
+            worlds = _worlds(world, given, factual)
+            treated, control = estimands.two_settings(worlds, treatment, arms)
+            for name in itertools.chain(*map(world.meant_by, treated)):
+                queries.require_untouched(worlds, name, given)
+            node = queries.contrast(worlds, outcome, treated, control)
+            return queries.mean(solver, node, queries.evidence_of(worlds, None, given, factual))
+
+        bounded = [] if given or factual else [("effect", treatment, outcome, arms)]
+        return self._answer(ask, Solver(method, n, seed), bounded=bounded)
 
     def causation(
         self,
@@ -321,9 +354,13 @@ class SCM:
         >>> world.causation("X", "Y")["probability"].round(2).to_dict()
         {'PN': 0.75, 'PS': 1.0, 'PNS': 0.75}
         """
-        worlds = Worlds(self._world)
-        pair = estimands.two_arms(worlds, treatment, arms)
-        return estimands.causation(Solver(method, n, seed), worlds, treatment, outcome, pair)
+        pair = estimands.two_arms(Worlds(self._world), treatment, arms)
+
+        def ask(world: World, solver: Solver) -> pd.DataFrame:
+            return estimands.causation(solver, Worlds(world), treatment, outcome, pair)
+
+        bounded = [(of, treatment, outcome, pair) for of in ("PN", "PS", "PNS")]
+        return self._answer(ask, Solver(method, n, seed), bounded=bounded)
 
     def mediation(
         self,
@@ -342,10 +379,13 @@ class SCM:
         >>> world.mediation("X", "Y", via="M")["effect"].to_dict()
         {'total': 7.0, 'direct': 1.0, 'indirect': 6.0}
         """
-        worlds, mediators = Worlds(self._world), self._world.known_names(via, "via")
-        pair = estimands.two_arms(worlds, treatment, arms)
-        solver = Solver(method, n, seed)
-        return estimands.mediation(solver, worlds, treatment, outcome, mediators, pair)
+        mediators = self._world.known_names(via, "via")
+        pair = estimands.two_arms(Worlds(self._world), treatment, arms)
+
+        def ask(world: World, solver: Solver) -> pd.DataFrame:
+            return estimands.mediation(solver, Worlds(world), treatment, outcome, mediators, pair)
+
+        return self._answer(ask, Solver(method, n, seed))
 
     def best_regime(
         self,
@@ -370,8 +410,14 @@ class SCM:
         >>> best.rules["X"](intent=1), round(best.value, 2)
         (0, 0.45)
         """
+
+        def search(world: World, solver: Solver) -> Regime:
+            return best_regime(solver, world, self._latent, outcome, sees, good, arms, approximate)
+
         solver = Solver(method, n, seed)
-        return best_regime(solver, self._world, self._latent, outcome, sees, good, arms, approximate)
+        if self._origin:
+            return self._origin.regime(self._world, solver, search, (outcome, sees, arms))
+        return search(self._world, solver)
 
     def intercept_for(
         self,
@@ -386,8 +432,11 @@ class SCM:
         >>> round(SCM({"age": 50}).intercept_for({"age": 0.03}, prevalence=0.5), 6)
         -1.5
         """
-        solver = Solver("auto", n, seed, sample_if_costly=True)
-        return estimands.intercept_for(solver, Worlds(self._world), weights, prevalence)
+
+        def ask(world: World, solver: Solver) -> Estimate:
+            return estimands.intercept_for(solver, Worlds(world), weights, prevalence)
+
+        return self._answer(ask, Solver("auto", n, seed, sample_if_costly=True))
 
     def counterfactual(
         self,
@@ -414,9 +463,12 @@ class SCM:
         refuse_reachable_faults(nodes.values())
         draws, n = whole_number(draws, "draws"), whole_number(n, "n", most=10**7)
         seed = checked_seed(seed)
-        return with_gaps(
+        rows = with_gaps(
             nodes, lambda plain: unit_counterfactuals(self._world, data, plain, draws, n, seed)
         )
+        if self._origin:
+            self._origin.check_units(self._world, data, nodes.values())
+        return rows
 
     def d_separated(
         self,
@@ -508,7 +560,9 @@ class SCM:
         return graph_text.to_dagitty(self.graph)
 
     def __repr__(self) -> str:
-        caveat = ": one of many that fit its table" if self._is_one_of_many else ""
+        caveat = (
+            ": one of many that fit its table" if self._origin and self._origin.fit.hidden else ""
+        )
         return f"<SCM of {len(self._world.nodes)} variables, {len(self._latent)} latent{caveat}>"
 
     def _repr_png_(self) -> bytes | None:
@@ -518,12 +572,25 @@ class SCM:
         is_small = len(self.graph) - len(visits) + len(self._world.repeated) <= 100
         return graph_picture(self.graph, visits)._repr_png_() if is_small else None
 
-    def _worlds(self, *evidence: Any) -> Worlds:
-        return Worlds(at_stated_time(self._world, *evidence))
+    def _answer(
+        self,
+        ask: Callable[[World, Solver], Answer],
+        solver: Solver,
+        states: int = 0,
+        bounded: Sequence[Any] = (),
+    ) -> Answer:
+        """A fitted model checks the query, and asks it again of its refits."""
+        if self._origin:
+            return self._origin.answer(self._world, solver, ask, states, bounded)
+        return ask(self._world, solver)
 
     def _columns(self, worlds: Worlds, do: Any, include_latent: bool) -> dict[str, Node]:
         names = [n for n in self._world.mechanisms if include_latent or n not in self._latent]
         return dict(zip(names, worlds.nodes(names, do), strict=True))
+
+
+def _worlds(world: World, *evidence: Any) -> Worlds:
+    return Worlds(at_stated_time(world, *evidence))
 
 
 def world_of(model: SCM) -> World:

@@ -104,8 +104,7 @@ def test_tables_are_the_counts():
     assert world.distribution(["A", "B"])["probability"].tolist() == approx(
         [0.1, 0.3, 0.05, 0.15, 0, 0.4]
     )
-    with pytest.warns(ScmsimWarning, match="parents of 'C' occur in no row"):
-        assert SCM.fit("A -> C <- B", rows, weights="n").diagnostics.loc["C", "unseen"] == 1
+    assert SCM.fit("A -> C <- B", rows, weights="n").diagnostics.loc["C", "unseen"] == 1
 
 
 def test_a_users_own_choices():
@@ -115,8 +114,7 @@ def test_a_users_own_choices():
         "crp": "normal",
         "Z": Normal(Linear({"Y": 9}), 1),
     }
-    with pytest.warns(ScmsimWarning, match="normal mechanism of 'crp' misses"):
-        world = SCM.fit(Graph(CLINIC), CLINIC.sample(4000, 0), mechanisms=chosen)
+    world = SCM.fit(Graph(CLINIC), CLINIC.sample(4000, 0), mechanisms=chosen)
     assert world.diagnostics["mechanism"][list(chosen)].tolist() == [
         "DecisionTreeRegressor",
         "DecisionTreeClassifier",
@@ -137,15 +135,11 @@ def test_with_hidden_causes_only_identified_effects_are_settled():
     }
     world = SCM(door | {"Y": Bernoulli(lambda M, U: 0.5 + 0.3 * M - 0.4 * U)}, ["U"])
     rows = world.sample(20_000, 0)
-    with pytest.warns(ScmsimWarning, match="one of many"):
-        fits = [
-            SCM.fit(graph, rows, seed=seed)
-            for graph in (world, "X -> Y, X <-> Y")
-            for seed in range(3)
-        ]
+    fits = [SCM.fit(world, rows, seed=seed) for seed in range(3)]
     effects = [each.effect("X", "Y") for each in fits]
-    assert effects[:3] == approx([Graph(world).effect(rows, "X", "Y").estimate] * 3, abs=1e-3)
-    assert np.ptp(effects[3:]) > 0.01
+    assert effects == approx([Graph(world).effect(rows, "X", "Y").estimate] * 3, abs=1e-3)
+    with pytest.raises(ScmsimError, match=r"not identified.*Sharp bounds"):
+        SCM.fit("X -> Y, X <-> Y", rows).effect("X", "Y")
     for model in (fits[0], fits[0].do(X=1), fits[0].extend({"Z": 0})):
         assert "one of many" in repr(model)
 

@@ -4,14 +4,17 @@ Each largest group whose every pair is confounded gets one latent class variable
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
+import scipy
 
+from scmsim.data.covariates import joint_codes
 from scmsim.errors import ScmsimError, listing
+from scmsim.learning.fitting.misfit import variance_weights
 from scmsim.learning.rows import Rows
 from scmsim.learning.tables import MOST_CELLS
 from scmsim.model.arrows import unused_name
@@ -19,39 +22,117 @@ from scmsim.model.distributions import Categorical, Table
 from scmsim.model.domain import Array
 from scmsim.model.mixed_graph import MixedGraph
 
-_MOST_CLASSES, _USUAL_JOINT_CLASSES, _MOST_WORK = 16, 256, 2**22
-_MOST_STEPS = 3000
+_USUAL_CLASSES, _USUAL_JOINT_CLASSES, _MOST_WORK = 16, 256, 2**22
+_MOST_STEPS, _TRIAL_STEPS = 3000, 60
+
+
+def blanket(graph: MixedGraph, name: str, within: Collection[str]) -> list[str]:
+    """Of the earlier variables `within` an ancestral set, those that its chance depends on."""
+    earlier = [each for each in graph.variables[: graph.variables.index(name)] if each in within]
+    joined = nx.node_connected_component(graph.bidirected.subgraph([*earlier, name]), name)
+    read = joined.union(*(graph.directed.pred[each] for each in joined))
+    return [each for each in earlier if each in read]
+
+
+def latent_classes(
+    graph: MixedGraph, rows: Rows, district: Sequence[str], seed: int
+) -> "LatentClasses":
+    """With as many classes as it takes to reproduce the table."""
+    read = dict.fromkeys(chain(district, *(graph.directed.pred[name] for name in district)))
+    if real := rows.real_among(read):
+        raise ScmsimError(
+            f"{listing(district)} share hidden causes, which can be fitted only where they and "
+            f"their parents are discrete, and {listing(real)} is not. Group the values into at "
+            "most 20 classes, as pandas.qcut does, or drop the <-> if you will assume that."
+        )
+    cliques = sorted(map(sorted, nx.find_cliques(graph.bidirected.subgraph(district))))
+    causes = {unused_name("_".join(["U", *c]), graph.variables): c for c in cliques}
+    usual = int(_USUAL_JOINT_CLASSES ** (1 / len(cliques)) + 1e-9)
+    sizes = np.full(len(cliques), min(max(usual, 2), _USUAL_CLASSES))
+    generator, (most, freedom) = np.random.default_rng(seed), _saturated(graph, rows, district)
+    best = LatentClasses(graph, rows, district, causes, sizes)
+    best.fit(generator, _MOST_STEPS)
+    close = 1e-6 if rows.is_exact else 0.1
+    while most - best.log_likelihood > close:
+        larger, is_limited = [], False
+        for doubled in sizes * (1 + np.eye(len(sizes), dtype=int)):
+            try:
+                larger.append(LatentClasses(graph, rows, district, causes, doubled))
+            except _TooLargeError:
+                is_limited = True
+                continue
+            larger[-1].fit(generator, _TRIAL_STEPS, best)
+        rival = max(larger, key=lambda each: each.log_likelihood, default=best)
+        if rival is not best:
+            rival.fit(generator, _MOST_STEPS // 3, rival)
+        if rival.log_likelihood < best.log_likelihood + (close if rows.is_exact else 1):
+            # Sampling error explains a gap only if more classes could be tried, and did not help.
+            noise = 0 if rows.is_exact or is_limited else scipy.special.chdtri(freedom, 1e-4)
+            design = variance_weights(rows).sum() / rows.weights.sum()
+            if 2 * (most - best.log_likelihood) > noise * design:
+                raise ScmsimError(
+                    f"No model of the hidden causes of {listing(district, 8)} was found that "
+                    "reproduces the table. The graph may lack an edge, which graph.test may name. "
+                    "If not, group their values or fit a smaller graph."
+                )
+            break
+        best, sizes = rival, rival.sizes
+    return best
+
+
+def _saturated(graph: MixedGraph, rows: Rows, district: Sequence[str]) -> tuple[float, int]:
+    """The log likelihood of the table's own shares, and the number of those."""
+    total, freedom = 0.0, 0
+    for name in district:
+        read = [rows[each].column for each in blanket(graph, name, set(graph.variables))]
+        strata = joint_codes([np.zeros(len(rows.weights), int), *read])
+        for codes, sign in ((joint_codes([strata, rows[name].column]), 1), (strata, -1)):
+            counts = np.bincount(codes, rows.weights)
+            total += sign * scipy.special.xlogy(counts, counts).sum()
+        freedom += (strata.max() + 1) * (len(rows[name].values) - 1)
+    return total, max(freedom, 1)
+
+
+class _Chances(NamedTuple):
+    priors: list[Array]
+    tables: dict[str, Array]
+
+
+class _TooLargeError(ScmsimError):
+    pass
 
 
 class LatentClasses:
-    def __init__(self, graph: MixedGraph, rows: Rows, district: Sequence[str]) -> None:
+    """Each cause has so many classes as its place in `sizes` says."""
+
+    def __init__(
+        self,
+        graph: MixedGraph,
+        rows: Rows,
+        district: Sequence[str],
+        causes: dict[str, list[str]],
+        sizes: Array,
+    ) -> None:
         self._parents = {name: list(graph.directed.pred[name]) for name in district}
         read = list(dict.fromkeys(chain(district, *self._parents.values())))
-        if real := rows.real_among(read):
-            raise ScmsimError(
-                f"{listing(district)} share hidden causes, which can be fitted only where they and "
-                f"their parents are discrete, and {listing(real)} is not. Group its values, use "
-                "graph.effect, or drop the <-> if you are willing to assume that."
-            )
-        cliques = sorted(map(sorted, nx.find_cliques(graph.bidirected.subgraph(district))))
-        self.causes = {unused_name("_".join(["U", *c]), graph.variables): c for c in cliques}
-        usual = int(_USUAL_JOINT_CLASSES ** (1 / len(cliques)) + 1e-9)
-        self._classes, self._rows = min(max(usual, 2), _MOST_CLASSES), rows
+        self.causes, self.sizes, self._rows, cliques = causes, sizes, rows, list(causes.values())
         table = np.column_stack([rows[name].column for name in read])
         _, first, self._kind = np.unique(table, axis=0, return_index=True, return_inverse=True)
+        self._counts = np.bincount(self._kind.ravel(), rows.weights)
+        self._variances = np.bincount(self._kind.ravel(), variance_weights(rows))
         self._shapes = {
             name: (
-                *(self._classes for each in cliques if name in each),
+                *(int(size) for size, each in zip(sizes, cliques, strict=True) if name in each),
                 *rows.shape([*self._parents[name], name]),
             )
             for name in district
         }
-        work = self._classes ** len(cliques) * len(first)
+        work = math.prod(sizes.tolist()) * len(first)
         if work > _MOST_WORK or max(map(math.prod, self._shapes.values())) > MOST_CELLS:
-            raise ScmsimError(
+            raise _TooLargeError(
                 f"{listing(district, 8)} share too many hidden causes to fit. Use a smaller graph."
             )
-        self._states = np.indices([self._classes] * len(cliques)).reshape(len(cliques), -1)
+        self._states = np.indices(sizes.tolist()).reshape(len(cliques), -1)
         #: For each variable, its table's entry as [joint class, distinct row].
         self._entries = {}
         for name in district:
@@ -59,31 +140,80 @@ class LatentClasses:
             columns = [rows[each].column[first] for each in (*self._parents[name], name)]
             self._entries[name] = np.ravel_multi_index([*own, *columns], self._shapes[name])
 
-    def fitted(self, weights: Array, seed: int) -> tuple[dict[str, Any], Array]:
-        """The declarations, and each row's log chance of these variables given their parents."""
-        generator, counts = np.random.default_rng(seed), np.bincount(self._kind.ravel(), weights)
-        priors = np.full((len(self._states), self._classes), 1 / self._classes)
+    def fit(
+        self, generator: np.random.Generator, steps: int, near: "LatentClasses | None" = None
+    ) -> None:
+        """From a random start, or from `near`, whose classes are split if it has fewer."""
+        self._chances: _Chances
+        start = self._chances if near is self else self._start(generator, near)
+        tolerance = 1e-10 if near is None else 1e-3 / self._counts.sum()
+        self._chances, logs = self._climbed(start, self._counts, steps, tolerance)
+        self.log_likelihood = float(self._counts @ logs)
+        self.declared = self._declarations(self._chances)
+
+    def score(self, held: Array) -> float:
+        """The mean log chance of the held rows given their parents, from a fit to the rest."""
+        counts = np.bincount(self._kind.ravel(), held)
+        start = self._start(np.random.default_rng(0), self)
+        logs = self._climbed(start, self._counts - counts, _MOST_STEPS, 1e-2 / counts.sum().clip(1))
+        return float(np.average(logs[1].clip(np.log(1e-6)), weights=counts + 1e-300))
+
+    def refitted(self, generator: np.random.Generator) -> dict[str, Any]:
+        """To resampled rows. For an exact table, only the start differs."""
+        counts, scales = self._counts, self._variances.clip(1e-300) / self._counts.clip(1e-300)
+        if not self._rows.is_exact:
+            counts = generator.gamma(counts / scales, scales)
+        start, tolerance = self._start(generator, self), 1e-3 / counts.sum()
+        return self._declarations(self._climbed(start, counts, _MOST_STEPS, tolerance)[0])
+
+    def _start(self, generator: np.random.Generator, near: "LatentClasses | None") -> _Chances:
+        priors = [np.full(size, 1 / size) for size in self.sizes]
         tables = {
             name: generator.dirichlet(np.full(shape[-1], 0.5), shape[:-1])
             for name, shape in self._shapes.items()
         }
-        before = -np.inf
-        for _ in range(_MOST_STEPS):
-            joint = np.prod(np.take_along_axis(priors, self._states, 1), axis=0)[:, None]
+        if near is None:
+            return _Chances(priors, tables)
+        # Some of the random start stays, since the steps cannot leave a chance of 0.
+        share = 0.01 if near is self else 0.2
+
+        def mixed(new: Array, old: Array) -> Array:
+            both = share * new + (1 - share) * np.tile(old, np.floor_divide(new.shape, old.shape))
+            return np.asarray(both / both.sum(axis=-1, keepdims=True))
+
+        old = near._chances
+        tables = {name: mixed(tables[name], old.tables[name]) for name in tables}
+        return _Chances(list(map(mixed, priors, old.priors)), tables)
+
+    def _climbed(
+        self, start: _Chances, counts: Array, steps: int, tolerance: float
+    ) -> tuple[_Chances, Array]:
+        """And each distinct row's log chance. An exact table is fitted to its last digits."""
+        priors, tables = start.priors, dict(start.tables)
+        before, last = -np.inf, np.zeros(len(counts))
+        for _ in range(steps):
+            chosen = [prior[states] for prior, states in zip(priors, self._states, strict=True)]
+            joint = np.prod(chosen, axis=0)[:, None]
             for name, entries in self._entries.items():
                 joint = joint * tables[name].ravel()[entries]
             total = joint.sum(axis=0).clip(1e-300)
-            if (now := counts @ np.log(total) / counts.sum()) - before < 1e-10:
+            now = counts @ np.log(total) / counts.sum()
+            if abs(total - last).max() < 1e-14 if self._rows.is_exact else now - before < tolerance:
                 break
-            before, posterior = now, joint * (counts / total)
-            masses = [np.bincount(states, posterior.sum(axis=1)) for states in self._states]
-            priors = np.array(masses) / counts.sum()
+            before, last, posterior = now, total, joint * (counts / total)
+            shares = posterior.sum(axis=1)
+            priors = [np.bincount(states, shares) / counts.sum() for states in self._states]
             for name, entries in self._entries.items():
                 flat = np.bincount(entries.ravel(), posterior.ravel(), tables[name].size)
                 sums = flat.reshape(self._shapes[name]) + 1e-200
                 tables[name] = sums / sums.sum(axis=-1, keepdims=True)
-        found: dict[str, Any] = dict(zip(self.causes, map(Categorical, priors), strict=True))
-        for name, table in tables.items():
+        return _Chances(priors, tables), np.log(total)
+
+    def _declarations(self, chances: _Chances) -> dict[str, Any]:
+        found: dict[str, Any] = dict(
+            zip(self.causes, map(Categorical, chances.priors), strict=True)
+        )
+        for name, table in chances.tables.items():
             causes = [cause for cause, children in self.causes.items() if name in children]
             found[name] = Table([*causes, *self._parents[name]], table, self._rows[name].values)
-        return found, np.log(total.clip(1e-6))[self._kind.ravel()]
+        return found

@@ -1,6 +1,6 @@
-"""A sum of one curve for each parent: a line, a line that bends, or a value for each label."""
+"""A sum of a curve for each parent (a line, a bent line or a value a label), and of products."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,3 +66,46 @@ class Predictor:
         weights = {c.name: slope / c.scale for c, slope in zip(self.curves, slopes, strict=True)}
         intercept -= sum(weights[curve.name] * curve.centre for curve in self.curves)
         return (Linear if self.link == "identity" else Logistic)(weights, intercept)
+
+
+@dataclass(frozen=True)
+class Product:
+    """Each product of one term from each curve."""
+
+    label: str
+    curves: tuple[Curve, ...]
+
+    def terms(self, columns: Mapping[str, Array]) -> Array:
+        found, *others = (np.array(c.terms(columns[c.name]), float) for c in self.curves)
+        for other in others:
+            found = (found[:, None] * other).reshape(-1, other.shape[-1])
+        return found
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A regression's terms: a curve for each parent, and any further `products`."""
+
+    curves: tuple[Curve, ...]
+    products: tuple[Product, ...] = ()
+
+    def matrix(self, columns: Sequence[Array], count: int) -> Array:
+        plain = matrix_of(self.curves, columns, count)
+        named = {curve.name: column for curve, column in zip(self.curves, columns, strict=True)}
+        return np.vstack([plain, *(p.terms(named) for p in self.products)])
+
+    def predictor(self, coefficients: Array, link: str) -> Predictor:
+        if self.products:
+            return _WithProducts(self.curves, coefficients, link, self.products)
+        return Predictor(self.curves, coefficients, link)
+
+
+@dataclass(frozen=True)
+class _WithProducts(Predictor):
+    products: tuple[Product, ...]
+
+    def __call__(self, *columns: Array) -> Array:
+        return self.from_terms(Terms(self.curves, self.products).matrix(columns, len(columns[0])))
+
+    def as_parameter(self) -> Any:
+        return OnColumns([curve.name for curve in self.curves], self)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 from measure import best_times, report
 
 from scmsim import SCM, Graph, Linear, Normal, ScmsimError
@@ -97,9 +98,19 @@ def real_valued(n=10_000):
         report(f"Fit and sample, mechanisms {what}", *times.values(), "s", "DoWhy")
 
 
+def many_labels(n=20_000):
+    rng = np.random.default_rng(0)
+    for size in (20, 200):
+        first, second = np.char.add("l", rng.integers(size, size=(2, n)).astype(str))
+        rows = pd.DataFrame({"A": rng.normal(size=n), "B": first, "C": second})
+        (seconds,) = best_times(2, ours=lambda r=rows: SCM.fit("A -> C <- B", r)).values()
+        print(f"Fitting {size} labels to {size} labels and a number: {seconds:.2f} s")
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     identifying()
     alarm(sys.argv[1] if len(sys.argv) == 2 else sys.exit(__doc__))
     real_valued()
+    many_labels()

@@ -225,7 +225,10 @@ class SCM:
             evidence = queries.evidence_of(worlds, do, given, factual)
             return solver.probability(queries.event_of(worlds, event, do), evidence)
 
-        return self._answer(ask, Solver(method, n, seed))
+        bounded = (
+            self._origin.as_sufficiency(event, do, factual) if self._origin and not given else []
+        )
+        return self._answer(ask, Solver(method, n, seed), bounded=bounded)
 
     def expectation(
         self,

@@ -6,12 +6,16 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from checks import SIGMAS, assert_estimates, assert_rate
+from checks import SIGMAS, assert_estimates, assert_mean, assert_rate
 from pytest import approx
 from scipy import stats
 from scipy.special import expit
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from scmsim import SCM, Bernoulli, Between, ScmsimError, Table, Under
+from scmsim import SCM, Bandit, Bernoulli, Between, ScmsimError, Study, Table, Under
+from scmsim.agents import Random
 
 ADJUSTED, DOOR = "Z -> X -> Y, Z -> Y", "X -> M -> Y, X <-> Y"
 KINDS = ("linear", "logistic", "discrete", "curved", "counts")
@@ -222,3 +226,38 @@ def test_many_labels_are_fitted_to_their_shares():
     rows[["B", "C"]] = "l" + rows[["B", "C"]].astype(str)
     found = SCM.fit("A -> C <- B", rows).probability({"C": "l3"}, do={"B": "l3"}, n=2000)
     assert_estimates(found, 0.525)
+
+
+def test_a_refusal_gives_the_bounds_on_a_counterfactual():
+    model = SCM.fit("X -> Y", pd.DataFrame({"X": [0, 0, 1, 1] * 500, "Y": [0, 1] * 1000}))
+    with pytest.raises(ScmsimError, match="For PS: Sharp bounds: 0 to 1"):
+        model.probability({"Y": 1}, do={"X": 1}, factual={"X": 0, "Y": 0})
+
+
+def test_an_estimator_that_takes_no_weights_has_an_error():
+    rows, truth = sound_table("linear", 0)
+    line = make_pipeline(StandardScaler(), LinearRegression())
+    model = SCM.fit("X -> Y <- Z, W -> Y", rows, mechanisms={"Y": line})
+    assert_estimates(model.effect("X", "Y", n=100), truth)
+
+
+def test_a_best_regime_of_pure_noise_is_no_better_than_its_error():
+    z, x, y = np.random.default_rng(0).integers([[20], [2], [2]], size=(3, 2000))
+    model = SCM.fit(ADJUSTED, pd.DataFrame({"Z": z, "X": x, "Y": y}))
+    best = model.best_regime("Y", {"X": ["Z"]})
+    assert_estimates(best.value, 0.5)
+    assert not best.optimal
+
+
+def test_a_world_with_its_own_noise_is_studied_and_resumed(tmp_path):
+    rng = np.random.default_rng(0)
+    x, z = rng.integers(2, size=3000), rng.normal(size=3000)
+    rows = pd.DataFrame({"X": x, "Z": z, "Y": x * (1 + z) + (1 + x) * rng.uniform(-1, 1, 3000)})
+    model = SCM.fit("X -> Y <- Z", rows)
+    assert "own shape" in model.diagnostics.loc["Y", "further"]
+    study = Study(Bandit(model, treatment="X", outcome="Y"), {"a": Random()}, 100, 200)
+    regret = study.run(out=tmp_path).regret
+    assert_mean(regret["a"], 50 * model.effect("X", "Y", n=50_000))
+    assert study.run(out=tmp_path).regret.equals(regret)
+    seen = model.counterfactual(rows[:5], do={"X": 0})["Y"]
+    assert (abs(seen) < 1.2).all()

@@ -58,7 +58,9 @@ class Origin:
         except UndeterminedError as refusal:
             raise ScmsimError(" ".join([str(refusal), *self._bounds(bounded)])) from None
         again: list[Any] = []
-        for other in self._refits(judge.needed, _REFITS):
+        # Latent classes are slow to fit, so they get fewer refits and a wider allowance.
+        is_slow = judge.needed.keys() - self.fit.choices.keys()
+        for other in self._refits(judge.needed, _REFITS // 2 if is_slow else _REFITS):
             with warnings.catch_warnings(action="ignore", category=ScmsimWarning):
                 try:
                     again.append(ask(other, _cheaper(solver)))
@@ -70,6 +72,20 @@ class Origin:
             return Estimate(found, np.hypot(found.stderr, _error(np.array(again)[:, None])[0]))
         values = np.array([each.iloc[:, 0].reindex(found.index) for each in again], float)
         return found.assign(stderr=np.hypot(found["stderr"], _error(values)))
+
+    def as_sufficiency(self, event: Any, do: Any, factual: Any) -> list[Any]:
+        """What to bound, if this asks whether the other arm would have changed a binary outcome."""
+        if not all(isinstance(each, Mapping) for each in (event, do, factual)):
+            return []
+        if len(event) != 1 or len(do) != 1 or factual.keys() != {*event, *do}:
+            return []
+        (outcome,), (treatment,), variables = event, do, self.fit.rows.variables
+        pair = [event[outcome], factual[outcome]]
+        if not all(map(np.isscalar, [*pair, do[treatment], factual[treatment]])):
+            return []
+        if outcome not in variables or list(variables[outcome].values) not in (pair, pair[::-1]):
+            return []
+        return [("PS", treatment, event, (do[treatment], factual[treatment]))]
 
     def check_units(self, world: World, data: pd.DataFrame, outputs: Collection[Node]) -> None:
         seen = [
@@ -130,6 +146,8 @@ class Origin:
             return
         for question in (Question._make([*each, None]) for each in questions):
             names = [question.treatment, question.outcome]
+            if not all(map(np.isscalar, () if question.arms is None else question.arms)):
+                continue
             names[1:] = list(names[1]) if isinstance(names[1], Mapping) else names[1:]
             if len(names) == 2 and all(
                 isinstance(n, str) and n in fit.graph.variables for n in names

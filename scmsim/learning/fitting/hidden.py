@@ -3,6 +3,7 @@
 Each largest group whose every pair is confounded gets one latent class variable.
 """
 
+import contextlib
 import math
 from collections.abc import Collection, Sequence
 from itertools import chain
@@ -53,30 +54,29 @@ def latent_classes(
     best = LatentClasses(graph, rows, district, causes, sizes)
     best.fit(generator, _MOST_STEPS)
     close = 1e-6 if rows.is_exact else 0.1
+    design = variance_weights(rows).sum() / rows.weights.sum()
+    noise = close if rows.is_exact else design * scipy.special.chdtri(freedom, 1e-4) / 2
     while most - best.log_likelihood > close:
-        larger, is_limited = [], False
-        for doubled in sizes * (1 + np.eye(len(sizes), dtype=int)):
-            try:
+        larger = []
+        for doubled in best.sizes * (1 + np.eye(len(sizes), dtype=int)):
+            with contextlib.suppress(_TooLargeError):
                 larger.append(LatentClasses(graph, rows, district, causes, doubled))
-            except _TooLargeError:
-                is_limited = True
-                continue
-            larger[-1].fit(generator, _TRIAL_STEPS, best)
+                larger[-1].fit(generator, _TRIAL_STEPS, best)
         rival = max(larger, key=lambda each: each.log_likelihood, default=best)
         if rival is not best:
-            rival.fit(generator, _MOST_STEPS // 3, rival)
-        if rival.log_likelihood < best.log_likelihood + (close if rows.is_exact else 1):
-            # Sampling error explains a gap only if more classes could be tried, and did not help.
-            noise = 0 if rows.is_exact or is_limited else scipy.special.chdtri(freedom, 1e-4)
-            design = variance_weights(rows).sum() / rows.weights.sum()
-            if 2 * (most - best.log_likelihood) > noise * design:
-                raise ScmsimError(
-                    f"No model of the hidden causes of {listing(district, 8)} was found that "
-                    "reproduces the table. The graph may lack an edge, which graph.test may name. "
-                    "If not, group their values or fit a smaller graph."
-                )
+            rival.fit(generator, _MOST_STEPS, rival)
+        gain = rival.log_likelihood - best.log_likelihood
+        if gain < 10 * close:
             break
-        best, sizes = rival, rival.sizes
+        best = rival
+        if gain < freedom**0.5 / 2 and most - best.log_likelihood < noise:
+            break
+    if most - best.log_likelihood > noise:
+        raise ScmsimError(
+            f"No model of the hidden causes of {listing(district, 8)} was found that reproduces "
+            "the table. The graph may lack an edge, which graph.test may name. If not, group "
+            "their values or fit a smaller graph."
+        )
     return best
 
 
@@ -96,6 +96,16 @@ def _saturated(graph: MixedGraph, rows: Rows, district: Sequence[str]) -> tuple[
 class _Chances(NamedTuple):
     priors: list[Array]
     tables: dict[str, Array]
+
+
+def _stretched(old: _Chances, new: _Chances, stride: float) -> _Chances:
+    def further(first: Array, second: Array) -> Array:
+        step = np.log((second + 1e-200) / (first + 1e-200))
+        moved = second * np.exp(((stride - 1) * step).clip(-1, 1)) + 1e-200
+        return np.asarray(moved / moved.sum(axis=-1, keepdims=True))
+
+    tables = {name: further(old.tables[name], table) for name, table in new.tables.items()}
+    return _Chances(list(map(further, old.priors, new.priors)), tables)
 
 
 class _TooLargeError(ScmsimError):
@@ -146,8 +156,7 @@ class LatentClasses:
         """From a random start, or from `near`, whose classes are split if it has fewer."""
         self._chances: _Chances
         start = self._chances if near is self else self._start(generator, near)
-        tolerance = 1e-10 if near is None else 1e-3 / self._counts.sum()
-        self._chances, logs = self._climbed(start, self._counts, steps, tolerance)
+        self._chances, logs = self._climbed(start, self._counts, steps, hurries=near is not None)
         self.log_likelihood = float(self._counts @ logs)
         self.declared = self._declarations(self._chances)
 
@@ -155,16 +164,16 @@ class LatentClasses:
         """The mean log chance of the held rows given their parents, from a fit to the rest."""
         counts = np.bincount(self._kind.ravel(), held)
         start = self._start(np.random.default_rng(0), self)
-        logs = self._climbed(start, self._counts - counts, _MOST_STEPS, 1e-2 / counts.sum().clip(1))
-        return float(np.average(logs[1].clip(np.log(1e-6)), weights=counts + 1e-300))
+        _, logs = self._climbed(start, self._counts - counts, _MOST_STEPS)
+        return float(np.average(logs.clip(np.log(1e-6)), weights=counts + 1e-300))
 
     def refitted(self, generator: np.random.Generator) -> dict[str, Any]:
         """To resampled rows. For an exact table, only the start differs."""
         counts, scales = self._counts, self._variances.clip(1e-300) / self._counts.clip(1e-300)
         if not self._rows.is_exact:
             counts = generator.gamma(counts / scales, scales)
-        start, tolerance = self._start(generator, self), 1e-3 / counts.sum()
-        return self._declarations(self._climbed(start, counts, _MOST_STEPS, tolerance)[0])
+        chances, _ = self._climbed(self._start(generator, self), counts, _MOST_STEPS)
+        return self._declarations(chances)
 
     def _start(self, generator: np.random.Generator, near: "LatentClasses | None") -> _Chances:
         priors = [np.full(size, 1 / size) for size in self.sizes]
@@ -186,28 +195,46 @@ class LatentClasses:
         return _Chances(list(map(mixed, priors, old.priors)), tables)
 
     def _climbed(
-        self, start: _Chances, counts: Array, steps: int, tolerance: float
+        self, chances: _Chances, counts: Array, steps: int, hurries: bool = True
     ) -> tuple[_Chances, Array]:
-        """And each distinct row's log chance. An exact table is fitted to its last digits."""
-        priors, tables = start.priors, dict(start.tables)
-        before, last = -np.inf, np.zeros(len(counts))
+        """And each distinct row's log chance. An exact table is fitted to its last digits.
+
+        One that `hurries` takes longer steps while they gain (Salakhutdinov and Roweis 2003).
+        """
+        tolerance = 1e-4 * max(len(counts), 10) / counts.sum() if hurries else 1e-10
+        before, last, stride, plain = -np.inf, np.zeros(len(counts)), 1.0, chances
         for _ in range(steps):
-            chosen = [prior[states] for prior, states in zip(priors, self._states, strict=True)]
-            joint = np.prod(chosen, axis=0)[:, None]
-            for name, entries in self._entries.items():
-                joint = joint * tables[name].ravel()[entries]
+            joint = self._joint(chances)
             total = joint.sum(axis=0).clip(1e-300)
             now = counts @ np.log(total) / counts.sum()
-            if abs(total - last).max() < 1e-14 if self._rows.is_exact else now - before < tolerance:
+            if chances is not plain and now - before < tolerance:
+                chances, stride = plain, 1.0
+                continue
+            is_still = abs(total - last).max() < 1e-14
+            if is_still if self._rows.is_exact else now - before < tolerance:
                 break
-            before, last, posterior = now, total, joint * (counts / total)
-            shares = posterior.sum(axis=1)
-            priors = [np.bincount(states, shares) / counts.sum() for states in self._states]
-            for name, entries in self._entries.items():
-                flat = np.bincount(entries.ravel(), posterior.ravel(), tables[name].size)
-                sums = flat.reshape(self._shapes[name]) + 1e-200
-                tables[name] = sums / sums.sum(axis=-1, keepdims=True)
-        return _Chances(priors, tables), np.log(total)
+            before, last = now, total
+            plain = self._maximised(joint * (counts / total), counts.sum())
+            chances = plain if stride == 1 else _stretched(chances, plain, stride)
+            if hurries:
+                stride = min(1.5 * stride, 30)
+        return plain, np.log(self._joint(plain).sum(axis=0).clip(1e-300))
+
+    def _joint(self, chances: _Chances) -> Array:
+        """[joint class, distinct row]"""
+        chosen = [prior[states] for prior, states in zip(chances.priors, self._states, strict=True)]
+        joint: Array = np.prod(chosen, axis=0)[:, None]
+        for name, entries in self._entries.items():
+            joint = joint * chances.tables[name].ravel()[entries]
+        return joint
+
+    def _maximised(self, posterior: Array, total: float) -> _Chances:
+        shares, tables = posterior.sum(axis=1), {}
+        for name, entries in self._entries.items():
+            flat = np.bincount(entries.ravel(), posterior.ravel(), math.prod(self._shapes[name]))
+            sums = flat.reshape(self._shapes[name]) + 1e-200
+            tables[name] = sums / sums.sum(axis=-1, keepdims=True)
+        return _Chances([np.bincount(states, shares) / total for states in self._states], tables)
 
     def _declarations(self, chances: _Chances) -> dict[str, Any]:
         found: dict[str, Any] = dict(

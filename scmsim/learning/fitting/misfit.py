@@ -15,7 +15,7 @@ from scmsim.learning.fitting.predictor import Product, columns_of, curve_of
 from scmsim.learning.rows import Rows
 from scmsim.model.domain import Array
 
-_MOST_PAIRED, _MOST_TERMS, _MOST_NEIGHBOURS = 15, 250, 3000
+_MOST_PAIRED, _MOST_TERMS, _MOST_NEIGHBOURS = 15, 250, 2000
 _SHAPE_BINS = np.array([0, 0.005, 0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975, 0.995, 1])
 
 
@@ -41,7 +41,8 @@ def candidates(rows: Rows, parents: Sequence[str], thorough: bool) -> Iterator[P
     lines = {name: curve_of(rows[name], bends=False) for name in parents}
     wide = {}
     for name, column in zip(parents, columns_of(rows, parents), strict=True):
-        values = np.unique(column)
+        column = np.sort(column)
+        values = column[np.append(True, np.diff(column) > 0)]
         if lines[name].labels or lines[name].levels or len(values) <= 2:
             continue
         if len(values) <= min(MOST_LEVELS, rows.weights.sum() / 5):
@@ -68,8 +69,8 @@ def candidates(rows: Rows, parents: Sequence[str], thorough: bool) -> Iterator[P
         yield Product(" × ".join(parents), tuple(lines.values()))
 
 
-def _bent(line: Curve, column: Array, count: int) -> Curve:
-    knots = np.unique(np.quantile(column, np.arange(1, count + 1) / (count + 1), method="nearest"))
+def _bent(line: Curve, ascending: Array, count: int) -> Curve:
+    knots = np.unique(ascending[np.arange(1, count + 1) * len(ascending) // (count + 1)])
     return replace(line, knots=tuple(knots.tolist()))
 
 
@@ -108,7 +109,7 @@ class _ScoreTest:
         self._sds = np.sqrt((values**2 + information) / 2 * variance_weights(rows))
 
     def of(self, block: Array) -> tuple[float, int]:
-        whole = float((block**2 @ self._sds**2).max())
+        whole = float(np.vdot(block, block) / block.size * (self._sds @ self._sds))
         block = block - (block @ self._solver.T) @ self._matrix
         total = block @ self._scores
         block *= self._sds

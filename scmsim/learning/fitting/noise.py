@@ -20,7 +20,7 @@ class Spread:
     most: float
 
     def __call__(self, *columns: Array) -> Array:
-        return np.exp(self.logarithm(*columns).clip(self.least, self.most))
+        return np.asarray(np.exp(self.logarithm(*columns).clip(self.least, self.most)))
 
 
 def log_spread(matrix: Array, residuals: Array, weights: Array) -> Array:

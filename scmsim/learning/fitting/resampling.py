@@ -21,6 +21,11 @@ def refitted(
     if form.kind == "table":
         return _table(rows, name, parents, generator)
     rows = replace(rows, variables={each: rows[each] for each in (name, *parents)})
+    if not form.family:  # An estimator may take no weights, and half of the rows vary as much.
+        half = rows.weights * generator.integers(2, size=len(rows.weights))
+        if rows.are_counts:
+            half = 1.0 * generator.binomial(rows.weights.astype(np.int64), 0.5)
+        return Fitter(rows, name, parents).fit(form, half).declaration
     scales = variance_weights(rows).clip(1e-300) / rows.weights.clip(1e-300)
     weights = generator.gamma(rows.weights / scales, scales)
     # The logistic regression's ridge is in proportion to the least weight.

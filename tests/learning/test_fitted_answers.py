@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from checks import SIGMAS, assert_estimates, assert_mean, assert_rate
+from checks import SIGMAS, assert_estimates, assert_rate
 from pytest import approx
 from scipy import stats
 from scipy.special import expit
@@ -179,6 +179,8 @@ def test_a_regression_is_not_carried_far_from_its_rows():
     for do in ({"X": 1}, {"Z": 20.0}):
         with pytest.raises(ScmsimError, match="unlike any row"):
             model.expectation("Y", do=do)
+    with pytest.raises(ScmsimError, match="in no row"):
+        model.expectation("Y", do={"X": 0.5})
 
 
 @pytest.mark.parametrize(
@@ -257,7 +259,9 @@ def test_a_world_with_its_own_noise_is_studied_and_resumed(tmp_path):
     assert "own shape" in model.diagnostics.loc["Y", "further"]
     study = Study(Bandit(model, treatment="X", outcome="Y"), {"a": Random()}, 100, 200)
     regret = study.run(out=tmp_path).regret
-    assert_mean(regret["a"], 50 * model.effect("X", "Y", n=50_000))
+    # Half of 100 patients lose |1 + Z|. The fitted effect's error is the larger one.
+    error = 50 * model.effect("X", "Y", n=20_000).stderr
+    assert regret["a"].mean() == approx(50 * stats.foldnorm.mean(1), abs=SIGMAS * error)
     assert study.run(out=tmp_path).regret.equals(regret)
     seen = model.counterfactual(rows[:5], do={"X": 0})["Y"]
     assert (abs(seen) < 1.2).all()

@@ -31,8 +31,7 @@ def empty_cells(rows: Rows, known: Sequence[str], others: Sequence[str]) -> Gap:
             values = np.arange(len(values)) if rows[name].is_labelled else values
             code = np.searchsorted(values, column).clip(0, len(values) - 1)
             cell, is_listed = cell * len(values) + code, is_listed & (values[code] == column)
-        # A number between two of the table's is left to `far_from_rows`.
-        return np.asarray(gaps[cell] * is_listed)
+        return np.where(is_listed, gaps[cell], 1.0)
 
     return gap
 

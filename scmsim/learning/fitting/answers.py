@@ -4,7 +4,7 @@ import contextlib
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -24,7 +24,8 @@ from scmsim.learning.bounds import Question, bounds
 from scmsim.learning.fitting.determined import Judge, JudgedSolver, UndeterminedError
 from scmsim.learning.fitting.model import Fit
 
-Answer = TypeVar("Answer", Estimate, pd.DataFrame)
+#: An `Estimate`, or a frame with the column `stderr`.
+Answer = TypeVar("Answer")
 #: A method of `World`, and its argument.
 Step = tuple[str, Mapping[str, Any]]
 _REFITS, _SEARCHES, _FEWEST_UNITS = 40, 8, 20_000
@@ -66,12 +67,7 @@ class Origin:
                     again.append(ask(other, _cheaper(solver)))
                 except ScmsimError:  # Evidence may be too rare for the fewer units.
                     again.append(ask(other, solver))
-        if not again:
-            return found
-        if isinstance(found, Estimate):
-            return Estimate(found, np.hypot(found.stderr, _error(np.array(again)[:, None])[0]))
-        values = np.array([each.iloc[:, 0].reindex(found.index) for each in again], float)
-        return found.assign(stderr=np.hypot(found["stderr"], _error(values)))
+        return cast(Answer, _with_error(found, again)) if again else found
 
     def as_sufficiency(self, event: Any, do: Any, factual: Any) -> list[Any]:
         """What to bound, if this asks whether the other arm would have changed a binary outcome."""
@@ -163,6 +159,13 @@ class Origin:
 def _cheaper(solver: Solver) -> Solver:
     """The refits share their units' noise, so few units show how their answers differ."""
     return replace(solver, n=min(solver.n, max(solver.n // _REFITS, _FEWEST_UNITS)))
+
+
+def _with_error(found: Any, again: list[Any]) -> Any:
+    if isinstance(found, Estimate):
+        return Estimate(found, np.hypot(found.stderr, _error(np.array(again)[:, None])[0]))
+    values = np.array([each.iloc[:, 0].reindex(found.index) for each in again], float)
+    return found.assign(stderr=np.hypot(found["stderr"], _error(values)))
 
 
 def _error(values: Any) -> Any:

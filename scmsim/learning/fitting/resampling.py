@@ -13,6 +13,7 @@ from scmsim.learning.formula import PRIOR_ROWS
 from scmsim.learning.rows import Rows
 from scmsim.learning.tables import counts_of
 from scmsim.model.distributions import Table
+from scmsim.model.domain import Array
 
 
 def refitted(
@@ -22,7 +23,7 @@ def refitted(
         return _table(rows, name, parents, generator)
     rows = replace(rows, variables={each: rows[each] for each in (name, *parents)})
     if not form.family:  # An estimator may take no weights, and half of the rows vary as much.
-        half = rows.weights * generator.integers(2, size=len(rows.weights))
+        half: Array = rows.weights * generator.integers(2, size=len(rows.weights))
         if rows.are_counts:
             half = 1.0 * generator.binomial(rows.weights.astype(np.int64), 0.5)
         return Fitter(rows, name, parents).fit(form, half).declaration

@@ -82,4 +82,8 @@ def _reach(scores: Scores, weight: Array, residual: Array, of_context: Array) ->
         totals = np.bincount(trial.arm, residual**2) + 2 * scores.values.var()
         variance = (totals / (np.bincount(trial.arm) + 2))[trial.arm]
     noise = weight**2 @ (count * residual**2 + _MODEL_ROWS * variance) / (count + _MODEL_ROWS)
-    return float(student(count + _MODEL_FREEDOM) * np.sqrt(noise + of_context @ of_context))
+    # An amount's variance is known no better than the rows that were used can tell.
+    freedom = min(
+        count + _MODEL_FREEDOM, np.inf if trial.outcomes.binary else np.count_nonzero(weight)
+    )
+    return float(student(freedom) * np.sqrt(noise + of_context @ of_context))

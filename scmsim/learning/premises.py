@@ -17,6 +17,7 @@ from scmsim.model.arrows import with_confounders
 from scmsim.model.domain import Array
 from scmsim.model.graph import reached
 from scmsim.model.mixed_graph import MixedGraph, selected, with_hidden_causes
+from scmsim.tables.columns import truths
 from scmsim.tables.sheet import Data, Sheet, read_table
 
 #: In fewer rows, an event is easily absent by chance.
@@ -105,6 +106,18 @@ def require_unselected(
         chosen = bits.of(selectors) & ~bits.of(given)
         if chosen & bits.of(of) or not bits.separated(chosen, bits.of(of), bits.of(given)):
             raise _selection(source, bits.names(chosen))
+
+
+def not_selectors(source: Source) -> list[str]:
+    """All variables but those that are 1 or yes in every row, as a mark of selection is."""
+    sheet = source.sheet
+    return [
+        name
+        for name in source.graph.variables
+        if not sheet.has(name)
+        or len((column := sheet.column(name)).distinct) > 1
+        or truths(column.labels.keys) != [1]
+    ]
 
 
 def without_selection(source: Source, roles: Sequence[str]) -> MixedGraph:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scmsim.data.covariates import MOST_LEVELS, joint_codes
-from scmsim.data.doubts.counts import _COUNTS
+from scmsim.data.doubts.counts import COUNTING_WORDS
 from scmsim.data.names import words_of
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
@@ -53,7 +53,7 @@ def weights_of(
 def _are_counts(sheet: Sheet, weights: str, names: Sequence[str]) -> bool:
     """By their name, or because the rows are the cells of a table. A survey's repeat or scatter."""
     words = set(words_of(weights))
-    if words and words <= _COUNTS:
+    if words and words <= COUNTING_WORDS:
         return True
     named, own = set(map(sheet.position, names)), sheet.position(weights)
     columns = {p: sheet.column(name, p) for p, name in enumerate(sheet.names) if name and p != own}

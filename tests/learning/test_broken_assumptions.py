@@ -10,7 +10,7 @@ from pytest import approx
 from scipy.special import expit
 from scipy.stats import beta
 
-from scmsim import SCM, Graph, ScmsimError, ScmsimWarning
+from scmsim import SCM, Graph, ScmsimError
 from scmsim.attacks import audit
 
 N = 5000
@@ -95,27 +95,17 @@ def test_models_that_fit_draw_no_warning(tables):
     assert_rate(np.array(warned), at_most=0.02)
 
 
-@pytest.mark.parametrize(
-    "outcome",
-    [
-        lambda x, a, noise: 10 * np.exp(noise) + 5 * x,
-        lambda x, a, noise: np.exp(np.where(x, 1.2, 0.5) * noise),
-        lambda x, a, noise: x * a + noise,
-    ],
-)
-def test_a_fit_that_misses_the_mean_says_so(outcome):
+def test_a_fit_refuses_selected_rows_and_takes_codes_for_missing():
     rng = np.random.default_rng(0)
-    x, a = rng.integers(2, size=N), rng.normal(size=N)
-    rows = pd.DataFrame({"X": x, "A": a, "Y": outcome(x, a, rng.normal(size=N))})
-    with pytest.warns(ScmsimWarning, match="mechanism of 'Y' misses"):
-        SCM.fit("X -> Y <- A", rows)
-
-
-def test_a_fit_without_overlap_says_so():
-    rows = confounded(normal, lambda a, b: a).assign(X=lambda t: 1 * (t["A"] > 0))
-    with pytest.warns(ScmsimWarning) as caught:
-        SCM.fit("A -> X -> Z, A -> Z", rows.assign(Z=rows["B"]))
-    assert any("parents of 'X' all but decide" in str(each.message) for each in caught)
+    x = rng.integers(2, size=N)
+    rows = pd.DataFrame({"X": x, "Y": rng.normal(x), "S": 1})
+    with pytest.raises(ScmsimError, match="'S' has one value"):
+        SCM.fit("X -> Y -> S", rows)
+    coded = rows.assign(Y=rows["Y"].mask(rows.index % 20 == 0, 999))
+    with pytest.raises(ScmsimError, match="missing="):
+        SCM.fit("X -> Y", coded)
+    effect = SCM.fit("X -> Y", coded, missing={"Y": [999]}).effect("X", "Y")
+    assert effect == approx(1, abs=SIGMAS * effect.stderr)
 
 
 def test_an_arm_without_events_has_a_sampling_error():

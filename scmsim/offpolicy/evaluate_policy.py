@@ -11,7 +11,6 @@ from scmsim.data.doubts.raising import settled_trial
 from scmsim.data.encoding import terms_of
 from scmsim.data.leaks import Leaks
 from scmsim.data.main_effect.report import assumptions, minor_doubts
-from scmsim.data.policy_value import value_of
 from scmsim.data.reading import with_covariates
 from scmsim.data.request import DesignArguments, Names, Request, takes_design
 from scmsim.data.scores import Scores
@@ -21,6 +20,7 @@ from scmsim.errors import ScmsimError, name_list, warn
 from scmsim.io.amounts import Scale, left_out_text
 from scmsim.io.sections import Displayed, Section
 from scmsim.offpolicy.policies import chances_under
+from scmsim.offpolicy.policy_value import value_of
 from scmsim.offpolicy.support import require_support
 from scmsim.tables.sheet import Data
 

@@ -152,12 +152,13 @@ class Graph(MixedGraph):
         second: str | Iterable[str],
         given: str | Iterable[str] = (),
     ) -> bool:
-        """Whether `given` blocks every path between the two sets of variables.
+        """Whether `given` blocks every path between the two sets, with any selected variable given.
 
         >>> Graph("A -> B -> C").d_separated("A", "C", given="B")
         True
         """
         sets = [known_names(self, names, "d_separated") for names in (first, second, given)]
+        sets[2] = [*sets[2], *(n for n in selected(self) if not any(n in own for own in sets))]
         return d_separated(with_hidden_causes(self), *sets)
 
     def adjustment_sets(
@@ -170,6 +171,12 @@ class Graph(MixedGraph):
         """
         require_known(outcome, self.variables, "variable of the graph")
         treatments, most = known_names(self, treatment, "treatment"), whole_number(most, "most")
+        for name in selected(self):
+            if not self.d_separated(name, [*treatments, outcome]):
+                raise ScmsimError(
+                    f"{name!r} is marked as selected, and in rows that were chosen by it an "
+                    "adjustment may not give the effect. For a table of all rows, remove that mark."
+                )
         return adjustment_sets(with_hidden_causes(self), treatments, outcome, most)
 
     def intervention_sets(

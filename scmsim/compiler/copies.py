@@ -1,5 +1,6 @@
 """Copies of a user's functions that share no memory with one another, as `deepcopy` cannot make."""
 
+import builtins
 import io
 import pickle
 import random
@@ -11,7 +12,7 @@ import cloudpickle
 import numpy as np
 
 from scmsim.compiler.bytecode import assigns_outside, names_within
-from scmsim.compiler.values import is_installed, users_members, wrapped_by_a_library
+from scmsim.compiler.values import is_installed, users_imports, users_members, wrapped_by_a_library
 
 # Copies of a random generator would all draw the same numbers.
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
@@ -108,9 +109,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             for name in ("__defaults__", "__kwdefaults__", "__dict__")
             if (value := getattr(function, name))
         ]
-        for names_of_module, name, value in users_members(function.__globals__, names):
-            settings.append((self._scope(names_of_module), name, value))
-        return _reduced(_function_of, (code, scope, function.__closure__), tuple(settings))
+        imported = tuple(users_imports(function).items())
+        for start in (function.__globals__, *(vars(module) for _, module in imported)):
+            for names_of_module, name, value in users_members(start, names):
+                settings.append((self._scope(names_of_module), name, value))
+        return _reduced(
+            _function_of, (code, scope, function.__closure__, imported), tuple(settings)
+        )
 
     def _scope(self, names: dict[str, Any]) -> _Scope:
         return self._scopes.setdefault(id(names), _Scope(names))
@@ -151,8 +156,16 @@ def _module_of(names: dict[str, Any]) -> ModuleType:
     return module
 
 
-def _function_of(code: CodeType, module: ModuleType, cells: Any) -> FunctionType:
-    return FunctionType(code, vars(module), None, None, cells)
+def _function_of(code: CodeType, module: ModuleType, cells: Any, imported: Any) -> FunctionType:
+    """Its import statements give the copies of the modules."""
+    scope, copies = vars(module), dict(imported)
+    if copies:
+
+        def load(name: str, *rest: Any) -> ModuleType:
+            return copies.get(name) or builtins.__import__(name, *rest)
+
+        scope["__builtins__"] = vars(builtins) | {"__import__": load}
+    return FunctionType(code, scope, None, None, cells)
 
 
 def _same(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """A digest of all that can change what a snapshot computes."""
 
-import contextlib
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ from scmsim.compiler.values import (
     is_namespace,
     is_our_intrinsic,
     module_name,
+    users_imports,
     users_members,
     wrapped_by_a_library,
 )
@@ -164,12 +164,8 @@ def _parts(item: Any) -> Any:
 def _parts_with_modules(function: FunctionType) -> tuple[Any, ...]:
     """A module of the user's counts by what is read of it, also if the function imports it."""
     *rest, scope, slots = _parts(function)
-    code, home = function.__code__, sys.modules.get(module_name(function))
-    for name, taken, level in imports(code):
-        with contextlib.suppress(ImportError):
-            module = __import__(name, vars(home) if home else {}, None, taken, level)
-            if not is_installed(module):
-                scope[f"import {name}"] = module
+    code = function.__code__
+    scope |= {f"import {name}": module for name, module in users_imports(function).items()}
     names = names_within(code) if imports(code) else names_read(code)[1]
     for name, module in scope.items():
         is_live = isinstance(module, ModuleType) and sys.modules.get(module.__name__) is module

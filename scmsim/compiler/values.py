@@ -1,5 +1,6 @@
 """The kinds of value that a function can read, and a way to clone it along with them."""
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.compiler.bytecode import names_read
+from scmsim.compiler.bytecode import imports, names_read
 from scmsim.compiler.origins import is_from_a_package, is_standard
 from scmsim.errors import ScmsimError
 
@@ -64,6 +65,17 @@ def wrapped_by_a_library(value: Any) -> Any:
         if isinstance(inner, FunctionType) and not is_installed(inner):
             return inner
     return None
+
+
+def users_imports(function: FunctionType) -> dict[str, ModuleType]:
+    """What each import statement within the function gives, if that is a module of the user's."""
+    home, found = sys.modules.get(module_name(function)), {}
+    for name, taken, level in imports(function.__code__):
+        with contextlib.suppress(ImportError):
+            module = __import__(name, vars(home) if home else {}, None, taken, level)
+            if not is_installed(module):
+                found[name] = module
+    return found
 
 
 def users_members(

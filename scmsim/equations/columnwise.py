@@ -46,7 +46,7 @@ def columnwise_function(name: str, term: Function, parents: Sequence[Node], vect
         kernel = runner.compile(columns, results, width, reused)
         if not is_label:
             earlier.append(kernel)
-    operation = Apply(runner.run_compiled if term.compiled else runner.run_uncompiled, term.call)
+    operation = Apply(runner.run_checked if term.compiled else runner.run_uncompiled, term.call)
     node = Node(name, runner.domain, operation, tuple(parents), width)
     if term.values is None:
         return node
@@ -83,7 +83,7 @@ class _Runner:
         self._arguments = [arguments_of(parent) for parent in parents]
         self._parent_domains = [parent.domain for parent in parents]
         self._decoders = [d.array for d in self._parent_domains if d.finite and d.kind != "label"]
-        self.domain = REAL
+        self.domain, self._scale = REAL, 0.0
 
     def in_python(self, columns: Sequence[Array]) -> list[Any]:
         results = results_of(self._name, self._term, self._rows(columns), vector=self._vector)
@@ -118,12 +118,25 @@ class _Runner:
             self.domain = widest
             out = np.empty(shape, widest.number_type)
             self.run_compiled(out, *columns)
-        expected = [self.domain.codes[r] for r in results] if self.domain.finite else results
-        scale = np.median(np.abs(np.array(expected, float)))
-        differs = ~np.isclose(out, expected, rtol=1e-6, atol=1e-9 * scale)
+        self._require_same(columns, results, out)
+        return self._kernel
+
+    def run_checked(self, out: Array, *columns: Array) -> None:
+        """Integers overflow at their extremes, so those units are worked out in Python too."""
+        self.run_compiled(out, *columns)
+        pairs = zip(columns, self._parent_domains, strict=True)
+        counts = [column for column, domain in pairs if domain == INTEGER and len(column)]
+        if units := [place for column in counts for place in (column.argmax(), column.argmin())]:
+            own = [column[units] for column in columns]
+            self._require_same(own, self.in_python(own), out[units])
+
+    def _require_same(self, columns: Sequence[Array], results: list[Any], out: Array) -> None:
+        found = [self.domain.codes.get(r, -1) for r in results] if self.domain.finite else results
+        expected = np.array(found, float)
+        self._scale = self._scale or float(np.median(abs(expected)))  # That of the pilot.
+        differs = ~np.isclose(out, expected, rtol=1e-6, atol=1e-9 * self._scale)
         if differs.any():
             self._report_difference(columns, int(np.argwhere(differs)[0, 0]), results, out)
-        return self._kernel
 
     def run_compiled(self, out: Array, *columns: Array) -> Any:
         arguments = (out, *columns, *self._decoders)

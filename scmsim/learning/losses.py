@@ -34,6 +34,7 @@ def with_codes_missing(
     """Refuses a value such as 999 in a column of which `missing` says nothing."""
     codes = codes_by_column(missing, names)
     sheet, settled = sheet.with_missing(codes), set(map(sheet.position, codes))
+    real = {sheet.position(name) for name, own in codes.items() if not own}
     counts = numbers_or_none(sheet.column(weights)) if weights else None
     if counts is None or not (counts >= 0).all() or (counts % 1).any():
         counts = np.ones(len(sheet))
@@ -42,15 +43,17 @@ def with_codes_missing(
     for name in names:
         column = sheet.column(name)
         numbers = None if column.is_categorical else numbers_or_none(column)
-        if numbers is None or sheet.position(name) in settled:
+        if numbers is None or sheet.position(name) in real:
             continue
         known = numbers.repeat(repeats * ~np.isnan(numbers))
-        if len(known) and (found := stray_codes(known) or far_heap(known)):
+        heap = [] if sheet.position(name) in settled else far_heap(known)
+        if len(known) and (found := stray_codes(known) or heap):
             raise ScmsimError(
                 f"{name!r} is {listing(found)} in {counts[np.isin(numbers, found)].sum():,.0f} "
                 "rows, apart from all its other values. That looks like a code for a missing "
-                f"value. If it is, pass missing={codes | {name: found}!r}. If they are real, pass "
-                f"missing={codes | {name: []}!r}."
+                "value. If it is, pass "
+                f"missing={codes | {name: [*codes.get(name, []), *found]}!r}. If they are real, "
+                f"blank any other codes and pass missing={codes | {name: []}!r}."
             )
     return sheet
 
@@ -146,7 +149,8 @@ def _chances(name: str, causes: Mapping[str, Column], is_seen: Array, weight: Ar
         unknown = chance == 0
     else:
         terms = terms_of({n: covariate_of(column) for n, column in causes.items()}, len(cell))
-        chance = logistic(terms.to_numpy(), np.ones(len(cell), bool), is_seen, weight)
+        matrix = np.hstack([terms.to_numpy(), _steps(terms.to_numpy(), is_seen, weight)])
+        chance = logistic(matrix, np.ones(len(cell), bool), is_seen, weight)
         unknown = chance < _SELDOM
     if np.average(unknown, weights=weight) > min(0.02, 0.5 / max(weight.sum(), len(cell)) ** 0.5):
         raise ScmsimError(
@@ -155,3 +159,17 @@ def _chances(name: str, causes: Mapping[str, Column], is_seen: Array, weight: Ar
             "kinds."
         )
     return np.where(unknown, _SELDOM, chance)
+
+
+def _steps(terms: Array, is_seen: Array, weight: Array) -> Array:
+    """Indicators of a small tree's leaves, for a loss that begins at a threshold."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    tree = DecisionTreeRegressor(
+        max_leaf_nodes=12,
+        min_samples_leaf=30,
+        min_impurity_decrease=12 * is_seen.var() / len(is_seen),  # A split's χ² is then over 12.
+        random_state=0,
+    )
+    leaves = tree.fit(terms, is_seen, weight).apply(terms)
+    return np.asarray(1.0 * (leaves[:, None] == np.unique(leaves)[1:]))

@@ -1,6 +1,7 @@
 """A stopping rule may remember its looks, wherever it keeps them."""
 
 import itertools
+import sys
 import threading
 from collections import deque
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from scmsim.agents import Random
 
 COIN = Bandit(SCM({"X": Bernoulli(0.5), "Y": Bernoulli(0.5)}), treatment="X", outcome="Y")
 streak = 0
-notes = ModuleType("notes")
+notes = sys.modules["notes_of_a_rule"] = ModuleType("notes_of_a_rule")
 notes.streak = 0
 
 
@@ -37,6 +38,13 @@ def in_a_global(run):
 def in_a_module(run):
     notes.streak += is_high(run)
     return notes.streak == 2
+
+
+def in_an_import(run):
+    import notes_of_a_rule
+
+    notes_of_a_rule.streak += is_high(run)
+    return notes_of_a_rule.streak == 2
 
 
 def in_a_default(run, highs=deque()):  # noqa: B006
@@ -93,7 +101,7 @@ def in_an_iterator(counter=itertools.count(1)):  # noqa: B008
 
 
 RULES = [in_a_global, in_a_module, in_a_default, in_a_closure(), OnTheInstance(), OnTheClass().stop]
-RULES += [partial(in_an_array, np.zeros(1)), in_an_iterator()]
+RULES += [partial(in_an_array, np.zeros(1)), in_an_iterator(), in_an_import]
 
 
 @pytest.mark.parametrize("rule", RULES)

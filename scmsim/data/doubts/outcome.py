@@ -28,16 +28,18 @@ _HEAPED = {"free", "vfd", "vfds", "cost", "costs"}
 def codes_for_missing(trial: Trial) -> Iterator[Sign]:
     request = trial.origin.request
     in_estimate = [request.outcome, *filter(None, [request.time]), *request.confounders]
-    settled = set(map(trial.origin.sheet.position, request.missing))
+    sheet = trial.origin.sheet
+    named = {sheet.position(name): list(own) for name, own in request.missing.items()}
     for name in dict.fromkeys([*in_estimate, *request.features, *request.context]):
-        if trial.origin.sheet.position(name) in settled:
+        if (known := named.get(sheet.position(name))) == []:
             continue
-        codes, count = _codes_in(trial, name, name in in_estimate)
-        if codes:
+        found, count = _codes_in(trial, name, name in in_estimate and not known)
+        if found:
+            codes = [*(known or []), *found]
             reading = {"with those values missing": {"missing": {**request.missing, name: codes}}}
             words = shlex.quote(f"{name}={','.join(map(str, codes))}")
             yield Sign(
-                f"{name!r} is {listing(codes)} in {count:,} rows, unlike its other values. "
+                f"{name!r} is {listing(found)} in {count:,} rows, unlike its other values. "
                 "That looks like a code for a missing value.",
                 reading if name in in_estimate else {},
                 f"If it is, pass missing={ {**request.missing, name: codes}!r} (--missing "
@@ -47,7 +49,7 @@ def codes_for_missing(trial: Trial) -> Iterator[Sign]:
             )
 
 
-def _codes_in(trial: Trial, name: str, is_in_estimate: bool) -> tuple[Sequence[object], int]:
+def _codes_in(trial: Trial, name: str, seeks_heaps: bool) -> tuple[Sequence[object], int]:
     """The values that may stand for a missing one, and how many rows have them."""
     request, column = trial.origin.request, trial.origin.column(name)
     if (numbers := numbers_or_none(column)) is None:
@@ -59,7 +61,7 @@ def _codes_in(trial: Trial, name: str, is_in_estimate: bool) -> tuple[Sequence[o
     known = numbers[~np.isnan(numbers)]
     # Follow-up often ends for all survivors on one day, and those who die have no days free.
     may_heap = name == request.time or bool(_HEAPED & set(words_of(name)))
-    codes = stray_codes(known) or (far_heap(known) if is_in_estimate and not may_heap else [])
+    codes = stray_codes(known) or (far_heap(known) if seeks_heaps and not may_heap else [])
     return codes, int(np.isin(numbers, codes).sum())
 
 
@@ -132,9 +134,10 @@ def copies_of_outcome(trial: Trial) -> Iterator[Sign]:
 def stray_codes(numbers: Array) -> list[float]:
     """Values such as 999 or -9 that lie beyond a gap, or in a heap, at either end."""
     values, counts = np.unique(numbers, return_counts=True)
-    # 7 and 8 are codes only beside a 9.
+    # 7 and 8 are codes only beside a 9, or beyond a scale.
+    is_past_scale = 9 in values[-1:] or (len(values) > 4 and (np.diff(values[:-1]) == 1).all())
     is_code = [
-        bool(_CODE.fullmatch(f"{v:.15g}")) and (v not in (7, 8) or 9 in values[-1:])
+        bool(_CODE.fullmatch(f"{v:.15g}")) and (v not in (7, 8) or is_past_scale)
         for v in (*values[:3], *values[-3:])
     ]
     looks = dict(zip((*values[:3], *values[-3:]), is_code, strict=True))
@@ -161,7 +164,7 @@ def stray_codes(numbers: Array) -> list[float]:
             steps = abs(np.diff(own[size:]))
             ends_scale = len(steps) >= 2 and (steps == 1).all() and heaps[size] >= 5
             is_below = code < 0 == own[size] and len(steps) >= 5 and 2 * heap >= heaps[size]
-            is_beyond = ends_scale and heap >= 5 and (is_below or (gap > 1 and abs(own[0]) >= 9))
+            is_beyond = ends_scale and heap >= 5 and (is_below or gap > 1)
             if (
                 is_far
                 or is_beyond

@@ -42,6 +42,10 @@ _HEAVIEST_TAIL = 0.7
 _LOG_NEGLIGIBLE = np.log(1e-6)
 
 
+class UnreliableMeanError(ScmsimError):
+    pass
+
+
 @dataclass
 class _Sample:
     """The units of the best rank so far. `flaws` and `doubts` hold logs of their units' weights."""
@@ -112,7 +116,7 @@ def _weighted_sample(
         raise evidence_too_far(f"The evidence on {evidence.names}")
     require_effective(sample.tally.effective, n)
     if in_tails.any():
-        raise ScmsimError(
+        raise UnreliableMeanError(
             f"The mean of {names} does not exist, or rests on tails beyond a chance of 1e-15, "
             "which no draw reaches. Ask for the probability of a wider range, or for the mean of "
             "a function that caps it."
@@ -185,7 +189,7 @@ def _round_up(count: float) -> int:
 def _require_many_carriers(tally: WeightedMeans, names: str, n: int) -> None:
     is_heavy = tally.carriers < FEWEST_CARRIERS and tally.tail_shape > _HEAVIEST_TAIL
     if is_heavy or tally.carriers < min(FEWEST_CARRIERS / 2, tally.effective / 500):
-        raise ScmsimError(
+        raise UnreliableMeanError(
             f"About {tally.carriers:.0f} of {n:,} draws carry the mean of {names}, so it cannot be "
             "relied on. If it rests on a rare event, raise n. If it may not exist, as that of a "
             "ratio may not, ask for a probability, or for the mean of a function that caps it."

@@ -3,10 +3,12 @@
 With hidden causes, this is the test of counterfactual factors of Correa, Lee and Bareinboim 2021.
 """
 
+import contextlib
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import networkx as nx
 import numpy as np
@@ -16,6 +18,8 @@ from scmsim.equations.lowering import lower
 from scmsim.equations.mechanism import Mechanism, Vectorised
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions, ImpossibleEvidenceError
+from scmsim.inference.sampling.montecarlo import UnreliableMeanError
+from scmsim.inference.sampling.tail_sampling import OutOfReachError
 from scmsim.inference.sampling.weighted_means import Grouped
 from scmsim.inference.solver import Estimate, Solver
 from scmsim.learning.bit_graph import BitGraph
@@ -25,11 +29,13 @@ from scmsim.learning.fitting.instances import Instance, Instances, original, sum
 from scmsim.learning.fitting.mechanism import fills_a_table
 from scmsim.learning.fitting.model import Fit
 from scmsim.learning.identification import NotIdentifiableError, identified
+from scmsim.learning.premises import Claim, contradiction, refuted_among
 from scmsim.model.graph import reached
 
 #: A regression may carry its curves past the rows for this share of the units, as in any tail.
 _MOST_EXTRAPOLATED = 0.1
 _UNITS = 4000
+_REFUTED: WeakKeyDictionary[Fit, dict[frozenset[str], list[Claim]]] = WeakKeyDictionary()
 
 
 class UndeterminedError(ScmsimError):
@@ -52,6 +58,7 @@ class Judge:
         instances = Instances(self._noises, self._latent, targets, seen, evidence)
         self.needed |= dict.fromkeys(each.name for each in instances.all)
         self._refuse_latent(instances, [*targets, *seen, *evidence.allowed])
+        self._require_uncontradicted(frozenset(each.name for each in instances.all))
         distinct, graph = instances.distinct(), self._fit.graph
         by_name: dict[str, list[Instance]] = {}
         for each in distinct:
@@ -65,6 +72,18 @@ class Judge:
                 self._require_coupling(factor[0].name)
             for each in factor:
                 self._check_support(each, seen, evidence)
+
+    def _require_uncontradicted(self, needed: frozenset[str]) -> None:
+        """A missing edge matters if it touches a variable whose mechanism the query uses."""
+        fit, known = self._fit, _REFUTED.setdefault(self._fit, {})
+        if needed not in known:
+            roles = [name for name in fit.graph.variables if name in needed]
+            causes = reached(fit.graph.directed.reverse(copy=False), roles)
+            names = [name for name in fit.graph.variables if name in causes]
+            claims = refuted_among(fit.graph, fit.rows, names, roles, {}) if roles else []
+            known[needed] = [claim for claim in claims if needed & set(claim[:2])]
+        if known[needed]:
+            raise contradiction(known[needed])
 
     def _refuse_latent(self, instances: Instances, asked: Sequence[Node]) -> None:
         own = {self._nodes[name] for name in self._latent}
@@ -181,12 +200,14 @@ def _share(
     if node.tabulated and not node.operation.table.any():  # type: ignore[union-attr]
         return 0.0
     groups = [each for each in seen if each.domain.finite] if len(seen) <= 6 else []
-    with warnings.catch_warnings(action="ignore"):  # A rough share will do.
+    # A share that too few draws carry to be measured is too small to matter.
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(UnreliableMeanError):
         try:
             found = Solver("auto", _UNITS, sample_if_costly=True).means([node], groups, evidence)
-        except ImpossibleEvidenceError:
+        except (ImpossibleEvidenceError, OutOfReachError):
             found = Solver(sample_if_costly=True).means([node], groups, evidence)
-    return float(found.mean[0][found.mass > 0].max(initial=0))
+        return float(found.mean[0][found.mass > 0].max(initial=0))
+    return 0.0
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Which settings of a mechanism's inputs the rows say nothing about."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -51,11 +51,36 @@ def far_from_rows(rows: Rows, parents: Sequence[str]) -> Gap:
     sizes, axes = np.linalg.eigh((matrix * rows.weights) @ matrix.T)
     whitening = axes.T / np.sqrt(sizes.clip(1e-11 * sizes.max()))[:, None]
 
+    is_apart = _apart(rows, [name for name in parents if not rows[name].values])
+
     def gap(*columns: Array) -> Array:
         leverage = ((whitening @ terms.matrix(columns, len(columns[0]))) ** 2).sum(axis=0)
-        far = leverage > _MOST_LEVERAGE
+        far = (leverage > _MOST_LEVERAGE) | is_apart(dict(zip(parents, columns, strict=True)))
         for column, own in zip(columns, seen, strict=True):
             far |= abs(column - (own.max() + own.min()) / 2) > (0.5 + _MARGIN) * np.ptp(own)
         return np.asarray(far, float)
 
     return gap
+
+
+def _apart(rows: Rows, reals: Sequence[str]) -> Callable[[Mapping[str, Array]], Array]:
+    """In a wide gap between a parent's values, or off the line along which several move together."""
+    if not reals:
+        return lambda _: np.zeros(1, bool)
+    seen = np.array([rows[name].column for name in reals], float)
+    centre, ordered = seen.mean(axis=1, keepdims=True), np.sort(seen)
+    sizes, axes = np.linalg.eigh(
+        np.atleast_2d(np.corrcoef(seen)) if np.ptp(seen, axis=1).all() else np.eye(len(reals))
+    )
+    whitening = axes.T / np.sqrt(sizes.clip(1e-11))[:, None] / seen.std(axis=1).clip(1e-300)
+    farthest = np.linalg.norm(whitening @ (seen - centre), axis=0).max()
+
+    def is_apart(columns: Mapping[str, Array]) -> Array:
+        asked = np.array([columns[name] for name in reals], float)
+        far = np.linalg.norm(whitening @ (asked - centre), axis=0) > (1 + 2.5 * _MARGIN) * farthest
+        for column, own in zip(asked, ordered, strict=True):
+            above = np.searchsorted(own, column).clip(1, len(own) - 1)
+            far |= np.minimum(column - own[above - 1], own[above] - column) > _MARGIN * np.ptp(own)
+        return np.asarray(far)
+
+    return is_apart

@@ -17,7 +17,7 @@ from scmsim.study.storage.identity import changes, may_be_the_same
 from scmsim.study.storage.part_files import cells_with_parts, read_part, write_part
 from scmsim.study.storage.store import Store
 
-_FEWEST_REPLAYED = 32
+_FEWEST_REPLAYED, _TRIALS_REPLAYED = 32, 2**18
 
 
 def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> None:
@@ -45,6 +45,8 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
             if not (found := changes(old, new)):
                 # A fingerprint cannot see files, the environment or libraries.
                 some = max(min(_FEWEST_REPLAYED, old.group_size), old.repetitions // 50)
+                if not job.game.holds_gil:
+                    some = max(some, min(_TRIALS_REPLAYED // old.horizon, old.part_size))
                 if not reproduces(job, old, most=some):
                     raise _refusal(store, _unseen_change(old, new))
             # With all stored results alike, going on gives what an unbroken run would.

@@ -158,7 +158,7 @@ class Graph(MixedGraph):
         True
         """
         sets = [known_names(self, names, "d_separated") for names in (first, second, given)]
-        sets[2] = [*sets[2], *(n for n in selected(self) if not any(n in own for own in sets))]
+        sets[2] += tuple(n for n in selected(self) if not any(n in own for own in sets))
         return d_separated(with_hidden_causes(self), *sets)
 
     def adjustment_sets(

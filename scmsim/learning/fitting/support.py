@@ -64,7 +64,7 @@ def far_from_rows(rows: Rows, parents: Sequence[str]) -> Gap:
 
 
 def _apart(rows: Rows, reals: Sequence[str]) -> Callable[[Mapping[str, Array]], Array]:
-    """In a wide gap between a parent's values, or off the line along which several move together."""
+    """In a wide gap between a parent's values, or off the line that several keep to."""
     if not reals:
         return lambda _: np.zeros(1, bool)
     seen = np.array([rows[name].column for name in reals], float)

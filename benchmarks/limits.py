@@ -55,7 +55,9 @@ def large_file():
 def analysed(rows=400, arms=2, actors=1, **settings):
     codes = np.arange(rows, dtype=np.int32)
     intents = many(actors, (codes // 4 % 2).astype(np.int8))
-    table = {"X": codes % arms, "Y": codes // 2 % 2, "id": codes, "age": codes // 8 % 50} | intents
+    table = {"X": codes % arms, "Y": codes // 2 % 2, "age": codes // 8 % 50} | intents
+    if "patient" in settings:
+        table["id"] = np.random.default_rng(0).permutation(rows)
     if "covariates" in settings:
         table["site"] = [f"site {code}" for code in codes]
     frame = pd.DataFrame(table, copy=False)

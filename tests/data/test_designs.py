@@ -20,6 +20,7 @@ from scmsim.attacks import audit
 from scmsim.data.main_effect.contrasts import MainEffect
 
 EXACT = {"rel": 1e-9}
+SEARCHED = ROLES | {"good": "higher", "exclude": [], "errors": 0}
 
 
 def made(design, seed=0, **sizes):
@@ -41,7 +42,15 @@ def assert_is_test(row, test, estimate):
 @pytest.mark.parametrize("design", worlds.DESIGNS, ids=lambda design: design.__name__)
 def test_an_audit_of_each_design(design):
     table, options, truth = made(design, seed=1)
-    found = audit(table, **ROLES, **options, subgroups=["age"], errors=0)
+    subgroups = [] if "entry" in options else ["age"]
+    good = ([0, 2] if "censored" in options else 0) if "time" in options else "higher"
+    found = audit(
+        table,
+        **ROLES,
+        **options | {"good": options.get("good", good)},
+        subgroups=subgroups,
+        errors=0,
+    )
     estimate, low, high = found.average_effect
     assert abs(estimate - truth) < SIGMAS * (high - low) / 3.92
     assert not found.doubts
@@ -218,7 +227,7 @@ def test_prespecified_subgroups():
 def test_a_small_trial_gets_the_main_analysis(command):
     made(worlds.censored, n=50)[0].to_csv("small.csv", index=False)
     words = (
-        "audit small.csv --treatment rx --outcome y --time days --at 365 --subgroups age --seed 3"
+        "audit small.csv --treatment rx --outcome y --time days --at 365 --features age --seed 3"
     )
     status, printed, _ = command(*words.split())
     assert status == 0
@@ -239,21 +248,21 @@ def test_noise_supports_no_decision_and_a_clear_effect_does():
     rng, supported = np.random.default_rng(0), []
     for seed in range(20):
         table = worlds.table_of(rng, rng.random(300) < 0.5, rng.normal(50, 10, 300))
-        found = audit(table, **ROLES, errors=0, seed=seed).patients
+        found = audit(table, **SEARCHED, seed=seed).patients
         assert (found["status"] == "certified").all()
         supported.append(found["supported"].any())
     assert_rate(supported, at_most=0.1)
     table["y"] += 10 * (table["rx"] == "drug")
-    assert audit(table, **ROLES, errors=0).patients["supported"].mean() > 0.8
+    assert audit(table, **SEARCHED).patients["supported"].mean() > 0.8
 
 
 def test_variation_is_found_under_unequal_chances_and_not_made_up_by_them():
     table, options, _ = made(worlds.observational, n=4000)
-    constant = audit(table, **ROLES, **options, errors=0)
+    constant = audit(table, **SEARCHED, **options)
     assert constant.variation_p_value > 1e-3
     assert constant.patients["effect"].mean() == approx(2.5, abs=0.7)
     table["y"] += 6 * (table["rx"] == "drug") * (table["age"] > 60)
-    varied = audit(table, **ROLES, **options, errors=0)
+    varied = audit(table, **SEARCHED, **options)
     assert (varied.variation_p_value < 1e-6, varied.features.index[0]) == (True, "age")
     assert varied.subgroup.inside.low < 8.5 < varied.subgroup.inside.high
 

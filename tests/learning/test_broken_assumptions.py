@@ -10,7 +10,7 @@ from pytest import approx
 from scipy.special import expit
 from scipy.stats import beta
 
-from scmsim import SCM, Graph, ScmsimError
+from scmsim import SCM, Graph, ScmsimError, ScmsimWarning
 from scmsim.attacks import audit
 
 N = 5000
@@ -104,7 +104,8 @@ def test_a_fit_refuses_selected_rows_and_takes_codes_for_missing():
     coded = rows.assign(Y=rows["Y"].mask(rows.index % 20 == 0, 999))
     with pytest.raises(ScmsimError, match="missing="):
         SCM.fit("X -> Y", coded)
-    effect = SCM.fit("X -> Y", coded, missing={"Y": [999]}).effect("X", "Y")
+    with pytest.warns(ScmsimWarning, match="left out"):
+        effect = SCM.fit("X -> Y", coded, missing={"Y": [999]}).effect("X", "Y")
     assert effect == approx(1, abs=SIGMAS * effect.stderr)
 
 

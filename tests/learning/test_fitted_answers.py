@@ -76,7 +76,7 @@ def test_the_error_is_the_binomial_one_unless_the_table_is_a_distribution():
     assert (
         SCM.fit("X -> Y", rows.assign(n=rows["n"] / 2000), weights="n").effect("X", "Y").stderr == 0
     )
-    with pytest.raises(ScmsimError, match="divide them by their sum"):
+    with pytest.raises(ScmsimError, match="Divide it by its sum"):
         SCM.fit("X -> Y", rows.assign(n=rows["n"] * 1e19), weights="n")
 
 
@@ -239,7 +239,7 @@ def test_a_refusal_gives_the_bounds_on_a_counterfactual():
 def test_an_estimator_that_takes_no_weights_has_an_error():
     rows, truth = sound_table("linear", 0)
     line = make_pipeline(StandardScaler(), LinearRegression())
-    model = SCM.fit("X -> Y <- Z, W -> Y", rows, mechanisms={"Y": line})
+    model = SCM.fit("X -> Y <- Z, W -> Y, Z -> X <- W", rows, mechanisms={"Y": line})
     assert_estimates(model.effect("X", "Y", n=100), truth)
 
 

@@ -14,7 +14,6 @@ from scmsim import (
     Agent,
     Recommender,
     ScmsimError,
-    ScmsimWarning,
     agents,
     draw,
     evaluate_policy,
@@ -82,7 +81,7 @@ def test_what_the_log_never_covers_is_refused(log):
     ruled = table.assign(rx=table["rx"].mask(old, "placebo"), p=np.where(old, 1, 0.5))
     for data, policy, options, message in (
         (log, 2, KNOWN, "never covers: its arms are 0, 1"),
-        (log.assign(p=1), 0, KNOWN, "no other arm was possible"),
+        (log.assign(p=1), 0, KNOWN, "no row could have had another arm"),
         (log.query("C == 0 or X == 0"), 1, KNOWN, "gives 1 to .* rows with C = 1, and none"),
         (ruled, "drug", ROLES | {"propensity": "p"}, "no other arm was possible"),
         (ruled, "drug", ROLES | {"context": "age"}, "age from 8. to 84"),
@@ -107,13 +106,8 @@ def test_mistakes(log, policy, message):
 
 def test_replay_needs_the_propensities_of_an_agents_log(log):
     players = {"random": agents.Random()}
-    with pytest.warns(ScmsimWarning, match="The arms differ in 'C'|shares change"):
-        assert (
-            replay_log(log.drop(columns="p"), players, **LOGGED, repetitions=400).table.loc[
-                "random", "low"
-            ]
-            > 0.47
-        )
+    with pytest.raises(ScmsimError, match="The arms differ in 'C'"):
+        replay_log(log.drop(columns="p"), players, **LOGGED, repetitions=400)
     found = replay_log(log, players | {"ts": agents.Thompson()}, **KNOWN, repetitions=2000)
     assert_holds(found.table.loc["random"], 0.45)
     assert found.table.loc["random", "high"] < 0.5 < found.table.loc["ts", "mean"]

@@ -98,7 +98,7 @@ def test_few_are_undecided_and_flags_are_real(sm1):
 
 def test_a_linear_model_has_the_closed_form():
     x = np.random.default_rng(0).normal(size=(200, 3))
-    fitted = EffectEstimator().fit(x, x[:, 0], x[:, 1] > 0)
+    fitted = EffectEstimator().fit(x, x[:, 0], np.arange(200) % 2)
     slopes, errors = np.array([1.0, -2.0, 0.5]), {"X1": 0.3, "X2": 0.1}
     fitted._network = [Layer(np.outer(slopes, [0, 1]), np.zeros(2), np.full(2, IDENTITY))]
     found, needed = certify(fitted, x, errors, threshold=0.2), abs(x @ slopes - 0.2) / 0.5

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from scmsim.data.covariates import is_identifier, joint_codes
+from scmsim.data.covariates import is_identifier, joint_codes, numbers_or_none
 from scmsim.data.doubts.assignment import is_said_to_be_simple
 from scmsim.data.doubts.sign import Sign, Verdict, option, unexplained_columns
 from scmsim.data.folds import own_generator
@@ -56,7 +56,7 @@ def clusters(trial: Trial) -> Iterator[Sign]:
 def _clusters_over_time(trial: Trial, columns: list[Column], rows: Array) -> Iterator[Sign]:
     """In a stepped wedge or a cluster crossover, each group has one arm at a time."""
     named = [*columns, *map(trial.origin.column, trial.origin.request.strata)]
-    periods = [column for column in named if 1 < len(column.distinct) <= _MOST_PERIODS]
+    periods = list(filter(_may_be_periods, named))
     for group, period in itertools.product(
         filter(lambda c: _names_a_group(c.name), named), periods
     ):
@@ -73,6 +73,14 @@ def _clusters_over_time(trial: Trial, columns: list[Column], rows: Array) -> Ite
                 Verdict.ASK,
             )
             return
+
+
+def _may_be_periods(column: Column) -> bool:
+    """The chance of a row's own arm, which also settles that arm within a site, is a fraction."""
+    numbers = numbers_or_none(column)
+    return 1 < len(column.distinct) <= _MOST_PERIODS and (
+        numbers is None or not (numbers % 1 > 0).any()
+    )
 
 
 def _names_a_group(name: str) -> bool:

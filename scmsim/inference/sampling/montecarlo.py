@@ -285,7 +285,7 @@ class _MeanSampler:
                 share = np.exp(log_share[alive]) if kind == "probe" else None
                 values = [columns[node][alive] for node in self._values]
                 sample.tally.add(log_weight, cell, values, share)
-                if stretching:
+                if stretching and noise:
                     far = [are_farthest(noise, decades)[alive] for decades in (1, 2)]
                     self._add_sizes(sample, log_weight, values, far)
         return sample

@@ -98,7 +98,7 @@ def test_redirected_output_is_utf_8_whatever_the_code_page(tmp_path):
     table = pd.DataFrame({"rx": arms, "ηλικία": age, "score": score})
     table.to_csv(tmp_path / "trial.csv", index=False)
     words = ["scmsim", "audit", "trial.csv", "--treatment", "rx", "--outcome", "score"]
-    words += ["--features", "ηλικία"]
+    words += ["--features", "ηλικία", "--good", "higher"]
     script = f"import sys; from scmsim.cli import main; sys.argv = {words}; main()"
     assert "ηλικία ≤" in run(script, tmp_path, PYTHONIOENCODING="cp1252")
 

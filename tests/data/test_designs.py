@@ -47,7 +47,7 @@ def test_an_audit_of_each_design(design):
     found = audit(
         table,
         **ROLES,
-        **options | {"good": options.get("good", good)},
+        **options | {"good": options.get("good") or good},
         subgroups=subgroups,
         errors=0,
     )

@@ -82,7 +82,7 @@ def test_what_the_log_never_covers_is_refused(log):
     for data, policy, options, message in (
         (log, 2, KNOWN, "never covers: its arms are 0, 1"),
         (log.assign(p=1), 0, KNOWN, "no row could have had another arm"),
-        (log.query("C == 0 or X == 0"), 1, KNOWN, "gives 1 to .* rows with C = 1, and none"),
+        (log.query("C == 0 or X == 0"), 1, KNOWN, "do not fit the arms"),
         (ruled, "drug", ROLES | {"propensity": "p"}, "no other arm was possible"),
         (ruled, "drug", ROLES | {"context": "age"}, "age from 8. to 84"),
     ):

@@ -1,5 +1,6 @@
 """The built-in policies. They use nothing that a user's own agent could not."""
 
+from .bayes_ucb import BayesUCB
 from .causal_thompson import CausalThompson
 from .committee import Committee
 from .cts import CTS
@@ -12,6 +13,7 @@ from .gittins import Gittins
 from .hirdc import HIRDC
 from .kl_ucb import KLUCB
 from .linear_thompson import LinearThompson
+from .moss import MOSS
 from .oracle import Oracle
 from .parallel import Parallel
 from .random import Random
@@ -29,8 +31,10 @@ __all__ = [
     "EXP3",
     "HIRDC",
     "KLUCB",
+    "MOSS",
     "RDC",
     "UCB1",
+    "BayesUCB",
     "CausalThompson",
     "Committee",
     "EpsilonGreedy",

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Agent, Problem, Rule, Seen
-from scmsim.bandit.toolkit import from_settings, in_groups
+from scmsim.bandit.toolkit import elementwise, from_settings, in_groups
 
 from ._shared.actors import position
 from ._shared.exploring import checked_rule, in_context_of
 from .thompson import Thompson
 
 
-def group_of(state: Any, context: int, intents: Any) -> int:
+@elementwise
+def group_of(state: Any, context: Any, intents: Any) -> Any:
     """A missing intent has a group of its own, the first of each context's."""
-    return int(context * (state.arms + 1) + intents[state.actor] + 1)
+    return context * (state.arms + 1) + intents[state.actor] + 1
 
 
 class RDC(Agent):

@@ -28,6 +28,12 @@ def _compiling_in_one_process(monkeypatch):
     monkeypatch.setattr("scmsim.compiler.side_by_side.MOST_PROCESSES", 1)
 
 
+@pytest.fixture(autouse=True)
+def _compiling_however_small(monkeypatch):
+    """Else which tests reach the compiled loops would depend on their order."""
+    monkeypatch.setattr("scmsim.compiler.allowance.WITHOUT_COMPILING.seconds", 0)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = ROOT.parent / "shared" / "data"

@@ -14,9 +14,10 @@ import numpy as np
 from scmsim.bandit.agent import Agent, Problem, Seen
 from scmsim.bandit.checks import is_defined_with
 from scmsim.bandit.toolkit import moments
-from scmsim.bandit.toolkit.steps import Steps, from_settings, in_groups
+from scmsim.bandit.toolkit.steps import Steps, elementwise, from_settings, in_groups
 
 
+@elementwise
 def _context(state: Any, context: int, intents: Any) -> int:
     return context
 

@@ -10,8 +10,10 @@ from scmsim.bandit.units import Cohort, Units, no_extras
 from scmsim.compiler.kernel import Call, compiled
 from scmsim.engine.nodes import Node
 from scmsim.engine.program import Block, Program
-from scmsim.intents.keys import fill_keys
+from scmsim.intents.keys import fill_keys, keys_of
 from scmsim.model.domain import Array
+
+_INTENTS_IN_NUMPY = 10**7
 
 
 def program_for(bandit: BanditNodes, seen: Iterable[Node], most: int) -> Program:
@@ -54,12 +56,15 @@ class Supply:
         """Trials `first` to `first + count` of each repetition, one repetition after another."""
         self._block.run(keys, first, count)
         self._bandit.outcome.check_declared_bounds(self._block)
-        if self._bandit.actors:
-            compiled(fill_keys)(self._shared.intents, self._shared.keys[: count * len(keys)])
+        intents, out = self._shared.intents, self._shared.keys[: count * len(keys)]
+        if self._bandit.actors and compiled(fill_keys).is_loaded:
+            compiled(fill_keys)(intents, out)
+        elif self._bandit.actors:
+            out[:] = keys_of(intents[:, : len(out)].T)
 
     def calls_for(self, units: int) -> list[Call]:
         calls = self._block.calls_for(units)
-        if self._bandit.actors:
+        if units * len(self._bandit.actors) > _INTENTS_IN_NUMPY:
             calls.append(Call(compiled(fill_keys), (self._shared.intents, self._shared.keys)))
         return calls
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scmsim.compiler.allowance import Allowance
 from scmsim.compiler.intrinsics import IN_PYTHON
 from scmsim.compiler.kernel import Call, compiled
 from scmsim.engine import interpreter as vm
@@ -60,17 +61,14 @@ def _signed_address(noise: Node) -> int:
     return noise.operation.address - (noise.operation.address >> 63 << 64)
 
 
-class _Allowance:
-    """A budget of time in NumPy, about what loading the kernel costs. Then the kernel is used."""
+#: About what loading the kernel costs.
+IN_NUMPY = Allowance(0.2)
 
-    seconds = 0.2
 
-    @classmethod
-    def covers(cls, nodes: int, units: int, *, spending: bool = True) -> bool:
-        left = cls.seconds - nodes * (2e-5 + 1e-8 * units)
-        if spending:
-            cls.seconds = left
-        return IN_PYTHON or (left > 0 and not compiled(vm.run_steps).is_loaded)
+def _is_small(nodes: int, units: int, *, spending: bool = True) -> bool:
+    if compiled(vm.run_steps).is_loaded:
+        return IN_PYTHON
+    return IN_PYTHON or IN_NUMPY.covers(nodes * (2e-5 + 1e-8 * units), spending=spending)
 
 
 class GenericRun:
@@ -97,7 +95,7 @@ class GenericRun:
         self._kernel: Any = None
 
     def __call__(self, keys: Array, first: int, count: int, *buffers: Any) -> None:
-        if not self._kernel and _Allowance.covers(len(self._nodes), len(keys) * count):
+        if not self._kernel and _is_small(len(self._nodes), len(keys) * count):
             self._in_numpy(keys, first, count, *buffers)
             return
         kernel, arguments = self._call(keys, first, count, *buffers)
@@ -113,7 +111,7 @@ class GenericRun:
 
     def calls_for(self, units: int, *buffers: Any) -> list[Call]:
         """The call to compile ahead, or none if this many units are few enough for NumPy."""
-        is_small = _Allowance.covers(len(self._nodes), units, spending=False)
+        is_small = _is_small(len(self._nodes), units, spending=False)
         return [] if is_small else [self._call(np.zeros(1, np.uint64), 0, 0, *buffers)]
 
     def _call(self, *arguments: Any) -> Call:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from scmsim.engine.expit import expit_within_reach
+from scmsim.engine.elementary import exp_within_reach
 from scmsim.engine.nodes import Draw, Expit, Gaussian, Lookup, Node, Noise, Tick, WeightedSum
 from scmsim.engine.noise import STEP, mix, uniform_at
 from scmsim.engine.normal import normal_quantiles_in_numpy
@@ -35,7 +35,7 @@ def column_of(
     if isinstance(operation, Gaussian):
         return normal_quantiles_in_numpy(inputs[0])
     if isinstance(operation, Expit):
-        return expit_within_reach((-inputs[0]).clip(-708, 708))  # type: ignore[no-any-return]
+        return 1 / (1 + exp_within_reach((-inputs[0]).clip(-708, 708)))  # type: ignore[no-any-return]
     if isinstance(operation, WeightedSum):
         total = np.full(len(keys) * count, float(operation.intercept))
         for weight, column in zip(operation.weights, inputs, strict=True):

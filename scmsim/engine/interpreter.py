@@ -12,7 +12,7 @@ import numpy as np
 from scmsim.compiler.intrinsics import borrowed
 from scmsim.compiler.jit import seldom
 from scmsim.engine.draws import coarse_noise, draw_coarsely, draw_exactly
-from scmsim.engine.expit import expits
+from scmsim.engine.elementary import expits
 from scmsim.engine.families import is_probability
 from scmsim.engine.noise import STEP, mix, uniform_at
 from scmsim.engine.normal import normal_quantiles

@@ -9,14 +9,11 @@ from typing import Any
 import numpy as np
 
 from scmsim.compiler.jit import seldom
+from scmsim.engine.elementary import log_of_positive, polynomial
 from scmsim.model.domain import Array
 
 CENTRE = 0.425
 _FAR_OUT = math.exp(-25)
-
-_ATANH = tuple(2 / k for k in range(21, 5, -2))
-_HALF_ROOT_TWO, _TWO_TO_52, _ONE = np.array([0.5**0.5, 2.0**52, 1.0]).view(np.uint64)
-_TO_ROOT_TWO, _FRACTION = _ONE - _HALF_ROOT_TWO, np.uint64(2**52 - 1)
 
 # Numerator and denominator of each rational piece, highest power first.
 # fmt: off
@@ -47,15 +44,8 @@ _FAR = (
 # fmt: on
 
 
-def _polynomial(c: tuple[float, ...], x: Any) -> Any:
-    """By Estrin's scheme, whose steps need not wait for one another."""
-    square = x * x
-    high = (c[0] * x + c[1]) * square + (c[2] * x + c[3])
-    return high * (square * square) + ((c[4] * x + c[5]) * square + (c[6] * x + c[7]))
-
-
 def _ratio(piece: tuple[tuple[float, ...], ...], x: Any) -> Any:
-    return _polynomial(piece[0], x) / _polynomial(piece[1], x)
+    return polynomial(piece[0], x) / polynomial(piece[1], x)
 
 
 def _central(v: Any) -> Any:
@@ -63,19 +53,17 @@ def _central(v: Any) -> Any:
     return offset * _ratio(_CENTRAL, 0.180625 - offset * offset)
 
 
-def _log(v: Any) -> Any:
-    """The library's is a call, which no loop can vectorise. This is 2 atanh of the fraction."""
-    bits = np.float64(v).view(np.uint64) + _TO_ROOT_TWO
-    fraction = np.uint64((bits & _FRACTION) + _HALF_ROOT_TWO).view(np.float64)
-    exponent = np.uint64(bits >> np.uint64(52) | _TWO_TO_52).view(np.float64) - (2.0**52 + 1023)
-    s = (fraction - 1) / (fraction + 1)
-    square = s * s
-    series = 2 / 3 + square * (2 / 5 + square * _polynomial(_ATANH, square))
-    return exponent * math.log(2) + (2 * s + s * square * series)
-
-
 def _depth(v: float) -> float:
-    return math.sqrt(-_log(min(v, 1.0 - v)))
+    return math.sqrt(-log_of_positive(min(v, 1.0 - v)))
+
+
+def normal_quantile(v: float) -> float:
+    if abs(v - 0.5) <= CENTRE:
+        return _central(v)  # type: ignore[no-any-return]
+    depth, is_far = _depth(v), min(v, 1.0 - v) < _FAR_OUT
+    return math.copysign(
+        _ratio(_FAR, depth - 5.0) if is_far else _ratio(_NEAR, depth - 1.6), v - 0.5
+    )
 
 
 @seldom
@@ -101,7 +89,7 @@ def normal_quantiles_in_numpy(noise: Array) -> Array:
     out: Array = _central(noise)
     tails = np.flatnonzero(abs(noise - 0.5) > CENTRE)
     nearest = np.minimum(noise[tails], 1.0 - noise[tails])
-    depth = np.sqrt(-_log(nearest))
+    depth = np.sqrt(-log_of_positive(nearest))
     size = np.where(nearest < _FAR_OUT, _ratio(_FAR, depth - 5.0), _ratio(_NEAR, depth - 1.6))
     out[tails] = np.copysign(size, noise[tails] - 0.5)
     return out

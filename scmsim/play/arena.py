@@ -1,7 +1,9 @@
 """Run repetitions of several agents on one bandit. All of them meet the same units."""
 
+import itertools
+import math
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +12,13 @@ from scmsim.bandit.agent import Agent, Prior
 from scmsim.bandit.bandit import Bandit, nodes_of
 from scmsim.bandit.participants import Sampler
 from scmsim.bandit.supply import Supply, program_for
-from scmsim.compiler.kernel import Call
 from scmsim.compiler.side_by_side import compile_together
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
+from scmsim.play.index_lanes import IndexLanes
+from scmsim.play.index_loop import LANES
 from scmsim.play.lanes import CompiledLanes, PlainLanes, Schedule, Stretch
 from scmsim.play.player import Player
 from scmsim.play.priors import Questionnaire, no_prior
@@ -25,13 +28,14 @@ _STATE_BYTES_AT_ONCE = 2**23
 _PRIOR_UNITS_AT_ONCE = 2**17
 # The plain loop is slow, and a run can stop or show progress only between blocks.
 _PLAIN_UNITS_AT_ONCE = 2**12
+_LEAST_SPAN, _LONGEST_SPAN = 48, 1040
 
 
 class _Workspace(NamedTuple):
     """One thread's buffers."""
 
     supply: Supply
-    lanes: list[PlainLanes | CompiledLanes]
+    lanes: list[PlainLanes | CompiledLanes | IndexLanes]
     samplers: list[Sampler]
     played: Array
 
@@ -63,9 +67,19 @@ class Arena:
         ]
         seen = [node for player in players for node in player.features]
         seen += [node for player in players for node in (player.context, *player.named.values())]
-        self.program = program_for(nodes, seen, min(2**17, horizon * most_lanes))
+        #: The repetitions that it had best be given at once.
+        self.width = LANES if any(player.side_by_side for player in players) else 1
+        self.program = program_for(nodes, seen, min(2**17, horizon * max(most_lanes, self.width)))
         sources = dict.fromkeys(player.source for player in players if player.source)
-        limits, state_bytes = [self.program.capacity // horizon], 0
+        limits, state_bytes = (
+            [
+                max(
+                    self.program.capacity // horizon,
+                    min(self.width, self.program.capacity // _LEAST_SPAN),
+                )
+            ],
+            0,
+        )
         for player in players:
             if player.source:
                 sizes = player.problem.prior_size, player.problem.trial_size
@@ -100,22 +114,22 @@ class Arena:
 
     def compile(self, repetitions: int = 1, processes: int = 1) -> None:
         """Make the slow first calls on this thread, where Ctrl-C works, by playing no trial."""
-        compile_together(self._calls(repetitions), processes)
-        workspace, tally, one = self._workspace(), self._tally(1), range(1)
+        workspace, tally, one = self._workspace(), self._tally(1).of(0, slice(1)), range(1)
+        pairs = list(zip(self.players, workspace.lanes, strict=True))
+        own = {p: list(lanes.calls(tally, self._no_prior[p], repetitions)) for p, lanes in pairs}
+        calls = workspace.supply.calls_for(repetitions * self._horizon)
+        calls += [call for questionnaire in self._questionnaires for call in questionnaire.calls()]
+        compile_together([*calls, *itertools.chain(*own.values())], processes)
+        for call in workspace.supply.calls_for(repetitions * self._horizon):
+            call.kernel.specialised(*call.arguments)
         priors = self.priors(0, one)
         workspace.supply.draw(stream_keys(0, "world", one), 0, 1)
-        rngs = np.zeros((1, 1), np.uint64)
-        for player, lanes in zip(self.players, workspace.lanes, strict=True):
-            if player.compiled:
-                lanes.play(Stretch(one, 0, 0), tally.of(0, slice(1)), rngs, priors[player])
-
-    def _calls(self, repetitions: int) -> Iterator[Call]:
-        workspace, tally = self._workspace(), self._tally(1).of(0, slice(1))
-        yield from workspace.supply.calls_for(repetitions * self._horizon)
-        for questionnaire in self._questionnaires:
-            yield from questionnaire.calls()
-        for player, lanes in zip(self.players, workspace.lanes, strict=True):
-            yield from lanes.calls(tally, self._no_prior[player])
+        for player, lanes in pairs:
+            if isinstance(lanes, IndexLanes):
+                for call in own[player]:
+                    call.kernel.specialised(*call.arguments)
+            elif own[player]:
+                lanes.play(Stretch(one, 0, 0), tally, np.zeros((1, 1), np.uint64), priors[player])
 
     def _tally(self, repetitions: int) -> Tally:
         sizes = self._bandit.arms.size, len(self.marks), int(self._schedule.looks.max()) + 1
@@ -137,10 +151,14 @@ class Arena:
         rngs = [
             stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self.players
         ]
-        workspace, span = self._workspace(), self.program.capacity
-        horizon = self._horizon if played is None else len(played)
-        for start in range(0, len(repetitions), self._lanes):
-            some = slice(start, start + self._lanes)
+        workspace, horizon = self._workspace(), self._horizon if played is None else len(played)
+        lanes = math.ceil(len(repetitions) / math.ceil(len(repetitions) / self._lanes))
+        span = self.program.capacity // lanes
+        if lanes > 1 and span < horizon:
+            # Lanes a multiple of 4 KB apart would evict one another from the cache.
+            span = min(span - (span - 16) % 32, _LONGEST_SPAN)
+        for start in range(0, len(repetitions), lanes):
+            some = slice(start, start + lanes)
             priors = self.priors(seed, repetitions[some])
             for first in range(0, horizon, span):
                 stretch = Stretch(repetitions[some], first, min(span, horizon - first))
@@ -185,14 +203,16 @@ class Arena:
             priors |= questionnaire.priors(draw, seed, repetitions)
         return priors
 
+    def _lanes_of(self, player: Player, *shared: Any) -> PlainLanes | CompiledLanes | IndexLanes:
+        if not player.compiled:
+            return PlainLanes(player, *shared)
+        return (IndexLanes if player.side_by_side else CompiledLanes)(player, *shared, self._lanes)
+
     def _workspace(self) -> _Workspace:
         if not hasattr(self._local, "workspace"):
             supply = Supply(self._bandit, self.program)
             shared = supply, self._schedule, (played := np.zeros(self.program.capacity, np.int32))
-            lanes = [
-                CompiledLanes(p, *shared, self._lanes) if p.compiled else PlainLanes(p, *shared)
-                for p in self.players
-            ]
+            lanes = [self._lanes_of(player, *shared) for player in self.players]
             samplers = [questionnaire.sampler() for questionnaire in self._questionnaires]
             self._local.workspace = _Workspace(supply, lanes, samplers, played)
         return self._local.workspace  # type: ignore[no-any-return]

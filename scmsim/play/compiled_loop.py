@@ -19,7 +19,10 @@ REFUSED = -1
 
 
 def loop(agent: Functions) -> Callable[..., Any]:
-    choose, learn = agent.on_units()
+    return _loop_of(*agent.on_units())
+
+
+def _loop_of(choose: Callable[..., Any], learn: Callable[..., None]) -> Callable[..., Any]:
     learn_later = postponed(learn)
 
     def drive(
@@ -80,6 +83,21 @@ def loop(agent: Functions) -> Callable[..., Any]:
         return True, 0, None
 
     return drive
+
+
+_again = _loop_of(
+    lambda played, units, unit, rng: (played[unit], None),
+    lambda played, units, unit, arm, memo, reward: None,
+)
+
+
+def score_played(
+    units: Units, first: int, count: int, marks: Array, looks: Array, tally: Tally, played: Array
+) -> None:
+    """The same scoring, for the arms that each lane has `played` already."""
+    arms = borrowed(played)
+    for lane in range(len(tally.origins)):
+        _again(arms, arms, lane, units, first, count, marks, looks, tally, played, None, None)
 
 
 def delayed_loop(agent: Functions) -> Callable[..., Any]:

@@ -7,15 +7,19 @@ import numpy as np
 
 from scmsim.bandit import Prior
 from scmsim.bandit.supply import Supply
+from scmsim.compiler.allowance import WITHOUT_COMPILING
 from scmsim.compiler.kernel import Call
 from scmsim.model.domain import Array
 from scmsim.play.compiled_loop import REFUSED
 from scmsim.play.delayed import new_lag
+from scmsim.play.interpreted_stepper import InterpretedStepper
 from scmsim.play.loop import Loop, stepper_for
 from scmsim.play.player import Player
 from scmsim.play.prepared import BadChoiceError, Prepared
 from scmsim.play.stepper import bad_choice, where
 from scmsim.play.tally import Tally
+
+_SECONDS_AN_ARM = 8e-6
 
 
 class Schedule(NamedTuple):
@@ -33,7 +37,7 @@ class Schedule(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Trials `first` to `first + size` of some repetitions. If it is not all, there is one."""
+    """Trials `first` to `first + size` of some repetitions."""
 
     repetitions: range
     first: int
@@ -44,33 +48,42 @@ class PlainLanes:
     def __init__(self, player: Player, supply: Supply, schedule: Schedule, played: Array) -> None:
         """`played` takes the arm of each unit of the block."""
         self._player, self._supply, self._schedule, self._played = player, supply, schedule, played
-        self._stepper = stepper_for(player.agent)(player.name, player.agent, player.problem)
         self._units = supply.units(player.context, player.features)
+        self._playing: dict[int, tuple[Any, Loop]] = {}
 
-    def calls(self, tally: Tally, prior: Prior) -> Iterator[Call]:
+    def calls(self, tally: Tally, prior: Prior, repetitions: int) -> Iterator[Call]:
         return iter(())
 
     def play(self, stretch: Stretch, tally: Tally, rngs: Array, prior: Prior) -> None:
-        (repetitions, first, size), stepper = stretch, self._stepper
+        (repetitions, first, size), player = stretch, self._player
         marks, looks, delay, batch = self._schedule
-        for lane, stepper.repetition in enumerate(repetitions):
+        for lane, repetition in enumerate(repetitions):
+            # Repetitions that end within this stretch need not be held all at once.
+            place = 0 if size == marks[-1] else lane
             if first == 0:
+                stepper: Any = self._new_stepper()
+                stepper.repetition = repetition
                 stepper.start(rngs[lane], Prior._make(part[lane : lane + 1] for part in prior))
-                self._loop = Loop(stepper, delay, batch)
-            rows = slice(lane * size, (lane + 1) * size)
-            cohort = self._supply.cohort(self._units, self._player.named, rows, first)
-            self._played[rows] = [choice[0] for _, choice in self._loop.play(cohort, range(size))]
+                self._playing[place] = stepper, Loop(stepper, delay, batch)
+            rows, loop = slice(lane * size, (lane + 1) * size), self._playing[place][1]
+            cohort = self._supply.cohort(self._units, player.named, rows, first)
+            self._played[rows] = [choice[0] for _, choice in loop.play(cohort, range(size))]
             if first + size == marks[-1]:
-                tally.recommended[lane] = self.recommended(lane)
+                tally.recommended[lane] = self.recommended(place)
         arms = self._played[: len(repetitions) * size].reshape(-1, size)
         tally.add(self._units, arms, first, marks, looks)
 
     def recommended(self, lane: int) -> int:
-        """Only the latest lane's agent is kept."""
-        return self._stepper.recommended()
+        return self._playing[lane][0].recommended()  # type: ignore[no-any-return]
 
     def state(self) -> dict[str, Any]:
-        return self._stepper.state()
+        return self._playing[0][0].state()  # type: ignore[no-any-return]
+
+    def _new_stepper(self) -> Any:
+        player = self._player
+        if player.compiled:
+            return InterpretedStepper(player.compiled)
+        return stepper_for(player.agent)(player.name, player.agent, player.problem)
 
 
 class CompiledLanes:
@@ -86,14 +99,26 @@ class CompiledLanes:
         )
         size = schedule.most_waiting
         self._lag = new_lag(schedule.delay, schedule.batch, self._units, size) if size else None
+        self._plain = (
+            PlainLanes(player, supply, schedule, played) if player.runs_in_python else None
+        )
+        self._in_python: PlainLanes | None = None
         self._memos: Any = None  # Of the units that still wait for their outcomes.
 
-    def calls(self, tally: Tally, prior: Prior) -> Iterator[Call]:
+    def calls(self, tally: Tally, prior: Prior, repetitions: int) -> Iterator[Call]:
+        if self._is_small(repetitions, spending=False):
+            return
         arguments, rngs = self._arguments(0, 1, tally), np.zeros((1, 1), np.uint64)
         yield self._agent.call(self._driver, self._state, rngs, arguments, prior)
 
     def play(self, stretch: Stretch, tally: Tally, rngs: Array, prior: Prior) -> None:
         (repetitions, first, size), agent = stretch, self._agent
+        if first == 0:
+            self._in_python = self._plain if size and self._is_small(len(repetitions)) else None
+        if self._in_python:
+            with np.errstate(all="ignore"):
+                self._in_python.play(stretch, tally, rngs, prior)
+            return
         arguments = self._arguments(first, size, tally)
         try:
             self._memos = agent.play(
@@ -108,10 +133,20 @@ class CompiledLanes:
             tally.recommended[:] = [self.recommended(lane) for lane in range(len(rngs))]
 
     def recommended(self, lane: int) -> int:
+        if self._in_python:
+            return self._in_python.recommended(lane)
         return self._agent.recommended(self._state, lane)
 
     def state(self) -> dict[str, Any]:
-        return self._agent.lane_of(self._state)
+        return self._in_python.state() if self._in_python else self._agent.lane_of(self._state)
+
+    def _is_small(self, repetitions: int, *, spending: bool = True) -> bool:
+        if not self._plain or self._agent.is_loaded(self._driver):
+            return False
+        problem = self._agent.problem
+        work = problem.arms + len(problem.intents) ** 2 / 4 + self._agent.state_bytes / 10**4
+        seconds = _SECONDS_AN_ARM * work * repetitions * problem.horizon
+        return WITHOUT_COMPILING.covers(seconds, spending=spending)
 
     def _arguments(self, first: int, size: int, tally: Tally) -> tuple[Any, ...]:
         marks, looks, memos = *self._schedule[:2], self._memos if first else None

@@ -1,14 +1,17 @@
 """An agent in a study: what it sees of the bandit, and what it knows of it."""
 
+from collections.abc import Callable
 from typing import Any
 
 from scmsim.bandit.agent import Agent, Problem
 from scmsim.bandit.bandit import Bandit, nodes_of
-from scmsim.bandit.checks import checking, hook_of, own_context
+from scmsim.bandit.checks import checking, hook_of, is_built_in, own_context
 from scmsim.bandit.contexts import context_node
+from scmsim.bandit.indices.formula import Code
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.observed import carry_whole_effect
-from scmsim.bandit.toolkit.steps import is_idle_without_data
+from scmsim.bandit.rule import Rule
+from scmsim.bandit.toolkit.steps import grouping_of, is_idle_without_data
 from scmsim.engine.nodes import Node, as_reals
 from scmsim.engine.nodes import copy_of as node_copy
 from scmsim.errors import ScmsimError, listing, name_list, warn
@@ -26,6 +29,10 @@ class Player:
 
     compiled: Prepared | None = None
     agent: Any = None
+    #: Of an index rule that can be played side by side: its code, and how it groups units.
+    side_by_side: tuple[Code, Callable[..., Any]] | None = None
+    #: Whether its functions give the same bits in Python as compiled, which is tested of ours.
+    runs_in_python = False
     #: Agents raise this entry of their state when a seed's choices change, but not their chances.
     sampler_version = 1
 
@@ -88,10 +95,22 @@ class Player:
                 self.compiled = Prepared(name, agent, self.problem, [self.driver])
                 self.sampler_version = self.compiled.fields.get("sampler_version", 1)
                 self.is_idle_without_data = is_idle_without_data(agent.start)
+                self._note_shortcuts(agent, delayed)
             else:
                 self.agent = copy_of(name, agent)
                 self.named = dict(zip(self.variables, nodes.named(self.variables), strict=True))
                 self.named |= nodes.actors
+
+    def _note_shortcuts(self, agent: Agent, delayed: bool) -> None:
+        if self.source or (self.compiled and self.compiled.functions.learn_after):
+            return
+        self.runs_in_python = is_built_in(agent) and not self.problem.features
+        steps, group_of = grouping_of(agent) or (None, None)
+        code = getattr(steps and steps.pick, "code", None)
+        if steps and group_of and code and steps.observe is Rule().compiled_steps().observe:
+            self.runs_in_python = code.is_exact_in_numpy
+            if not (delayed or self.problem.restricts_arms):
+                self.side_by_side = code, group_of
 
     def _require_few_regressions(self) -> None:
         problem = self.problem

@@ -15,6 +15,8 @@ import numpy as np
 
 from scmsim.bandit.agent import Agent, Prior, Problem
 from scmsim.bandit.checks import checked_state, hook_of, is_built_in
+from scmsim.bandit.indices.picking import NanIndexError
+from scmsim.bandit.indices.rule import nan_in_words
 from scmsim.bandit.units import Units
 from scmsim.compiler.intrinsics import IN_PYTHON, borrowed
 from scmsim.compiler.jit import with_line
@@ -56,7 +58,7 @@ class Prepared:
     def __init__(
         self, name: str, agent: Agent, problem: Problem, drivers: Sequence[Driver]
     ) -> None:
-        self.name, self.problem = name, problem
+        self.name, self.problem, self._agent = name, problem, agent
         self.fields = {key: _quick_to_copy(f) for key, f in checked_state(agent, problem).items()}
         self.own_fields = dict(self.fields)
         self.fields["allowed_arms"] = np.ones(problem.arms, bool)
@@ -66,7 +68,7 @@ class Prepared:
         layout = tuple((key, isinstance(field, np.ndarray)) for key, field in self.fields.items())
         # Built-in code cannot change, so a sweep need not copy and digest it for every cell.
         make = _cached_kernel if is_built_in(agent) else _kernel
-        functions = Functions(
+        self.functions = functions = Functions(
             agent.start,
             agent.choose,
             agent.learn,
@@ -88,6 +90,24 @@ class Prepared:
             np.empty((lanes, *field.shape), field.dtype) if isinstance(field, np.ndarray) else field
             for field in self.fields.values()
         ]
+
+    def reset(self, state: list[Any], lanes: int) -> None:
+        for room, field in zip(state, self.fields.values(), strict=True):
+            if isinstance(field, np.ndarray):
+                room[:lanes] = field
+
+    def is_loaded(self, driver: Driver) -> bool:
+        return self._kernels[driver].is_loaded
+
+    def failure(self, error: Exception) -> ScmsimError:
+        if isinstance(error, NanIndexError):
+            return ScmsimError(
+                f"Agent {self.name!r} {nan_in_words(self._agent, self.problem, error)}"
+            )
+        message = f"Agent {self.name!r} raised {type(error).__name__}: {with_line(error)}."
+        if isinstance(error, IndexError):
+            message += " Check its indices against the shapes in its state()."
+        return ScmsimError(message)
 
     def lane_of(self, state: list[Any], lane: int = 0) -> dict[str, Any]:
         """The entries that the agent's own `state` has."""
@@ -120,9 +140,8 @@ class Prepared:
         Given a `prior`, which has an axis of lanes too, each lane first starts afresh from it. A
         driver that goes on from an earlier call passes `starting=False`, to use the same kernel.
         """
-        for lanes, field in zip(state, self.fields.values(), strict=True):
-            if prior is not None and starting and isinstance(field, np.ndarray):
-                lanes[: len(rngs)] = field
+        if prior is not None and starting:
+            self.reset(state, len(rngs))
         key = (driver, *map(type, arguments))
         arguments = self.call(driver, state, rngs, arguments, prior, starting).arguments
         if key not in self._compiled:
@@ -132,10 +151,7 @@ class Prepared:
         except Exception as error:
             if IN_PYTHON:
                 raise
-            message = f"Agent {self.name!r} raised {type(error).__name__}: {with_line(error)}."
-            if isinstance(error, IndexError):
-                message += " Check its indices against the shapes in its state()."
-            raise ScmsimError(message) from None
+            raise self.failure(error) from None
         if not valid:
             raise BadChoiceError(self.name, arm, self.problem)
         return result

@@ -1,7 +1,7 @@
 """All that is known of one study besides its numbers. A manifest holds one for each cell."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -114,6 +114,18 @@ def yardsticks_in_words(records: Sequence[Record]) -> list[str]:
 
 def pieces(whole: range, size: int) -> list[range]:
     return [whole[start : start + size] for start in range(0, len(whole), size)]
+
+
+def in_runs(groups: Iterable[range], most: int) -> Iterator[list[range]]:
+    """Consecutive groups, with up to `most` repetitions together, or else one group."""
+    run: list[range] = []
+    for group in groups:
+        if run and (group.start != run[-1].stop or group.stop - run[0].start > most):
+            yield run
+            run = []
+        run.append(group)
+    if run:
+        yield run
 
 
 def label(parameters: Mapping[str, Any]) -> str:

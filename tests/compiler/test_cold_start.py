@@ -27,7 +27,7 @@ from scmsim.engine import assembly
 
 def in_both_engines(monkeypatch, job):
     for in_numpy in (True, False):
-        monkeypatch.setattr(assembly._Allowance, "covers", lambda *_, on=in_numpy, **__: on)
+        monkeypatch.setattr(assembly, "_is_small", lambda *_, on=in_numpy, **__: on)
         yield job()
 
 

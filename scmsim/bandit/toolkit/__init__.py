@@ -25,7 +25,13 @@ from scmsim.bandit.participants import Source
 from scmsim.bandit.toolkit import moments as moments
 from scmsim.bandit.toolkit.choosing import allowed_count, any_allowed, chance_as_best
 from scmsim.bandit.toolkit.state import State
-from scmsim.bandit.toolkit.steps import Steps, from_settings, idle_without_data, in_groups
+from scmsim.bandit.toolkit.steps import (
+    Steps,
+    elementwise,
+    from_settings,
+    idle_without_data,
+    in_groups,
+)
 from scmsim.errors import whole_number
 
 __all__ = [
@@ -35,6 +41,7 @@ __all__ = [
     "allowed_count",
     "any_allowed",
     "chance_as_best",
+    "elementwise",
     "from_settings",
     "idle_without_data",
     "in_groups",

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from scmsim.bandit.agent import Prior, Seen
+from scmsim.bandit.agent import Agent, Prior, Seen
 
 _Start = TypeVar("_Start", bound=Callable[..., None])
+_Grouping = TypeVar("_Grouping", bound=Callable[..., Any])
 
 
 def idle_without_data(start: _Start) -> _Start:
@@ -17,6 +18,19 @@ def idle_without_data(start: _Start) -> _Start:
 
 def is_idle_without_data(start: Callable[..., None]) -> bool:
     return hasattr(start, "_idle_without_data")
+
+
+def elementwise(group_of: _Grouping) -> _Grouping:
+    """Marks a `group_of` that also takes arrays of units, so that an index rule plays side by side."""
+    group_of._elementwise = True  # type: ignore[attr-defined]
+    return group_of
+
+
+def grouping_of(agent: Agent) -> tuple["Steps", Callable[..., Any]] | None:
+    """The steps and the `elementwise` grouping of an agent that is `in_groups` and no more."""
+    parts = getattr(agent.choose, "_parts", None)
+    is_plain = parts and in_groups(*parts)[:3] == (agent.start, agent.choose, agent.learn)
+    return parts if parts and is_plain and hasattr(parts[1], "_elementwise") else None
 
 
 class Steps(NamedTuple):
@@ -56,6 +70,7 @@ def in_groups(steps: Steps, group_of: Callable[..., int]) -> tuple[Any, Any, Any
     def propensity(state: Any, seen: Seen, arm: int) -> float:
         return of_group(state, group_of(state, seen.context, seen.intents), seen.features, arm)
 
+    choose._parts = steps, group_of  # type: ignore[attr-defined]
     return start, choose, learn, propensity
 
 

@@ -2,13 +2,14 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from scmsim.play.arena import Arena
+from scmsim.play.tally import Tally
 from scmsim.study.looks import StoppingPlan
 from scmsim.study.moments import Moments
 from scmsim.study.part import Part
@@ -19,6 +20,8 @@ class Game(ABC):
     holds_gil = True
     state_bytes = 0
     keeps_arms = False
+    #: The repetitions that it had best be given at once.
+    width = 1
 
     @abstractmethod
     def played(
@@ -29,6 +32,10 @@ class Game(ABC):
         advance: Callable[[int], None] = lambda _: None,
     ) -> Any:
         """The part of these repetitions. `advance` is told of the trials done."""
+
+    def all_played(self, seed: int, groups: Sequence[range], *progress: Any) -> list[Any]:
+        """The part of each of these consecutive groups."""
+        return [self.played(seed, group, *progress) for group in groups]
 
     def compile(self, repetitions: int = 1, processes: int = 1) -> None:  # noqa: B027
         """Do any slow first step, on the calling thread."""
@@ -49,7 +56,7 @@ class RegretGame(Game):
 
     def __post_init__(self) -> None:
         self.holds_gil = not all(player.compiled for player in self.arena.players)
-        self.state_bytes = self.arena.state_bytes
+        self.state_bytes, self.width = self.arena.state_bytes, self.arena.width
 
     def played(
         self,
@@ -58,7 +65,26 @@ class RegretGame(Game):
         stop: threading.Event | None = None,
         advance: Callable[[int], None] = lambda _: None,
     ) -> Part:
-        arena, tally = self.arena, self.arena.run(seed, group, stop, advance)
+        return self._part(self.arena.run(seed, group, stop, advance), seed, group, stop)
+
+    def all_played(self, seed: int, groups: Sequence[range], *progress: Any) -> list[Part]:
+        """They are played together, but summed apart, so that their number changes no digit."""
+        if len(groups) == 1:
+            return [self.played(seed, groups[0], *progress)]
+        first = groups[0].start
+        tally = self.arena.run(seed, range(first, groups[-1].stop), *progress)
+        own = (
+            Tally._make(part[:, g.start - first : g.stop - first].copy() for part in tally)
+            for g in groups
+        )
+        return [
+            self._part(each, seed, g, *progress[:1]) for each, g in zip(own, groups, strict=True)
+        ]
+
+    def _part(
+        self, tally: Tally, seed: int, group: range, stop: threading.Event | None = None
+    ) -> Part:
+        arena = self.arena
         is_cut_short = stop is not None and stop.is_set()
         endings = (
             None if is_cut_short else self.plan.ended(tally, arena, seed, group, self.keeps_arms)

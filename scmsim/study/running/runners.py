@@ -5,11 +5,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Executor, Future
+from contextlib import closing
 
 from scmsim.compiler.intrinsics import IN_PYTHON
 from scmsim.engine.threads import in_order
 from scmsim.errors import ScmsimError, error_text
 from scmsim.study.part import Part
+from scmsim.study.record import in_runs
 from scmsim.study.running import shipping
 from scmsim.study.running.job import Job
 from scmsim.study.storage.identity import versions
@@ -27,24 +29,31 @@ _RECORDED = ScmsimError if IN_PYTHON else Exception
 def on_threads(
     work: Work, threads: int, advance: Callable[[int], None]
 ) -> Generator[Played, None, None]:
-    def tasks() -> Iterator[tuple[Job, range]]:
+    def tasks() -> Iterator[tuple[Job, list[range]]]:
         for job, parts in work.items():
+            assert job.game
+            count = sum(map(len, parts))
             try:
-                assert job.game
-                job.game.compile(sum(map(len, parts)), threads)
+                job.game.compile(count, threads)
             except _RECORDED as problem:
                 job.record.error = error_text(problem)
-            yield from ((job, group) for group in job.groups(parts) if not job.record.error)
+            width = min(job.game.width, max(count // threads, 1) if len(work) == 1 else count)
+            for groups in in_runs(job.groups(parts), width):
+                if not job.record.error:
+                    yield job, groups
 
-    def play(task: tuple[Job, range], stop: threading.Event) -> Played:
-        job, group = task
+    def play(task: tuple[Job, list[range]], stop: threading.Event) -> list[Played]:
+        job, groups = task
         try:
             assert job.game
-            return job, group, job.game.played(job.record.seed, group, stop, advance)
+            parts = job.game.all_played(job.record.seed, groups, stop, advance)
         except _RECORDED as problem:
-            return job, group, error_text(problem)
+            parts = [error_text(problem)] * len(groups)
+        return [(job, group, part) for group, part in zip(groups, parts, strict=True)]
 
-    return in_order(play, tasks(), threads)
+    with closing(in_order(play, tasks(), threads)) as done:
+        for played in done:
+            yield from played
 
 
 def on_executor(

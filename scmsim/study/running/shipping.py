@@ -7,6 +7,7 @@ from functools import lru_cache
 from scmsim.compiler.pickling import pickled
 from scmsim.errors import ScmsimError, error_text
 from scmsim.study.part import Part
+from scmsim.study.record import in_runs
 from scmsim.study.running.game import Game
 from scmsim.study.storage.identity import versions
 
@@ -28,7 +29,8 @@ def play(sender: dict[str, str], game: bytes, seed: int, groups: list[range]) ->
         if sender[name].split(".")[:digits] != versions()[name].split(".")[:digits]:
             raise ScmsimError(f"A worker has {name} {versions()[name]}. Install {sender[name]}.")
     try:
-        return [_unpacked(game).played(seed, group) for group in groups]
+        own = _unpacked(game)
+        return [part for run in in_runs(groups, own.width) for part in own.all_played(seed, run)]
     except Exception as problem:
         return error_text(problem)
 

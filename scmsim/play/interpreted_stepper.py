@@ -1,0 +1,51 @@
+"""Run a built-in agent's functions as the Python that they are, so that a small study starts at once."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from scmsim.bandit import Prior, Seen
+from scmsim.bandit.indices.picking import NanIndexError
+from scmsim.bandit.units import Cohort
+from scmsim.intents.keys import in_context
+from scmsim.model.domain import Array
+from scmsim.play.prepared import Prepared
+
+
+class InterpretedStepper:
+    """As much of a `Stepper` as the plain loop needs, for an agent without prior data."""
+
+    repetition: int | None = None
+
+    def __init__(self, agent: Prepared) -> None:
+        self._agent, self._functions = agent, agent.functions
+
+    def start(self, key: Array, prior: Prior) -> None:
+        self._lanes, self._rng = self._agent.new_state(1), key.ravel().copy()
+        self._agent.reset(self._lanes, 1)
+        fields = (f[0] if isinstance(f, np.ndarray) else f for f in self._lanes)
+        self._state = SimpleNamespace(**dict(zip(self._agent.fields, fields, strict=True)))
+        self._functions.start(self._state, Prior._make(part[0] for part in prior), self._rng)
+
+    def choose(self, cohort: Cohort, unit: int) -> tuple[int, Any]:
+        units = cohort.units
+        if self._functions.restricts_arms:
+            self._state.allowed_arms[:] = cohort.allowed(unit)
+        context = units.contexts.item(unit)
+        key = in_context(units.keys[unit], context)
+        seen = Seen(context, units.intents[:, unit], units.features[:, unit], key)
+        try:
+            arm, memo = self._functions.choose(self._state, seen, self._rng)
+        except NanIndexError as fault:
+            raise self._agent.failure(fault) from None
+        return int(arm), (seen, memo)
+
+    def learn(self, cohort: Cohort, unit: int, arm: int, memo: Any, reward: float) -> None:
+        self._functions.learn(self._state, memo[0], arm, memo[1], np.float64(reward))
+
+    def recommended(self) -> int:
+        return self._agent.recommended(self._lanes)
+
+    def state(self) -> dict[str, Any]:
+        return self._agent.lane_of(self._lanes)

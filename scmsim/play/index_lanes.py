@@ -35,12 +35,12 @@ class IndexLanes:
             compiled(index_loop.compiled_loop(self._code)),
             compiled(score_played),
         )
-        size = self._fields.arms * LANES + 1
-        self._levels = np.zeros((self._fields.levels.shape[1], LANES))
+        size = self._fields.arms * LANES + 8
+        self._levels = _aligned((self._fields.levels.shape[1], LANES))
         self._scratch = (
-            np.zeros((index_loop.OWN_ROWS, size)),
-            np.zeros(index_loop.LEADING_ROWS * LANES),
-            np.zeros((2, size), np.uint64),
+            _aligned((index_loop.OWN_ROWS, size)),
+            _aligned(index_loop.LEADING_ROWS * LANES),
+            _aligned((2, size), np.uint64),
         )
 
     def calls(self, tally: Tally, prior: Prior, repetitions: int) -> Iterator[Call]:
@@ -59,8 +59,9 @@ class IndexLanes:
             some = slice(start, count if is_small else min(start + LANES, count))
             levels = np.empty((len(self._levels), count)) if is_small else self._levels
             own, played = levels[:, : some.stop - start], self._played[start * size :]
+            counters = np.resize(rngs[some], len(levels.T))
             own[:], own[:T] = fields.levels[some].T, fields.overall[some].T
-            arguments = self._arguments(some, size, rngs.ravel()[some])
+            arguments = self._arguments(some, size, counters)
             try:
                 if is_small:
                     index_loop.play_in_numpy(self._code, *arguments, levels, played)
@@ -68,7 +69,7 @@ class IndexLanes:
                     self._loop(*arguments, levels.ravel(), played, *self._scratch)
             except NanIndexError as fault:
                 raise self._agent.failure(fault) from None
-            fields.overall[some] = own[:T].T
+            fields.overall[some], rngs[some, 0] = own[:T].T, counters[: len(own.T)]
         if is_small:
             arms = self._played[: count * size].reshape(count, size)
             tally.add(self._units, arms, first, marks, self._schedule.looks)
@@ -104,3 +105,9 @@ def _seconds_in_numpy(code: Code, arms: int, repetitions: int) -> float:
     operations = code.source.count("\n") + 40 + 60 * ("normal" in code.inputs)
     batches = -(-repetitions // LANES)
     return operations * (1e-6 * batches + 1e-9 * arms * repetitions)
+
+
+def _aligned(shape: Any, dtype: type = float) -> Array:
+    """Zeros that start on a cache line, as a vector that straddles two takes twice as long."""
+    room = np.zeros(np.prod(shape) + 8, dtype)
+    return room[-room.ctypes.data // 8 % 8 :][: np.prod(shape)].reshape(shape)

@@ -35,8 +35,8 @@ _TOP, _TIES, _BEST, _OUTCOME, LEADING_ROWS = range(5)
 @cache
 def compiled_loop(code: Code) -> Callable[..., None]:
     of_group, of_arm = code.functions()
-    has_coin, has_uniform, has_normal, has_squares = (
-        name in code.inputs for name in ("shared_uniform", "uniform", "normal", "_squares")
+    has_t, has_coin, has_uniform, has_normal, has_squares = (
+        name in code.inputs for name in ("t", "shared_uniform", "uniform", "normal", "_squares")
     )
 
     def play(
@@ -53,14 +53,16 @@ def compiled_loop(code: Code) -> Callable[..., None]:
         leading: Array,
         places: Array,
     ) -> None:
-        """`levels` and `leading` have `LANES` numbers a row, and `beliefs` is [lane, group, arm]."""
+        """`beliefs` is [lane, group, arm]. Every other row of numbers has `LANES` places."""
         groups, rewards, played = borrowed(groups), borrowed(rewards), borrowed(played)
         counters, levels, leading = borrowed(counters), borrowed(levels), borrowed(leading)
         own, places, sums = borrowed(own), borrowed(places), borrowed(beliefs.reshape(-1))
-        lanes, arms, width = np.uint64(len(counters)), np.uint64(beliefs.shape[2]), np.uint64(LANES)
+        lanes, arms, width = np.uint64(len(beliefs)), np.uint64(beliefs.shape[2]), np.uint64(LANES)
         one, two, three, span = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(count)
+        # Whole vectors are quicker than a remainder. What the spare lanes compute is never read.
+        filled = (lanes + np.uint64(7)) & ~np.uint64(7)
         n, total, squares, scores = own[_N], own[_SUM], own[_SQUARES], own[_SCORE]
-        noise, normals, starts = own[_NOISE], own[_NORMAL, : arms * lanes], places[0]
+        noise, normals, starts = own[_NOISE], own[_NORMAL, : arms * filled], places[0]
         top, ties = np.uint64(_TOP * LANES), np.uint64(_TIES * LANES)
         best, outcome = np.uint64(_BEST * LANES), np.uint64(_OUTCOME * LANES)
         t, origin = np.uint64(T * LANES), np.uint64(ORIGIN * LANES)
@@ -68,60 +70,57 @@ def compiled_loop(code: Code) -> Callable[..., None]:
         for trial in range(span):
             for lane in range(lanes):
                 group = np.uint64(groups[lane * span + trial])
-                start = starts[lane] = (lane * group_count + group) * arms * three
-                seen = 0.0
-                for arm in range(arms):
-                    at, to = start + arm * three, arm * lanes + lane
+                starts[lane] = (lane * group_count + group) * arms * three
+            for lane in range(filled):
+                levels[t + lane], leading[top + lane], leading[ties + lane] = 0.0, -math.inf, 0.0
+            for arm in range(arms):
+                for lane in range(lanes):
+                    at, to = starts[lane] + arm * three, arm * filled + lane
                     n[to], total[to] = sums[at], sums[at + one]
-                    seen += sums[at]
                     if has_squares:
                         squares[to] = sums[at + two]
-                levels[t + lane] = seen
+            if has_t:
+                for arm in range(arms):
+                    for lane in range(filled):
+                        levels[t + lane] += n[arm * filled + lane]
             if has_coin:
-                for lane in range(lanes):
+                for lane in range(filled):
                     coin = noise_at(counters[lane], FOR_ALL)
                     levels[np.uint64(SHARED_UNIFORM * LANES) + lane] = coin
             if has_normal:
                 for arm in range(arms):
-                    for lane in range(lanes):
+                    for lane in range(filled):
                         place = np.uint64(FIRST_NORMAL) + two * arm
-                        noise[arm * lanes + lane] = noise_at(counters[lane], place)
+                        noise[arm * filled + lane] = noise_at(counters[lane], place)
                 normal_quantiles(noise, normals, places[1], own[_SPARE])
-            for lane in range(lanes):
+            for lane in range(filled):
                 of_group(levels, lane, width)
-            for lane in range(lanes):
-                leading[top + lane], leading[ties + lane] = -math.inf, 0.0
-            faults = 0
             for arm in range(arms):
-                for lane in range(lanes):
-                    at, place = arm * lanes + lane, np.uint64(FIRST_UNIFORM) + two * arm
+                for lane in range(filled):
+                    at, place = arm * filled + lane, np.uint64(FIRST_UNIFORM) + two * arm
                     uniform = noise_at(counters[lane], place) if has_uniform else 0.0
                     normal = normals[at] if has_normal else 0.0
                     spread = squares[at] if has_squares else 0.0
-                    scores[at] = of_arm(
-                        levels, lane, width, n[at], total[at], spread, uniform, normal
-                    )
-                for lane in range(lanes):
-                    score, highest = scores[arm * lanes + lane], leading[top + lane]
-                    tied = leading[ties + lane] + (1.0 if score == highest else 0.0)
-                    former = leading[best + lane]
-                    leading[ties + lane] = 1.0 if score > highest else tied
+                    scores[at] = of_arm(levels, lane, width, n[at], total[at], spread, uniform, normal)
+                for lane in range(filled):
+                    score, highest = scores[arm * filled + lane], leading[top + lane]
+                    tied, former = leading[ties + lane], leading[best + lane]
+                    tied = 1.0 if score > highest else tied + (1.0 if score == highest else 0.0)
                     leading[best + lane] = np.float64(arm) if score >= highest else former
-                    leading[top + lane] = score if score > highest else highest
-                    faults += score != score
-            if faults:
-                for at in range(arms * lanes):
-                    if scores[at] != scores[at]:
-                        lane = at % lanes
-                        spread = sums[starts[lane] + at // lanes * three + two]
-                        raise NanIndexError(
-                            n[at], total[at], spread, levels[t + lane], levels[origin + lane]
-                        )
+                    # A NaN stays on top, and counts as a tie so that it is looked at.
+                    highest = score if (score > highest) | (score != score) else highest
+                    leading[top + lane] = highest
+                    leading[ties + lane] = 2.0 if highest != highest else tied
             for lane in range(lanes):
                 arm = np.uint64(np.int32(leading[best + lane]))
                 if leading[ties + lane] > 1:
                     highest, tied = leading[top + lane], leading[ties + lane]
-                    arm = np.uint64(among_ties(scores, lane, lanes, highest, tied, counters[lane]))
+                    for other in range(arms if math.isnan(highest) else np.uint64(0)):
+                        if math.isnan(scores[other * filled + lane]):
+                            at = starts[lane] + other * three
+                            shared = levels[t + lane], levels[origin + lane]
+                            raise NanIndexError(sums[at], sums[at + one], sums[at + two], shared[0], shared[1])
+                    arm = np.uint64(among_ties(scores, lane, filled, highest, tied, counters[lane]))
                 unit = lane * span + trial
                 played[unit], reward = arm, rewards[arm, np.uint64(offset) + unit]
                 if not anchored and levels[lane] == 0:
@@ -131,12 +130,11 @@ def compiled_loop(code: Code) -> Callable[..., None]:
                 sums[at] += 1
                 sums[at + one] += reward
                 sums[at + two] += reward * reward
-            for lane in range(lanes):
+            for lane in range(filled):
                 reward = leading[outcome + lane]
                 levels[lane] += 1
                 levels[width + lane] += reward
                 levels[two * width + lane] += reward * reward
-            for lane in range(lanes):
                 counters[lane] = advanced(counters[lane], arms)
 
     return play

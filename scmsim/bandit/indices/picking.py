@@ -44,8 +44,8 @@ def among_ties(scores: Array, first: Any, stride: Any, top: float, ties: Any, co
 @cache
 def pick_by(code: Code) -> Callable[..., tuple[int, None]]:
     of_group, of_arm = code.functions()
-    has_coin, has_uniform, has_normal = (
-        name in code.inputs for name in ("shared_uniform", "uniform", "normal")
+    has_t, has_coin, has_uniform, has_normal = (
+        name in code.inputs for name in ("t", "shared_uniform", "uniform", "normal")
     )
 
     def pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
@@ -54,7 +54,7 @@ def pick_by(code: Code) -> Callable[..., tuple[int, None]]:
         rng[0] = advanced(counter, state.arms)
         for place in range(T):
             levels[place] = state.overall[place]
-        levels[T] = units_in(row)
+        levels[T] = units_in(row) if has_t else 0.0
         if has_coin:
             levels[SHARED_UNIFORM] = noise_at(counter, FOR_ALL)
         of_group(levels, zero, one)

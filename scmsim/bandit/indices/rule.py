@@ -122,6 +122,6 @@ def nan_in_words(agent: Agent, problem: Problem, fault: NanIndexError) -> str:
     inputs = {"n": n, "_sum": total, "_squares": squares, "t": t, "_origin": origin}
     line = formula_of(rule).blamed_for_nan(inputs | dict(zip(SHARED_BY_ALL, fixed, strict=False)))
     return (
-        f"has an index of NaN {line}\nThe arm had n = {n:g} and a total of {total + n * origin:g}, "
-        f"at t = {t:g}. Guard that case with np.where or np.maximum."
+        f"has an index of NaN {line}\nThe arm had n = {n:g} and a total of {total + n * origin:g}. "
+        "Guard that case with np.where or np.maximum."
     )

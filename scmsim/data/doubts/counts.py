@@ -12,8 +12,19 @@ from scmsim.data.trial import Trial
 from scmsim.model.domain import Array
 from scmsim.tables.sheet import Sheet
 
-_COUNTS = {"freq", "frequency", "count", "counts", "n", "num", "number", "total", "of", "patients"}
-_COUNTS |= {"cases", "subjects", "participants", "people", "persons", "pts", "fweight", "fw"}
+COUNTING_WORDS = {
+    "freq",
+    "frequency",
+    "count",
+    "counts",
+    "n",
+    "num",
+    "number",
+    "total",
+    "of",
+    "patients",
+}
+COUNTING_WORDS |= {"cases", "subjects", "participants", "people", "persons", "pts", "fweight", "fw"}
 _TOTALS = {"n", "total", "patients", "trials", "size", "randomised", "randomized", "of", "number"}
 _EVENTS = {"r", "k", "x", "y", "successes", "responders", "responses", "cases", "cured"}
 _MOST_COLUMNS = 12
@@ -77,7 +88,10 @@ def counting_column(sheet: Sheet, roles: Collection[str]) -> str | None:
             if p != place and (p in taken or len(c.distinct) <= len(sheet) / 2)
         ]
         words = set(words_of(sheet.names[place]))
-        is_named, size = bool(words) and words <= _COUNTS, math.prod(len(c.distinct) for c in cells)
+        is_named, size = (
+            bool(words) and words <= COUNTING_WORDS,
+            math.prod(len(c.distinct) for c in cells),
+        )
         is_full = len(sheet) >= 8 and size <= 1.25 * len(sheet) and len(cells) == len(columns) - 1
         is_tabled = all(len(cell.distinct) <= max(0.75 * len(sheet), 3) for cell in cells)
         if not (is_tabled and (is_named or is_full)) or len(columns[place].distinct) < 2:

@@ -9,6 +9,8 @@ from typing import Any
 import llvmlite.binding
 import numpy as np
 from numba import types
+from numba.core.errors import NumbaError
+from numba.core.registry import cpu_target
 from numba.extending import get_cython_function_address, overload
 
 _NUMBER = types.Integer | types.Float | types.Boolean
@@ -19,6 +21,19 @@ def teach_numba() -> None:
     _teach_clip()
     if "scipy.special" in sys.modules:  # Otherwise no equation reads it, and it is slow to import.
         _teach_special_functions()
+
+
+@cache
+def can_call(ufunc: np.ufunc) -> bool:
+    """Whether compiled code can, on real numbers."""
+    teach_numba()
+    context = cpu_target.typing_context
+    context.refresh()
+    try:
+        kind, given = context.resolve_value_type(ufunc), (types.float64,) * ufunc.nin
+        return context.resolve_function_type(kind, given, {}) is not None
+    except (NumbaError, ValueError):
+        return False
 
 
 @cache

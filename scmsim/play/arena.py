@@ -203,7 +203,9 @@ class Arena:
             priors |= questionnaire.priors(draw, seed, repetitions)
         return priors
 
-    def _lanes_of(self, player: Player, *shared: Any) -> PlainLanes | CompiledLanes | IndexLanes:
+    def _lanes_of(
+        self, player: Player, shared: tuple[Supply, Schedule, Array]
+    ) -> PlainLanes | CompiledLanes | IndexLanes:
         if not player.compiled:
             return PlainLanes(player, *shared)
         return (IndexLanes if player.side_by_side else CompiledLanes)(player, *shared, self._lanes)
@@ -212,7 +214,7 @@ class Arena:
         if not hasattr(self._local, "workspace"):
             supply = Supply(self._bandit, self.program)
             shared = supply, self._schedule, (played := np.zeros(self.program.capacity, np.int32))
-            lanes = [self._lanes_of(player, *shared) for player in self.players]
+            lanes = [self._lanes_of(player, shared) for player in self.players]
             samplers = [questionnaire.sampler() for questionnaire in self._questionnaires]
             self._local.workspace = _Workspace(supply, lanes, samplers, played)
         return self._local.workspace  # type: ignore[no-any-return]

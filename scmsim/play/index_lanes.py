@@ -8,7 +8,6 @@ import numpy as np
 
 from scmsim.bandit import Prior
 from scmsim.bandit.indices.formula import Code, T
-from scmsim.bandit.indices.picking import NanIndexError
 from scmsim.bandit.supply import Supply
 from scmsim.compiler.allowance import WITHOUT_COMPILING
 from scmsim.compiler.kernel import Call, compiled
@@ -67,8 +66,9 @@ class IndexLanes:
                     index_loop.play_in_numpy(self._code, *arguments, levels, played)
                 else:
                     self._loop(*arguments, levels.ravel(), played, *self._scratch)
-            except NanIndexError as fault:
-                raise self._agent.failure(fault) from None
+            except FloatingPointError as fault:
+                fields.levels[some] = own.T
+                raise self._agent.failure(fault, self._state) from None
             fields.overall[some], rngs[some, 0] = own[:T].T, counters[: len(own.T)]
         if is_small:
             arms = self._played[: count * size].reshape(count, size)
@@ -90,7 +90,9 @@ class IndexLanes:
         seconds = _seconds_in_numpy(self._code, self._fields.arms, repetitions) * trials
         return WITHOUT_COMPILING.covers(seconds, spending=spending)
 
-    def _arguments(self, some: slice, size: int, counters: Array) -> tuple[Any, ...]:
+    def _arguments(
+        self, some: slice, size: int, counters: Array
+    ) -> tuple[Array, Array, int, int, bool, Array, Array]:
         units, rows = self._units, slice((some.start or 0) * size, some.stop * size)
         groups = self._group_of(self._fields, units.contexts[rows], units.intents[:, rows])
         beliefs = self._fields.beliefs[some]

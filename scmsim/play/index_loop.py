@@ -7,6 +7,7 @@ These loops fill in `played` and the rule's state. The choices are scored afterw
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +17,10 @@ from scmsim.bandit.indices.picking import (
     FIRST_UNIFORM,
     FOR_ALL,
     FOR_TIES,
-    NanIndexError,
     advanced,
     among_ties,
     noise_at,
+    report_nan,
 )
 from scmsim.bandit.toolkit.moments import COUNT, ORIGIN, SQUARES, SUM
 from scmsim.compiler.intrinsics import borrowed
@@ -67,6 +68,7 @@ def compiled_loop(code: Code) -> Callable[..., None]:
         best, outcome = np.uint64(_BEST * LANES), np.uint64(_OUTCOME * LANES)
         t, origin = np.uint64(T * LANES), np.uint64(ORIGIN * LANES)
         group_count = np.uint64(beliefs.shape[1])
+        arm: Any
         for trial in range(span):
             for lane in range(lanes):
                 group = np.uint64(groups[lane * span + trial])
@@ -101,7 +103,9 @@ def compiled_loop(code: Code) -> Callable[..., None]:
                     uniform = noise_at(counters[lane], place) if has_uniform else 0.0
                     normal = normals[at] if has_normal else 0.0
                     spread = squares[at] if has_squares else 0.0
-                    scores[at] = of_arm(levels, lane, width, n[at], total[at], spread, uniform, normal)
+                    scores[at] = of_arm(
+                        levels, lane, width, n[at], total[at], spread, uniform, normal
+                    )
                 for lane in range(filled):
                     score, highest = scores[arm * filled + lane], leading[top + lane]
                     tied, former = leading[ties + lane], leading[best + lane]
@@ -118,8 +122,9 @@ def compiled_loop(code: Code) -> Callable[..., None]:
                     for other in range(arms if math.isnan(highest) else np.uint64(0)):
                         if math.isnan(scores[other * filled + lane]):
                             at = starts[lane] + other * three
-                            shared = levels[t + lane], levels[origin + lane]
-                            raise NanIndexError(sums[at], sums[at + one], sums[at + two], shared[0], shared[1])
+                            report_nan(
+                                levels, lane, width, sums[at], sums[at + one], sums[at + two]
+                            )
                     arm = np.uint64(among_ties(scores, lane, filled, highest, tied, counters[lane]))
                 unit = lane * span + trial
                 played[unit], reward = arm, rewards[arm, np.uint64(offset) + unit]
@@ -174,7 +179,7 @@ def play_in_numpy(
         if np.isnan(top).any():
             arm, lane = np.argwhere(np.isnan(scores.T))[0]
             own = beliefs[lane, group[lane], arm]
-            raise NanIndexError(*own, levels[T, lane], levels[ORIGIN, lane])
+            report_nan(levels[:, lane], zero, one, *own)
         tied = (scores == top).cumsum(axis=1)
         drawn = (noise_at(counters, FOR_TIES) * tied[:, -1]).astype(np.int64)
         arm = played[units] = (tied > drawn[:, None]).argmax(axis=1)

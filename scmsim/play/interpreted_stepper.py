@@ -1,4 +1,4 @@
-"""Run a built-in agent's functions as the Python that they are, so that a small study starts at once."""
+"""Run a built-in agent's functions as plain Python, so that a small study starts at once."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Prior, Seen
-from scmsim.bandit.indices.picking import NanIndexError
 from scmsim.bandit.units import Cohort
 from scmsim.intents.keys import in_context
 from scmsim.model.domain import Array
@@ -37,8 +36,8 @@ class InterpretedStepper:
         seen = Seen(context, units.intents[:, unit], units.features[:, unit], key)
         try:
             arm, memo = self._functions.choose(self._state, seen, self._rng)
-        except NanIndexError as fault:
-            raise self._agent.failure(fault) from None
+        except FloatingPointError as fault:
+            raise self._agent.failure(fault, self._lanes) from None
         return int(arm), (seen, memo)
 
     def learn(self, cohort: Cohort, unit: int, arm: int, memo: Any, reward: float) -> None:

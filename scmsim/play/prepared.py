@@ -15,7 +15,7 @@ import numpy as np
 
 from scmsim.bandit.agent import Agent, Prior, Problem
 from scmsim.bandit.checks import checked_state, hook_of, is_built_in
-from scmsim.bandit.indices.picking import NanIndexError
+from scmsim.bandit.indices.picking import NAN_INDEX
 from scmsim.bandit.indices.rule import nan_in_words
 from scmsim.bandit.units import Units
 from scmsim.compiler.intrinsics import IN_PYTHON, borrowed
@@ -87,7 +87,7 @@ class Prepared:
     def new_state(self, lanes: int) -> list[Any]:
         """Room for it. `play` fills it in when it starts the agent."""
         return [
-            np.empty((lanes, *field.shape), field.dtype) if isinstance(field, np.ndarray) else field
+            np.zeros((lanes, *field.shape), field.dtype) if isinstance(field, np.ndarray) else field
             for field in self.fields.values()
         ]
 
@@ -99,11 +99,10 @@ class Prepared:
     def is_loaded(self, driver: Driver) -> bool:
         return self._kernels[driver].is_loaded
 
-    def failure(self, error: Exception) -> ScmsimError:
-        if isinstance(error, NanIndexError):
-            return ScmsimError(
-                f"Agent {self.name!r} {nan_in_words(self._agent, self.problem, error)}"
-            )
+    def failure(self, error: Exception, state: list[Any]) -> ScmsimError:
+        if error.args == (NAN_INDEX,):
+            levels = state[list(self.fields).index("levels")]
+            return ScmsimError(f"Agent {self.name!r} {nan_in_words(self._agent, levels)}")
         message = f"Agent {self.name!r} raised {type(error).__name__}: {with_line(error)}."
         if isinstance(error, IndexError):
             message += " Check its indices against the shapes in its state()."
@@ -151,7 +150,7 @@ class Prepared:
         except Exception as error:
             if IN_PYTHON:
                 raise
-            raise self.failure(error) from None
+            raise self.failure(error, state) from None
         if not valid:
             raise BadChoiceError(self.name, arm, self.problem)
         return result

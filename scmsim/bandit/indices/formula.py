@@ -89,7 +89,7 @@ class Formula:
             return np.float64(inputs.get(given[0], 0.5))
         if operation in _LEAVES:
             return np.float64(self.settings[given[0]] if operation == "setting" else given[0])
-        function = _FUNCTIONS.get(operation) or _IN_NUMPY.get(operation, operation)
+        function: Any = _FUNCTIONS.get(operation) or _IN_NUMPY.get(operation, operation)
         return function(*(values[place] for place in given))
 
     def _place_of(self, term: Term) -> int:
@@ -116,7 +116,7 @@ class Formula:
         ufuncs, fixed = tuple(self.ufuncs()), [*SHARED, *SHARED_BY_ALL]
         steps, rows = list(self._steps), len(fixed) + len(self.settings)
         names: list[str] = []
-        of_group, of_arm = ["pass"], []
+        of_group, of_arm = ["pass"], list[str]()
         read = {part for place in self._own for part in steps[place][1:]} | {self._last}
         for place, (operation, *given) in enumerate(steps):
             if operation == "literal" or (place in self._own and operation == "input"):

@@ -20,15 +20,24 @@ from scmsim.model.domain import Array
 FOR_ALL, FOR_TIES, FIRST_UNIFORM, FIRST_NORMAL = range(1, 5)
 
 
-class NanIndexError(Exception):
-    """Its arguments are the arm's n, sum and squares, the group's t, and the origin."""
+#: Compiled code can raise only a fixed message. The arm's sums are left in the last `levels`.
+NAN_INDEX, FAULT_ROWS = "An index is NaN.", 4
+
+
+def report_nan(
+    levels: Array, lane: Any, width: Any, n: float, total: float, squares: float
+) -> None:
+    first = np.uint64(len(levels)) - np.uint64(FAULT_ROWS) * width + lane
+    levels[first], levels[first + width] = 1.0, n
+    levels[first + width + width], levels[first + width + width + width] = total, squares
+    raise FloatingPointError(NAN_INDEX)
 
 
 def noise_at(counter: Any, place: Any) -> Any:
     return uniform_at(counter + np.uint64(place) * STEP)
 
 
-def advanced(counter: Any, arms: int) -> Any:
+def advanced(counter: Any, arms: Any) -> Any:
     return counter + np.uint64(2 * arms + 2) * STEP
 
 
@@ -69,7 +78,7 @@ def pick_by(code: Code) -> Callable[..., tuple[int, None]]:
             if state.restricts_arms and not state.allowed_arms[arm]:
                 score = math.nan  # It then ties with nothing, even if all others score -inf.
             elif math.isnan(score):
-                raise NanIndexError(n, total, squares, levels[T], levels[T - 1])
+                report_nan(levels, zero, one, n, total, squares)
             state.scores[arm] = score
             ties = 1 if score > top else ties + (score == top)
             best, top = arm if score >= top else best, score if score > top else top

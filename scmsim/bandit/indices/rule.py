@@ -2,29 +2,27 @@
 
 import math
 import traceback
-from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 
 from scmsim.bandit.agent import Agent, Problem
 from scmsim.bandit.indices.arm import Arm
 from scmsim.bandit.indices.formula import SHARED, SHARED_BY_ALL, Formula, quoted
-from scmsim.bandit.indices.picking import NanIndexError, chance_among_ties, pick_by
+from scmsim.bandit.indices.picking import FAULT_ROWS, chance_among_ties, pick_by
 from scmsim.bandit.indices.terms import literal, number
 from scmsim.bandit.rule import Rule
 from scmsim.bandit.toolkit.steps import Steps
-from scmsim.compiler.kernel import COMPILE_ERRORS
-from scmsim.compiler.overloads import teach_numba
+from scmsim.compiler.overloads import can_call
 from scmsim.errors import ScmsimError, error_text
+from scmsim.model.domain import Array
 
 
 class IndexRule(Rule):
     """Plays each arm once, and then the one with the largest `index`. Ties break at random.
 
-    `index` is arithmetic and NumPy's ufuncs on the numbers of an `Arm`. It is called once, with
-    stand-ins for those numbers, so it must not draw or remember anything itself.
+    `index` is arithmetic and NumPy's ufuncs on the numbers of an `Arm`. It is called before
+    a run, with stand-ins for those numbers, so it must not draw or remember anything itself.
 
     >>> from scmsim import Study
     >>> from scmsim.agents import RDC
@@ -57,6 +55,12 @@ class IndexRule(Rule):
 
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         formula = formula_of(self)
+        if str(formula.settings) != str(formula_of(self).settings):
+            raise ScmsimError(
+                f"the index of {type(self).__name__} gave other numbers when it was called again. "
+                "It is not called at each trial, so it cannot draw or count. Use arm.uniform, "
+                "arm.normal or arm.t."
+            )
         bounds = (0.0, 1.0) if problem.binary else problem.bounds
         if bounds is None and "outcome_range" in formula.code.inputs:
             raise ScmsimError(
@@ -66,10 +70,10 @@ class IndexRule(Rule):
             )
         reach = bounds[1] - bounds[0] if bounds else 0.0
         fixed = [problem.arms, problem.horizon, reach, problem.binary, *formula.settings]
-        levels = np.zeros(formula.rows)
+        levels = np.zeros(formula.rows + FAULT_ROWS)
         levels[len(SHARED) : len(SHARED) + len(fixed)] = fixed
         # A stored study goes by the version to tell that a seed's choices have changed.
-        return self.sums_state(problem, count) | {"levels": levels, "sampler_version": 2}
+        return self.sums_state(problem, count) | {"levels": levels, "sampler_version": 3}
 
 
 _CHOOSING = {"index", "group_propensity"}
@@ -78,7 +82,7 @@ _CHOOSING = {"index", "group_propensity"}
 def formula_of(rule: IndexRule) -> Formula:
     arm, name = Arm(), type(rule).__name__
     try:
-        index = number(rule.index(arm))
+        index: Any = number(rule.index(arm))
     except Exception as fault:
         frames = traceback.extract_tb(fault.__traceback__)[1:]
         own = [f for f in frames if "numpy" not in f.filename and "indices" not in f.filename]
@@ -91,11 +95,11 @@ def formula_of(rule: IndexRule) -> Formula:
         ) from None
     if rule.tries_each_first:
         place = index.place
-        index = np.where(arm.n == literal(0), literal(math.inf), index)  # type: ignore[assignment, call-overload]
+        index = np.where(arm.n == literal(0), literal(math.inf), index)
         index.place = place
     formula = Formula(index)
     for ufunc, place in formula.ufuncs().items():
-        if not _compiles(ufunc):
+        if not can_call(ufunc):
             raise ScmsimError(
                 f"The index of {name} cannot be compiled {quoted(place)}\nnumba has no "
                 f"{ufunc.__name__} of real numbers. Write it with other functions."
@@ -103,25 +107,18 @@ def formula_of(rule: IndexRule) -> Formula:
     return formula
 
 
-@cache
-def _compiles(ufunc: np.ufunc) -> bool:
-    teach_numba()
-    context = numba.core.registry.cpu_target.typing_context
-    context.refresh()
-    try:
-        kind, given = context.resolve_value_type(ufunc), (numba.float64,) * ufunc.nin
-        return context.resolve_function_type(kind, given, {}) is not None
-    except (*COMPILE_ERRORS, ValueError):
-        return False
-
-
-def nan_in_words(agent: Agent, problem: Problem, fault: NanIndexError) -> str:
-    rule, (n, total, squares, t, origin) = getattr(agent, "explore", agent), fault.args
-    assert isinstance(rule, IndexRule)
-    fixed = rule.state_for(problem, 1)["levels"][len(SHARED) :]
-    inputs = {"n": n, "_sum": total, "_squares": squares, "t": t, "_origin": origin}
-    line = formula_of(rule).blamed_for_nan(inputs | dict(zip(SHARED_BY_ALL, fixed, strict=False)))
+def nan_in_words(agent: Agent, levels: Array) -> str:
+    """From the [lane, row] levels that the failure left."""
+    own = levels[levels[:, -FAULT_ROWS].argmax()]
+    n, total, squares = own[1 - FAULT_ROWS :]
+    inputs = dict(zip((*SHARED, *SHARED_BY_ALL), own, strict=False))
+    inputs |= {"n": n, "_sum": total, "_squares": squares}
+    # An agent of the user's may hold its rule under any name.
+    rule = next(
+        (each for each in (agent, *vars(agent).values()) if isinstance(each, IndexRule)), None
+    )
+    line = formula_of(rule).blamed_for_nan(inputs) if rule else ""
     return (
-        f"has an index of NaN {line}\nThe arm had n = {n:g} and a total of {total + n * origin:g}. "
-        "Guard that case with np.where or np.maximum."
+        f"has an index of NaN {line}\nThe arm had n = {n:g} and a total of "
+        f"{total + n * inputs['_origin']:g}. Guard that case with np.where or np.maximum."
     )

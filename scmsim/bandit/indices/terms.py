@@ -34,14 +34,14 @@ class Term(NDArrayOperatorsMixin):
             frame = frame.f_back
         self.place = frame.f_code.co_filename, frame.f_lineno
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **options: Any) -> "Term":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **options: Any) -> Any:
         if method != "__call__" or ufunc.nout != 1 or options.keys() - {"out"}:
             self._refuse(f"{ufunc.__name__}.{method}" if method != "__call__" else ufunc.__name__)
         if ufunc in (np.power, np.float_power) and isinstance(given[1], Real):
             return _raised(number(given[0]), float(given[1]))
         if ufunc in _LOGICAL:
             return _LOGICAL[ufunc](*map(_truth, given))
-        spelt = _SPELT.get(ufunc, lambda *terms: Term(ufunc, *terms))
+        spelt: Any = _SPELT.get(ufunc, lambda *terms: Term(ufunc, *terms))
         return spelt(*map(number, given))
 
     def __array_function__(self, function: Any, _: Any, given: Any, options: Any) -> "Term":
@@ -52,8 +52,8 @@ class Term(NDArrayOperatorsMixin):
         self._refuse(f"np.{function.__name__}")
 
     def clip(self, min: Any = None, max: Any = None) -> "Term":
-        above: Any = self if min is None else np.maximum(self, min)
-        return above if max is None else np.minimum(above, max)  # type: ignore[no-any-return]
+        above = self if min is None else _larger(self, number(min))
+        return above if max is None else _smaller(above, number(max))
 
     def __bool__(self) -> NoReturn:
         raise NotElementwiseError(
@@ -76,7 +76,7 @@ class Term(NDArrayOperatorsMixin):
 _LIBRARIES = __name__, "numpy", "scmsim.bandit.indices"
 
 
-def literal(value: float) -> Term:
+def literal(value: float) -> Any:
     return Term("literal", float(value))
 
 
@@ -97,7 +97,7 @@ def _is_truth(term: Term) -> bool:
 
 def _truth(value: Any) -> Term:
     is_ready = isinstance(value, Term) and _is_truth(value)
-    return value if is_ready else Term("!=", number(value), literal(0))  # type: ignore[no-any-return]
+    return value if is_ready else Term("!=", number(value), literal(0))
 
 
 def _where(condition: Any, yes: Term, no: Term) -> Term:
@@ -137,7 +137,7 @@ def _raised(x: Term, power: float) -> Term:
         return literal(1) / _raised(x, -power)  # type: ignore[no-any-return]
     if 0 <= power <= 8 and (2 * power) % 1 == 0:
         factors = [x] * int(power) + [Term("sqrt", x)] * (power % 1 > 0)
-        return reduce(np.multiply, factors) if factors else literal(1)
+        return reduce(_operator("*"), factors) if factors else literal(1)
     if power % 1 == 0:
         return Term(np.power, x, number(power))
     return _exp(number(power) * _log(x))

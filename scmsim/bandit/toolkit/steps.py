@@ -21,7 +21,7 @@ def is_idle_without_data(start: Callable[..., None]) -> bool:
 
 
 def elementwise(group_of: _Grouping) -> _Grouping:
-    """Marks a `group_of` that also takes arrays of units, so that an index rule plays side by side."""
+    """Marks a `group_of` that also takes arrays, so that an index rule can play side by side."""
     group_of._elementwise = True  # type: ignore[attr-defined]
     return group_of
 

@@ -21,14 +21,26 @@ world = SCM({"S": Bernoulli(0.5), "R": Bernoulli(0.5), "P1": lambda S, R: S ^ R,
 """
 BANDIT = f"""{WORLD}
 from scmsim import Bandit, Study
-from scmsim.agents import HIRDC, Oracle, Thompson
+from scmsim.agents import HIRDC, UCB1, Oracle, Thompson
 bandit = Bandit(world, treatment="X", outcome="Y", intents=["P1", "P2"])
+"""
+OWN = """
+import numpy as np
+from scmsim.bandit import IndexRule
+class Own(IndexRule):
+    def index(self, arm):
+        return arm.mean + arm.sd * np.sqrt(np.log(arm.t) / arm.n) + 1 / arm.n
 """
 THREE = '{"Thompson": Thompson(), "HI-RDC": HIRDC(), "Oracle": Oracle()}'
 PAPER = "from scmsim.scenarios import confounded_physicians as p; p.study().run().summary()"
 JOBS = {
     "A sample of 1,000 rows": WORLD + "world.sample(1000)",
     "A small Thompson study": BANDIT + "Study(bandit, {'a': Thompson()}, 1000, 20).run().summary()",
+    "100 × 1,000 trials of UCB1": BANDIT
+    + "Study(bandit, {'a': UCB1()}, 1000, 100).run().summary()",
+    "The same of an own index": BANDIT
+    + OWN
+    + "Study(bandit, {'a': Own()}, 1000, 100).run().summary()",
     "A study of three agents": BANDIT + f"Study(bandit, {THREE}, 10_000, 1000).run().summary()",
     "The paper's study": PAPER,
 }
@@ -54,7 +66,7 @@ def main():
                 f"{PEAK}{script}\nprint(peak())", {**os.environ, "SCMSIM_CACHE": filled}
             )
         print(
-            f"{name:24} {times['cold']:5.1f} s, {times['cold'] / times['peer']:.2f} times the "
+            f"{name:28} {times['cold']:5.1f} s, {times['cold'] / times['peer']:.2f} times the "
             f"peer's {times['peer']:.2f} s. Run again: {times['warm']:.1f} s, {megabytes:.0f} MB"
         )
 

@@ -29,6 +29,8 @@ _PRIOR_UNITS_AT_ONCE = 2**17
 # The plain loop is slow, and a run can stop or show progress only between blocks.
 _PLAIN_UNITS_AT_ONCE = 2**12
 _LEAST_SPAN, _LONGEST_SPAN = 48, 1040
+#: Fewer repetitions are quicker one by one than side by side.
+_FEWEST_LANES = 5
 
 
 class _Workspace(NamedTuple):
@@ -52,8 +54,12 @@ class Arena:
         delay: int = 0,
         batch: int = 1,
         looks: Sequence[int] = (),
+        repetitions: int = 1,
     ):
-        """Regret is recorded at the `checkpoints`, and the arms' sums too at the `looks`."""
+        """Regret is recorded at the `checkpoints`, and the arms' sums too at the `looks`.
+
+        `repetitions` is about how many it will play.
+        """
         self._bandit = nodes = nodes_of(bandit)
         self.checkpoints = checkpoints
         self.marks = np.union1d(checkpoints, np.array(looks, np.int64))
@@ -67,8 +73,9 @@ class Arena:
         ]
         seen = [node for player in players for node in player.features]
         seen += [node for player in players for node in (player.context, *player.named.values())]
+        is_wide = repetitions >= _FEWEST_LANES and any(player.side_by_side for player in players)
         #: The repetitions that it had best be given at once.
-        self.width = LANES if any(player.side_by_side for player in players) else 1
+        self.width = LANES if is_wide else 1
         self.program = program_for(nodes, seen, min(2**17, horizon * max(most_lanes, self.width)))
         sources = dict.fromkeys(player.source for player in players if player.source)
         limits, state_bytes = (
@@ -92,6 +99,7 @@ class Arena:
             else:
                 limits.append(_PLAIN_UNITS_AT_ONCE // horizon)
         self._lanes = max(1, min(limits))
+        self.width = min(self.width, self._lanes) if self._lanes >= _FEWEST_LANES else 1
         self._questionnaires = [
             Questionnaire(source, nodes, [p for p in players if p.source is source], self._lanes)
             for source in sources
@@ -208,7 +216,9 @@ class Arena:
     ) -> PlainLanes | CompiledLanes | IndexLanes:
         if not player.compiled:
             return PlainLanes(player, *shared)
-        return (IndexLanes if player.side_by_side else CompiledLanes)(player, *shared, self._lanes)
+        return (IndexLanes if player.side_by_side and self.width > 1 else CompiledLanes)(
+            player, *shared, self._lanes
+        )
 
     def _workspace(self) -> _Workspace:
         if not hasattr(self._local, "workspace"):

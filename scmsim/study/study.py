@@ -149,7 +149,13 @@ class Study:
     def _game(self, agents: Mapping[str, Agent], record: Record) -> RegretGame:
         plan, lag = self._plan(), (self.delay, self.batch)
         arena = Arena(
-            self.bandit, agents, record.checkpoints, record.group_size, *lag, plan.recorded
+            self.bandit,
+            agents,
+            record.checkpoints,
+            record.group_size,
+            *lag,
+            plan.recorded,
+            self.repetitions,
         )
         return RegretGame(arena, plan, record.keeps_arms)
 

@@ -57,15 +57,6 @@ def _depth(v: float) -> float:
     return math.sqrt(-log_of_positive(min(v, 1.0 - v)))
 
 
-def normal_quantile(v: float) -> float:
-    if abs(v - 0.5) <= CENTRE:
-        return _central(v)  # type: ignore[no-any-return]
-    depth, is_far = _depth(v), min(v, 1.0 - v) < _FAR_OUT
-    return math.copysign(
-        _ratio(_FAR, depth - 5.0) if is_far else _ratio(_NEAR, depth - 1.6), v - 0.5
-    )
-
-
 @seldom
 def normal_quantiles(noise: Array, out: Array, places: Array, tails: Array) -> None:
     """A whole column. The tails are gathered first, because a branch on each would mispredict."""

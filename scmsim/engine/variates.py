@@ -44,8 +44,13 @@ def next_uniform(rng: Array) -> float:
 
 def _proposal(rng: Array) -> tuple[Any, float, float]:
     bits = mix(_advanced(rng))
-    layer, byte = bits & _BYTE, np.int64(bits >> np.uint64(8) & _BYTE)
-    return layer, (np.int64(bits) >> 16 | 1) * 2.0**-47 * _WIDTHS[layer], float(byte)
+    layer, z = _across_a_layer(bits)
+    return layer, z, float(np.int64(bits >> np.uint64(8) & _BYTE))
+
+
+def _across_a_layer(bits: Any) -> tuple[Any, Any]:
+    layer = bits & _BYTE
+    return layer, (np.int64(bits) >> 16 | 1) * 2.0**-47 * _WIDTHS[layer]
 
 
 def _in_the_bell(rng: Array, layer: Any, z: float) -> float:
@@ -69,6 +74,35 @@ def standard_normal(rng: Array) -> float:
         layer, z, _ = _proposal(rng)
         z = _in_the_bell(rng, layer, z)
     return z
+
+
+def normal_at(counter: Any, spare: Array) -> float:
+    """The draw at an address. One in 70 goes on with a stream of its own, which `spare` holds."""
+    z = usual_normal_at(counter)
+    return z if z != 0 else _normal_slowly(mix(counter), spare)
+
+
+def usual_normal_at(counter: Any) -> float:
+    """The part of it that vectorises, or else 0."""
+    layer, z = _across_a_layer(mix(counter))
+    return float(z) if abs(z) < _WIDTHS[layer + np.uint64(1)] else 0.0
+
+
+@seldom
+def _normal_slowly(bits: Any, spare: Array) -> float:
+    spare[0] = bits
+    layer, z = _across_a_layer(bits)
+    z = _at_the_edge(spare, layer, z)
+    return float(z) if z != 0 else standard_normal(spare)
+
+
+def normals_in_numpy(counters: Array) -> Array:
+    """Each is `normal_at` its counter."""
+    bits, spare = mix(counters), np.zeros(1, np.uint64)
+    layer, z = _across_a_layer(bits)
+    for place in zip(*np.nonzero(abs(z) >= _WIDTHS[layer + np.uint64(1)]), strict=True):
+        z[place] = _normal_slowly(bits[place], spare)
+    return z  # type: ignore[no-any-return]
 
 
 def gamma_from_one(rng: Array, shape: float) -> float:

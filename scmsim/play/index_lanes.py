@@ -34,12 +34,12 @@ class IndexLanes:
             compiled(index_loop.compiled_loop(self._code)),
             compiled(score_played),
         )
-        size = self._fields.arms * LANES + 8
+        size = self._fields.arms * LANES
         self._levels = _aligned((self._fields.levels.shape[1], LANES))
         self._scratch = (
             _aligned((index_loop.OWN_ROWS, size)),
             _aligned(index_loop.LEADING_ROWS * LANES),
-            _aligned((2, size), np.uint64),
+            _aligned((2, LANES), np.uint64),
         )
 
     def calls(self, tally: Tally, prior: Prior, repetitions: int) -> Iterator[Call]:

@@ -17,6 +17,7 @@ from scmsim.bandit.indices.picking import (
     FIRST_UNIFORM,
     FOR_ALL,
     FOR_TIES,
+    address_of,
     advanced,
     among_ties,
     noise_at,
@@ -24,12 +25,12 @@ from scmsim.bandit.indices.picking import (
 )
 from scmsim.bandit.toolkit.moments import COUNT, ORIGIN, SQUARES, SUM
 from scmsim.compiler.intrinsics import borrowed
-from scmsim.engine.normal import normal_quantiles, normal_quantiles_in_numpy
+from scmsim.engine.variates import normal_at, normals_in_numpy, usual_normal_at
 from scmsim.model.domain import Array
 
 LANES = 64
 # The rows of `own`, which has a number for each arm and lane, and of `leading`.
-_N, _SUM, _SQUARES, _NOISE, _NORMAL, _SCORE, _SPARE, OWN_ROWS = range(8)
+_N, _SUM, _SQUARES, _NORMAL, _SCORE, OWN_ROWS = range(6)
 _TOP, _TIES, _BEST, _OUTCOME, LEADING_ROWS = range(5)
 
 
@@ -63,7 +64,7 @@ def compiled_loop(code: Code) -> Callable[..., None]:
         # Whole vectors are quicker than a remainder. What the spare lanes compute is never read.
         filled = (lanes + np.uint64(7)) & ~np.uint64(7)
         n, total, squares, scores = own[_N], own[_SUM], own[_SQUARES], own[_SCORE]
-        noise, normals, starts = own[_NOISE], own[_NORMAL, : arms * filled], places[0]
+        normals, starts, spare = own[_NORMAL], places[0], places[1]
         top, ties = np.uint64(_TOP * LANES), np.uint64(_TIES * LANES)
         best, outcome = np.uint64(_BEST * LANES), np.uint64(_OUTCOME * LANES)
         t, origin = np.uint64(T * LANES), np.uint64(ORIGIN * LANES)
@@ -91,10 +92,15 @@ def compiled_loop(code: Code) -> Callable[..., None]:
                     levels[np.uint64(SHARED_UNIFORM * LANES) + lane] = coin
             if has_normal:
                 for arm in range(arms):
+                    place = np.uint64(FIRST_NORMAL) + two * arm
                     for lane in range(filled):
-                        place = np.uint64(FIRST_NORMAL) + two * arm
-                        noise[arm * filled + lane] = noise_at(counters[lane], place)
-                normal_quantiles(noise, normals, places[1], own[_SPARE])
+                        normals[arm * filled + lane] = usual_normal_at(
+                            address_of(counters[lane], place)
+                        )
+                    for lane in range(lanes):
+                        if normals[arm * filled + lane] == 0:
+                            address = address_of(counters[lane], place)
+                            normals[arm * filled + lane] = normal_at(address, spare)
             for lane in range(filled):
                 of_group(levels, lane, width)
             for arm in range(arms):
@@ -171,8 +177,7 @@ def play_in_numpy(
         if "uniform" in code.inputs:
             uniform = noise_at(counters[:, None], FIRST_UNIFORM + places)
         if "normal" in code.inputs:
-            noise = noise_at(counters[:, None], FIRST_NORMAL + places)
-            normal = normal_quantiles_in_numpy(noise.ravel()).reshape(noise.shape)  # type: ignore[assignment]
+            normal = normals_in_numpy(address_of(counters[:, None], FIRST_NORMAL + places))  # type: ignore[assignment]
         of_group(rows, zero, one)
         scores = np.zeros(n.shape) + of_arm(rows, zero, one, n, total, squares, uniform, normal)
         top = scores.max(axis=1, keepdims=True)

@@ -14,7 +14,7 @@ import numpy as np
 from scmsim.bandit.indices.formula import SHARED_UNIFORM, Code, T
 from scmsim.bandit.toolkit.moments import COUNT, SQUARES, SUM, units_in
 from scmsim.engine.noise import STEP, uniform_at
-from scmsim.engine.normal import normal_quantile
+from scmsim.engine.variates import normal_at
 from scmsim.model.domain import Array
 
 FOR_ALL, FOR_TIES, FIRST_UNIFORM, FIRST_NORMAL = range(1, 5)
@@ -33,8 +33,12 @@ def report_nan(
     raise FloatingPointError(NAN_INDEX)
 
 
+def address_of(counter: Any, place: Any) -> Any:
+    return counter + np.uint64(place) * STEP
+
+
 def noise_at(counter: Any, place: Any) -> Any:
-    return uniform_at(counter + np.uint64(place) * STEP)
+    return uniform_at(address_of(counter, place))
 
 
 def advanced(counter: Any, arms: Any) -> Any:
@@ -60,31 +64,38 @@ def pick_by(code: Code) -> Callable[..., tuple[int, None]]:
     def pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
         row, levels, counter = state.beliefs[np.uint64(group)], state.levels, rng[0]
         zero, one = np.uint64(0), np.uint64(1)
-        rng[0] = advanced(counter, state.arms)
         for place in range(T):
             levels[place] = state.overall[place]
         levels[T] = units_in(row) if has_t else 0.0
         if has_coin:
             levels[SHARED_UNIFORM] = noise_at(counter, FOR_ALL)
         of_group(levels, zero, one)
-        best, top, ties = 0, -math.inf, 0
-        for arm in range(state.arms):
+        scores, arms = state.scores, np.uint64(state.arms)
+        arm: Any
+        for arm in range(arms):
             n, total, squares = row[arm, COUNT], row[arm, SUM], row[arm, SQUARES]
-            uniform = noise_at(counter, FIRST_UNIFORM + 2 * arm) if has_uniform else 0.0
-            normal = 0.0
-            if has_normal:
-                normal = normal_quantile(noise_at(counter, FIRST_NORMAL + 2 * arm))
-            score = of_arm(levels, zero, one, n, total, squares, uniform, normal)
+            uniform = (
+                noise_at(counter, np.uint64(FIRST_UNIFORM) + arm + arm) if has_uniform else 0.0
+            )
+            address = address_of(counter, np.uint64(FIRST_NORMAL) + arm + arm)
+            normal = normal_at(address, rng) if has_normal else 0.0
+            scores[arm] = of_arm(levels, zero, one, n, total, squares, uniform, normal)
+        rng[0] = advanced(counter, arms)
+        top = -math.inf
+        for arm in range(arms):
             if state.restricts_arms and not state.allowed_arms[arm]:
-                score = math.nan  # It then ties with nothing, even if all others score -inf.
-            elif math.isnan(score):
-                report_nan(levels, zero, one, n, total, squares)
-            state.scores[arm] = score
-            ties = 1 if score > top else ties + (score == top)
-            best, top = arm if score >= top else best, score if score > top else top
-        if ties > 1:
-            best = among_ties(state.scores, zero, one, top, ties, counter)
-        return best, None
+                scores[arm] = math.nan  # It then ties with nothing, even if all others score -inf.
+            elif math.isnan(scores[arm]):
+                report_nan(levels, zero, one, row[arm, COUNT], row[arm, SUM], row[arm, SQUARES])
+            top = scores[arm] if scores[arm] > top else top
+        # Arithmetic finds the best, since no branch on it is predictable.
+        best, ties = 0, 0
+        for arm in range(arms):
+            best, ties = (
+                best + (scores[arm] == top) * int(np.int64(arm)),
+                ties + (scores[arm] == top),
+            )
+        return among_ties(scores, zero, one, top, ties, counter) if ties > 1 else int(best), None
 
     pick.code = code  # type: ignore[attr-defined]
     return pick

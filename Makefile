@@ -22,7 +22,7 @@ docs: .venv/installed-dev
 
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/bandits.py
-	$(BIN)/python benchmarks/index_rules.py
+	$(BIN)/python benchmarks/rules.py
 	$(BIN)/python benchmarks/cold_start.py
 	$(BIN)/python benchmarks/models.py $(NETWORKS)
 	$(BIN)/python benchmarks/learning.py $(NETWORKS)

@@ -15,19 +15,22 @@ _LOSS = moments.WIDTH
 
 def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, tuple[int, float]]:
     row, weights, least, total = state.beliefs[group], state.scores, math.inf, 0.0
-    rate = state.rate or math.sqrt(
-        math.log(state.arms) / (state.arms * (moments.units_in(row) + 1))
-    )
+    rate = state.rate or math.sqrt(state.log_arms / (state.arms * (moments.units_in(row) + 1)))
     for arm in range(state.arms):
         least = min(least, row[arm, _LOSS] if state.allowed_arms[arm] else math.inf)
     for arm in range(state.arms):
-        weights[arm] = math.exp(-rate * (row[arm, _LOSS] - least)) if state.allowed_arms[arm] else 0
+        excess = row[arm, _LOSS] - least
+        weights[arm] = 1.0 if excess == 0 else math.exp(-rate * excess)
+        if not state.allowed_arms[arm]:
+            weights[arm] = 0
         total += weights[arm]
     left, chosen = draw.uniform(rng) * total, 0
     for arm in range(state.arms):
-        if left > 0 and weights[arm] > 0:
+        if weights[arm] > 0:
             chosen = arm
         left -= weights[arm]
+        if left <= 0:
+            break
     return chosen, (chosen, weights[chosen] / total)
 
 
@@ -71,4 +74,5 @@ class EXP3(Rule):
                 "data. Leave that out, or use another rule."
             )
         settings = {"reach": outcome_range(self, problem), "rate": self.rate or 0.0}
+        settings["log_arms"] = math.log(problem.arms)
         return self.sums_state(problem, count, _LOSS + 1) | settings

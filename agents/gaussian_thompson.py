@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from scmsim.bandit import Arm, IndexRule
 
 from ._shared.settings import number
@@ -27,4 +25,4 @@ class GaussianThompson(IndexRule):
         self.sd = None if sd is None else number(sd, "sd", zero=False)
 
     def index(self, arm: Arm) -> Any:
-        return arm.mean + (self.sd or arm.pooled_sd) * arm.normal / np.sqrt(arm.n)
+        return arm.mean + (self.sd or arm.pooled_sd) * arm.normal * arm.n**-0.5

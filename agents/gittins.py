@@ -19,7 +19,8 @@ def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     share = (units_in(row) + 1) / (max(state.overall[COUNT], units_in(row)) + 1)
     remaining = max(state.trials_left[0] * share, 1.0)
     state.trials_left[0] -= 1
-    most, spread = remaining / _log(remaining) ** 1.5, variance(state.overall)
+    level, spread = _log(remaining), variance(state.overall)
+    most = remaining / (level * math.sqrt(level))
     for arm in range(state.arms):
         n, total = row[arm, COUNT], row[arm, SUM]
         if state.is_binary:
@@ -30,7 +31,9 @@ def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
         else:
             state.scores[arm] = math.inf
             continue
-        beta = min(most, remaining / n / math.sqrt(_log(remaining / n))) / 4
+        turns = remaining / n
+        # With so few turns left the bonus is the least one, which spares two logarithms.
+        beta = min(most, turns / math.sqrt(_log(turns))) / 4 if turns > 4 else 0.0
         sds = max(_WIDER * math.sqrt(2 * math.log(beta)) if beta > 1 else 0.0, _LEAST_SDS)
         state.scores[arm] = mean + sds * sd + _FOR_FEW * sds * sds * room / (n + 1)
     return best_allowed(state, rng), None

@@ -41,7 +41,8 @@ class UCB1(IndexRule):
             self.window = whole_number(window, "window")
 
     def index(self, arm: Arm) -> Any:
-        return arm.mean + arm.outcome_range * np.sqrt(2 * np.log(arm.t) / arm.n)
+        # Written so, it takes no root or quotient for an arm that was not played.
+        return arm.mean + arm.outcome_range * np.sqrt(2 * np.log(arm.t)) * arm.n**-0.5
 
     def compiled_steps(self) -> Steps:
         steps = super().compiled_steps()

@@ -6,19 +6,25 @@ Plain Python can call them too, if it lets the generator wrap around:
 >>> with np.errstate(over="ignore"):
 ...     print(0 < uniform(rng) < 1, integer(rng, 1), abs(normal(rng)) < 9, gamma(rng, 2.0) > 0)
 ...     print(beta(rng, 99.0, 1.0) > 0.5, largest_beta(rng, np.array([1.0, 99, 99, 1])))
+...     gammas(rng, np.array([1.0, 999]), out := np.empty(2))
+...     print(out[0] < out[1])
 True 0 True True
 True 1
+True
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from scmsim.compiler.jit import seldom
+from scmsim.engine.addressed_variates import unusual_gamma_at, usual_gamma_at
+from scmsim.engine.noise import STEP, mix
 from scmsim.engine.variates import gamma_from_one, next_uniform, standard_normal
 from scmsim.model.domain import Array
 
-__all__ = ["argmax", "beta", "gamma", "integer", "largest_beta", "normal", "uniform"]
+__all__ = ["argmax", "beta", "gamma", "gammas", "integer", "largest_beta", "normal", "uniform"]
 
 _HUGE = 1e150
 
@@ -48,6 +54,30 @@ def _unusual_gamma(rng: Array, shape: float) -> float:
     if not 0 < shape < 1:
         raise ValueError("draw.beta and draw.gamma need positive, finite shapes")
     return float(gamma_from_one(rng, shape + 1) * uniform(rng) ** (1 / shape))
+
+
+def gammas(rng: Array, shapes: Array, out: Array) -> None:
+    """Fill `out` with a draw for each of the `shapes`, several at a time."""
+    first, count, unusual = rng[0] + STEP, np.uint64(len(out)), 0
+    for i in range(count):
+        value = usual_gamma_at(first + np.uint64(i) * STEP, shapes[i])
+        out[i] = value if (shapes[i] >= 1) & (shapes[i] <= _HUGE) else 0.0
+        unusual += out[i] == 0
+    if unusual:
+        _finish_gammas(rng, first, shapes, out)
+    rng[0] = first + count * STEP
+
+
+@seldom
+def _finish_gammas(spare: Array, first: Any, shapes: Array, out: Array) -> None:
+    for i in range(np.uint64(len(out))):
+        if out[i] == 0:
+            counter = first + np.uint64(i) * STEP
+            if 1 <= shapes[i] <= _HUGE:
+                out[i] = unusual_gamma_at(counter, shapes[i], spare)
+            else:
+                spare[0] = mix(counter)
+                out[i] = _unusual_gamma(spare, shapes[i])
 
 
 def beta(rng: Array, a: float, b: float) -> float:

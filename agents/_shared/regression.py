@@ -17,7 +17,9 @@ def rotate_in(factor: Any, row: Any) -> None:
     for j in range(size):
         diagonal = factor[j * size + j]
         if row[j] != 0 and (diagonal != 0 or _is_new(factor, size, j, row[j])):
-            length = math.hypot(diagonal, row[j])
+            length = math.sqrt(diagonal * diagonal + row[j] * row[j])
+            if not 1e-150 < length < 1e150:  # It is slower, but cannot overflow.
+                length = math.hypot(diagonal, row[j])
             cosine, sine = diagonal / length, row[j] / length
             for k in range(j, size):
                 above = factor[j * size + k]

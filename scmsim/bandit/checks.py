@@ -128,7 +128,7 @@ def checked_state(agent: Agent, problem: Problem) -> dict[str, Any]:
         if name in ("allowed_arms", "restricts_arms"):
             raise ScmsimError(f"the loop fills in state.{name}, so state() must not. Rename yours.")
         numeric = isinstance(field, np.ndarray | np.generic) and field.dtype.kind in "biuf"
-        if not (numeric or isinstance(field, int | float)):
+        if not (numeric or isinstance(field, int | float | None)):
             raise ScmsimError(
                 f"state.{name} must be a number or a NumPy array of them, not {field!r}."
             )

@@ -80,9 +80,9 @@ class Environment(gymnasium.Env[Any, Any]):
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         arm, cohort, unit = self._checked(action), self._cohort, self._unit
-        regret, realized, _ = score(cohort.units, unit, arm)
-        played = {"regret": float(regret), "realized_regret": float(realized)}
         reward, after = cohort.units.rewards.item(arm, unit), {"after": cohort.after(unit, arm)}
+        regret, realized, _ = score(cohort.units, unit, arm, reward)
+        played = {"regret": float(regret), "realized_regret": float(realized)}
         self._trial += 1
         observation, info = self._next_unit()
         return observation, reward, False, self._trial == self._horizon, played | after | info

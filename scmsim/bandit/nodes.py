@@ -7,6 +7,7 @@ from functools import cached_property
 from scmsim.bandit.allowed import allowed_matrix
 from scmsim.bandit.observed import Observed
 from scmsim.bandit.outcome import Outcome
+from scmsim.bandit.reward_table import RewardTable, reward_table
 from scmsim.bandit.truth import regret
 from scmsim.bandit.truth.means import ArmMeans, arm_means
 from scmsim.engine.nodes import Node, ancestors, as_reals, clocks_of
@@ -55,6 +56,10 @@ class BanditNodes:
     @cached_property
     def allowed(self) -> Node | None:
         return allowed_matrix(self.rules, self.arms.size) if self.rules else None
+
+    @cached_property
+    def reward_table(self) -> RewardTable | None:
+        return reward_table(self.outcome)
 
     @cached_property
     def overall_means(self) -> tuple[list[float], float] | None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit.nodes import BanditNodes
-from scmsim.bandit.units import Cohort, Units, no_extras
+from scmsim.bandit.units import Cohort, TabulatedRewards, Units, no_extras, reward_of
 from scmsim.compiler.kernel import Call, compiled
 from scmsim.engine.nodes import Node
 from scmsim.engine.program import Block, Program
@@ -18,11 +18,12 @@ _INTENTS_IN_NUMPY = 10**7
 
 def program_for(bandit: BanditNodes, seen: Iterable[Node], most: int) -> Program:
     """`seen` are the agents' features and contexts, and the variables that they read by name."""
-    outputs = [*bandit.intents, *bandit.features, *bandit.outcome.rewards]
+    outputs, table = [*bandit.intents, *bandit.features], bandit.reward_table
+    outputs += [] if table else bandit.outcome.rewards
     outputs += [*bandit.observed.columns.values(), bandit.scores.node]
     if bandit.allowed:
         outputs.append(bandit.allowed)
-    return Program([*outputs, *seen], most=most)
+    return Program([*outputs, *seen, *(table[:2] if table else ())], most=most)
 
 
 class Supply:
@@ -31,18 +32,26 @@ class Supply:
     def __init__(self, bandit: BanditNodes, program: Program) -> None:
         self._bandit, self._block = bandit, (block := Block(program))
         scores, table, size = block.whole(bandit.scores.node), bandit.scores.table, program.capacity
+        if found := bandit.reward_table:
+            rewards = np.empty((bandit.arms.size, 0))
+            tabulated = TabulatedRewards(
+                block.whole(found.row), block.whole(found.noise), found.entries
+            )
+        else:
+            rewards, tabulated = block.matrix(bandit.outcome.rewards, np.float64), None
         self._shared = Units(
             np.zeros(size, np.int32),
             block.matrix(bandit.intents, np.int32),
             block.matrix(bandit.features, np.float64),
             np.zeros(size, np.uint64),
-            block.matrix(bandit.outcome.rewards, np.float64),
+            rewards,
             np.arange(size, dtype=np.int32) if table is None else scores,
             scores if table is None else table,
             block.whole(bandit.allowed) if bandit.allowed else no_extras(bandit.arms.size)[0],
             block.matrix(list(bandit.observed.columns.values()), np.float64),
             bandit.observed.rows,
             np.empty(len(bandit.observed.names)),
+            tabulated,
         )
 
     def units(self, context: Node | None = None, features: Sequence[Node] = ()) -> Units:
@@ -79,7 +88,8 @@ class Supply:
             intents=units.intents[:, rows].copy("F"),
             features=units.features[:, rows].copy("F"),
             keys=units.keys[rows].copy(),
-            rewards=units.rewards[:, rows].copy(),
+            rewards=reward_of(units, np.r_[rows], np.arange(len(units.rewards))[:, None]),
+            tabulated=None,
             score_rows=units.score_rows[rows],
             allowed=units.allowed[rows].copy(),
             after=units.after[:, rows].copy(),

@@ -13,6 +13,14 @@ REGRET, REALIZED, OPTIMAL = range(3)
 _TIE = 1e-12
 
 
+class TabulatedRewards(NamedTuple):
+    """A reward is base + scale × noise or, given a cut, base + scale × (noise ≥ cut)."""
+
+    rows: Array  # [unit]
+    noise: Array  # [unit]
+    entries: Array  # [row, arm, (base, scale) or (base, scale, cut)]
+
+
 class Units(NamedTuple):
     """A block of units, simulated or real, as one agent meets them."""
 
@@ -20,17 +28,18 @@ class Units(NamedTuple):
     intents: Array  # [actor, unit]
     features: Array  # [feature, unit]
     keys: Array  # [unit]: the hash of the intents, which all agents share.
-    rewards: Array  # [arm, unit]
+    rewards: Array  # [arm, unit], with no units if they are `tabulated`.
     score_rows: Array  # [unit]: its row of `scores`.
     scores: Array  # [row, each arm's mean and then the yardstick's]
     allowed: Array  # [unit, arm], or no rows if every arm always is.
     after: Array  # [row, unit]: what is seen after acting.
     after_rows: Array  # [arm, variable]: its row of `after`.
     seen_after: Array  # [variable]: room for one unit's.
+    tabulated: TabulatedRewards | None = None
 
 
-def no_extras(arms: int) -> tuple[Array, ...]:
-    """The last four fields, where nothing is ruled out or seen after acting."""
+def no_extras(arms: int) -> tuple[Array, Array, Array, Array]:
+    """From `allowed` to `seen_after`, where nothing is ruled out or seen after acting."""
     return np.empty((0, arms)), np.empty((0, 0)), np.empty((arms, 0), np.int64), np.empty(0)
 
 
@@ -57,9 +66,24 @@ class Cohort(NamedTuple):
         return self.named(self.units.after[self.units.after_rows[arm], unit].tolist())
 
 
-def score(units: Units, unit: Any, arm: Any) -> tuple[Any, Any, Any]:
+def reward_of(units: Units, unit: Any, arm: Any) -> Any:
+    """Elementwise."""
+    return _reward(units.rewards, units.tabulated, unit, arm)
+
+
+def _reward(columns: Array, table: TabulatedRewards | None, unit: Any, arm: Any) -> Any:
+    """numba compiles only one side of a test of whether an argument is None."""
+    if table is None:
+        return columns[arm, unit]
+    row, noise, entries = np.uint64(table.rows[unit]), table.noise[unit], table.entries
+    if entries.shape[2] > 2:
+        noise = 1.0 * (noise >= entries[row, arm, 2])
+    return entries[row, arm, 0] + entries[row, arm, 1] * noise
+
+
+def score(units: Units, unit: Any, arm: Any, reward: Any) -> tuple[Any, Any, Any]:
     """The choice's regret, its realised regret, and whether it was optimal, elementwise."""
     row = np.uint64(units.score_rows[unit])
     best = units.scores[row, np.uint64(len(units.rewards))]
     gap = best - units.scores[row, arm]
-    return gap, best - units.rewards[arm, unit], gap <= _TIE * abs(best)
+    return gap, best - reward, gap <= _TIE * abs(best)

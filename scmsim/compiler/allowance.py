@@ -14,5 +14,5 @@ class Allowance:
         return left > 0
 
 
-#: For agents. It is about half of what the quickest of them takes to compile.
+#: For agents and equations. It is about half of what the quickest agent takes to compile.
 WITHOUT_COMPILING = Allowance(1.5)

@@ -1,10 +1,12 @@
-"""What numba does not offer: arrays with no reference count. The caller must keep them alive."""
+"""What numba does not offer: arrays and lists with no reference count, which the caller keeps."""
 
 from collections.abc import Callable
 from typing import Any
 
 from numba import config, types
 from numba.core import cgutils
+from numba.core.datamodel import default_manager
+from numba.cpython.listobj import ListInstance
 from numba.extending import intrinsic
 
 #: With NUMBA_DISABLE_JIT=1, kernels run as plain Python, where a debugger can enter an agent.
@@ -36,9 +38,38 @@ def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if isinstance(kind, types.BaseTuple):
             parts = map(uncounted, kind, cgutils.unpack_tuple(builder, value))
             return context.make_tuple(builder, kind, list(parts))
+        if not isinstance(kind, types.Array):
+            return value
         view = context.make_array(kind)(context, builder, value)
         view.meminfo = cgutils.get_null_value(view.meminfo.type)
         view.parent = cgutils.get_null_value(view.parent.type)
         return view._getvalue()
 
     return uncounted(signature.args[0], arguments[0])
+
+
+@intrinsic_or(lambda items: None)
+def blank_item(_: Any, items: Any) -> Any:
+    """An item of the list's type with all bits 0, to be overwritten before it is read."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.get_null_value(context.get_value_type(items.dtype))
+
+    return items.dtype(items), emit
+
+
+@intrinsic_or(unchanged)
+def borrowed_items(_: Any, items: Any) -> Any:
+    """A pointer to its items, or the list itself if they hold arrays, which must be counted.
+
+    The caller keeps the list alive, and its length as it is.
+    """
+    is_counted = default_manager[items.dtype].contains_nrt_meminfo()
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if is_counted:
+            context.nrt.incref(builder, items, arguments[0])
+            return arguments[0]
+        return ListInstance(context, builder, items, arguments[0]).data
+
+    return (items if is_counted else types.CPointer(items.dtype))(items), emit

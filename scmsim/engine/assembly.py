@@ -34,6 +34,12 @@ Slot = tuple[int, int]
 SINK_KINDS = "label", "integer", "real"
 
 
+def aligned(size: int, dtype: type = float) -> Array:
+    """Room that starts on a cache line, as a vector that straddles two takes twice as long."""
+    room: Array = np.empty(size + 64, dtype)
+    return room[-room.ctypes.data % 64 // room.itemsize :][:size]
+
+
 def is_generic(node: Node) -> bool:
     """Whether the generic kernel can evaluate the node."""
     operation = node.operation
@@ -117,7 +123,7 @@ class GenericRun:
         return [] if is_small else [self._call(np.zeros(1, np.uint64), 0, 0, *buffers)]
 
     def _call(self, *arguments: Any) -> Call:
-        tiles = np.empty(vm.TILE, np.uint32), np.empty(vm.TILE)
+        tiles = aligned(vm.TILE, np.uint32), aligned(vm.TILE)
         return Call(compiled(vm.run_steps), (*self._arrays, *arguments, *tiles, self._has_reals))
 
     @np.errstate(all="ignore")

@@ -64,8 +64,10 @@ def normal_quantiles(noise: Array, out: Array, places: Array, tails: Array) -> N
         out[i] = _central(noise[i])
     count = np.uint64(0)
     for i in range(len(out)):
-        places[count], tails[count] = i, noise[i]
+        places[count] = i
         count += np.uint64(abs(noise[i] - 0.5) > CENTRE)
+    for i in range(np.int64(count)):
+        tails[i] = noise[places[i]]
     for i in range(np.int64(count)):
         tails[i] = math.copysign(_depth(tails[i]), tails[i] - 0.5)
     for i in range(np.int64(count)):

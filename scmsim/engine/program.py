@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.compiler.kernel import Call
-from scmsim.engine.assembly import GenericRun, Slot, is_generic
+from scmsim.engine.assembly import GenericRun, Slot, aligned, is_generic
 from scmsim.engine.interpreter import TILE
 from scmsim.engine.nodes import (
     Apply,
@@ -77,8 +77,8 @@ class Block:
     def __init__(self, program: Program, sinks: tuple[Array, ...] = _NO_SINKS) -> None:
         """`sinks` take the exports: an array each of labels' codes, of integers and of reals."""
         self._program, self._sinks = program, sinks
-        self._codes = np.empty(program.sizes[True], np.int32)
-        self._numbers = np.empty(program.sizes[False])
+        self._codes = aligned(program.sizes[True], np.int32)
+        self._numbers = aligned(program.sizes[False])
         self._units = 0
         self._views: dict[Node, Array] = {}
 

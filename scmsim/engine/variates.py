@@ -14,22 +14,24 @@ from scmsim.engine.noise import STEP, mix, uniform_at
 from scmsim.model.domain import Array
 
 _BYTE = np.uint64(255)
-_TAIL = 3.6541528853610088
 
 
-def _layers() -> tuple[Array, Array]:
-    """The half-widths of 256 layers of equal area under the bell, and its height at each."""
-    height = math.exp(-0.5 * _TAIL**2)
-    area = _TAIL * height + math.sqrt(math.pi / 2) * math.erfc(_TAIL / math.sqrt(2))
-    widths = [area / height, _TAIL]
-    while len(widths) < 256:
+def layers(count: int, tail: float) -> tuple[Array, Array]:
+    """The half-widths of layers of equal area under the bell, and its height at each.
+
+    Only one start of the `tail` makes so many layers end at the top.
+    """
+    height = math.exp(-0.5 * tail**2)
+    area = tail * height + math.sqrt(math.pi / 2) * math.erfc(tail / math.sqrt(2))
+    widths = [area / height, tail]
+    while len(widths) < count:
         height += area / widths[-1]
         widths.append(math.sqrt(-2 * math.log(height)))
     edges = np.array([*widths, 0.0])
     return edges, np.exp(-0.5 * edges**2)
 
 
-_WIDTHS, _HEIGHTS = _layers()
+_WIDTHS, _HEIGHTS = layers(256, 3.6541528853610088)
 
 
 def _advanced(rng: Array) -> Any:
@@ -44,27 +46,24 @@ def next_uniform(rng: Array) -> float:
 
 def _proposal(rng: Array) -> tuple[Any, float, float]:
     bits = mix(_advanced(rng))
-    layer, z = _across_a_layer(bits)
-    return layer, z, float(np.int64(bits >> np.uint64(8) & _BYTE))
-
-
-def _across_a_layer(bits: Any) -> tuple[Any, Any]:
     layer = bits & _BYTE
-    return layer, (np.int64(bits) >> 16 | 1) * 2.0**-47 * _WIDTHS[layer]
+    z = (np.int64(bits) >> 16 | 1) * 2.0**-47 * _WIDTHS[layer]
+    return layer, z, float(np.int64(bits >> np.uint64(8) & _BYTE))
 
 
 def _in_the_bell(rng: Array, layer: Any, z: float) -> float:
     """The draw, or 0 if it is refused."""
-    return z if abs(z) < _WIDTHS[layer + np.uint64(1)] else _at_the_edge(rng, layer, z)
+    is_inside = abs(z) < _WIDTHS[layer + np.uint64(1)]
+    return z if is_inside else at_the_edge(rng, layer, z, _WIDTHS[1], _HEIGHTS)
 
 
 @seldom
-def _at_the_edge(rng: Array, layer: Any, z: float) -> float:
+def at_the_edge(rng: Array, layer: Any, z: float, tail: float, heights: Array) -> float:
     while layer == 0:
-        beyond = -math.log(next_uniform(rng)) / _TAIL
+        beyond = -math.log(next_uniform(rng)) / tail
         if -2 * math.log(next_uniform(rng)) > beyond * beyond:
-            return math.copysign(_TAIL + beyond, z)
-    low, high = _HEIGHTS[layer], _HEIGHTS[layer + np.uint64(1)]
+            return math.copysign(tail + beyond, z)
+    low, high = heights[layer], heights[layer + np.uint64(1)]
     return z if low + next_uniform(rng) * (high - low) < math.exp(-0.5 * z * z) else 0.0
 
 
@@ -74,35 +73,6 @@ def standard_normal(rng: Array) -> float:
         layer, z, _ = _proposal(rng)
         z = _in_the_bell(rng, layer, z)
     return z
-
-
-def normal_at(counter: Any, spare: Array) -> float:
-    """The draw at an address. One in 70 goes on with a stream of its own, which `spare` holds."""
-    z = usual_normal_at(counter)
-    return z if z != 0 else _normal_slowly(mix(counter), spare)
-
-
-def usual_normal_at(counter: Any) -> float:
-    """The part of it that vectorises, or else 0."""
-    layer, z = _across_a_layer(mix(counter))
-    return float(z) if abs(z) < _WIDTHS[layer + np.uint64(1)] else 0.0
-
-
-@seldom
-def _normal_slowly(bits: Any, spare: Array) -> float:
-    spare[0] = bits
-    layer, z = _across_a_layer(bits)
-    z = _at_the_edge(spare, layer, z)
-    return float(z) if z != 0 else standard_normal(spare)
-
-
-def normals_in_numpy(counters: Array) -> Array:
-    """Each is `normal_at` its counter."""
-    bits, spare = mix(counters), np.zeros(1, np.uint64)
-    layer, z = _across_a_layer(bits)
-    for place in zip(*np.nonzero(abs(z) >= _WIDTHS[layer + np.uint64(1)]), strict=True):
-        z[place] = _normal_slowly(bits[place], spare)
-    return z  # type: ignore[no-any-return]
 
 
 def gamma_from_one(rng: Array, shape: float) -> float:

@@ -15,6 +15,7 @@ from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Kernel, compile_failure
 from scmsim.engine.nodes import Apply, Node, recoded
 from scmsim.engine.pilot import PILOT_UNITS, on_pilot
+from scmsim.equations.arithmetic import arithmetic_of
 from scmsim.equations.functions import Fault, Function, fault, results_of
 from scmsim.equations.labels import arguments_of
 from scmsim.equations.tabulate import checked_domain, common_width
@@ -40,14 +41,17 @@ def columnwise_function(name: str, term: Function, parents: Sequence[Node], vect
     columns, results = on_pilot(parents, PILOT_UNITS, run)
     width = common_width(name, results) if vector else 0
     runner.domain = REAL if vector else _domain_seen(name, term, parents, results)
-    if term.compiled:
+    run_on = runner.run_checked if term.compiled else runner.run_uncompiled
+    if term.compiled and not vector and runner.is_arithmetic(columns, results):
+        run_on = runner.run_arithmetic
+        earlier.append(None)
+    elif term.compiled:
         is_label = runner.domain.kind == "label"
         reused = earlier[-1] if earlier and not (is_label or vector) else None
         kernel = runner.compile(columns, results, width, reused)
         if not is_label:
             earlier.append(kernel)
-    operation = Apply(runner.run_checked if term.compiled else runner.run_uncompiled, term.call)
-    node = Node(name, runner.domain, operation, tuple(parents), width)
+    node = Node(name, runner.domain, Apply(run_on, term.call), tuple(parents), width)
     if term.values is None:
         return node
     remedy = f"Add it to values: {listing(term.values.values)}."
@@ -104,6 +108,31 @@ class _Runner:
                     "list its labels with Equation(parents, function, values=[...])."
                 )
         out[...] = [self.domain.codes[r] for r in results] if self.domain.finite else results
+
+    def is_arithmetic(self, columns: Sequence[Array], results: list[Any]) -> bool:
+        """Whether the equation can be recorded, and the record agrees with the pilot."""
+        if self.domain != REAL or any(domain.kind == "label" for domain in self._parent_domains):
+            return False
+        if "arithmetic" not in (known := self._term.kernels):
+            known["arithmetic"] = [arithmetic_of(self._term.call, len(columns))]
+        if not (columns and (arithmetic := known["arithmetic"][0])):
+            return False
+        self._arithmetic, out = arithmetic, np.empty(len(results))
+        arithmetic.fill_in_numpy(out, self._decoded(columns))
+        return bool(np.allclose(out, results, rtol=1e-9, atol=0))
+
+    def run_arithmetic(self, out: Array, *columns: Array) -> None:
+        """Python has the last word on a unit without a finite value, and can name the line."""
+        if not self._arithmetic.fill(out, self._decoded(columns)):
+            units = ~np.isfinite(out)
+            out[units] = self.in_python([column[units] for column in columns])
+
+    def _decoded(self, columns: Sequence[Array]) -> list[Array]:
+        pairs = zip(columns, self._parent_domains, strict=True)
+        return [
+            column if domain.values == tuple(range(domain.size)) else domain.array.take(column)
+            for column, domain in pairs
+        ]
 
     def compile(
         self, columns: Sequence[Array], results: list[Any], width: int, kernel: Kernel | None

@@ -17,8 +17,8 @@ from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
-from scmsim.play.index_lanes import IndexLanes
-from scmsim.play.index_loop import LANES
+from scmsim.play.indices.lanes import IndexLanes
+from scmsim.play.indices.loop import LANES
 from scmsim.play.lanes import CompiledLanes, PlainLanes, Schedule, Stretch
 from scmsim.play.player import Player
 from scmsim.play.priors import Questionnaire, no_prior

@@ -6,23 +6,19 @@ from typing import Any
 import numpy as np
 from numba.typed import List
 
-from scmsim.bandit.units import OPTIMAL, REALIZED, REGRET, Units, score
-from scmsim.compiler.intrinsics import borrowed
-from scmsim.compiler.lists import blank_item, borrowed_items
+from scmsim.bandit.units import OPTIMAL, REALIZED, REGRET, Units, reward_of, score
+from scmsim.compiler.intrinsics import blank_item, borrowed, borrowed_items
 from scmsim.model.domain import Array
 from scmsim.play.delayed import Lag, postponed
 from scmsim.play.inlining import Functions, is_arm
-from scmsim.play.tally import Tally
+from scmsim.play.tally import Tally, note_mark
 
 #: What `played` holds for a unit whose choice was no allowed arm.
 REFUSED = -1
 
 
 def loop(agent: Functions) -> Callable[..., Any]:
-    return _loop_of(*agent.on_units())
-
-
-def _loop_of(choose: Callable[..., Any], learn: Callable[..., None]) -> Callable[..., Any]:
+    choose, learn = agent.on_units()
     learn_later = postponed(learn)
 
     def drive(
@@ -45,10 +41,10 @@ def _loop_of(choose: Callable[..., Any], learn: Callable[..., None]) -> Callable
         them. With a `lag`, `memos` is the list for the waiting units' arms and memos. Without one,
         numba drops those branches.
         """
-        units, played, curve = borrowed(units), borrowed(played), borrowed(tally.curves[lane])
-        total, sums = borrowed(tally.totals[lane]), borrowed(tally.sums[lane])
+        units, played, tally = borrowed(units), borrowed(played), borrowed(tally)
+        total, sums = tally.totals[lane], tally.sums[lane]
         if first == 0:
-            tally.origins[lane] = units.rewards[0, lane * count]
+            tally.origins[lane] = reward_of(units, np.uint64(lane * count), np.uint64(0))
         origin = tally.origins[lane]
         regret, realized, optimal = total[REGRET], total[REALIZED], total[OPTIMAL]
         trial, mark, offset = first, 0, lane * count - first
@@ -61,43 +57,24 @@ def _loop_of(choose: Callable[..., Any], learn: Callable[..., None]) -> Callable
                 if not is_arm(units, arm):
                     played[unit] = REFUSED
                     return False, arm, None
-                played[unit] = arm
+                own, played[unit] = np.uint64(arm), arm
+                reward = reward_of(units, unit, own)
                 if lag is None:
-                    learn(state, units, unit, arm, memo, units.rewards[arm, unit])
+                    learn(state, units, unit, arm, memo, reward)
                 else:
                     learn_later(state, units, unit, np.int64(unit) - offset, arm, memo, lag, memos)
-                gap, shortfall, best = score(units, unit, arm)
+                gap, shortfall, best = score(units, unit, own, reward)
                 regret, realized, optimal = regret + gap, realized + shortfall, optimal + best
-                own, reward = np.uint64(arm), units.rewards[arm, unit] - origin
+                reward -= origin
                 sums[own, 0] += 1
                 sums[own, 1] += reward
                 sums[own, 2] += reward * reward
             trial = until
-            curve[0, mark], curve[1, mark] = regret, optimal
-            if looks[mark] >= 0:
-                tally.realized_at_looks[lane, looks[mark]] = realized
-                for other in range(len(sums)):
-                    for part in range(3):
-                        tally.sums_at_looks[lane, looks[mark], other, part] = sums[other, part]
-        total[REGRET], total[REALIZED], total[OPTIMAL] = regret, realized, optimal
+            total[REGRET], total[REALIZED], total[OPTIMAL] = regret, realized, optimal
+            note_mark(tally, np.uint64(lane), mark, looks[mark])
         return True, 0, None
 
     return drive
-
-
-_again = _loop_of(
-    lambda played, units, unit, rng: (played[unit], None),
-    lambda played, units, unit, arm, memo, reward: None,
-)
-
-
-def score_played(
-    units: Units, first: int, count: int, marks: Array, looks: Array, tally: Tally, played: Array
-) -> None:
-    """The same scoring, for the arms that each lane has `played` already."""
-    arms = borrowed(played)
-    for lane in range(len(tally.origins)):
-        _again(arms, arms, lane, units, first, count, marks, looks, tally, played, None, None)
 
 
 def delayed_loop(agent: Functions) -> Callable[..., Any]:

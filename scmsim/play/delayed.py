@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scmsim.bandit.units import Units
+from scmsim.bandit.units import Units, reward_of
 from scmsim.compiler.intrinsics import borrowed
 
 
@@ -18,12 +18,14 @@ class Lag(NamedTuple):
 
 
 def new_lag(delay: int, batch: int, units: Units, size: int) -> Lag:
-    kept = units.contexts, units.intents, units.features, units.keys, units.rewards[:1]
+    kept = units.contexts, units.intents, units.features, units.keys
     arrays = (np.empty((*array.shape[:-1], size), array.dtype) for array in kept)
-    variables = len(units.seen_after)
+    rewards, variables = np.empty((1, size)), len(units.seen_after)
     rows = np.tile(np.arange(variables), (len(units.rewards), 1))
     extras = units.allowed, np.empty((variables, size)), rows, units.seen_after
-    return Lag(delay, batch, Units._make([*arrays, units.score_rows, units.scores, *extras]))
+    return Lag(
+        delay, batch, Units._make([*arrays, rewards, units.score_rows, units.scores, *extras, None])
+    )
 
 
 def due_after(trial: int, delay: int, batch: int) -> range:
@@ -41,7 +43,7 @@ def postponed(learn: Callable[..., Any]) -> Callable[..., None]:
         slot = np.uint64(trial) % np.uint64(size)
         memos[slot] = (arm, memo)
         waiting.contexts[slot], waiting.keys[slot] = units.contexts[unit], units.keys[unit]
-        waiting.rewards[0, slot] = units.rewards[arm, unit]
+        waiting.rewards[0, slot] = reward_of(units, unit, arm)
         for actor in range(len(units.intents)):
             waiting.intents[actor, slot] = units.intents[actor, unit]
         for feature in range(len(units.features)):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from scmsim import draw
-from scmsim.bandit.units import REALIZED, Cohort, Units, score
+from scmsim.bandit.units import Cohort, Units
 from scmsim.compiler.intrinsics import borrowed
 from scmsim.compiler.kernel import compiled
 from scmsim.model.domain import Array
@@ -49,9 +49,10 @@ def replay(agent: Functions) -> Callable[..., Any]:
             if not is_arm(log, arm):
                 return False, arm, np.nan
             if arm == logged_arms[row]:
-                learn(state, log, row, arm, memo, log.rewards[arm, row])
+                reward = log.rewards[arm, row]
+                learn(state, log, row, arm, memo, reward)
                 pulls[arm] += 1
-                kept, total = kept + 1, total - score(log, row, arm)[REALIZED]
+                kept, total = kept + 1, total + reward
                 if kept == horizon:
                     break
         return True, 0, total / kept if kept else np.nan

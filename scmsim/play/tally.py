@@ -1,10 +1,10 @@
 """What the loop records. Stopping and measures are read off it afterwards."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from scmsim.bandit.units import OPTIMAL, REALIZED, REGRET, Units, score
+from scmsim.bandit.units import OPTIMAL, REALIZED, REGRET, Units, reward_of, score
 from scmsim.model.domain import Array
 
 
@@ -31,13 +31,14 @@ class Tally(NamedTuple):
         """Score [lane, trial] `arms`, with the same sums in the same order as the compiled loop."""
         (lanes, count), places = arms.shape, np.arange(arms.size).reshape(arms.shape)
         if first == 0:
-            self.origins[:] = units.rewards[0, places[:, 0]]
-        steps = np.stack(score(units, places, arms), axis=1)
+            self.origins[:] = reward_of(units, places[:, 0], 0)
+        rewards = reward_of(units, places, arms)
+        steps = np.stack(score(units, places, arms, rewards), axis=1)
         totals = np.concatenate([self.totals[..., None], steps], axis=2).cumsum(axis=2)
         reached = np.flatnonzero((first < marks) & (marks <= first + count))
         self.curves[..., reached] = totals[:, [REGRET, OPTIMAL]][..., marks[reached] - first]
         self.totals[:] = totals[..., -1]
-        rewards = units.rewards[arms, places] - self.origins[:, None]
+        rewards = rewards - self.origins[:, None]
         parts, done = np.stack([np.ones(arms.shape), rewards, rewards * rewards], axis=2), 0
         stops = {marks[mark] - first: looks[mark] for mark in reached[looks[reached] >= 0]}
         for stop in sorted({*stops, count}):
@@ -51,3 +52,14 @@ class Tally(NamedTuple):
 
     def of(self, agent: int, lanes: slice) -> "Tally":
         return Tally._make([part[agent, lanes] for part in self])
+
+
+def note_mark(tally: Tally, lane: Any, mark: int, look: int) -> None:
+    """In a compiled loop, once the lane's totals and sums are up to date."""
+    tally.curves[lane, 0, mark] = tally.totals[lane, REGRET]
+    tally.curves[lane, 1, mark] = tally.totals[lane, OPTIMAL]
+    if look >= 0:
+        tally.realized_at_looks[lane, look] = tally.totals[lane, REALIZED]
+        for arm in range(tally.sums.shape[1]):
+            for part in range(3):
+                tally.sums_at_looks[lane, look, arm, part] = tally.sums[lane, arm, part]

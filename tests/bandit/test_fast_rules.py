@@ -1,15 +1,19 @@
 """The shortcuts in Thompson sampling and kl-UCB change no chance, and Gittins does as it says."""
 
+from collections import namedtuple
+
 import numpy as np
 import pytest
 from checks import SIGMAS, assert_same_mean
 from policies import FOUR_WORLDS, gittins_against_thompson
 from scipy import integrate, optimize, special, stats
-from scmsim.agents._shared import lazy_rivals
+from scmsim.agents._shared import beliefs
 
-from scmsim import SCM, Bandit, Bernoulli, Categorical, Study
+from scmsim import SCM, Bandit, Bernoulli, Categorical, Study, draw
 from scmsim.agents import HIRDC, KLUCB, Gittins, Thompson
 from scmsim.compiler.kernel import compiled
+from scmsim.engine.addressed_variates import normals_in_numpy
+from scmsim.engine.noise import STEP
 from scmsim.scenarios import confounded_physicians
 
 POSTERIORS = {
@@ -35,27 +39,46 @@ def chances_of_the_largest(posteriors):
     return np.array([chance(arm) for arm in range(len(a))])
 
 
-def pick_often(counts, kept, rng, outcomes, picked):
-    """The bar is set first, so that it is stale by the time that the arms are picked."""
-    lazy_rivals.pick(counts, kept, rng)
-    for arm, outcome in outcomes:
-        lazy_rivals.count_outcome(counts, kept, arm, outcome)
+Posteriors = namedtuple(
+    "Posteriors", "beliefs gammas allowed_arms two_betas real_means", defaults=[None, None]
+)
+
+
+def pick_often(state, rng, picked):
     for _ in range(picked[-1]):
-        picked[lazy_rivals.pick(counts, kept, rng)] += 1
+        picked[beliefs.pick(state, 0, None, rng)[0]] += 1
 
 
-@pytest.mark.parametrize("draws", [10**6, pytest.param(10**8, marks=pytest.mark.long)])
-@pytest.mark.parametrize("outcomes", [0, 14])
+@pytest.mark.parametrize("draws", [10**6, pytest.param(3 * 10**7, marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", POSTERIORS)
-def test_each_arm_is_picked_with_its_chance_of_being_the_best(name, outcomes, draws):
+def test_each_arm_is_picked_with_its_chance_of_being_the_best(name, draws):
     counts, arms = np.array(POSTERIORS[name], float).ravel(), len(POSTERIORS[name])
-    later = np.random.default_rng(0).integers([min(arms, 4), 2], size=(outcomes, 2))
-    kept, picked = np.zeros(lazy_rivals.width(arms)), np.append(np.zeros(arms, np.int64), draws)
-    compiled(pick_often)(counts, kept, np.ones(1, np.uint64), later, picked)
+    state = Posteriors(counts[None], np.empty(2 * arms), np.ones(arms, bool))
+    picked = np.append(np.zeros(arms, np.int64), draws)
+    compiled(pick_often)(state, np.ones(1, np.uint64), picked)
     expected = draws * chances_of_the_largest(counts.reshape(-1, 2))
     assert (
         abs(picked[:-1] - expected) <= SIGMAS * np.sqrt(expected * (1 - expected / draws) + 1)
     ).all()
+
+
+@pytest.mark.parametrize("shape", [0.3, 1, 2.5, 40, 1e9])
+def test_gammas_drawn_together_have_the_gamma_law_in_the_tails_too(shape):
+    out = np.empty(4 * 10**6)
+    compiled(draw.gammas)(np.ones(1, np.uint64), np.full(len(out), float(shape)), out)
+    assert_uniform_in_the_tails_too(stats.gamma.cdf(out, shape))
+
+
+def test_so_have_normals_at_addresses():
+    with np.errstate(over="ignore"):
+        found = normals_in_numpy(np.arange(8 * 10**6, dtype=np.uint64) * STEP)
+    assert_uniform_in_the_tails_too(stats.norm.cdf(found))
+
+
+def assert_uniform_in_the_tails_too(levels):
+    edges = np.array([0, *special.expit(np.linspace(-11, 11, 45)), 1])
+    expected = np.diff(edges) * len(levels)
+    assert (abs(np.histogram(levels, edges)[0] - expected) < SIGMAS * np.sqrt(expected)).all()
 
 
 def with_means(means):

@@ -18,7 +18,7 @@ from scmsim import (
     Study,
     agents,
 )
-from scmsim.bandit import IndexRule
+from scmsim.bandit import IndexRule, nodes_of
 from scmsim.bandit.indices.formula import SHARED
 from scmsim.bandit.indices.rule import formula_of
 from scmsim.compiler.allowance import WITHOUT_COMPILING
@@ -71,6 +71,7 @@ def uncompiled(monkeypatch):
         (BINARY, agents.UCB1()),
         (BINARY, agents.RDC(explore=agents.EpsilonGreedy())),
         (REAL, Index(everything)),
+        (REAL, agents.GaussianThompson(context=())),
     ],
 )
 def test_every_loop_gives_the_same_bits(bandit, agent, uncompiled, monkeypatch):
@@ -79,6 +80,26 @@ def test_every_loop_gives_the_same_bits(bandit, agent, uncompiled, monkeypatch):
     monkeypatch.setattr(Player, "side_by_side", property(lambda _: None, lambda *_: None))
     assert (uncompiled(lambda: results(bandit, agent)) == expected).all()
     assert (results(bandit, agent) == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("outcome", "good"),
+    [
+        (Bernoulli(lambda X, C: 0.3 + 0.2 * ((X + C) % 3)), "lower"),
+        (Categorical(lambda X, P: [0.1 * (X + P), 1 - 0.1 * (X + P)], ["ill", "well"]), "ill"),
+        (Normal(lambda X, C: 1e6 + X * C, lambda X, P: 1 + X + P), "lower"),
+    ],
+)
+def test_rewards_from_a_table_are_those_of_the_columns(outcome, good, monkeypatch):
+    def run():
+        bandit = Bandit(SCM(WORLD | {"Y": outcome}), **ROLES, good=good)
+        return nodes_of(bandit).reward_table, results(bandit, agents.EpsilonGreedy())
+
+    table, expected = run()
+    monkeypatch.setattr("scmsim.bandit.reward_table._FEWEST_ARMS", 4)
+    no_table, found = run()
+    assert (table is not None, no_table) == (True, None)
+    assert (found == expected).all()
 
 
 def test_results_do_not_depend_on_the_width_or_the_threads(monkeypatch):
@@ -164,14 +185,15 @@ def test_a_built_in_index_has_the_regret_of_a_plain_one(agent, index):
     ],
 )
 def test_each_function_is_numpys(function):
-    x = np.array([-np.inf, -800, -2.5, -1, 0, 1e-300, 1e-9, 0.3, 1, 7, 700, 1e200, np.inf, np.nan])
+    x = np.array([-np.inf, -800, -2.5, -1, 0, 1e-320, 1e-9, 0.3, 1, 7, 700, 1e200, np.inf, np.nan])
     rule = Index(lambda arm: function(arm.uniform))
-    formula, (of_group, of_arm) = formula_of(rule), formula_of(rule).code.functions(on_arrays=True)
+    formula = formula_of(rule)
+    of_group, _, of_arm = formula.code.functions(on_arrays=True)
     levels = np.zeros(formula.rows)
     levels[len(SHARED) + 4 :][: len(formula.settings)] = formula.settings
     with np.errstate(all="ignore"):
         of_group(levels, np.uint64(0), np.uint64(1))
-        found = of_arm(levels, np.uint64(0), np.uint64(1), 1.0, 0, 0, x, 0)
+        found = of_arm(levels, np.uint64(0), np.uint64(1), {}, np.uint64(0), x, 0)
         np.testing.assert_allclose(
             (found + np.zeros(len(x)))[1:], 1.0 * function(x)[1:], 1e-12, 1e-300
         )
@@ -202,6 +224,7 @@ def test_nan_names_the_line_that_made_it(options, uncompiled):
         (lambda arm: arm.mean - np.max(arm.mean), "np.max is not elementwise"),
         (lambda arm: arm.mean * np.ones(3), "single numbers"),
         (lambda arm: np.left_shift(arm.n, 1), "no left_shift"),
+        (lambda arm: arm.n & 1, "anything but comparisons"),
         (lambda arm: arm.average, "no attribute 'average'"),
     ],
 )

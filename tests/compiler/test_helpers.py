@@ -17,8 +17,10 @@ import numba
 from numba.core.runtime import _nrt_python, rtsys
 from scmsim import Study
 from scmsim.agents import HIRDC, Committee
+from scmsim.compiler.allowance import WITHOUT_COMPILING
 from scmsim.scenarios import confounded_physicians
 
+WITHOUT_COMPILING.seconds = 0
 bandit = confounded_physicians.bandit([0, 0.04], [0, 0.04])
 numba.njit(lambda: 0)()  # It starts numba's runtime.
 _nrt_python.memsys_enable_stats()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit.indices.terms import Term, literal
+from scmsim.engine.terms import Term, literal
 
 
 class _Input:

@@ -1,11 +1,13 @@
-"""Turn a traced index into two functions: what all arms of a group share, and each arm's score.
+"""Turn a traced index into three functions, so that each part is worked out only when it changes.
 
-Both read `levels[row * width + lane]`, whose rows are `SHARED`, then the rule's settings, and then
-what the first function leaves for the second. So a logarithm of t is taken once a trial.
+`of_group` has what all arms share, such as a logarithm of t. `of_sums` has what depends on an arm's
+own outcomes alone, which a loop may keep until that arm is next played. `of_arm` has the rest.
+All read `levels[row * width + lane]`, whose rows are `SHARED`, then the rule's settings, and then
+what `of_group` leaves for the others.
 """
 
 import linecache
-import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -13,23 +15,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scmsim.bandit.indices.terms import Term
-from scmsim.engine.elementary import exp_within_reach, log_of_positive
+from scmsim.engine.formula import FUNCTIONS, LEAVES, Formula, defined
+from scmsim.engine.terms import TRUTHS, Term
 
 #: The first four are `state.overall`.
 SHARED = ("_pooled_n", "_pooled_sum", "_pooled_squares", "_origin", "t", "shared_uniform")
 SHARED_BY_ALL = ("arms", "horizon", "outcome_range", "is_binary")
-OWN = ("n", "_sum", "_squares", "uniform", "normal")
+SUMS, NOISE = ("n", "_sum", "_squares"), ("uniform", "normal")
+# The origin is set by the first outcome, and an arm without outcomes does not depend on it.
+_CHANGING = {*SHARED, *NOISE} - {"_origin"}
 T, SHARED_UNIFORM = 4, 5
-_LEAVES = ("input", "literal", "setting")
-_FUNCTIONS = {"sqrt": np.sqrt, "floor": np.floor, "abs": np.abs}
-_FUNCTIONS |= {"log": log_of_positive, "exp": exp_within_reach}  # type: ignore[dict-item]
+_HEADS = {"of_group": "levels, lane, width"}
+_HEADS["of_sums"] = f"levels, lane, width, kept, at, {', '.join(SUMS)}"
+_HEADS["of_arm"] = f"levels, lane, width, kept, at, {', '.join(NOISE)}"
 
 
 class Functions(NamedTuple):
     #: (levels, lane, width)
     of_group: Callable[..., None]
-    #: (levels, lane, width, *OWN)
+    #: (levels, lane, width, kept, at, *SUMS) fills in `kept[at + row * width]`.
+    of_sums: Callable[..., None]
+    #: (levels, lane, width, kept, at, *NOISE)
     of_arm: Callable[..., Any]
 
 
@@ -40,6 +46,9 @@ class Code:
     source: str
     ufuncs: tuple[np.ufunc, ...]
     inputs: frozenset[str]
+    #: How many numbers `of_sums` leaves for `of_arm`.
+    kept: int
+    tries_each_first: bool
 
     @property
     def is_random(self) -> bool:
@@ -54,93 +63,69 @@ class Code:
         return _functions(self, on_arrays)
 
 
-class Formula:
-    def __init__(self, index: Term) -> None:
-        self.settings: list[float] = []
-        self._steps: dict[tuple[Any, ...], int] = {}
-        #: The file and the line that wrote each step.
-        self.places: list[tuple[str, int]] = []
-        self._own: set[int] = set()
-        self._known: dict[int, int] = {}
-        self._last = self._place_of(index)
-        self.code, self.rows = self._written()
+class IndexFormula(Formula):
+    def __init__(self, index: Term, tries_each_first: bool) -> None:
+        super().__init__(index)
+        self.code, self.rows = self._written(tries_each_first)
 
     def blamed_for_nan(self, inputs: dict[str, float]) -> str:
         """The line that first made the NaN which the index returned for these inputs."""
         values: list[Any] = []
         sources: list[int] = []
-        for place, (operation, *arguments) in enumerate(self._steps):
-            parts = [] if operation in _LEAVES else arguments
+        for place, (operation, *arguments) in enumerate(self.steps):
+            parts = [] if operation in LEAVES else arguments
             values.append(self._value(operation, arguments, values, inputs))
             if operation == "where":
                 parts = [parts[1 if values[parts[0]] else 2]]
             earlier = [sources[part] for part in parts if np.isnan(values[part])]
-            is_guard = earlier and list(self._steps)[earlier[0]][0] == "literal"
+            is_guard = earlier and self.steps[earlier[0]][0] == "literal"
             sources.append(earlier[0] if earlier and not is_guard else place)
-        return quoted(self.places[sources[self._last] if np.isnan(values[-1]) else self._last])
-
-    def ufuncs(self) -> dict[np.ufunc, tuple[str, int]]:
-        pairs = zip(self._steps, self.places, strict=True)
-        return {step[0]: place for step, place in pairs if isinstance(step[0], np.ufunc)}
+        return quoted(self.places[sources[self.last] if np.isnan(values[-1]) else self.last])
 
     @np.errstate(all="ignore")
     def _value(self, operation: Any, given: Any, values: list[Any], inputs: Any) -> Any:
         if operation == "input":
             return np.float64(inputs.get(given[0], 0.5))
-        if operation in _LEAVES:
+        if operation in LEAVES:
             return np.float64(self.settings[given[0]] if operation == "setting" else given[0])
-        function: Any = _FUNCTIONS.get(operation) or _IN_NUMPY.get(operation, operation)
+        function: Any = FUNCTIONS.get(operation) or _IN_NUMPY.get(operation, operation)
         return function(*(values[place] for place in given))
 
-    def _place_of(self, term: Term) -> int:
-        """Steps that are alike are made one."""
-        if id(term) in self._known:
-            return self._known[id(term)]
-        operation, arguments = term.operation, term.arguments
-        if operation == "setting":
-            self.settings.append(arguments[0])
-            arguments = (len(self.settings) - 1,)
-        elif operation == "literal":
-            arguments = (repr(arguments[0]),)
-        elif operation != "input":
-            arguments = tuple(map(self._place_of, arguments))
-        place = self._steps.setdefault((operation, *arguments), len(self._steps))
-        if place == len(self.places):
-            self.places.append(term.place)
-        if arguments[0] in OWN or (operation not in _LEAVES and self._own & set(arguments)):
-            self._own.add(place)
-        self._known[id(term)] = place
-        return place
+    def _stage_of(self, place: int) -> str:
+        if not self.reads[place] & {*SUMS, *NOISE}:
+            return "of_group"
+        return "of_arm" if self.reads[place] & _CHANGING else "of_sums"
 
-    def _written(self) -> tuple[Code, int]:
-        ufuncs, fixed = tuple(self.ufuncs()), [*SHARED, *SHARED_BY_ALL]
-        steps, rows = list(self._steps), len(fixed) + len(self.settings)
-        names: list[str] = []
-        of_group, of_arm = ["pass"], list[str]()
-        read = {part for place in self._own for part in steps[place][1:]} | {self._last}
+    def _written(self, tries_each_first: bool) -> tuple[Code, int]:
+        ufuncs, fixed, steps = tuple(self.ufuncs), [*SHARED, *SHARED_BY_ALL], self.steps
+        rows, kept = len(fixed) + len(self.settings), 0
+        readers = defaultdict[int, set[str]](set, {self.last: {"of_arm"}})
         for place, (operation, *given) in enumerate(steps):
-            if operation == "literal" or (place in self._own and operation == "input"):
-                names.append(given[0])
-                continue
-            names.append(f"v{place}")
-            if operation in _LEAVES:
-                row = fixed.index(given[0]) if operation == "input" else len(fixed) + given[0]
-                of_group.append(f"v{place} = {_level(row)}")
+            for part in [] if operation in LEAVES else given:
+                readers[part].add(self._stage_of(place))
+        lines = {stage: [f"def {stage}({head}):", "pass"] for stage, head in _HEADS.items()}
+        for place, (operation, *given) in enumerate(steps):
+            stage, name = self._stage_of(place), f"v{place}"
+            if operation == "setting":
+                value = _level(len(fixed) + given[0])
+            elif operation in LEAVES:
+                value = _level(fixed.index(given[0])) if given[0] in fixed else given[0]
             else:
-                line = f"v{place} = {_spelt(operation, [names[part] for part in given], ufuncs)}"
-                (of_arm if place in self._own else of_group).append(line)
-                row = rows
-            if place in read and place not in self._own:
-                if row == rows:
-                    of_group.append(f"{_level(row)} = v{place}")
-                    rows += 1
-                is_truth = operation in ("<", "<=", "==", "!=", "&", "|", "^")
-                of_arm.append(f"v{place} = {_level(row)}{' != 0' * is_truth}")
-        source = "\n    ".join(["def of_group(levels, lane, width):", *of_group])
-        head = f"\ndef of_arm(levels, lane, width, {', '.join(OWN)}):"
-        source += "\n    ".join([head, *of_arm, f"return {names[self._last]}"])
-        inputs = frozenset(step[1] for step in steps if step[0] == "input")
-        return Code(source, ufuncs, inputs), rows
+                value = self.spelt(place)
+            lines[stage].append(f"{name} = {value}")
+            later = readers[place] - {stage}
+            if later and stage == "of_sums":
+                value, kept = f"kept[at + unsigned({kept}) * width]", kept + 1
+                lines[stage].append(f"{value} = {name}")
+            elif later and operation not in LEAVES:
+                value, rows = _level(rows), rows + 1
+                lines[stage].append(f"{value} = {name}")
+            for reader in later:
+                lines[reader].append(f"{name} = {value}" + (" != 0" if operation in TRUTHS else ""))
+        lines["of_arm"].append(f"return v{self.last}")
+        source = "\n".join("\n    ".join(own) for own in lines.values())
+        inputs = frozenset(self.reads[self.last])
+        return Code(source, ufuncs, inputs, kept, tries_each_first), rows
 
 
 def quoted(place: tuple[str, int]) -> str:
@@ -151,26 +136,10 @@ def _level(row: int) -> str:
     return f"levels[unsigned({row}) * width + lane]"
 
 
-def _spelt(operation: Any, parts: list[str], ufuncs: tuple[np.ufunc, ...]) -> str:
-    if isinstance(operation, np.ufunc):
-        return f"1.0 * ufunc{ufuncs.index(operation)}({', '.join(parts)})"
-    if operation.isalpha():
-        return f"{operation}({', '.join(parts)})"
-    return f" {operation} ".join(parts)
-
-
-def _where(condition: bool, yes: float, no: float) -> float:
-    return yes if condition else no
-
-
 @cache
 def _functions(code: Code, on_arrays: bool) -> Functions:
-    """The source holds no text of the user's: only these names, numbered values and numbers."""
-    scope: dict[str, Any] = {"__name__": "index_rule", "inf": math.inf, "nan": math.nan}
-    scope |= {"where": np.where if on_arrays else _where, "unsigned": np.uint64, **_FUNCTIONS}
-    scope |= {f"ufunc{place}": ufunc for place, ufunc in enumerate(code.ufuncs)}
-    exec(compile(code.source, "<index>", "exec"), scope)
-    return Functions(scope["of_group"], scope["of_arm"])
+    scope = defined(code.source, code.ufuncs, on_arrays=on_arrays)
+    return Functions._make(scope[name] for name in Functions._fields)
 
 
 _IN_NUMPY = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "where": np.where}

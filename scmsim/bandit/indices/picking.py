@@ -13,8 +13,8 @@ import numpy as np
 
 from scmsim.bandit.indices.formula import SHARED_UNIFORM, Code, T
 from scmsim.bandit.toolkit.moments import COUNT, SQUARES, SUM, units_in
+from scmsim.engine.addressed_variates import normal_at
 from scmsim.engine.noise import STEP, uniform_at
-from scmsim.engine.variates import normal_at
 from scmsim.model.domain import Array
 
 FOR_ALL, FOR_TIES, FIRST_UNIFORM, FIRST_NORMAL = range(1, 5)
@@ -45,18 +45,21 @@ def advanced(counter: Any, arms: Any) -> Any:
     return counter + np.uint64(2 * arms + 2) * STEP
 
 
-def among_ties(scores: Array, first: Any, stride: Any, top: float, ties: Any, counter: Any) -> int:
-    """One at random of the `ties` arms that score `top`."""
-    arm, left = -1, int(noise_at(counter, FOR_TIES) * ties)
-    while left >= 0:
-        arm += 1
+def among_ties(scores: Array, first: Any, stride: Any, arms: Any, top: float, counter: Any) -> int:
+    """One at random of the arms that score `top`, without a branch."""
+    ties = chosen = 0
+    for arm in range(arms):
+        ties += scores[first + np.uint64(arm) * stride] == top
+    left = int(noise_at(counter, FOR_TIES) * ties)
+    for arm in range(arms):
         left -= scores[first + np.uint64(arm) * stride] == top
-    return arm
+        chosen += left >= 0
+    return int(chosen)
 
 
 @cache
 def pick_by(code: Code) -> Callable[..., tuple[int, None]]:
-    of_group, of_arm = code.functions()
+    (of_group, of_sums, of_arm), tries_each_first = code.functions(), code.tries_each_first
     has_t, has_coin, has_uniform, has_normal = (
         name in code.inputs for name in ("t", "shared_uniform", "uniform", "normal")
     )
@@ -79,7 +82,9 @@ def pick_by(code: Code) -> Callable[..., tuple[int, None]]:
             )
             address = address_of(counter, np.uint64(FIRST_NORMAL) + arm + arm)
             normal = normal_at(address, rng) if has_normal else 0.0
-            scores[arm] = of_arm(levels, zero, one, n, total, squares, uniform, normal)
+            of_sums(levels, zero, one, state.kept, zero, n, total, squares)
+            score = of_arm(levels, zero, one, state.kept, zero, uniform, normal)
+            scores[arm] = math.inf if tries_each_first and n == 0 else score
         rng[0] = advanced(counter, arms)
         top = -math.inf
         for arm in range(arms):
@@ -95,7 +100,7 @@ def pick_by(code: Code) -> Callable[..., tuple[int, None]]:
                 best + (scores[arm] == top) * int(np.int64(arm)),
                 ties + (scores[arm] == top),
             )
-        return among_ties(scores, zero, one, top, ties, counter) if ties > 1 else int(best), None
+        return among_ties(scores, zero, one, arms, top, counter) if ties > 1 else int(best), None
 
     pick.code = code  # type: ignore[attr-defined]
     return pick

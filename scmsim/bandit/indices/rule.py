@@ -1,6 +1,6 @@
 """A rule that is one elementwise function of an arm's numbers."""
 
-import math
+import os
 import traceback
 from typing import Any
 
@@ -8,12 +8,13 @@ import numpy as np
 
 from scmsim.bandit.agent import Agent, Problem
 from scmsim.bandit.indices.arm import Arm
-from scmsim.bandit.indices.formula import SHARED, SHARED_BY_ALL, Formula, quoted
+from scmsim.bandit.indices.formula import SHARED, SHARED_BY_ALL, IndexFormula, quoted
 from scmsim.bandit.indices.picking import FAULT_ROWS, chance_among_ties, pick_by
-from scmsim.bandit.indices.terms import literal, number
 from scmsim.bandit.rule import Rule
 from scmsim.bandit.toolkit.steps import Steps
 from scmsim.compiler.overloads import can_call
+from scmsim.engine import terms
+from scmsim.engine.terms import number
 from scmsim.errors import ScmsimError, error_text
 from scmsim.model.domain import Array
 
@@ -73,19 +74,21 @@ class IndexRule(Rule):
         levels = np.zeros(formula.rows + FAULT_ROWS)
         levels[len(SHARED) : len(SHARED) + len(fixed)] = fixed
         # A stored study goes by the version to tell that a seed's choices have changed.
-        return self.sums_state(problem, count) | {"levels": levels, "sampler_version": 3}
+        own = {"levels": levels, "kept": np.zeros(formula.code.kept), "sampler_version": 3}
+        return self.sums_state(problem, count) | own
 
 
+_LIBRARIES = terms.__file__, *(os.path.dirname(file) + os.sep for file in (np.__file__, __file__))
 _CHOOSING = {"index", "group_propensity"}
 
 
-def formula_of(rule: IndexRule) -> Formula:
+def formula_of(rule: IndexRule) -> IndexFormula:
     arm, name = Arm(), type(rule).__name__
     try:
         index: Any = number(rule.index(arm))
     except Exception as fault:
         frames = traceback.extract_tb(fault.__traceback__)[1:]
-        own = [f for f in frames if "numpy" not in f.filename and "indices" not in f.filename]
+        own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
         code = type(rule).index.__code__
         place = (
             (own[-1].filename, own[-1].lineno) if own else (code.co_filename, code.co_firstlineno)
@@ -93,12 +96,8 @@ def formula_of(rule: IndexRule) -> Formula:
         raise ScmsimError(
             f"The index of {name} cannot be compiled {quoted(place)}\n{error_text(fault)}"  # type: ignore[arg-type]
         ) from None
-    if rule.tries_each_first:
-        place = index.place
-        index = np.where(arm.n == literal(0), literal(math.inf), index)
-        index.place = place
-    formula = Formula(index)
-    for ufunc, place in formula.ufuncs().items():
+    formula = IndexFormula(index, bool(rule.tries_each_first))
+    for ufunc, place in formula.ufuncs.items():
         if not can_call(ufunc):
             raise ScmsimError(
                 f"The index of {name} cannot be compiled {quoted(place)}\nnumba has no "

@@ -1,4 +1,4 @@
-"""Stand-ins for an arm's numbers, which record the arithmetic that is done to them.
+"""Stand-ins for the numbers that an index or an equation reads, which record its arithmetic.
 
 Most of NumPy's functions are spelt here in a few operations that vectorise, and that give the same
 bits in NumPy as in compiled code.
@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-_TRUTHS = {"<", "<=", "==", "!=", "&", "|", "^"}
+TRUTHS = {"<", "<=", "==", "!=", "&", "|", "^"}
 
 
 class NotElementwiseError(TypeError):
@@ -39,6 +39,8 @@ class Term(NDArrayOperatorsMixin):
             self._refuse(f"{ufunc.__name__}.{method}" if method != "__call__" else ufunc.__name__)
         if ufunc in (np.power, np.float_power) and isinstance(given[1], Real):
             return _raised(number(given[0]), float(given[1]))
+        if ufunc in _BITWISE and not all(map(_is_flag, given)):
+            self._refuse(f"{ufunc.__name__} of anything but comparisons")
         if ufunc in _LOGICAL:
             return _LOGICAL[ufunc](*map(_truth, given))
         spelt: Any = _SPELT.get(ufunc, lambda *terms: Term(ufunc, *terms))
@@ -92,7 +94,11 @@ def number(value: Any) -> Term:
 
 
 def _is_truth(term: Term) -> bool:
-    return isinstance(term.operation, str) and term.operation in _TRUTHS
+    return isinstance(term.operation, str) and term.operation in TRUTHS
+
+
+def _is_flag(value: Any) -> bool:
+    return _is_truth(value) if isinstance(value, Term) else isinstance(value, bool | np.bool_)
 
 
 def _truth(value: Any) -> Term:
@@ -116,7 +122,10 @@ def _smaller(a: Term, b: Term) -> Term:
 def _log(x: Term) -> Term:
     zero, infinity = literal(0), literal(math.inf)
     beyond = _where(x == zero, literal(-math.inf), _where(x == infinity, x, literal(math.nan)))
-    return _where((zero < x) & (x < infinity), Term("log", x), beyond)
+    is_tiny = x < literal(sys.float_info.min)
+    found = Term("log", _where(is_tiny, x * literal(2**60), x))
+    found = _where(is_tiny, found - literal(60 * math.log(2)), found)
+    return _where((zero < x) & (x < infinity), found, beyond)
 
 
 def _exp(x: Term) -> Term:
@@ -177,6 +186,7 @@ _SPELT: dict[np.ufunc, Callable[..., Any]] = {
     np.log1p: _log1p,
     np.exp: _exp,
 }
+_BITWISE = np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert
 _LOGICAL: dict[np.ufunc, Callable[..., Term]] = {
     **dict.fromkeys([np.logical_and, np.bitwise_and], _operator("&")),
     **dict.fromkeys([np.logical_or, np.bitwise_or], _operator("|")),

@@ -42,7 +42,7 @@ class EpsilonGreedy(IndexRule):
 
     def index(self, arm: Arm) -> Any:
         greedy = np.where(arm.n > 0, arm.mean, np.inf)
-        return np.where(arm.shared_uniform < self.epsilon, 0, greedy)  # Ties break at random.
+        return np.where(arm.shared_uniform < self.epsilon, arm.uniform, greedy)
 
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         return super().state_for(problem, count) | {"epsilon": self.epsilon}

@@ -1,6 +1,7 @@
 """The built-in policies. They use nothing that a user's own agent could not."""
 
 from .bayes_ucb import BayesUCB
+from .bayesian_adaptive import BayesianAdaptive
 from .causal_thompson import CausalThompson
 from .committee import Committee
 from .cts import CTS
@@ -10,9 +11,11 @@ from .exp3 import EXP3
 from .follow import Follow
 from .gaussian_thompson import GaussianThompson
 from .gittins import Gittins
+from .group_sequential import GroupSequential
 from .hirdc import HIRDC
 from .kl_ucb import KLUCB
 from .linear_thompson import LinearThompson
+from .lucb import LUCB
 from .moss import MOSS
 from .oracle import Oracle
 from .parallel import Parallel
@@ -21,7 +24,9 @@ from .rdc import RDC
 from .rdc_plus import RDCPlus
 from .rdc_star import RDCStar
 from .restarting import Restarting
+from .successive_halving import SuccessiveHalving
 from .thompson import Thompson
+from .track_and_stop import TrackAndStop
 from .transfer import Transfer
 from .ucb1 import UCB1
 
@@ -31,16 +36,19 @@ __all__ = [
     "EXP3",
     "HIRDC",
     "KLUCB",
+    "LUCB",
     "MOSS",
     "RDC",
     "UCB1",
     "BayesUCB",
+    "BayesianAdaptive",
     "CausalThompson",
     "Committee",
     "EpsilonGreedy",
     "Follow",
     "GaussianThompson",
     "Gittins",
+    "GroupSequential",
     "LinearThompson",
     "Oracle",
     "Parallel",
@@ -48,6 +56,8 @@ __all__ = [
     "RDCStar",
     "Random",
     "Restarting",
+    "SuccessiveHalving",
     "Thompson",
+    "TrackAndStop",
     "Transfer",
 ]

@@ -11,10 +11,10 @@ from scmsim.bandit import Problem, Rule, best_allowed, seldom
 from scmsim.bandit.toolkit import chance_as_best
 from scmsim.bandit.toolkit.moments import COUNT, SUM, WIDTH, units_in
 
+from ._shared.divergence import upper_bound
 from ._shared.exploring import outcome_range
 from ._shared.settings import number
 
-_NEARLY_ONE = 1 - 1e-15
 # Kept beside an arm's sums: its index, the count and level at which that was worked out, and its
 # slope in the level. The index is concave in the level, so later it lies under that tangent.
 _INDEX, _AS_OF, _LEVEL, _SLOPE = range(WIDTH, WIDTH + 4)
@@ -74,33 +74,11 @@ def _index(sums: Any, level: float, reach: float, cap: float) -> float:
     if not n:
         return cap
     mean = min(sums[SUM] / (n * reach), 1.0)
-    q = upper_bound(mean, _entropy(mean), level / n)
+    q = upper_bound(mean, level / n)
     if q > mean:
         sums[_INDEX], sums[_AS_OF], sums[_LEVEL] = q, n, level
         sums[_SLOPE] = q * (1 - q) / (n * (q - mean))
     return min(q, cap)
-
-
-def _entropy(p: float) -> float:
-    return -p * math.log(p) - (1 - p) * math.log1p(-p) if 0 < p < 1 else 0.0
-
-
-def upper_bound(mean: float, entropy: float, divergence: float) -> float:
-    """The largest q whose Bernoulli divergence from `mean` is at most that.
-
-    Newton's method on a convex function, from above the root, never overshoots it.
-    """
-    if mean >= _NEARLY_ONE or divergence <= 0:
-        return mean
-    near_one = 1 - math.exp(-(divergence + entropy) / (1 - mean))
-    q = min(mean + math.sqrt(divergence / 2), near_one, _NEARLY_ONE)
-    for _ in range(50):
-        excess = -entropy - mean * math.log(q) - (1 - mean) * math.log(1 - q) - divergence
-        step = excess * q * (1 - q) / (q - mean)
-        q -= max(step, 0.0)
-        if step < 1e-9 * (1 - q):
-            break
-    return q
 
 
 class KLUCB(Rule):

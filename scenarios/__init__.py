@@ -7,8 +7,11 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submodules=[
         "adaptive_trial",
         "adversarial_patients",
+        "adapting_to_intents",
+        "best_arm",
         "changing_habits",
         "confounded_physicians",
+        "dropping_arms",
         "four_armed_casino",
         "greedy_casino",
         "paradoxical_switching",

@@ -5,9 +5,11 @@ from . import nets as nets
 from . import scenarios as scenarios
 from . import testing as testing
 from . import trial as trial
+from .bandit import AdaptiveDesign as AdaptiveDesign
 from .bandit import Agent as Agent
 from .bandit import Bandit as Bandit
 from .bandit import PythonAgent as PythonAgent
+from .bandit import Stop as Stop
 from .errors import ScmsimError as ScmsimError
 from .errors import ScmsimWarning as ScmsimWarning
 from .graph import Graph as Graph
@@ -44,6 +46,7 @@ from .model.visits import visits as visits
 from .offpolicy.evaluate_policy import evaluate_policy as evaluate_policy
 from .offpolicy.replay_log import replay_log as replay_log
 from .scm import SCM as SCM
+from .study.calibration import calibrate as calibrate
 from .study.estimators import EstimatorStudy as EstimatorStudy
 from .study.loading import load as load
 from .study.study import Study as Study

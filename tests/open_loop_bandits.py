@@ -34,3 +34,10 @@ RICH = Bandit(
 
 def two_arms(first=0.3, second=0.5, **settings):
     return Bandit(adaptive_trial.world(first, second), treatment="X", outcome="Y", **settings)
+
+
+def amounts(means, sd=1.0, **roles):
+    even = Categorical([1 / len(means)] * len(means))
+    return Bandit(
+        SCM({"X": even, "Y": Normal(lambda X: means[X], sd)}), treatment="X", outcome="Y", **roles
+    )

@@ -12,6 +12,8 @@ import numpy as np
 from scmsim.bandit import Problem, seldom
 from scmsim.bandit.toolkit.moments import COUNT, SQUARES, SUM, WIDTH
 
+from .divergence import divergence
+
 _PLACES = 4
 #: Places of a level are tried this many times in the span between two of them.
 _TRIES_A_SPAN = 4
@@ -62,13 +64,8 @@ def shows_change(state: Any, group: int, arm: int, outcome: float) -> bool:
 def _is_significant(state: Any, own: Any, before: int, total: float, excess: float) -> bool:
     n, mean = own[COUNT], own[SUM] / own[COUNT]
     if state.test_reach:
-        statistic = before * _divergence(total / before, mean)
-        statistic += (n - before) * _divergence((own[SUM] - total) / (n - before), mean)
+        statistic = before * divergence(total / before, mean)
+        statistic += (n - before) * divergence((own[SUM] - total) / (n - before), mean)
     else:
         statistic = -n / 2 * math.log(max(1 - excess / (n * before * (n - before)), 1e-300))
     return bool(statistic >= 1.5 * math.log(n) + state.log_confidence)
-
-
-def _divergence(p: float, q: float) -> float:
-    ones = p * math.log(p / q) if p > 0 else 0.0
-    return ones + ((1 - p) * math.log((1 - p) / (1 - q)) if p < 1 else 0.0)

@@ -1,9 +1,11 @@
-"""Checking an agent's numeric settings."""
+"""Checking an agent's settings."""
 
 import math
 from numbers import Real
+from typing import Any
 
 from scmsim import ScmsimError
+from scmsim.bandit import Problem
 
 
 def number(value: float, name: str, most: float = math.inf, *, zero: bool = True) -> float:
@@ -13,3 +15,9 @@ def number(value: float, name: str, most: float = math.inf, *, zero: bool = True
         least = "at least 0" if zero else "above 0"
         raise ScmsimError(f"{name} must be a number that is {least}{limit}, not {value!r}.")
     return float(value)
+
+
+def arm_number(control: Any, problem: Problem) -> int:
+    if control not in problem.arm_values:
+        raise ScmsimError(f"control= is one of the arms {problem.arm_values}, not {control!r}.")
+    return problem.arm_values.index(control)

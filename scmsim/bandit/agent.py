@@ -118,6 +118,8 @@ class Agent:
     knows_observed: bool = False
     #: Whether numbers with few values are `features` too, and so do not divide `seen.context`.
     regresses: bool = False
+    #: The reasons that it may stop with. Results show each one's share, even if that is 0.
+    reasons: Sequence[str] = ()
     #: Whether a bad index or a division by zero raises. Off is faster, and unsafe.
     check_bounds: bool = True
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit.agent import Agent, Problem
+from scmsim.bandit.design import AdaptiveDesign, checked_looks
 from scmsim.bandit.participants import Source
 from scmsim.bandit.python_agent import PythonAgent
 from scmsim.errors import ScmsimError, name_list, require_known
@@ -73,6 +74,13 @@ def checking(name: str, agent: Agent) -> Iterator[None]:
         raise ScmsimError(f"Agent {name!r}: {problem}") from None
 
 
+def reasons_of(agent: Agent) -> tuple[str, ...]:
+    reasons = getattr(agent, "reasons", ())
+    if isinstance(reasons, str):
+        return (reasons,)
+    return tuple(r for r in reasons if isinstance(r, str)) if isinstance(reasons, Sequence) else ()
+
+
 def own_context(agent: Agent, context: Sequence[str]) -> tuple[str, ...]:
     names = tuple(context) if agent.context is None else name_list(agent.context, "context")
     for name in names:
@@ -84,6 +92,13 @@ def _check_interface(agent: Agent) -> None:
     if not isinstance(agent, Agent):
         hint = f" Call it: {agent.__name__}()." if isinstance(agent, type) else ""
         raise ScmsimError(f"{agent!r} is not an instance of scmsim.Agent.{hint}")
+    if isinstance(agent, AdaptiveDesign):
+        if type(agent).decide is AdaptiveDesign.decide:
+            raise ScmsimError("it needs a method decide(self, run).")
+        if isinstance(agent.looks, Iterator):
+            raise ScmsimError("its looks can be read only once. Give a list or a range.")
+        checked_looks(agent.looks)
+        return
     for name in _HOOKS:
         hook_of(agent, name)
     if isinstance(agent, PythonAgent):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit.agent import Agent, Problem
+from scmsim.bandit.stopping import Stop
 from scmsim.bandit.units import Cohort
 from scmsim.model.domain import Array
 
@@ -72,8 +73,8 @@ class PythonAgent(Agent):
     def start(self, problem: Problem, rng: np.random.Generator) -> None:  # type: ignore[override]
         """Get ready for a repetition. Draw all randomness from `rng`, so that runs repeat."""
 
-    def choose(self, seen: Unit) -> int:  # type: ignore[override]
-        """Return an arm's number. `problem.arm_values` has the arms themselves."""
+    def choose(self, seen: Unit) -> int | Stop:  # type: ignore[override]
+        """Return an arm's number, or a `Stop`. `problem.arm_values` has the arms themselves."""
         raise NotImplementedError
 
     def learn(self, seen: Unit, arm: int, outcome: float) -> None:  # type: ignore[override]

@@ -73,7 +73,11 @@ def run(
     write_table(summary if grid else summary.reset_index(), folder / "summary.csv")
     write_table(results.curves, folder / "curves.csv")
     results.plot(folder / "regret.png")
-    print(f"Wrote summary.csv, curves.csv and regret.png to {folder}", file=sys.stderr)
+    written = "summary.csv, curves.csv and regret.png"
+    if isinstance(results, Results) and record_of(results).stages:
+        results.plot_protocol(folder / "protocol.png")
+        written = f"protocol.png, {written}"
+    print(f"Wrote {written} to {folder}", file=sys.stderr)
     if isinstance(results, SweepResults) and len(results.failures):
         rows = results.failures.to_dict("records")
         lines = (f"\n  At {label({k: row[k] for k in grid})}: {row['failure']}" for row in rows)

@@ -1,5 +1,6 @@
 """Run repetitions of several agents on one bandit. All of them meet the same units."""
 
+import bisect
 import itertools
 import math
 import threading
@@ -11,18 +12,19 @@ import numpy as np
 from scmsim.bandit.agent import Agent, Prior
 from scmsim.bandit.bandit import Bandit, nodes_of
 from scmsim.bandit.participants import Sampler
+from scmsim.bandit.stopping import HORIZON
 from scmsim.bandit.supply import Supply, program_for
 from scmsim.compiler.side_by_side import compile_together
 from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
-from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
+from scmsim.play.entry import Entry
 from scmsim.play.indices.lanes import IndexLanes
 from scmsim.play.indices.loop import LANES
 from scmsim.play.lanes import CompiledLanes, PlainLanes, Schedule, Stretch
 from scmsim.play.player import Player
 from scmsim.play.priors import Questionnaire, no_prior
-from scmsim.play.tally import Tally
+from scmsim.play.tally import RUNNING, Tally
 
 _STATE_BYTES_AT_ONCE = 2**23
 _PRIOR_UNITS_AT_ONCE = 2**17
@@ -31,6 +33,7 @@ _PLAIN_UNITS_AT_ONCE = 2**12
 _LEAST_SPAN, _LONGEST_SPAN = 48, 1040
 #: Fewer repetitions are quicker one by one than side by side.
 _FEWEST_LANES = 5
+_WITH_PAUSES, _MOST_WAITING = 256, 2**18
 
 
 class _Workspace(NamedTuple):
@@ -55,38 +58,36 @@ class Arena:
         batch: int = 1,
         looks: Sequence[int] = (),
         repetitions: int = 1,
+        stages: Sequence[int] = (),
     ):
-        """Regret is recorded at the `checkpoints`, and the arms' sums too at the `looks`.
+        """Regret is recorded at the `checkpoints`, and the arms' units at the `stages`.
 
-        `repetitions` is about how many it will play.
+        The `looks` are a stopping rule's. `repetitions` is about how many it will play.
         """
         self._bandit = nodes = nodes_of(bandit)
-        self.checkpoints = checkpoints
-        self.marks = np.union1d(checkpoints, np.array(looks, np.int64))
-        self._schedule = Schedule(self.marks, np.full(len(self.marks), -1), delay, batch)
-        self._schedule.looks[np.searchsorted(self.marks, looks)] = range(len(looks))
+        self.checkpoints, self._looks, self._stages = checkpoints, looks, np.array(stages, int)
+        self._schedule = Schedule(checkpoints, delay, batch)
         self._horizon = horizon = int(checkpoints[-1])
         contexts: dict[Any, Node] = {}
         self.players = players = [
             Player(name, agent, bandit, horizon, contexts, self._schedule.most_waiting > 0)
             for name, agent in agents.items()
         ]
+        every = np.array([*looks, *(t for p in players if p.design for t in p.design.looks)], int)
+        self._pauses = np.unique(np.r_[every, every - delay, self._stages, horizon]).tolist()
+        #: The words for `Tally.reasons`.
+        self.reasons = {0: HORIZON}
         seen = [node for player in players for node in player.features]
         seen += [node for player in players for node in (player.context, *player.named.values())]
         is_wide = repetitions >= _FEWEST_LANES and any(player.side_by_side for player in players)
-        #: The repetitions that it had best be given at once.
-        self.width = LANES if is_wide else 1
+        #: The repetitions that it had best be given at once. They share the cost of each pause.
+        self.width = _WITH_PAUSES if len(self._pauses) > 1 else LANES if is_wide else 1
         self.program = program_for(nodes, seen, min(2**17, horizon * max(most_lanes, self.width)))
         sources = dict.fromkeys(player.source for player in players if player.source)
-        limits, state_bytes = (
-            [
-                max(
-                    self.program.capacity // horizon,
-                    min(self.width, self.program.capacity // _LEAST_SPAN),
-                )
-            ],
-            0,
-        )
+        capacity, state_bytes = self.program.capacity, 0
+        limits = [max(capacity // horizon, min(self.width, repetitions, capacity // _LEAST_SPAN))]
+        if waiting := self._schedule.most_waiting:
+            limits.append(max(capacity, _MOST_WAITING) // waiting)
         for player in players:
             if player.source:
                 sizes = player.problem.prior_size, player.problem.trial_size
@@ -99,7 +100,9 @@ class Arena:
             else:
                 limits.append(_PLAIN_UNITS_AT_ONCE // horizon)
         self._lanes = max(1, min(limits))
-        self.width = min(self.width, self._lanes) if self._lanes >= _FEWEST_LANES else 1
+        self.width = min(self.width, self._lanes)
+        self._is_side_by_side = is_wide and self._lanes >= _FEWEST_LANES
+        self._is_plain = not all(player.compiled for player in players)
         self._questionnaires = [
             Questionnaire(source, nodes, [p for p in players if p.source is source], self._lanes)
             for source in sources
@@ -109,8 +112,8 @@ class Arena:
         }
         self._local = threading.local()
         unit_bytes = 4 * len(nodes.actors) + 8 * len(nodes.context) + 32
-        waiting_bytes = len(agents) * self._schedule.most_waiting * unit_bytes
-        self.state_bytes = self._lanes * state_bytes + waiting_bytes
+        waiting_bytes = len(agents) * waiting * unit_bytes
+        self.state_bytes = self._lanes * (state_bytes + waiting_bytes)
 
     def release(self) -> None:
         """Free every thread's buffers, as a sweep moves on to its next cell."""
@@ -136,11 +139,11 @@ class Arena:
             if isinstance(lanes, IndexLanes):
                 for call in own[player]:
                     call.kernel.specialised(*call.arguments)
-            elif own[player]:
-                lanes.play(Stretch(one, 0, 0), tally, np.zeros((1, 1), np.uint64), priors[player])
+            elif own[player] and isinstance(lanes, CompiledLanes):
+                lanes.warm_up(tally, priors[player])
 
     def _tally(self, repetitions: int) -> Tally:
-        sizes = self._bandit.arms.size, len(self.marks), int(self._schedule.looks.max()) + 1
+        sizes = self._bandit.arms.size, len(self.checkpoints), len(self._stages)
         return Tally.empty(len(self.players), repetitions, *sizes)
 
     def run(
@@ -149,60 +152,61 @@ class Arena:
         repetitions: range,
         stop: threading.Event | None = None,
         advance: Callable[[int], None] = lambda _: None,
+        *,
+        rules: Sequence[Sequence[Callable[..., Any]]] = (),
         played: Array | None = None,
+        chances: Array | None = None,
     ) -> Tally:
         """`advance` is told of the trials done. After `stop` is set the tally is incomplete.
 
-        With one agent and one repetition, `played` takes each trial's arm, and ends it when full.
+        `rules` has the stopping rule of each agent and repetition. With one of each, `played`
+        takes each trial's arm, and `chances` its propensity under a design.
         """
-        tally, keys = self._tally(len(repetitions)), stream_keys(seed, "world", repetitions)
-        rngs = [
-            stream_keys(seed, f"agent {p.name}", repetitions).reshape(-1, 1) for p in self.players
-        ]
-        workspace, horizon = self._workspace(), self._horizon if played is None else len(played)
+        tally, workspace = self._tally(len(repetitions)), self._workspace()
         lanes = math.ceil(len(repetitions) / math.ceil(len(repetitions) / self._lanes))
-        span = self.program.capacity // lanes
-        if lanes > 1 and span < horizon:
-            # Lanes a multiple of 4 KB apart would evict one another from the cache.
-            span = min(span - (span - 16) % 32, _LONGEST_SPAN)
         for start in range(0, len(repetitions), lanes):
-            some = slice(start, start + lanes)
-            priors = self.priors(seed, repetitions[some])
-            for first in range(0, horizon, span):
-                stretch = Stretch(repetitions[some], first, min(span, horizon - first))
-                workspace.supply.draw(keys[some], first, stretch.size)
-                for i, player in enumerate(self.players):
+            some, first = slice(start, start + lanes), 0
+            own = repetitions[some]
+            keys, priors = stream_keys(seed, "world", own), self.priors(seed, own)
+            entries = [
+                Entry(player, its, tally.of(i, some), priors[player], seed, own, self.reasons)
+                for i, (player, its) in enumerate(zip(self.players, workspace.lanes, strict=True))
+            ]
+            for i, entry in enumerate(entries):
+                entry.start(self._looks, rules[i][some] if rules else None, self._schedule.delay)
+            while len(running := np.flatnonzero((tally.trials[:, some] == RUNNING).any(axis=0))):
+                size = self._span(first, len(running))
+                workspace.supply.draw(keys[running], first, size)
+                starts = np.full(len(own), -1)
+                starts[running] = np.arange(len(running)) * size
+                for entry in entries:
                     if stop and stop.is_set():
                         return tally
-                    workspace.lanes[i].play(
-                        stretch, tally.of(i, some), rngs[i][some], priors[player]
-                    )
+                    entry.play(Stretch(own, first, size, starts))
                 if played is not None:
-                    played[first : first + stretch.size] = workspace.played[: stretch.size]
-                advance(stretch.size * len(stretch.repetitions))
+                    played[first : first + size] = workspace.played[:size]
+                if chances is not None:
+                    chances[first : first + size] = entries[0].chances(workspace.played[:size])
+                first += size
+                if first in self._stages:
+                    tally.allocation[:, some, self._stages == first] = tally.sums[
+                        :, some, None, :, 0
+                    ]
+                for entry in entries:
+                    entry.look(first)
+                left = len(running) - (tally.trials[:, some] == RUNNING).any(axis=0).sum()
+                advance(size * len(running) + (self._horizon - first) * int(left))
+        tally.close(self.checkpoints, self._stages)
         return tally
 
-    def recommended_after(self, counts: Array, agent: int, seed: int, repetition: int) -> int:
-        """Play a repetition again up to where it stopped, with these `counts` of each arm."""
-        player, workspace, one = (
-            self.players[agent],
-            self._workspace(),
-            range(repetition, repetition + 1),
-        )
-        tally, prior = self._tally(1).of(agent, slice(1)), self.priors(seed, one)[player]
-        keys, rngs = (stream_keys(seed, name, one) for name in ("world", f"agent {player.name}"))
-        trials, span = int(counts.sum()), self.program.capacity
-        for first in range(0, trials, span):
-            stretch = Stretch(one, first, min(span, trials - first))
-            workspace.supply.draw(keys, first, stretch.size)
-            workspace.lanes[agent].play(stretch, tally, rngs.reshape(-1, 1), prior)
-        if not np.array_equal(tally.sums[0, :, 0], counts):
-            raise ScmsimError(
-                f"Agent {player.name!r} chose otherwise when repetition {repetition:,} was played "
-                "again, so what it would recommend at the stop is unknown. Let it draw only from "
-                "the rng that start() is given."
-            )
-        return workspace.lanes[agent].recommended(0)
+    def _span(self, first: int, lanes: int) -> int:
+        """How many trials to play before Python next has a turn."""
+        span, rest = self.program.capacity // lanes, self._horizon - first
+        if lanes > 1 and span < rest:
+            # Lanes a multiple of 4 KB apart would evict one another from the cache.
+            span = min(span - (span - 16) % 32, _LONGEST_SPAN)
+        pause: int = self._pauses[bisect.bisect(self._pauses, first)]
+        return min(span, pause - first, _PLAIN_UNITS_AT_ONCE if self._is_plain else span)
 
     def priors(self, seed: int, repetitions: range) -> dict[Player, Prior]:
         """For as many repetitions as a block has lanes."""
@@ -214,9 +218,11 @@ class Arena:
     def _lanes_of(
         self, player: Player, shared: tuple[Supply, Schedule, Array]
     ) -> PlainLanes | CompiledLanes | IndexLanes:
+        if player.design:  # Its looks allow for the delay.
+            shared = shared[0], Schedule(self.checkpoints, 0, 1), shared[2]
         if not player.compiled:
             return PlainLanes(player, *shared)
-        return (IndexLanes if player.side_by_side and self.width > 1 else CompiledLanes)(
+        return (IndexLanes if player.side_by_side and self._is_side_by_side else CompiledLanes)(
             player, *shared, self._lanes
         )
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Agent, Prior, Problem, Seen
+from scmsim.bandit.stopping import AgentStoppedError, is_stop
 from scmsim.bandit.units import Cohort, Units
 from scmsim.model.domain import Array
 from scmsim.play.inlining import Functions, is_arm, on_units
@@ -101,5 +102,8 @@ class CompiledStepper(Stepper):
             found = self._prepared.play(_choosing, self._state, self._rngs, cohort.units, unit)
         except BadChoiceError as mistake:
             place = self.where(cohort.first + unit + 1)
+            if is_stop(mistake.arm):
+                stop = self._prepared.stop_of(mistake.arm)
+                raise AgentStoppedError(self.name, stop, place) from None
             raise bad_choice(self.name, mistake.arm, self.problem, place) from None
         return int(found[0]), found[1], found[2]

@@ -10,21 +10,26 @@ from scmsim.compiler.intrinsics import borrowed
 
 
 class Lag(NamedTuple):
-    """`waiting` is a ring buffer of units. Its one row of rewards is that of the arms played."""
+    """`waiting` has a ring of `size` units for each lane. Its rewards are of the arms played."""
 
     delay: int
     batch: int
+    size: int
     waiting: Units
 
 
-def new_lag(delay: int, batch: int, units: Units, size: int) -> Lag:
+def new_lag(delay: int, batch: int, units: Units, ring: int, lanes: int) -> Lag:
+    size = ring * lanes
     kept = units.contexts, units.intents, units.features, units.keys
     arrays = (np.empty((*array.shape[:-1], size), array.dtype) for array in kept)
     rewards, variables = np.empty((1, size)), len(units.seen_after)
     rows = np.tile(np.arange(variables), (len(units.rewards), 1))
     extras = units.allowed, np.empty((variables, size)), rows, units.seen_after
     return Lag(
-        delay, batch, Units._make([*arrays, rewards, units.score_rows, units.scores, *extras, None])
+        delay,
+        batch,
+        ring,
+        Units._make([*arrays, rewards, units.score_rows, units.scores, *extras, None]),
     )
 
 
@@ -36,11 +41,20 @@ def due_after(trial: int, delay: int, batch: int) -> range:
 
 def postponed(learn: Callable[..., Any]) -> Callable[..., None]:
     def learn_later(
-        state: Any, units: Units, unit: int, trial: int, arm: int, memo: Any, lag: Lag, memos: Any
+        state: Any,
+        units: Units,
+        unit: int,
+        lane: int,
+        trial: int,
+        arm: int,
+        memo: Any,
+        lag: Lag,
+        memos: Any,
     ) -> None:
         """Put the unit among those that wait, and learn from any whose outcomes are now due."""
-        waiting, size = borrowed(lag.waiting), len(lag.waiting.keys)
-        slot = np.uint64(trial) % np.uint64(size)
+        waiting, size = borrowed(lag.waiting), lag.size
+        place = np.int64(np.uint64(trial) % np.uint64(size))
+        slot = np.uint64(lane * size + place)
         memos[slot] = (arm, memo)
         waiting.contexts[slot], waiting.keys[slot] = units.contexts[unit], units.keys[unit]
         waiting.rewards[0, slot] = reward_of(units, unit, arm)
@@ -51,8 +65,8 @@ def postponed(learn: Callable[..., Any]) -> Callable[..., None]:
         for variable in range(len(units.seen_after)):
             waiting.after[variable, slot] = units.after[units.after_rows[arm, variable], unit]
         for due in due_after(trial, lag.delay, lag.batch):
-            before = np.int64(slot) - (trial - due)
-            its = np.uint64(before + size * (before < 0))
+            before = place - (trial - due)
+            its = np.uint64(lane * size + before + size * (before < 0))
             its_arm, its_memo = memos[its]
             learn(state, waiting, its, its_arm, its_memo, waiting.rewards[0, its])
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit import Prior, Seen
+from scmsim.bandit.stopping import AgentStoppedError, is_stop
 from scmsim.bandit.units import Cohort
 from scmsim.intents.keys import in_context
 from scmsim.model.domain import Array
@@ -17,13 +18,13 @@ class InterpretedStepper:
 
     repetition: int | None = None
 
-    def __init__(self, agent: Prepared) -> None:
-        self._agent, self._functions = agent, agent.functions
+    def __init__(self, agent: Prepared, lanes: list[Any], lane: int) -> None:
+        """It plays one lane of a state that has been reset."""
+        self._agent, self._functions, self._lanes, self._lane = agent, agent.functions, lanes, lane
 
     def start(self, key: Array, prior: Prior) -> None:
-        self._lanes, self._rng = self._agent.new_state(1), key.ravel().copy()
-        self._agent.reset(self._lanes, 1)
-        fields = (f[0] if isinstance(f, np.ndarray) else f for f in self._lanes)
+        self._rng = key.ravel().copy()
+        fields = (f[self._lane] if isinstance(f, np.ndarray) else f for f in self._lanes)
         self._state = SimpleNamespace(**dict(zip(self._agent.fields, fields, strict=True)))
         self._functions.start(self._state, Prior._make(part[0] for part in prior), self._rng)
 
@@ -38,13 +39,12 @@ class InterpretedStepper:
             arm, memo = self._functions.choose(self._state, seen, self._rng)
         except FloatingPointError as fault:
             raise self._agent.failure(fault, self._lanes) from None
+        if is_stop(arm):
+            raise AgentStoppedError(self._agent.name, self._agent.stop_of(arm), "")
         return int(arm), (seen, memo)
 
     def learn(self, cohort: Cohort, unit: int, arm: int, memo: Any, reward: float) -> None:
         self._functions.learn(self._state, memo[0], arm, memo[1], np.float64(reward))
 
     def recommended(self) -> int:
-        return self._agent.recommended(self._lanes)
-
-    def state(self) -> dict[str, Any]:
-        return self._agent.lane_of(self._lanes)
+        return self._agent.recommended(self._lanes, self._lane)

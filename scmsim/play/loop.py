@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from scmsim.bandit import Agent, PythonAgent
+from scmsim.bandit import AdaptiveDesign, Agent, PythonAgent
 from scmsim.bandit.units import Cohort
+from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 from scmsim.play.compiled_stepper import CompiledStepper
 from scmsim.play.delayed import due_after
@@ -14,6 +15,11 @@ from scmsim.play.stepper import Stepper
 
 
 def stepper_for(agent: Agent) -> type[Stepper]:
+    if isinstance(agent, AdaptiveDesign):
+        raise ScmsimError(
+            f"{type(agent).__name__} is a design, which is played only in a Study. For real "
+            "patients or a log, use an agent such as Thompson()."
+        )
     return PythonStepper if isinstance(agent, PythonAgent) else CompiledStepper
 
 

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from scmsim.bandit.agent import Agent, Problem
 from scmsim.bandit.bandit import Bandit, nodes_of
 from scmsim.bandit.checks import checking, hook_of, is_built_in, own_context
 from scmsim.bandit.contexts import context_node
+from scmsim.bandit.design import AdaptiveDesign, checked_looks
 from scmsim.bandit.indices.formula import Code
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.observed import carry_whole_effect
@@ -16,10 +19,13 @@ from scmsim.engine.nodes import Node, as_reals
 from scmsim.engine.nodes import copy_of as node_copy
 from scmsim.errors import ScmsimError, listing, name_list, warn
 from scmsim.model.domain import Array
-from scmsim.play.compiled_loop import delayed_loop, loop
+from scmsim.play.compiled_loop import loop, memo_list
+from scmsim.play.looks.asking import own_copy
+from scmsim.play.looks.randomiser import Randomiser
 from scmsim.play.loop import stepper_for
 from scmsim.play.prepared import Prepared
 from scmsim.play.python_stepper import copy_of
+from scmsim.play.stepper import failure
 
 _FEW_REGRESSIONS = 16
 
@@ -29,6 +35,8 @@ class Player:
 
     compiled: Prepared | None = None
     agent: Any = None
+    #: A design is asked in Python at its looks, and `compiled` randomises in between.
+    design: AdaptiveDesign | None = None
     #: Of an index rule that can be played side by side: its code, and how it groups units.
     side_by_side: tuple[Code, Callable[..., Any]] | None = None
     #: Whether its functions give the same bits in Python as compiled, which is tested of ours.
@@ -46,11 +54,17 @@ class Player:
         delayed: bool = False,
     ):
         """Through `contexts`, agents that condition on the same things share one context node."""
-        self.name, nodes, is_compiled = name, nodes_of(bandit), stepper_for(agent).is_compiled
+        self.name, nodes, may_see = name, nodes_of(bandit), bandit.context
         with checking(name, agent):
+            if isinstance(agent, AdaptiveDesign):
+                self.design = design = copy_of(name, agent)
+                design.looks, may_see = checked_looks(design.looks), may_see + bandit.intents
+                context = bandit.context if design.context is None else design.context
+                agent, delayed = Randomiser(context=context, bins=design.bins), False
+            is_compiled = stepper_for(agent).is_compiled
             self.recommends = hook_of(agent, "recommend") is not None
             self.source, self.sees_trial = agent.calibration, agent.sees_trial
-            seen = *(bandit.state if agent.sees_state else ()), *own_context(agent, bandit.context)
+            seen = *(bandit.state if agent.sees_state else ()), *own_context(agent, may_see)
             self.variables, self.bins = tuple(dict.fromkeys(seen)), agent.bins
             regresses = getattr(getattr(agent, "explore", agent), "regresses", False)
             numbers = _finite_numbers(nodes, self.variables) if regresses else []
@@ -91,8 +105,8 @@ class Player:
                 self._require_few_regressions()
             self.named: dict[str, Node] = {}
             if is_compiled:
-                self.driver = delayed_loop if delayed else loop
-                self.compiled = Prepared(name, agent, self.problem, [self.driver])
+                drivers = [loop, memo_list] if delayed else [loop]
+                self.compiled = Prepared(name, agent, self.problem, drivers)
                 self.sampler_version = self.compiled.fields.get("sampler_version", 1)
                 self.is_idle_without_data = is_idle_without_data(agent.start)
                 self._note_shortcuts(agent, delayed)
@@ -100,6 +114,17 @@ class Player:
                 self.agent = copy_of(name, agent)
                 self.named = dict(zip(self.variables, nodes.named(self.variables), strict=True))
                 self.named |= nodes.actors
+            if self.design:
+                self._try_to_start(own_copy(name, self.design))
+
+    def _try_to_start(self, design: AdaptiveDesign) -> None:
+        """A design that does not suit the problem says so before the run."""
+        try:
+            design.start(self.problem, np.random.default_rng(0))
+        except ScmsimError:
+            raise
+        except Exception as fault:
+            raise failure("it", fault, " in start()") from fault
 
     def _note_shortcuts(self, agent: Agent, delayed: bool) -> None:
         if self.source or (self.compiled and self.compiled.functions.learn_after):

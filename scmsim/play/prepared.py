@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from scmsim.bandit.agent import Agent, Prior, Problem
-from scmsim.bandit.checks import checked_state, hook_of, is_built_in
+from scmsim.bandit.checks import checked_state, hook_of, is_built_in, reasons_of
 from scmsim.bandit.indices.picking import NAN_INDEX
 from scmsim.bandit.indices.rule import nan_in_words
+from scmsim.bandit.stopping import Stop, decoded_stop
 from scmsim.bandit.units import Units
 from scmsim.compiler.intrinsics import IN_PYTHON, borrowed
 from scmsim.compiler.jit import with_line
@@ -125,6 +126,9 @@ class Prepared:
             raise bad_choice(self.name, arm, self.problem, " as the best")
         return -1 if arm is None else int(arm)
 
+    def stop_of(self, choice: int) -> Stop:
+        return decoded_stop(self.name, int(choice), reasons_of(self._agent))
+
     def play(
         self,
         driver: Driver,
@@ -132,15 +136,25 @@ class Prepared:
         rngs: Array,
         *arguments: Any,
         prior: Prior | None = None,
-        starting: bool = True,
     ) -> Any:
         """Drive a lane for each of `rngs`, and return the last one's result.
 
-        Given a `prior`, which has an axis of lanes too, each lane first starts afresh from it. A
-        driver that goes on from an earlier call passes `starting=False`, to use the same kernel.
+        Given a `prior`, which has an axis of lanes too, each lane first starts afresh from it.
         """
-        if prior is not None and starting:
+        if prior is not None:
             self.reset(state, len(rngs))
+        return self.go_on(driver, state, rngs, arguments, prior, starting=True)
+
+    def go_on(
+        self,
+        driver: Driver,
+        state: list[Any],
+        rngs: Array,
+        arguments: Sequence[Any],
+        prior: Prior | None,
+        starting: bool,
+    ) -> Any:
+        """The same without a reset. The `prior` is read if `starting`, by the same kernel."""
         key = (driver, *map(type, arguments))
         arguments = self.call(driver, state, rngs, arguments, prior, starting).arguments
         if key not in self._compiled:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scmsim.bandit.stopping import is_stop
 from scmsim.bandit.units import Units
 from scmsim.model.domain import Array
 from scmsim.play.inlining import Functions, is_arm
@@ -34,7 +35,7 @@ def choosing_again(agent: Functions) -> Callable[..., Any]:
                 for word in range(pages.shape[1]):
                     pages[changed[place], word] = saved[place, word]
             arm, _ = choose(state, units, unit, rng)
-            if not is_arm(units, arm):
+            if not (is_arm(units, arm) or is_stop(arm)):
                 return False, arm, None
             arms[draw] = arm
         return True, 0, None
@@ -71,7 +72,7 @@ def sampled_arms(
         agent.play(choosing_again, state, rng.reshape(1, 1).copy(), *arguments)
         written = np.unique(np.flatnonzero(pages != original) // pages.shape[1])
         if draws == DRAWS and np.isin(written, changed).all():
-            return arms
+            return arms[arms >= 0]  # Of the choices that did not stop.
         pages[written], changed, draws = original[written], np.union1d(changed, written), DRAWS
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from scmsim.bandit import Prior
 from scmsim.bandit.checks import hook_of
 from scmsim.bandit.python_agent import PythonAgent, Unit
+from scmsim.bandit.stopping import AgentStoppedError, Stop
 from scmsim.bandit.units import Cohort
 from scmsim.errors import ScmsimError, error_text
 from scmsim.model.domain import Array
@@ -55,6 +56,8 @@ class PythonStepper(Stepper):
             choice = self._playing.choose(seen)
         except Exception as fault:
             raise self._failure(fault, seen) from fault
+        if isinstance(choice, Stop):
+            raise AgentStoppedError(self.name, choice, self.where(seen.trial))
         return self._checked(choice, seen), seen
 
     def learn(self, cohort: Cohort, unit: int, arm: int, memo: Unit, reward: float) -> None:
@@ -76,6 +79,8 @@ class PythonStepper(Stepper):
             if before is not None:
                 copies = (self._copy_of(before, generator) for _ in range(DRAWS))
                 others = np.array([each.choose(Unit(cohort, unit)) for each in copies])
+                # The propensity is the arm's chance, given that the agent goes on.
+                others = others[[not isinstance(other, Stop) for other in others]]
                 return arm, seen, share_of(arm, others), False
             chance = hook(seen, arm) if hook else math.nan
         except Exception as fault:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from scmsim.bandit import Agent, Prior, Problem, Seen
+from scmsim.bandit.stopping import ONLY_IN_A_STUDY, is_stop
 from scmsim.bandit.units import Cohort
 from scmsim.errors import ScmsimError, error_text
 from scmsim.model.domain import Array
@@ -78,6 +79,8 @@ def where(repetition: int | None, trial: int | None) -> str:
 
 def bad_choice(name: str, choice: Any, problem: Problem, place: str) -> ScmsimError:
     arm = choice.item() if isinstance(choice, np.generic) else choice
+    if isinstance(arm, int) and is_stop(arm):
+        return ScmsimError(f"Agent {name!r} stopped itself{place}. {ONLY_IN_A_STUDY}")
     if isinstance(arm, int) and 0 <= arm - FORBIDDEN < problem.arms:
         return ScmsimError(
             f"Agent {name!r} chose {problem.arm_values[arm - FORBIDDEN]!r}{place}, which allowed= "

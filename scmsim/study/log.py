@@ -1,29 +1,38 @@
 """An agent's repetitions trial by trial, with the propensity of each arm that it played."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Agent, Bandit, nodes_of
+from scmsim.bandit import AdaptiveDesign, Agent, Bandit, nodes_of
+from scmsim.bandit.stopping import AgentStoppedError
 from scmsim.bandit.supply import Supply
 from scmsim.bandit.units import Cohort
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.sampling import sample_frame
 from scmsim.equations.world import Worlds
+from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
-from scmsim.play.arena import Arena
 from scmsim.play.loop import Loop, stepper_for
 from scmsim.study.record import Record
+from scmsim.study.running.game import RegretGame
 
 
 def logged(
-    bandit: Bandit, name: str, agent: Agent, record: Record, lengths: Sequence[int]
+    bandit: Bandit, agent: Agent, game: RegretGame, record: Record, repetitions: int
 ) -> pd.DataFrame:
-    logger, columns, tables = _Logger(bandit, name, agent, record), _Columns(bandit), []
-    for repetition, length in enumerate(lengths):
-        arms, chances, exact = zip(*logger.choices(repetition, length), strict=True)
+    is_design, columns, tables = isinstance(agent, AdaptiveDesign), _Columns(bandit), []
+    choices = (
+        partial(_of_design, game, record) if is_design else _Logger(bandit, agent, game, record)
+    )
+    for repetition in range(repetitions):
+        arms, chances, exact = choices(repetition)
+        if not (length := len(arms)):
+            continue
         table = columns.under(np.array(arms), stream_keys(record.seed, "world", [repetition]))
         own = {"repetition": repetition, "trial": range(1, length + 1)}
         own |= {"propensity": np.array(chances), "exact_propensity": np.array(exact)}
@@ -31,18 +40,37 @@ def logged(
             column = f"the log's {column}" if column in table else column
             table.insert(table.shape[1] if place is None else place, column, values)
         tables.append(table)
+    if not tables:
+        raise ScmsimError("Every repetition stopped before its first trial, so there is no log.")
     return pd.concat(tables, ignore_index=True)
 
 
+def _of_design(game: RegretGame, record: Record, repetition: int) -> tuple[Any, Any, Any]:
+    arms, chances = np.empty(record.horizon, np.int32), np.empty(record.horizon)
+    one = range(repetition, repetition + 1)
+    length = game.tally_of(record.seed, one, played=arms, chances=chances)[0].trials[0, 0]
+    return arms[:length], chances[:length], np.ones(length, bool)
+
+
 class _Logger:
-    def __init__(self, bandit: Bandit, name: str, agent: Agent, record: Record) -> None:
-        self._record, self._arena = record, Arena(bandit, {name: agent}, record.checkpoints, 1)
+    def __init__(self, bandit: Bandit, agent: Agent, game: RegretGame, record: Record) -> None:
+        self._record, self._game, self._arena = record, game, game.arena
         (self._player,) = self._arena.players
         self._supply = Supply(nodes_of(bandit), self._arena.program)
-        self._stepper = stepper_for(agent)(name, agent, self._player.problem)
+        self._stepper = stepper_for(agent)(self._player.name, agent, self._player.problem)
 
-    def choices(self, repetition: int, length: int) -> Iterator[tuple[int, float, bool]]:
+    def __call__(self, repetition: int) -> tuple[Any, Any, Any]:
         """Each trial's arm, its propensity, and whether that is exact."""
+        length, rows = self._record.horizon, []
+        if self._game.plan.stop:
+            tally, _ = self._game.tally_of(self._record.seed, range(repetition, repetition + 1))
+            length = int(tally.trials[0, 0])
+        with suppress(AgentStoppedError):
+            for row in self._choices(repetition, length):
+                rows.append(row)
+        return tuple(zip(*rows, strict=True)) or ((), (), ())  # type: ignore[return-value]
+
+    def _choices(self, repetition: int, length: int) -> Iterator[tuple[int, float, bool]]:
         record, player, supply, stepper = self._record, self._player, self._supply, self._stepper
         one, span = range(repetition, repetition + 1), self._arena.program.capacity
         streams = "world", f"agent {player.name}", "propensity"

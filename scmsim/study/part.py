@@ -6,15 +6,18 @@ from functools import reduce
 from typing import ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
+from scmsim.engine.noise import address
 from scmsim.model.domain import Array
-from scmsim.study.looks import Endings
+from scmsim.study.endings import Endings
 from scmsim.study.moments import Moments
 from scmsim.study.record import Record
 
 ESTIMATES = ("estimate", "low", "high")
 _FINALS = ("regret", "realized_regret", "optimal_choices")
 _CURVES = ("regret", "optimal_rate", "regret_squares", "optimal_rate_squares")
+REASON = "why it ended"
 #: By table and column. Each array is [agent, repetition or checkpoint], and may have arms too.
 Tables = Mapping[str, Mapping[str, Array]]
 
@@ -29,6 +32,7 @@ class Part:
     finals: Array  # [agent, repetition, (regret, realised regret, optimal choices)]
     curves: Moments  # Of [agent, (regret, rate of optimal choices), checkpoint].
     endings: Endings | None = None
+    allocation: Array | None = None  # [agent, stage, arm]: the units so far, in all repetitions.
 
     def __len__(self) -> int:
         return self.curves.count
@@ -38,11 +42,14 @@ class Part:
         finals = np.concatenate([part.finals for part in parts], axis=1)
         known = [part.endings for part in parts if part.endings]
         endings = Endings.joined(known) if len(known) == len(parts) else None
-        return cls(finals, reduce(Moments.merged, (part.curves for part in parts)), endings)
+        units = [part.allocation for part in parts if part.allocation is not None]
+        allocation = np.sum(units, axis=0) if len(units) == len(parts) else None
+        return cls(finals, reduce(Moments.merged, (p.curves for p in parts)), endings, allocation)
 
     @staticmethod
     def table_names(record: Record) -> list[str]:
-        return ["curves", "measures", "regret"] if record.arms else ["curves", "regret"]
+        optional = {"measures": record.arms, "allocation": record.stages}
+        return ["curves", *(name for name, is_kept in optional.items() if is_kept), "regret"]
 
     @classmethod
     def from_tables(cls, tables: Tables, record: Record) -> Self:
@@ -52,8 +59,10 @@ class Part:
         if own := tables.get("measures"):
             n, total = (own["n"], own["total"]) if record.keeps_arms else (None, None)
             measures = {name: own[name] for name in record.measures}
-            endings = Endings(own["trials"], own["recommended"], n, total, measures)
-        return cls(finals, Moments(finals.shape[1], curves[:, :2], curves[:, 2:]), endings)
+            arrays = own["trials"], own["recommended"], n, total, own.get(REASON)
+            endings = Endings(*arrays, measures, record.horizon)
+        moments = Moments(finals.shape[1], curves[:, :2], curves[:, 2:])
+        return cls(finals, moments, endings, tables["allocation"]["n"] if record.stages else None)
 
     def tables(self, record: Record) -> Tables:
         series = [*self.curves.mean.swapaxes(0, 1), *self.curves.squared_deviations.swapaxes(0, 1)]
@@ -61,7 +70,11 @@ class Part:
         tables = {"curves": counts | dict(zip(_CURVES, series, strict=True))}
         if record.arms and self.endings:
             own = {k: v for k, v in self.endings._asdict().items() if isinstance(v, np.ndarray)}
+            if "reasons" in own:
+                own[REASON] = own.pop("reasons")
             tables["measures"] = own | self.endings.measures
+        if record.stages and self.allocation is not None:
+            tables["allocation"] = {"n": self.allocation}
         return tables | {"regret": dict(zip(_FINALS, np.moveaxis(self.finals, 2, 0), strict=True))}
 
     def by_repetition(self) -> dict[str, Array]:
@@ -69,11 +82,20 @@ class Part:
         if not (ends := self.endings):
             return {"regret": self.finals}
         own = {"regret": self.finals, "trials": ends.trials, "recommended": ends.recommended}
-        return own | ends.measures
+        return own | {REASON: _numbered(ends.reasons_in_full())} | ends.measures
 
     def checksummed(self, record: Record) -> list[Array]:
-        measures = self.tables(record).get("measures", {}).values()
-        return [self.finals, self.curves.mean, self.curves.squared_deviations, *measures]
+        tables = self.tables(record)
+        columns = (*tables.get("measures", {}).values(), *tables.get("allocation", {}).values())
+        numbers = (_numbered(each) if each.dtype == object else each for each in columns)
+        return [self.finals, self.curves.mean, self.curves.squared_deviations, *numbers]
+
+
+def _numbered(words: Array) -> Array:
+    """Each word as a number that is the same in every process."""
+    places, distinct = pd.factorize(words.ravel())
+    numbers = np.array([address(word) >> 40 for word in distinct])
+    return numbers[places].reshape(words.shape)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ YARDSTICKS = {
 # Groups and parts depend on the horizon alone, so sums add up in one order however a study runs.
 _TRIALS_A_GROUP, _LARGEST_GROUP = 2**18, 256
 _TRIALS_A_PART, _GROUPS_A_PART, _ESTIMATES_A_GROUP = 2**22, 16, 8
+_TRIALS_BEFORE_A_STOP, _MOST_STAGES = 2**15, 50
 
 
 @dataclass
@@ -55,6 +56,12 @@ class Record:
     #: The latest version of its agents' samplers, and how many repetitions came from earlier ones.
     sampler_version: int = 1
     earlier_repetitions: int = 0
+    #: Of a study that is meant to stop early: the trials at which the arms' units are recorded.
+    stages: list[int] = field(default_factory=list)
+    #: The reasons to stop that its agents declare.
+    reasons: list[str] = field(default_factory=list)
+    #: A reward r is the outcome offset + sign × r. It is empty before format 3.
+    outcome_scale: list[float] = field(default_factory=list)
 
     @property
     def remarks(self) -> list[str]:
@@ -74,18 +81,23 @@ class Record:
         return np.arange(1, marks + 1) * self.horizon // marks
 
     @property
+    def _usual_trials(self) -> int:
+        """A horizon that few repetitions reach must not make the tasks and the files tiny."""
+        return min(self.horizon, _TRIALS_BEFORE_A_STOP) if self.stages else self.horizon
+
+    @property
     def group_size(self) -> int:
         """The repetitions of one task."""
         return (
             _ESTIMATES_A_GROUP
             if self.estimand
-            else max(1, min(_LARGEST_GROUP, _TRIALS_A_GROUP // self.horizon))
+            else max(1, min(_LARGEST_GROUP, _TRIALS_A_GROUP // self._usual_trials))
         )
 
     @property
     def part_size(self) -> int:
         """The repetitions of one stored file."""
-        groups = _TRIALS_A_PART // (self.group_size * self.horizon)
+        groups = _TRIALS_A_PART // (self.group_size * self._usual_trials)
         return self.group_size * max(1, min(_GROUPS_A_PART, groups))
 
     @property
@@ -110,6 +122,15 @@ def yardsticks_in_words(records: Sequence[Record]) -> list[str]:
             quality = "exact" if exact else "estimated: see yardstick_error"
             sentences.append(f"Regret is measured from {meaning}, whose mean is {quality}.")
     return sentences
+
+
+def stages_for(looks: Iterable[int], horizon: int, may_stop_anywhere: bool) -> list[int]:
+    """The looks, or some of them. For agents that stop themselves, each stage is a half longer."""
+    trials = sorted(set(looks))
+    trials = trials[:: -(-len(trials) // _MOST_STAGES) or 1]
+    if may_stop_anywhere:
+        trials += [int(64 * 1.5**power) for power in range(_MOST_STAGES)]
+    return sorted({*(trial for trial in trials if trial < horizon), horizon}) if trials else []
 
 
 def pieces(whole: range, size: int) -> list[range]:

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import networkx as nx
@@ -23,6 +23,14 @@ _REGRET = (
     "u-regret adds up, over the trials, how much better the yardstick's arm is on average than the "
     "arm played. Realised regret uses the played arm's outcome in place of its mean."
 )
+_ENDINGS = (
+    "Each reason's share of the trials, and the mean and quartiles of their size. The bias is that "
+    "of the recommended arm's observed mean, and is left out where the true means are not known."
+)
+_ARMS = (
+    "The chance that each arm is the one recommended, for whatever reason the trial ended, its "
+    "mean number of patients, and the bias of its observed mean."
+)
 _PAIRED = (
     "All agents met the same units, so each difference in u-regret is paired. Each 95% interval "
     "stands on its own, with no correction for their number."
@@ -30,11 +38,16 @@ _PAIRED = (
 
 
 def write_study_report(
-    path: str | os.PathLike[str], cell: Cell, summary: pd.DataFrame, notes: list[str]
+    path: str | os.PathLike[str],
+    cell: Cell,
+    summary: pd.DataFrame,
+    notes: list[str],
+    protocol: list[Section],
 ) -> None:
     record, regret, curves = cell
     picture = curves_picture(curves, len(regret))
     sections = [
+        *protocol,
         Section("Regret", [_REGRET], rounded_table(summary.reset_index()), picture),
         *_comparisons([cell], every_pair=len(record.agents) <= _MOST_FOR_ALL_PAIRS),
         *_background([record]),
@@ -49,24 +62,47 @@ def write_sweep_report(
     summary: pd.DataFrame,
     failures: pd.DataFrame,
     notes: list[str],
+    protocol: list[Section],
 ) -> None:
     names = list(cells[0][0].parameters)
-    # From first to last, since a fixed step could keep one parameter at one value.
-    shown = np.linspace(0, len(cells) - 1, min(len(cells), _MOST_CURVES)).round().astype(int)
+    shown = some_of(cells)
     sections = [
         *failures_section(failures),
+        *protocol,
         *(Section(f"Regret against {n}", picture=sweep_picture(summary, n, names)) for n in names),
         Section("Regret", [_REGRET], rounded_table(summary, names)),
         *_comparisons(cells, every_pair=False),
         *(
             Section(f"Curves at {record.label}", picture=curves_picture(curves, len(regret)))
-            for record, regret, curves in map(cells.__getitem__, shown)
+            for record, regret, curves in shown
         ),
         *_background([record for record, _, _ in cells]),
     ]
     heading = f"A sweep of {len(cells):,} regret studies over {', '.join(names)}"
     some = [f"Curves are shown for {len(shown)} of the cells."] if len(shown) < len(cells) else []
     write_html(path, "A sweep of regret studies", [heading, *some, *notes], sections)
+
+
+def protocol_sections(
+    by_agent: pd.DataFrame,
+    by_arm: pd.DataFrame,
+    pictures: Mapping[str, Any],
+    repetitions: int,
+    parameters: Sequence[str] = (),
+) -> list[Section]:
+    """`pictures` are by their cells' labels."""
+    error = f"A share's standard error is at most {0.5 / repetitions**0.5:.2g}."
+    return [
+        Section("How the trials ended", [_ENDINGS, error], rounded_table(by_agent, parameters)),
+        Section("The arms", [_ARMS], rounded_table(by_arm, [*parameters, "arm"])),
+        *(Section(f"Stopping and allocation{at}", picture=each) for at, each in pictures.items()),
+    ]
+
+
+def some_of(cells: Sequence[Any]) -> list[Any]:
+    """From first to last, since a fixed step could keep one parameter at one value."""
+    places = np.linspace(0, len(cells) - 1, min(len(cells), _MOST_CURVES)).round().astype(int)
+    return [cells[place] for place in places]
 
 
 def failures_section(failures: pd.DataFrame) -> list[Section]:

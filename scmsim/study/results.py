@@ -10,14 +10,16 @@ import pandas as pd
 
 from scmsim.bandit.contexts import combinations_table
 from scmsim.bandit.nodes import BanditNodes
+from scmsim.bandit.stopping import HORIZON
 from scmsim.bandit.units import OPTIMAL, REALIZED, REGRET
 from scmsim.errors import ScmsimError, require_known
 from scmsim.io.sections import Section, in_notebook
 from scmsim.model.domain import Array
 from scmsim.study.comparison import t_test
-from scmsim.study.looks import Endings
+from scmsim.study.endings import Endings
 from scmsim.study.moments import Moments
 from scmsim.study.part import Part
+from scmsim.study.protocol import by_agent_table, by_arm_table
 from scmsim.study.record import Record, yardsticks_in_words
 
 if TYPE_CHECKING:
@@ -44,9 +46,11 @@ class Results:
         trials = whole.endings.trials if whole.endings else checkpoints[-1]
         self.regret = self._by_agent(finals[..., REGRET])
         self.realized_regret = self._by_agent(finals[..., REALIZED])
-        self._optimal_rate = self._by_agent(finals[..., OPTIMAL] / trials)
+        self._optimal_rate = self._by_agent(finals[..., OPTIMAL] / np.where(trials, trials, np.nan))
+        self._allocation = whole.allocation
+        self._can_stop = bool(record.looks or record.stages or np.any(trials < record.horizon))
         rate, its_error = curves.mean[:, 1], curves.stderr[:, 1]
-        if record.looks:
+        if self._can_stop:
             rate, its_error = _among_the_running(curves, trials, checkpoints)
         self.curves = pd.DataFrame(
             {
@@ -71,7 +75,8 @@ class Results:
     def summary(self) -> pd.DataFrame:
         """Each agent's mean final regret of both kinds, and its share of optimal choices.
 
-        Each measure has its mean and its Monte Carlo error, and so has `trials` if runs can stop.
+        Each measure has its mean and its Monte Carlo error. If runs can stop, so have `trials` and
+        the share of each reason.
         `attrs["yardstick"]` names what regret is measured from. If that is estimated, the column
         `yardstick_error` says about how far regret may be off besides its `stderr`.
         """
@@ -85,7 +90,7 @@ class Results:
             }
         )
         measures = self._record.measures
-        for name in ["trials", *measures] if self._record.looks else measures:
+        for name in ["trials", *measures, *self._reasons] if self._can_stop else measures:
             values = _values_of(self._known(), name)
             counts = (~np.isnan(values)).sum(axis=1)
             table[name] = self._by_agent(values).mean()
@@ -95,11 +100,34 @@ class Results:
             table["yardstick_error"] = np.nan if error is None else error * self._record.horizon
         return table
 
+    def protocol(self, *, by_arm: bool = False) -> pd.DataFrame:
+        """A design's operating characteristics, with a row for each agent.
+
+        They are the share of each reason, the size's mean and quartiles, and the bias of the
+        recommended arm's mean. `by_arm` gives each arm's chance of that, its patients and its bias.
+        """
+        endings, means = self._known(), self._true_means()
+        if by_arm:
+            return by_arm_table(self._record, endings, means)
+        return by_agent_table(self._record, endings, means, self._reasons)
+
+    def plot_protocol(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """For each agent, the chance of having stopped by each look, and the allocation."""
+        from scmsim.io.figures import saved
+        from scmsim.study.protocol_picture import protocol_picture
+
+        return saved(protocol_picture(self._record, self._known(), self._allocation), path)
+
     @cached_property
     def measures(self) -> pd.DataFrame:
-        """A row for each agent and repetition, with its number of `trials` and each measure."""
-        endings = self._known()
+        """A row for each agent and repetition, with its number of `trials` and each measure.
+
+        `reason` says why it ended, and `recommended` is the arm that `simple_regret` is about.
+        """
+        endings, arms = self._known(), pd.Index(self._record.arms, tupleize_cols=False).to_numpy()
         columns = {"trials": endings.trials, **endings.measures}
+        columns.setdefault("reason", endings.reasons_in_full())
+        columns["recommended"] = arms[endings.recommended]
         return self._long({name: values.ravel() for name, values in columns.items()})
 
     @cached_property
@@ -120,10 +148,8 @@ class Results:
 
         That arm is the one with the best observed mean, unless the agent has `recommend`.
         """
-        recommended, record = self._known().recommended, self._record
-        stored = record.arm_means, record.arm_means_error
-        found = self._bandit.overall_means if self._bandit else stored
-        if found is None or found[0] is None:
+        recommended, found = self._known().recommended, self._mean_rewards()
+        if found is None:
             raise ScmsimError(
                 "The arms' true means cannot be worked out reliably, so neither can simple regret. "
                 "world.expectation(outcome, do=...) says why. In a world with a clock, an arm is "
@@ -157,10 +183,36 @@ class Results:
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML file."""
-        from scmsim.study.report import write_study_report
+        from scmsim.study.report import protocol_sections, write_study_report
 
-        cell = self._record, self.regret, self.curves
-        write_study_report(path, cell, self.summary(), self._remarks)
+        protocol = []
+        if self._can_stop:
+            tables = self.protocol().reset_index(), self.protocol(by_arm=True).reset_index()
+            protocol = protocol_sections(*tables, {"": self.plot_protocol()}, len(self.regret))
+        cell, summary = (self._record, self.regret, self.curves), without_reasons(self)
+        write_study_report(path, cell, summary, self._remarks, protocol)
+
+    @cached_property
+    def _reasons(self) -> list[str]:
+        """Those that are declared or that occur. A measure of the same name takes its place."""
+        if not self._can_stop:
+            return []
+        found = [*self._record.reasons, *sorted(set(self._known().reasons_in_full().ravel()))]
+        ordered = dict.fromkeys([*(reason for reason in found if reason != HORIZON), HORIZON])
+        return [reason for reason in ordered if reason not in self._record.measures]
+
+    def _mean_rewards(self) -> tuple[list[float], float] | None:
+        if self._bandit:
+            return self._bandit.overall_means
+        record = self._record
+        return None if record.arm_means is None else (record.arm_means, record.arm_means_error)
+
+    def _true_means(self) -> tuple[Array, float] | None:
+        """On the outcome's own scale, with their largest standard error."""
+        if not (self._record.outcome_scale and (found := self._mean_rewards())):
+            return None
+        sign, offset = self._record.outcome_scale
+        return offset + sign * np.array(found[0]), found[1]
 
     def _known(self) -> Endings:
         return _required(self._endings)
@@ -184,6 +236,12 @@ class Results:
         return "\n".join([table, *self._remarks])
 
 
+def without_reasons(results: Results) -> pd.DataFrame:
+    """The summary less what a protocol has."""
+    shares = [reason + end for reason in results._reasons for end in ("", "_stderr")]
+    return results.summary().drop(columns=shares)
+
+
 def record_of(results: Results) -> Record:
     """The settings that the study ran with."""
     return results._record
@@ -199,10 +257,10 @@ def spread_of(whole: Part, name: str) -> float:
 @np.errstate(divide="ignore", invalid="ignore")
 def _among_the_running(curves: Moments, trials: Array, checkpoints: Array) -> tuple[Array, Array]:
     """The rate of optimal choices and its error. `curves` has 0 for a stopped repetition."""
-    ends = np.unique(trials)
-    spans = np.diff(checkpoints, prepend=0)
+    ends, places = np.unique(trials, return_inverse=True)
+    spans, places = np.diff(checkpoints, prepend=0), places.reshape(trials.shape)
     shares = np.diff(np.minimum(ends[:, None], checkpoints), prepend=0) / spans
-    counts = np.stack([(trials == end).sum(axis=1) for end in ends], axis=1)
+    counts = np.stack([np.bincount(own, minlength=len(ends)) for own in places])
     running, total = counts @ shares, curves.count * curves.mean[:, 1]
     rate, squares = total / running, curves.squared_deviations[:, 1] + total * curves.mean[:, 1]
     scatter = (squares - rate**2 * (counts @ shares**2)).clip(0)
@@ -218,7 +276,9 @@ def _required(endings: Endings | None) -> Endings:
 
 
 def _values_of(endings: Endings, name: str) -> Array:
-    return endings.trials if name == "trials" else endings.measures[name]
+    if name in endings.measures:
+        return endings.measures[name]
+    return endings.trials if name == "trials" else endings.reasons_in_full() == name
 
 
 def _spreads(values: Array) -> Array:

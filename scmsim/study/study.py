@@ -3,19 +3,22 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from scmsim.bandit import Agent, Bandit, nodes_of
-from scmsim.bandit.checks import named_agents
+from scmsim.bandit import AdaptiveDesign, Agent, Bandit, nodes_of
+from scmsim.bandit.checks import checking, named_agents, reasons_of
+from scmsim.bandit.design import checked_looks
+from scmsim.bandit.stopping import Progress
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, require_known, whole_number
+from scmsim.model.domain import Array
 from scmsim.play.arena import Arena
+from scmsim.study.endings import StoppingPlan
 from scmsim.study.log import logged
-from scmsim.study.looks import Progress, StoppingPlan
-from scmsim.study.record import Record, plain
+from scmsim.study.record import Record, plain, stages_for
 from scmsim.study.results import Results
 from scmsim.study.running.game import RegretGame
 from scmsim.study.running.job import Job
@@ -37,8 +40,9 @@ class Study:
     An outcome is known once `delay` more units have had their arms, and agents learn what is known
     after every `batch` units.
 
-    A repetition ends at the first of its `looks` at which `stop(run)` is true. Each of `measures`
-    is then called on it. `run` has the `trial`, and `n`, `total`, `mean` and `sd` by arm.
+    A repetition ends at the first of its `looks` at which `stop(run)` is true, or where its agent
+    stops it. Each of `measures` is then called on it. `run` has the `trial`, and `n`, `total`,
+    `mean` and `sd` by arm.
 
     >>> from scmsim.agents import RDC, Thompson
     >>> from scmsim.scenarios import greedy_casino
@@ -106,8 +110,9 @@ class Study:
         """
         name = self._one(agent)
         number = whole_number(repetition, "repetition", 0, MOST_REPETITIONS - 1)
-        (length,) = self._lengths(name, range(number, number + 1))
-        return traced(self.bandit, name, self.agents[name], self._record({}), number, length)
+        whole_number(self.horizon, "The horizon of a trace", most=MOST_LOGGED)
+        game = self._game({name: self.agents[name]}, np.arange(1, self.horizon + 1))
+        return traced(self.bandit, self.agents[name], game, self.seed, number)
 
     def log(self, agent: str | None = None, repetitions: int = 1) -> pd.DataFrame:
         """A row for each trial of an agent's first repetitions, exactly as `run` plays them.
@@ -124,40 +129,39 @@ class Study:
             repetitions, "With this horizon, repetitions", most=max(1, MOST_LOGGED // self.horizon)
         )
         whole_number(self.horizon, "The horizon of a log", most=MOST_LOGGED)
-        lengths = self._lengths(name, range(count))
-        return logged(self.bandit, name, self.agents[name], self._record({}), lengths)
+        game = self._game({name: self.agents[name]}, np.array([self.horizon]))
+        return logged(self.bandit, self.agents[name], game, self._record({}), count)
 
     def _one(self, agent: str | None) -> str:
         name = next(iter(self.agents)) if agent is None and len(self.agents) == 1 else agent
         require_known(name, self.agents, "agent")
         return str(name)
 
-    def _lengths(self, name: str, repetitions: range) -> list[int]:
-        """The trial at which each of these repetitions stops."""
-        if self.stop is None:
-            return [self.horizon] * len(repetitions)
-        game = self._game({name: self.agents[name]}, self._record({}))
-        tally, plan = game.arena.run(self.seed, repetitions), replace(game.plan, measures={})
-        return list(plan.ended(tally, game.arena, self.seed, repetitions, False).trials[0].tolist())
-
     def _plan(self) -> StoppingPlan:
-        outcome = nodes_of(self.bandit).outcome
-        return StoppingPlan.checked(
-            self.looks, self.stop, self.measures, self.horizon, self.delay, outcome
-        )
+        return StoppingPlan.checked(self.looks, self.stop, self.measures, self.horizon)
 
-    def _game(self, agents: Mapping[str, Agent], record: Record) -> RegretGame:
+    def _game(
+        self, agents: Mapping[str, Agent], checkpoints: Array, record: Record | None = None
+    ) -> RegretGame:
+        """Without a `record`, it is for one repetition at a time."""
         plan, lag = self._plan(), (self.delay, self.batch)
-        arena = Arena(
-            self.bandit,
-            agents,
-            record.checkpoints,
-            record.group_size,
-            *lag,
-            plan.recorded,
-            self.repetitions,
-        )
+        if not record:
+            return RegretGame(
+                Arena(self.bandit, agents, checkpoints, 1, *lag, plan.stopping_looks), plan
+            )
+        sizes = record.group_size, *lag, plan.stopping_looks, self.repetitions, record.stages
+        arena = Arena(self.bandit, agents, checkpoints, *sizes)
         return RegretGame(arena, plan, record.keeps_arms)
+
+    def _stages(self) -> list[int]:
+        looks, may_stop = list(self.looks if self.stop else ()), False
+        for name, agent in self.agents.items():
+            if isinstance(agent, AdaptiveDesign):
+                with checking(name, agent):
+                    looks += [*checked_looks(agent.looks, self.horizon), self.horizon]
+            else:
+                may_stop |= bool(reasons_of(agent))
+        return stages_for(looks, self.horizon, may_stop)
 
     def _record(self, parameters: Mapping[str, Any]) -> Record:
         graph, nodes = self.bandit.world.graph, nodes_of(self.bandit)
@@ -173,13 +177,16 @@ class Study:
             measures=list(self.measures or ()),
             arms=list(self.bandit.arms),
             keeps_arms=self.repetitions * len(self.agents) * len(self.bandit.arms) <= MOST_KEPT,
+            stages=self._stages(),
+            reasons=list(dict.fromkeys(r for a in self.agents.values() for r in reasons_of(a))),
+            outcome_scale=[nodes.outcome.sign, nodes.outcome.offset],
             parents={name: list(graph.pred[name]) for name in graph},
             latent=[name for name, latent in graph.nodes(data="latent") if latent],
         )
 
     def _job(self, parameters: Mapping[str, Any], fingerprinted: bool) -> Job:
         record = self._record(parameters)
-        game, nodes = self._game(self.agents, record), nodes_of(self.bandit)
+        game, nodes = self._game(self.agents, record.checkpoints, record), nodes_of(self.bandit)
         if not fingerprinted:
             return Job(record, game, nodes)
         record.fingerprint = identity_of(self.bandit, self.agents, game.arena.players, game.plan)

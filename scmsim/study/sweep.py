@@ -10,9 +10,9 @@ from concurrent.futures import Executor
 from typing import Any
 
 from scmsim.errors import ScmsimError, error_text, listing, name_list, require_known, warn
+from scmsim.study.endings import COLUMNS
 from scmsim.study.estimator_results import MEASURES, EstimatorResults
 from scmsim.study.estimators import EstimatorStudy
-from scmsim.study.looks import COLUMNS
 from scmsim.study.part import ESTIMATES
 from scmsim.study.record import Record, label, plain
 from scmsim.study.running.job import Job

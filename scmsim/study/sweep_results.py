@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from scmsim.bandit.stopping import HORIZON
 from scmsim.errors import ScmsimError, require_known
 from scmsim.io.sections import Section, in_notebook
 from scmsim.study.part import Part
 from scmsim.study.record import Record, label, plain, yardsticks_in_words
-from scmsim.study.results import Results
+from scmsim.study.results import Results, without_reasons
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +45,31 @@ class SweepResults:
 
     def summary(self) -> pd.DataFrame:
         """A row for each cell and agent, with the columns of a study's summary."""
-        table = self._long(_summary, self._cells)
+        return self._with_yardsticks(self._with_shares(_summary))
+
+    def protocol(self, *, by_arm: bool = False) -> pd.DataFrame:
+        """Each cell's `Results.protocol`."""
+        if by_arm:
+            return self._long(lambda cell: cell.protocol(by_arm=True).reset_index(), self._cells)
+        return self._with_shares(lambda cell: cell.protocol().reset_index())
+
+    def _with_shares(self, table: Callable[[Results], pd.DataFrame]) -> pd.DataFrame:
+        """A reason that a cell never had has the share 0. One named like a parameter gives way."""
+        reasons = dict.fromkeys(reason for cell in self._cells for reason in cell._reasons)
+        names = {name: f"share {name}" for name in self.parameters if name in reasons}
+        names |= {f"{name}_stderr": f"{new}_stderr" for name, new in names.items()}
+
+        def of_cell(cell: Results) -> pd.DataFrame:
+            own = table(cell)
+            for reason in (reason for reason in reasons if reason not in own):
+                own[reason] = float(reason == HORIZON)
+                if "stderr" in own:
+                    own[f"{reason}_stderr"] = 1 / len(cell.regret)
+            return own.rename(columns=names)
+
+        return self._long(of_cell, self._cells)
+
+    def _with_yardsticks(self, table: pd.DataFrame) -> pd.DataFrame:
         if "yardstick_error" in table:
             exact = [c._record.yardstick_error == 0 for c in self._cells for _ in c.regret]
             table.loc[exact, "yardstick_error"] = 0.0
@@ -98,15 +123,24 @@ class SweepResults:
         free = [name for name in self.parameters if name not in (where or {})]
         against = against or (free or self.parameters)[0]
         require_known(against, self.parameters, "parameter")
-        summary = self._long(_summary, self._where(where or {}))
+        summary = self._long(_of_regret, self._where(where or {}))
         return saved(sweep_picture(summary, against, self.parameters), path)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML file."""
-        from scmsim.study.report import write_sweep_report
+        from scmsim.study.report import protocol_sections, some_of, write_sweep_report
 
+        protocol = []
+        if stopping := [cell for cell in self._cells if cell._can_stop]:
+            pictures = {cell._record.where: cell.plot_protocol() for cell in some_of(stopping)}
+            tables, fewest = (
+                (self.protocol(), self.protocol(by_arm=True)),
+                min(len(c.regret) for c in stopping),
+            )
+            protocol = protocol_sections(*tables, pictures, fewest, self.parameters)
+        summary = self._with_yardsticks(self._long(_of_regret, self._cells))
         cells = [(cell._record, cell.regret, cell.curves) for cell in self._cells]
-        write_sweep_report(path, cells, self.summary(), self.failures, self._remarks)
+        write_sweep_report(path, cells, summary, self.failures, self._remarks, protocol)
 
     def _repr_html_(self) -> str:
         from scmsim.study.report import failures_section, rounded_table
@@ -151,3 +185,7 @@ def remarks_of(results: Results | SweepResults) -> list[str]:
 
 def _summary(cell: Results) -> pd.DataFrame:
     return cell.summary().reset_index().assign(repetitions_run=len(cell.regret))
+
+
+def _of_regret(cell: Results) -> pd.DataFrame:
+    return without_reasons(cell).reset_index().assign(repetitions_run=len(cell.regret))

@@ -15,11 +15,8 @@ from scmsim.engine.sampling import sample_frame
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
-from scmsim.play.arena import Arena
 from scmsim.play.player import Player
-from scmsim.study.record import Record
-
-MOST_TRIALS = 10**7
+from scmsim.study.running.game import RegretGame
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,19 +35,16 @@ class Trace:
         return f"<Trace of {len(self.trials):,} trials, with a regret of {self.regret:g}>"
 
 
-def traced(
-    bandit: Bandit, name: str, agent: Agent, record: Record, repetition: int, length: int
-) -> Trace:
-    """It stops after `length` trials."""
-    horizon = record.horizon
-    if horizon > MOST_TRIALS:
-        raise ScmsimError(f"A trace has at most {MOST_TRIALS:,} trials. Use a shorter horizon.")
-    arena = Arena(bandit, {name: agent}, np.arange(1, horizon + 1), 1, record.delay, record.batch)
-    trials = np.arange(1, length + 1)
-    played, one = np.empty(length, np.int32), range(repetition, repetition + 1)
-    tally = arena.run(record.seed, one, played=played)
+def traced(bandit: Bandit, agent: Agent, game: RegretGame, seed: int, repetition: int) -> Trace:
+    """The game has a checkpoint at every trial."""
+    arena, one = game.arena, range(repetition, repetition + 1)
+    played = np.empty(len(arena.checkpoints), np.int32)
+    tally, _ = game.tally_of(seed, one, played=played)
+    if not (length := int(tally.trials[0, 0])):
+        raise ScmsimError(f"Repetition {repetition:,} stopped before its first trial.")
+    played, trials = played[:length], np.arange(1, length + 1)
     regret, optimal = tally.curves[0, 0, :, :length]
-    table = _units(bandit, stream_keys(record.seed, "world", one), played)
+    table = _units(bandit, stream_keys(seed, "world", one), played)
     scores = {"optimal": np.diff(optimal, prepend=0) > 0, "regret": regret}
     for column, values in scores.items():
         table[f"the agent's {column}" if column in table else column] = values

@@ -155,6 +155,9 @@ def _check_learning(agent: Agent, easy: Bandit, best: Any, horizon: int, rate: f
     with warnings.catch_warnings(action="ignore", category=ScmsimWarning):  # Of the easy bandit.
         tally = _play(Study(easy, {name: agent}), [half, horizon], range(count))
     later = tally.totals[0, :, OPTIMAL] - tally.curves[0, :, 1, 0]
+    # After a stop, the arm that it recommends stands for the trials that are left.
+    is_right = tally.recommended[0] == easy.arms.index(best)
+    later += is_right * (horizon - tally.trials[0].clip(half))
     mistakes = 1 - later.mean() / (horizon - half)
     _require(
         mistakes <= _MISTAKES + _MARGIN,

@@ -18,6 +18,9 @@ import numba, numpy as np
 import helpers
 from helpers import TABLE, plain
 from scmsim import SCM, Normal
+from scmsim.equations import columnwise
+
+columnwise.arithmetic_of = lambda *_: None  # Each is then compiled as written.
 
 def closed_over(k):
     return lambda U: k * U

@@ -84,7 +84,7 @@ def test_what_the_log_never_covers_is_refused(log):
         (log.assign(p=1), 0, KNOWN, "no row could have had another arm"),
         (log.query("C == 0 or X == 0"), 1, KNOWN, "do not fit the arms"),
         (ruled, "drug", ROLES | {"propensity": "p"}, "no other arm was possible"),
-        (ruled, "drug", ROLES | {"context": "age"}, "age from 8. to 84"),
+        (ruled.drop(columns="p"), "drug", ROLES | {"context": "age"}, "age from 8. to 84"),
     ):
         with pytest.raises(ScmsimError, match=message):
             evaluate_policy(data, {"a": policy}, **options)

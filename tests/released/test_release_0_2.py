@@ -7,6 +7,7 @@ by an upgrade step of the changelog.
 import json
 import pickle
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -36,25 +37,36 @@ def test_the_programs_of_its_manual_run(page, command):
 
 @pytest.mark.parametrize("name", ["looks", "estimators"])
 def test_a_finished_folder_opens_whole(name):
-    np.testing.assert_equal(scmsim.load(STORED / name).summary().to_numpy(), ANSWERS[name])
+    summary = scmsim.load(STORED / name).summary()
+    np.testing.assert_equal(summary.to_numpy()[:, : len(ANSWERS[name][0])], ANSWERS[name])
 
 
 @same_bytecode
-@pytest.mark.parametrize("name", ["looks", "estimators"])
-def test_a_finished_folder_takes_more_repetitions(name, tmp_path):
-    folder, make = shutil.copytree(STORED / name, tmp_path / name), getattr(programs_0_2, name)
-    np.testing.assert_equal(make().run(out=folder).summary().to_numpy(), ANSWERS[name])
+def test_a_finished_study_of_estimators_takes_more_repetitions(tmp_path):
+    folder, make = shutil.copytree(STORED / "estimators", tmp_path / "a"), programs_0_2.estimators
+    np.testing.assert_equal(make().run(out=folder).summary().to_numpy(), ANSWERS["estimators"])
     make(20).run(out=folder)
     assert scmsim.load(folder).summary().equals(make(20).run().summary())
 
 
 @same_bytecode
-def test_an_unfinished_study_resumes_to_the_unbroken_result(tmp_path):
-    folder = shutil.copytree(STORED / "unfinished", tmp_path / "unfinished")
-    with pytest.warns(ScmsimWarning, match="lacks results"):
-        assert len(scmsim.load(folder).regret) == 64
-    resumed = programs_0_2.unfinished().run(out=folder)
-    np.testing.assert_equal(resumed.summary().to_numpy(), ANSWERS["unfinished"])
+@pytest.mark.parametrize(
+    ("name", "more", "kept", "changed"),
+    [("looks", [20], 6, "forgets"), ("unfinished", [], 64, "ts")],
+)
+def test_a_study_keeps_its_repetitions_and_gets_the_rest_from_todays_samplers(
+    name, more, kept, changed, tmp_path
+):
+    folder, study = shutil.copytree(STORED / name, tmp_path / name), getattr(programs_0_2, name)
+    with warnings.catch_warnings(action="ignore", category=ScmsimWarning):  # Of the unfinished one.
+        stored = scmsim.load(folder).regret
+    with pytest.warns(ScmsimWarning, match=f"first {kept} repetitions were stored by an earlier"):
+        resumed = study(*more).run(out=folder).regret
+    fresh = study(*more).run().regret
+    assert resumed[:kept].equals(stored)
+    assert resumed[kept:].equals(fresh[kept:])
+    assert resumed.drop(columns=changed).equals(fresh.drop(columns=changed))
+    assert scmsim.load(folder).regret.equals(resumed)
 
 
 def test_a_recommender_goes_on_as_it_would_have(tmp_path):

@@ -20,7 +20,10 @@ from scmsim.play.rejection import plain_replay, replay
 @pytest.mark.parametrize("horizon", [50, 700], ids=["in lanes", "over several blocks"])
 def test_a_study_has_the_same_tally_bit_for_bit(horizon, delay, batch, monkeypatch):
     monkeypatch.setattr("scmsim.engine.program.LARGEST_BLOCK", 256)
-    agent, sizes = agents.Thompson(), (np.array([10, 33, horizon]), 4, delay, batch, [20, 40])
+    agent, sizes = (
+        agents.Thompson(),
+        (np.array([10, 33, horizon]), 4, delay, batch, [], 3, [20, 40]),
+    )
     fast, plain = (Arena(RICH, {"a": agent}, *sizes) for _ in range(2))
     plain.players[0].compiled, plain.players[0].agent = None, agent
     np.testing.assert_equal(plain.run(5, range(3))._asdict(), fast.run(5, range(3))._asdict())

@@ -81,8 +81,8 @@ def test_real_values_share_one_kernel(tmp_path):
         approx((rows["W30"] - rows["W29"] + 30).tolist()),
         rows["W"].tolist(),
     )
-    kernels = [nodes[f"W{t}"].parents[1].operation.function.__self__._kernel for t in (2, 30)]
-    assert set(kernels[0]._compiled.values()) == set(kernels[1]._compiled.values())
+    early, late = (nodes[f"W{t}"].parents[1].operation.function.__self__ for t in (2, 30))
+    assert early._arithmetic is late._arithmetic
 
 
 def test_labels_that_an_early_visit_cannot_reach():

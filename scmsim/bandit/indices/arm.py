@@ -32,10 +32,12 @@ class Arm:
 
     @cached_property
     def total(self) -> Any:
+        """The sum of its outcomes."""
         return self._sum + self.n * self._origin
 
     @cached_property
     def mean(self) -> Any:
+        """NaN without outcomes."""
         return self._origin + self._sum / self.n
 
     @cached_property

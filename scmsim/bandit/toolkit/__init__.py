@@ -23,6 +23,7 @@ The module `moments` keeps and summarises the sums in a rule's `state.beliefs`.
 
 from scmsim.bandit.participants import Source
 from scmsim.bandit.toolkit import moments as moments
+from scmsim.bandit.toolkit.best_arm import chances_of_being_best
 from scmsim.bandit.toolkit.choosing import allowed_count, any_allowed, chance_as_best
 from scmsim.bandit.toolkit.state import State
 from scmsim.bandit.toolkit.steps import (
@@ -41,6 +42,7 @@ __all__ = [
     "allowed_count",
     "any_allowed",
     "chance_as_best",
+    "chances_of_being_best",
     "elementwise",
     "from_settings",
     "idle_without_data",

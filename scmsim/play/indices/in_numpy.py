@@ -19,20 +19,21 @@ from scmsim.bandit.toolkit.moments import COUNT, ORIGIN, SQUARES, SUM
 from scmsim.bandit.units import Units, reward_of
 from scmsim.engine.addressed_variates import normals_in_numpy
 from scmsim.model.domain import Array
+from scmsim.play.lanes import Stretch
 
 
 @np.errstate(all="ignore")
 def played_in_numpy(
-    code: Code, units: Units, groups: Array, count: int, state: Any, counters: Array
+    code: Code, units: Units, groups: Array, stretch: Stretch, state: Any, counters: Array
 ) -> Array:
-    """The [lane, trial] arms, for a block that holds `count` units for each of the `counters`."""
+    """The [lane, trial] arms. A lane that has ended plays on, with the block's first units."""
     of_group, of_sums, of_arm = code.functions(on_arrays=True)
     lanes, beliefs, levels = np.arange(len(counters)), state.beliefs, state.levels.T
-    levels, played = levels[:, : len(lanes)], np.empty((len(lanes), count), np.int64)
+    levels, played = levels[:, : len(lanes)], np.empty((len(lanes), stretch.size), np.int64)
     places, zero, one = 2 * np.arange(state.arms), np.uint64(0), np.uint64(1)
-    rows, kept = levels[..., None], dict[Any, Array]()
-    for trial in range(count):
-        unit = lanes * count + trial
+    rows, kept, has_ended = levels[..., None], dict[Any, Array](), stretch.starts < 0
+    for trial in range(stretch.size):
+        unit = stretch.starts.clip(0) + trial
         group, uniform, normal = groups[unit], 0.0, 0.0
         n, total, squares = np.moveaxis(beliefs[lanes, group], 2, 0)
         levels[T] = n.sum(axis=1)
@@ -46,6 +47,7 @@ def played_in_numpy(
         of_sums(rows, zero, one, kept, zero, n, total, squares)
         index = of_arm(rows, zero, one, kept, zero, uniform, normal)
         scores = np.where((n == 0) & code.tries_each_first, np.inf, index)
+        scores[has_ended] = 0
         top = scores.max(axis=1, keepdims=True)
         if np.isnan(top).any():
             lane, arm = np.argwhere(np.isnan(scores))[0]

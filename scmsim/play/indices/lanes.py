@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from scmsim.bandit import Prior
+import numpy as np
+
+from scmsim.bandit import Prior, Stop
 from scmsim.bandit.indices.formula import Code, T
 from scmsim.bandit.supply import Supply
 from scmsim.compiler.allowance import WITHOUT_COMPILING
@@ -12,7 +14,7 @@ from scmsim.compiler.kernel import Call, compiled
 from scmsim.model.domain import Array
 from scmsim.play.indices.in_numpy import played_in_numpy
 from scmsim.play.indices.loop import LANES, Batch, compiled_loop
-from scmsim.play.lanes import Schedule, Stretch
+from scmsim.play.lanes import NO_TRIALS, Schedule, Stretch
 from scmsim.play.player import Player
 from scmsim.play.tally import Tally
 
@@ -38,25 +40,29 @@ class IndexLanes:
 
     def calls(self, tally: Tally, prior: Prior, repetitions: int) -> Iterator[Call]:
         if not self._is_small(repetitions, spending=False):
-            yield Call(self._loop, self._arguments(self._groups(1), 0, 0, 0, tally))
+            yield Call(self._loop, self._arguments(self._groups(1), slice(0, 1), NO_TRIALS, tally))
 
-    def play(self, stretch: Stretch, tally: Tally, rngs: Array, prior: Prior) -> None:
-        (repetitions, first, size), fields = stretch, self._fields
-        count, groups = len(repetitions), self._groups(len(repetitions) * size)
-        if first == 0:
-            self._agent.reset(self._state, count)
-            fields.levels[:, :T], self._is_in_numpy = fields.overall, self._is_small(count)
+    def reset(self, count: int) -> None:
+        self._agent.reset(self._state, count)
+        self._fields.levels[:, :T], self._is_in_numpy = self._fields.overall, self._is_small(count)
+
+    def play(self, stretch: Stretch, tally: Tally, rngs: Array, prior: Prior) -> dict[int, Stop]:
+        (_, first, size, starts), lanes, marks = stretch, stretch.running, self._schedule.marks
+        groups = self._groups(starts.max() + size)
         try:
             if self._is_in_numpy:
-                arms = played_in_numpy(self._code, self._units, groups, size, fields, rngs[:, 0])
-                tally.add(self._units, arms, first, *self._schedule[:2])
+                code, units = self._code, self._units
+                arms = played_in_numpy(code, units, groups, stretch, self._fields, rngs[:, 0])
+                tally.add(units, lanes, starts[lanes], arms[lanes], first, marks)
             else:
-                for start in range(0, count, LANES):
-                    self._play_batch(groups, start, stretch, tally, rngs)
+                for start in np.unique(lanes // LANES * LANES).tolist():
+                    some = slice(start, min(start + LANES, len(starts)))
+                    self._play_batch(groups, some, stretch, tally, rngs)
         except FloatingPointError as fault:
             raise self._agent.failure(fault, self._state) from None
-        if first + size == self._schedule.marks[-1] and self._agent.recommends:
-            tally.recommended[:] = [self.recommended(lane) for lane in range(count)]
+        if first + size == marks[-1] and self._agent.recommends:
+            tally.recommended[lanes] = list(map(self.recommended, lanes))
+        return {}
 
     def recommended(self, lane: int) -> int:
         self._fields.overall[lane] = self._fields.levels[lane, :T]
@@ -67,20 +73,18 @@ class IndexLanes:
         return self._agent.lane_of(self._state)
 
     def _play_batch(
-        self, groups: Array, start: int, stretch: Stretch, tally: Tally, rngs: Array
+        self, groups: Array, some: slice, stretch: Stretch, tally: Tally, rngs: Array
     ) -> None:
-        batch, some = self._batches[start], slice(start, min(start + LANES, len(rngs)))
+        batch, count = self._batches[some.start], some.stop - some.start
         levels = batch.levels.reshape(-1, LANES).T
         if stretch.first == 0:
-            levels[:] = self._fields.levels[start]
-            batch.counters[: some.stop - start] = rngs[some, 0]
-        own = Tally._make([part[some] for part in tally])
-        arguments = self._arguments(groups, start, stretch.first, stretch.size, own)
+            levels[:], batch.counters[:count] = self._fields.levels[some.start], rngs[some, 0]
+        arguments = self._arguments(groups, some, stretch, tally)
         self._compiled = self._compiled or self._loop.specialised(*arguments)
         try:
             self._compiled(*arguments)
         finally:
-            self._fields.levels[some] = levels[: some.stop - start]
+            self._fields.levels[some] = levels[:count]
 
     def _is_small(self, repetitions: int, spending: bool = True) -> bool:
         if self._loop.is_loaded or not self._code.is_exact_in_numpy:
@@ -93,10 +97,12 @@ class IndexLanes:
         return self._group_of(self._fields, contexts, intents)  # type: ignore[no-any-return]
 
     def _arguments(
-        self, groups: Array, start: int, first: int, size: int, tally: Tally
+        self, groups: Array, some: slice, stretch: Stretch, tally: Tally
     ) -> tuple[Any, ...]:
-        block = self._units, groups, start * size, first, size
-        return *block, *self._schedule[:2], tally, self._fields.anchored, self._batches[start]
+        starts, own = stretch.starts[some], Tally._make([part[some] for part in tally])
+        block = self._units, groups, np.flatnonzero(starts >= 0).astype(np.uint64), starts
+        rest = self._schedule.marks, own, self._fields.anchored, self._batches[some.start]
+        return *block, stretch.first, stretch.size, *rest
 
 
 def _seconds_in_numpy(code: Code, arms: int, repetitions: int) -> float:

@@ -30,7 +30,7 @@ from scmsim.compiler.jit import seldom
 from scmsim.engine.addressed_variates import normal_at, usual_normal_at
 from scmsim.engine.assembly import aligned
 from scmsim.model.domain import Array
-from scmsim.play.tally import Tally, note_mark
+from scmsim.play.tally import Tally
 
 LANES = 64
 _ZERO, _ONE, _TWO, _WIDTH = np.array([0, 1, 2, LANES], np.uint64)
@@ -88,7 +88,7 @@ def compiled_loop(code: Code) -> Callable[..., None]:
                 for group in range(kept.shape[1]):
                     kept[lane, group, row] = blank
 
-    def rank(batch: Batch, lanes: Any, filled: Any, arms: Any) -> None:
+    def rank(batch: Batch, lanes: Array, filled: Any, arms: Any) -> None:
         """Score the arms, and find those on top. A NaN is counted among them."""
         _, _, present, levels, counters, scores, room, places = batch
         lane: Any
@@ -114,7 +114,7 @@ def compiled_loop(code: Code) -> Callable[..., None]:
                 is_lower = scores[arm * _WIDTH + lane] < room[_TOP + lane]
                 room[_BEST + lane] += 0.0 if is_lower else _FOR_EACH + arm
 
-    def keep(batch: Batch, lanes: Any, filled: Any, arms: Any) -> None:
+    def keep(batch: Batch, lanes: Array, filled: Any, arms: Any) -> None:
         """Bring what is kept of the arms just played up to date."""
         _, kept, present, levels, counters, _, room, places = batch
         lane: Any
@@ -128,7 +128,7 @@ def compiled_loop(code: Code) -> Callable[..., None]:
             levels[_TWO * _WIDTH + lane] += outcome * outcome
             counters[lane] = advanced(counters[lane], arms)
             present[lane] += 1
-        for lane in range(lanes):
+        for lane in lanes:
             group, own = places[_GROUP + lane], _ONE + places[_PLAYED + lane] * per_arm
             if kept.shape[1] > 1:
                 kept[lane, group, 0] = present[lane]
@@ -141,46 +141,45 @@ def compiled_loop(code: Code) -> Callable[..., None]:
     def play(
         units: Units,
         groups: Array,
-        offset: int,
+        lanes: Array,
+        starts: Array,
         first: int,
         count: int,
         marks: Array,
-        looks: Array,
         tally: Tally,
         anchored: bool,
         batch: Batch,
     ) -> None:
-        """Trials `first` to `first + count`. From `offset` on, each lane has `count` units."""
+        """Trials `first` to `first + count` of the running `lanes`, whose units are at `starts`."""
         units, groups, tally = borrowed(units), borrowed(groups), borrowed(tally)
+        lanes, starts = borrowed(lanes), borrowed(starts.view(np.uint64))
         beliefs, kept, present, levels, counters, scores, room, places = batch = borrowed(batch)
-        lanes, arms, span = (
-            np.uint64(len(tally.origins)),
-            np.uint64(beliefs.shape[2]),
-            np.uint64(count),
-        )
         # LLVM would unroll a loop of a constant length, and then not vectorise it.
-        filled, mark = np.uint64(len(counters)), 0
+        filled, arms, mark = (
+            lanes[-1] + np.uint64(8) & ~np.uint64(7),
+            np.uint64(beliefs.shape[2]),
+            0,
+        )
         least_t = np.float64(arms) if tries_each_first else 0.0
-        lane: Any
         arm: Any
         row: Any
         if first == 0:
             start(batch)
-            for lane in range(lanes):
-                tally.origins[lane] = reward_of(units, np.uint64(offset) + lane * span, _ZERO)
+            for lane in lanes:
+                tally.origins[lane] = reward_of(units, starts[lane], _ZERO)
         for trial in range(first, first + count):
-            first_unit = np.uint64(offset + trial - first)
+            step = np.uint64(trial - first)
             if kept.shape[1] > 1:
-                for lane in range(lanes):
-                    places[_GROUP + lane] = group = np.uint64(groups[first_unit + lane * span])
+                for lane in lanes:
+                    places[_GROUP + lane] = group = np.uint64(groups[starts[lane] + step])
                     present[lane] = kept[lane, group, 0]
                     for arm in range(arms):
                         for row in range(per_arm):
                             at = _ONE + arm * per_arm + row
                             present[at * _WIDTH + lane] = kept[lane, group, at]
             rank(batch, lanes, filled, arms)
-            for lane in range(lanes):
-                unit, group = first_unit + lane * span, places[_GROUP + lane]
+            for lane in lanes:
+                unit, group = starts[lane] + step, places[_GROUP + lane]
                 arm = np.uint64(np.int64(room[_BEST + lane] - _FOR_EACH))
                 if (arm >= arms) | (present[lane] < least_t):
                     own = beliefs[lane, group]
@@ -201,8 +200,9 @@ def compiled_loop(code: Code) -> Callable[..., None]:
             while marks[mark] <= trial:
                 mark += 1
             if marks[mark] == trial + 1:
-                for lane in range(lanes):
-                    note_mark(tally, lane, mark, looks[mark])
+                for lane in lanes:
+                    tally.curves[lane, 0, mark] = tally.totals[lane, REGRET]
+                    tally.curves[lane, 1, mark] = tally.totals[lane, OPTIMAL]
 
     return play
 
@@ -213,7 +213,7 @@ def _add(sums: Array, outcome: float) -> tuple[float, float, float]:
 
 
 def _draw_normals(
-    counters: Array, out: Array, spare: Array, lanes: Any, filled: Any, arms: Any
+    counters: Array, out: Array, spare: Array, lanes: Array, filled: Any, arms: Any
 ) -> None:
     lane: Any
     arm: Any
@@ -223,7 +223,7 @@ def _draw_normals(
             out[row + lane] = z = usual_normal_at(address_of(counters[lane], place))
             unusual += z == 0
         if unusual:
-            for lane in range(lanes):
+            for lane in lanes:
                 if out[row + lane] == 0:
                     out[row + lane] = normal_at(address_of(counters[lane], place), spare)
 

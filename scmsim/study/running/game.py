@@ -10,7 +10,7 @@ import numpy as np
 
 from scmsim.play.arena import Arena
 from scmsim.play.tally import Tally
-from scmsim.study.looks import StoppingPlan
+from scmsim.study.endings import Endings, StoppingPlan
 from scmsim.study.moments import Moments
 from scmsim.study.part import Part
 
@@ -55,7 +55,8 @@ class RegretGame(Game):
     keeps_arms: bool = False
 
     def __post_init__(self) -> None:
-        self.holds_gil = not all(player.compiled for player in self.arena.players)
+        self.holds_gil = any(player.design or not player.compiled for player in self.arena.players)
+        self._spans = np.diff(self.arena.checkpoints, prepend=0)
         self.state_bytes, self.width = self.arena.state_bytes, self.arena.width
 
     def played(
@@ -64,36 +65,38 @@ class RegretGame(Game):
         group: range,
         stop: threading.Event | None = None,
         advance: Callable[[int], None] = lambda _: None,
-    ) -> Part:
-        return self._part(self.arena.run(seed, group, stop, advance), seed, group, stop)
+    ) -> Any:
+        return self.all_played(seed, [group], stop, advance)[0]
 
-    def all_played(self, seed: int, groups: Sequence[range], *progress: Any) -> list[Part]:
+    def all_played(self, seed: int, groups: Sequence[range], *progress: Any) -> list[Any]:
         """They are played together, but summed apart, so that their number changes no digit."""
-        if len(groups) == 1:
-            return [self.played(seed, groups[0], *progress)]
         first = groups[0].start
-        tally = self.arena.run(seed, range(first, groups[-1].stop), *progress)
-        own = (
-            Tally._make(part[:, g.start - first : g.stop - first].copy() for part in tally)
-            for g in groups
-        )
-        return [
-            self._part(each, seed, g, *progress[:1]) for each, g in zip(own, groups, strict=True)
-        ]
+        tally, copies = self.tally_of(seed, range(first, groups[-1].stop), *progress)
+        if progress and progress[0] is not None and progress[0].is_set():
+            return [None] * len(groups)
+        parts = []
+        for group in groups:
+            some = slice(group.start - first, group.stop - first)
+            own = Tally._make(part[:, some].copy() for part in tally)
+            functions = [each[some] for each in copies]
+            endings = self.plan.ended(own, self.arena, functions, seed, group, self.keeps_arms)
+            parts.append(self._part(own, endings))
+        return parts
 
-    def _part(
-        self, tally: Tally, seed: int, group: range, stop: threading.Event | None = None
-    ) -> Part:
-        arena = self.arena
-        is_cut_short = stop is not None and stop.is_set()
-        endings = (
-            None if is_cut_short else self.plan.ended(tally, arena, seed, group, self.keeps_arms)
-        )
-        series, checkpoints = tally.curves, arena.checkpoints
-        if len(arena.marks) > len(checkpoints):
-            series = series[..., np.isin(arena.marks, checkpoints)]
-        series[:, :, 1] = np.diff(series[:, :, 1], prepend=0) / np.diff(checkpoints, prepend=0)
-        return Part(tally.totals, Moments.of(series, axis=1), endings)
+    def tally_of(
+        self, seed: int, repetitions: range, *progress: Any, **outputs: Any
+    ) -> tuple[Tally, list[list[tuple[Any, ...]]]]:
+        """Also each repetition's copies of the stopping rule and the measures."""
+        copies = self.plan.copies(len(self.arena.players), len(repetitions))
+        rules = [[own[0] for own in of_agent] for of_agent in copies] if self.plan.stop else []
+        return self.arena.run(seed, repetitions, *progress, rules=rules, **outputs), copies
+
+    def _part(self, tally: Tally, endings: Endings) -> Part:
+        series = tally.curves
+        series[:, :, 1, 1:] -= series[:, :, 1, :-1]
+        series[:, :, 1] /= self._spans
+        allocation = tally.allocation.sum(axis=1) if tally.allocation.size else None
+        return Part(tally.totals, Moments.of(series, axis=1), endings, allocation)
 
     def compile(self, repetitions: int = 1, processes: int = 1) -> None:
         self.arena.compile(repetitions, processes)

@@ -57,7 +57,8 @@ class Run:
             self._threads = 1
         for record in (job.record for job in jobs if job.game):
             for name in self._targets:
-                require_known(name, ["regret", "trials", *record.measures], "target of stderr")
+                known = ["regret", "trials", *record.measures, *record.reasons]
+                require_known(name, known, "target of stderr")
                 record.repetitions = max(record.repetitions, _FEWEST_TO_JUDGE)
         self._check_memory(jobs)
         with ExitStack() as stack:

@@ -12,7 +12,7 @@ from scmsim.compiler.fingerprint import content_digest, python_digest
 from scmsim.equations.mechanism import Mechanism
 from scmsim.errors import listing
 from scmsim.play.player import Player
-from scmsim.study.looks import StoppingPlan
+from scmsim.study.endings import StoppingPlan
 from scmsim.study.record import Record
 from scmsim.study.storage import stored_forms
 
@@ -36,7 +36,9 @@ def identity_of(
     for player in players:
         source = player.source
         prior = (_of_bandit(source.bandit), source.identity()) if source else None
-        if player.compiled:
+        if player.design:
+            digest = python_digest((player.variables, player.design))
+        elif player.compiled:
             state = player.compiled.own_fields
             form = stored_forms.of_agent(agents[player.name], state, bool(bandit.observes))
             digest = content_digest(((player.variables, form), prior))

@@ -13,7 +13,7 @@ from scmsim.model.domain import Array
 from scmsim.study.part import EstimatesPart, Part, kind_of_part
 from scmsim.study.record import Record
 
-TABLES = ("curves", "measures", "regret", "estimates")
+TABLES = ("curves", "measures", "allocation", "regret", "estimates")
 
 
 def write_part(folder: Path, record: Record, index: int, part: Part | EstimatesPart) -> None:
@@ -68,9 +68,8 @@ def _path(folder: Path, table: str, record: Record, index: int) -> Path:
 def _tables(record: Record, index: int, part: Part | EstimatesPart) -> dict[str, pa.Table]:
     tables, repetitions = {}, index * record.part_size + np.arange(len(part))
     for name, columns in part.tables(record).items():
-        key, keys = (
-            ("trial", record.checkpoints) if name == "curves" else ("repetition", repetitions)
-        )
+        trials = {"curves": record.checkpoints, "allocation": record.stages}
+        key, keys = ("trial", trials[name]) if name in trials else ("repetition", repetitions)
         agents = np.arange(len(record.agents)).repeat(len(keys))
         labels = {
             "cell": np.full(len(agents), record.cell),

@@ -11,6 +11,7 @@ import numpy as np
 from scmsim.engine.threads import in_order
 from scmsim.errors import ScmsimError, listing, warn
 from scmsim.progress import progress_bar
+from scmsim.study.part import REASON
 from scmsim.study.record import Record, pieces
 from scmsim.study.running.job import Job
 from scmsim.study.storage.identity import changes, may_be_the_same
@@ -39,6 +40,7 @@ def admit(store: Store, jobs: Sequence[Job], threads: int, progress: bool) -> No
         elif old.fingerprint and new.fingerprint:
             # All parts of a cell hold the same things, and format 1's hold nothing of the arms.
             new.arms, new.keeps_arms = old.arms and new.arms, old.keeps_arms
+            new.stages = old.stages  # They also decide the size of a part.
             assert job.game
             job.game.keeps_arms = old.keeps_arms
             _keep_earlier_stream(job, old)
@@ -92,8 +94,9 @@ def _reproduces(job: Job, old: Record, threads: int, progress: bool, most: int =
     groups = [g for i in parts for g in pieces(wanted[i][: len(parts[i])], old.group_size)]
 
     is_unchanged = old.fingerprint == job.record.fingerprint
-    # Releases differ in how they break a tie for the recommended arm.
-    skipped = "" if old.versions["scmsim"] == job.record.versions["scmsim"] else "recommended"
+    # Releases differ in how they break a tie for the recommended arm, and some kept no reasons.
+    is_same_release = old.versions["scmsim"] == job.record.versions["scmsim"]
+    skipped = set() if is_same_release else {"recommended", REASON}
 
     def agrees(group: range, stop: threading.Event) -> bool:
         index, first = divmod(group.start, old.part_size)
@@ -113,11 +116,11 @@ def _reproduces(job: Job, old: Record, threads: int, progress: bool, most: int =
     return same
 
 
-def _same_by_agent(part: Any, stored: Any, first: int, skipped: str) -> Any:
+def _same_by_agent(part: Any, stored: Any, first: int, skipped: set[str]) -> Any:
     """Whether `part` equals the repetitions of `stored` from `first` on."""
     ours, theirs = part.by_repetition(), stored.by_repetition()
     same = np.ones(len(part.finals), bool)
-    for name in (ours.keys() & theirs.keys()) - {skipped}:
+    for name in (ours.keys() & theirs.keys()) - skipped:
         close = np.isclose(ours[name], theirs[name][:, first : first + len(part)], 1e-9, 0, True)
         same &= close.reshape(len(same), -1).all(axis=1)
     return same

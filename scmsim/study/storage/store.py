@@ -15,7 +15,7 @@ from scmsim.io.files import writable_folder, writing
 from scmsim.study.record import YARDSTICKS, Record
 from scmsim.study.storage.part_files import TABLES
 
-FORMAT, VERSION = "scmsim study", 2
+FORMAT, VERSION = "scmsim study", 3
 MANIFEST = "manifest.json"
 
 

@@ -52,8 +52,7 @@ def of_agent(agent: Agent, initial_state: dict[str, Any], observes: bool) -> Any
         return type(agent).__name__, settings
     start, *steps = Snapshot().of((agent.start, agent.choose, agent.learn))
     # These count only where they are used, so that the fingerprints of format 1 still match.
-    caps: Any = initial_state.get("index_caps")
-    state = {k: v for k, v in initial_state.items() if v is not caps or np.isfinite(v).any()}
+    state = {k: v for k, v in initial_state.items() if k != "index_caps" or np.isfinite(v).any()}
     hooks = [hook_of(agent, "learn_after") if observes else None, hook_of(agent, "recommend")]
     more = [python_digest(getattr(hook, "__func__", hook)) for hook in hooks if hook]
     return agent.bins, state, start, steps + more

@@ -1,0 +1,1 @@
+"""Designs and stopping rules, which are plain Python that the loop pauses for."""

@@ -78,7 +78,8 @@ def test_a_simple_trial_gets_welchs_test():
 def test_clusters_and_patients_get_the_test_of_their_means(design, unit):
     table, options, _ = made(design)
     drug, placebo = by_arm(table.groupby([unit, "rx"], as_index=False)["y"].mean())
-    test = stats.ttest_ind(drug, placebo, equal_var=False)
+    # Bell and McCaffrey's degrees of freedom for equal clusters are Student's.
+    test = stats.ttest_ind(drug, placebo, equal_var=unit == "clinic")
     found = main_effect(table, **options)
     assert_is_test(found.contrasts.loc["difference"], test, drug.mean() - placebo.mean())
     assert found.arms["randomised"].sum() == table["id"].nunique()

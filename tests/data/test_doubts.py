@@ -613,3 +613,10 @@ def test_the_hazard_ratio_allows_for_censoring_by_risk():
     found = audit(table, **ROLES, time="years", at=2, features="frail").contrasts
     assert found.loc["hazard ratio", "low"] < 1 < found.loc["hazard ratio", "high"]
     assert found.loc["hazard ratio", "high"] < 1.2
+
+
+def test_the_codes_of_competing_events_are_not_averaged():
+    table = made(worlds.competing)
+    with pytest.raises(ScmsimError, match="codes for how it ended"):
+        designs.read(table, {})
+    assert designs.read(table, {"time": []}).outcomes.follow_up is None

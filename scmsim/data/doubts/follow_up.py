@@ -26,6 +26,7 @@ _FOLLOW_UP = re.compile(r"t|tt[ep]|fu|os|[pdre]fs|aval|(fu|surv|s)?time|follow.*
 _ENTRY = re.compile(r"\b(t?entry|enter(ed)?|t?start|begin|left|trunc\w*|enrol\w*)\b|^t$|\bin$")
 #: The least p-value at which the arms count as followed alike.
 _EVEN = 0.01
+_WITH_A_COMPETING_EVENT = 3
 _UNIT = re.compile(r"(hour|hr|day|week|month|year|yr)s?|duration")
 _AT_BASELINE = re.compile(
     r"age|old|baseline|prior|prev.*|since|before|pre|history|smok.*|pack|educ.*|school.*|birth|"
@@ -39,7 +40,8 @@ def censored_times(trial: Trial) -> Iterator[Sign]:
     if "time" in request.stated:
         return
     for other in unexplained_columns(trial, also=request.exclude):
-        time, flag = (other, outcome) if trial.outcomes.binary else (outcome, other)
+        is_status = trial.outcomes.binary or len(outcome.distinct) == _WITH_A_COMPETING_EVENT
+        time, flag = (other, outcome) if is_status else (outcome, other)
         numbers = numbers_or_none(time) if _has(time, _FOLLOW_UP, _UNIT) else None
         is_flag = (flag is outcome or _has(flag, _EVENT)) and 2 <= len(flag.labels.keys) <= 3
         if numbers is None or (numbers < 0).any() or not is_flag:
@@ -49,6 +51,9 @@ def censored_times(trial: Trial) -> Iterator[Sign]:
             continue
         is_related = min(unevenness(time, c) for c in (flag.codes, trial.arm)) < FALSE_ALARM
         if is_related or (_is_plainly_timed(time, flag) and other.name not in request.exclude):
+            if is_status and not trial.outcomes.binary:
+                yield _averaged_status(time, flag)
+                return
             reading: dict[str, object] = {"outcome": flag.name, "time": time.name}
             if flag is not outcome or request.good is None:
                 reading |= {"good": _no_event(flag)}
@@ -62,6 +67,17 @@ def censored_times(trial: Trial) -> Iterator[Sign]:
                 Verdict.MENTION if flag is outcome and _is_even(trial, numbers) else Verdict.ASK,
             )
             return
+
+
+def _averaged_status(time: Column, status: Column) -> Sign:
+    return Sign(
+        f"{time.name!r} looks like a time of follow-up, and the three values of {status.name!r} "
+        "like codes for how it ended, whose mean means nothing.",
+        {},
+        f"If so, pass {option('time', time.name)} with event= and censored=. If they are amounts, "
+        f"pass {option('time', [])}.",
+        Verdict.ASK,
+    )
 
 
 def _is_even(trial: Trial, time: Array) -> bool:

@@ -31,6 +31,7 @@ benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/studies.py
 	$(BIN)/python benchmarks/open_loop.py
 	$(BIN)/python benchmarks/adaptive_designs.py
+	$(BIN)/python benchmarks/new_worlds.py
 	$(BIN)/python benchmarks/time_and_visits.py
 	$(BIN)/python benchmarks/designs.py growth
 	$(BIN)/python benchmarks/nets.py

@@ -14,6 +14,7 @@ from .gittins import Gittins
 from .group_sequential import GroupSequential
 from .hirdc import HIRDC
 from .kl_ucb import KLUCB
+from .lin_ucb import LinUCB
 from .linear_thompson import LinearThompson
 from .lucb import LUCB
 from .moss import MOSS
@@ -49,6 +50,7 @@ __all__ = [
     "GaussianThompson",
     "Gittins",
     "GroupSequential",
+    "LinUCB",
     "LinearThompson",
     "Oracle",
     "Parallel",

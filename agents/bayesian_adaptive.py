@@ -33,6 +33,7 @@ class BayesianAdaptive(AdaptiveDesign):
     """
 
     reasons = ("superior", "equivalent")
+    eligible_only = True
 
     def __init__(
         self,
@@ -62,12 +63,15 @@ class BayesianAdaptive(AdaptiveDesign):
                 f"among {problem.arms} arms, superior={self.superior:g} would drop those that are "
                 f"as good as any. Raise it above {1 - 1 / problem.arms:g}, or name a control=."
             )
+        if problem.binary and self.margin >= 1:
+            raise ScmsimError("the margin of equivalent= is a difference of rates, such as 0.05.")
         self._is_binary, self._sign = problem.binary, problem.outcome_sign
         self._control = None if self.control is None else arm_number(self.control, problem)
         self._remaining = [list(range(problem.arms)) for _ in range(problem.contexts)]
         self._weights = [[1.0] * problem.arms for _ in range(problem.contexts)]
         self._had_equivalent: set[int] = set()
-        self._verdicts: list[Stop | None] = [None] * problem.contexts
+        #: For each context, what it found.
+        self.verdicts: list[Stop | None] = [None] * problem.contexts
 
     def decide(self, run: Any) -> Any:
         """A context that has its verdict gives that arm to all, until every other has one too."""
@@ -75,9 +79,9 @@ class BayesianAdaptive(AdaptiveDesign):
         for context, n in enumerate(own.n.tolist()):
             if not any(n):
                 continue
-            verdict = self._verdicts[context]
+            verdict = self.verdicts[context]
             if verdict is None and (posteriors := self._posteriors(own, context, n)):
-                verdict = self._verdicts[context] = self._look(context, posteriors, run.is_over)
+                verdict = self.verdicts[context] = self._look(context, posteriors, run.is_over)
                 if verdict:
                     self._weights[context] = [float(arm == verdict.arm) for arm in range(len(n))]
             verdicts.append(verdict)
@@ -96,10 +100,12 @@ class BayesianAdaptive(AdaptiveDesign):
         if min(n[arm] for arm in arms) < _FEWEST_REAL_OUTCOMES:
             return {}
         sds = run.sd[context].tolist()
-        pooled = sum(sds[arm] ** 2 for arm in arms) / len(arms)
-        # This is the variance of Student's t, after a prior observation with the pooled variance.
-        squares = {arm: ((n[arm] - 1) * sds[arm] ** 2 + pooled) / (n[arm] - 2) for arm in arms}
+        pooled = sum((n[arm] - 1) * sds[arm] ** 2 for arm in arms) / sum(n[arm] - 1 for arm in arms)
         means = {arm: self._sign * totals[arm] / n[arm] for arm in arms}
+        if not pooled and len(set(means.values())) == 1:
+            return {}
+        # An arm whose few outcomes happen to be equal, as counts often are, is not certain.
+        squares = {arm: max(sds[arm] ** 2, pooled) * (n[arm] - 1) / (n[arm] - 3) for arm in arms}
         least = 1e-9 * (max(means.values()) - min(means.values()) or abs(means[arms[0]]) or 1)
         return {arm: (means[arm], max(math.sqrt(squares[arm] / n[arm]), least)) for arm in arms}
 
@@ -167,6 +173,9 @@ def _shares(weights: dict[int, float], least: float, control: int | None) -> dic
 def _checked_equivalence(given: Any) -> tuple[float, float]:
     if given is None:
         return 0.0, 1.0
-    if not (isinstance(given, Sequence) and len(given) == 2):
-        raise ScmsimError(f"equivalent= is a margin and a chance, as (0.05, 0.9), not {given!r}.")
+    if not (isinstance(given, Sequence) and len(given) == 2 and given[1] >= 0.5):
+        raise ScmsimError(
+            f"equivalent= is a margin and a chance of at least a half, "
+            f"as (0.05, 0.9), not {given!r}."
+        )
     return number(given[0], "The margin", zero=False), number(given[1], "Its chance", 1, zero=False)

@@ -67,6 +67,11 @@ class GroupSequential(AdaptiveDesign):
                 "GroupSequential compares two arms. Name two with the bandit's arms=, or use "
                 "BayesianAdaptive with a calibrated threshold."
             )
+        if problem.restricts_arms:
+            raise ScmsimError(
+                "GroupSequential compares the arms over the same patients, so it cannot keep to "
+                "allowed=. Leave the ineligible out of the world, or use BayesianAdaptive."
+            )
         self._control = 0 if self.control is None else arm_number(self.control, problem)
         self._is_binary, self._sign, self._size = (
             problem.binary,
@@ -77,9 +82,9 @@ class GroupSequential(AdaptiveDesign):
 
     def decide(self, run: Any) -> Stop | None:
         n = run.n.tolist()
-        if not (share := sum(n) / self._size):
+        if min(n) < (1 if self._is_binary else 2):
             return None
-        self._fractions += (share,)
+        self._fractions += (share := sum(n) / self._size,)
         z = self._z(n, run) * self._sign * (1 - 2 * self._control)
         leader, lead = (
             self._control if z < 0 else 1 - self._control,
@@ -99,8 +104,6 @@ class GroupSequential(AdaptiveDesign):
 
     def _z(self, n: list[int], run: Any) -> float:
         """Of the second arm's lead: the pooled z of rates, or Welch's t at the same tail area."""
-        if min(n) < (1 if self._is_binary else 2):
-            return 0.0
         first, second = run.mean.tolist()
         if self._is_binary:
             rate = (first * n[0] + second * n[1]) / sum(n)

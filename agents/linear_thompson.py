@@ -5,14 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from scmsim import ScmsimError
 from scmsim.bandit import Problem, Rule, best_allowed
 from scmsim.bandit.toolkit import moments
 from scmsim.bandit.toolkit.moments import COUNT, ORIGIN, WIDTH
 
-from ._shared.regression import predict, rotate_in
-
-MOST_FEATURES = 200
+from ._shared.regression import predict, regressors, rotate_in
 
 
 def _fill(row: Any, columns: Any, features: Any, outcome: float) -> None:
@@ -74,13 +71,7 @@ class LinearThompson(Rule):
         super().__init__(bins=bins, **settings)
 
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
-        wanted = problem.features if self.context is None else self.context
-        columns = np.flatnonzero([name in wanted for name in problem.features])
-        if not 0 < len(columns) <= MOST_FEATURES:
-            raise ScmsimError(
-                f"LinearThompson needs 1 to {MOST_FEATURES} numeric variables in its context, "
-                f"and has {len(columns)}. For a context of labels, use Thompson."
-            )
+        columns = regressors(self, problem)
         size = len(columns) + 2
         scratch = {"columns": columns, "row": np.zeros(size)}
         return self.sums_state(problem, count, WIDTH + size * size) | scratch

@@ -19,7 +19,7 @@ autodoc_default_options = {"exclude-members": "set_fit_request, set_score_reques
 HERE = Path(__file__).parent
 # Users get these from a call, and never import them.
 RESULTS = """
-study.results.Results study.sweep_results.SweepResults study.estimator_results.EstimatorResults
+study.results.Results study.sweep_results.SweepResults study.estimating.results.EstimatorResults
 study.trace.Trace learning.formula.Formula learning.bounds.Bounds inference.regimes.regime.Regime
 trial.analysis.analyze.Analysis auditing.audit.Audit offpolicy.evaluate_policy.PolicyValues
 offpolicy.replay_log.LogReplay

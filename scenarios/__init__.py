@@ -16,8 +16,11 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "greedy_casino",
         "paradoxical_switching",
         "parallel_bandit",
+        "random_worlds",
         "swapping_arms",
+        "ten_arms",
         "treatment_feedback",
         "where_to_intervene",
+        "wine",
     ],
 )

@@ -30,6 +30,7 @@ from .model.distributions import NegativeBinomial as NegativeBinomial
 from .model.distributions import Noisy as Noisy
 from .model.distributions import Normal as Normal
 from .model.distributions import Poisson as Poisson
+from .model.distributions import Shared as Shared
 from .model.distributions import StudentT as StudentT
 from .model.distributions import Table as Table
 from .model.distributions import Truncated as Truncated
@@ -47,7 +48,8 @@ from .offpolicy.evaluate_policy import evaluate_policy as evaluate_policy
 from .offpolicy.replay_log import replay_log as replay_log
 from .scm import SCM as SCM
 from .study.calibration import calibrate as calibrate
-from .study.estimators import EstimatorStudy as EstimatorStudy
+from .study.estimating.individual_effects import IndividualEffects as IndividualEffects
+from .study.estimating.study import EstimatorStudy as EstimatorStudy
 from .study.loading import load as load
 from .study.study import Study as Study
 from .study.sweep import Sweep as Sweep

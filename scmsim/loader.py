@@ -42,7 +42,7 @@ class Scenario:
 
     def world(self, settings: Sequence[str]) -> SCM:
         if not hasattr(self.module, "world") and hasattr(self.module, "study"):
-            return self.study(settings).bandit.world
+            return self.study(settings).bandit_of(0).world
         return self.call("world", SCM, parsed(settings))
 
     def function(self, name: str, kind: type) -> Callable[..., Any]:

@@ -210,6 +210,7 @@ class SCM:
         elif first:
             raise ScmsimError("A sample with given= has no start=. For more rows, change the seed.")
         else:
+            self._world.require_independent("A sample with given=")
             rows = with_gaps(nodes, lambda plain: conditioned_frame(plain, evidence, count, seed))
         return long_form(rows, self._world.repeated) if long else rows
 
@@ -472,6 +473,11 @@ class SCM:
         refuse_reachable_faults(nodes.values())
         draws, n = whole_number(draws, "draws"), whole_number(n, "n", most=10**7)
         seed = checked_seed(seed)
+        if isinstance(data, pd.DataFrame) and len(data) > 1:
+            seen = data.dropna(axis="columns").columns
+            if not all(name in seen for name in self._world.shared):
+                remedy = "Give each shared variable's column, or one row at a time."
+                self._world.require_independent("counterfactual()", remedy)
         rows = with_gaps(
             nodes, lambda plain: unit_counterfactuals(self._world, data, plain, draws, n, seed)
         )

@@ -24,7 +24,7 @@ class Search(Agent):
         if problem.restricts_arms or problem.arms < 2:
             raise ScmsimError(
                 f"{type(self).__name__} compares two or more arms over the same units, so it "
-                "cannot keep to allowed=. Leave that out, or use BayesianAdaptive with a context."
+                "cannot keep to allowed=. Leave that out, or use BayesianAdaptive."
             )
         sums, pulls = np.zeros((problem.arms, moments.WIDTH)), np.zeros(problem.arms)
         return moments.new_overall(problem) | {"sums": sums, "pulls": pulls}

@@ -7,8 +7,27 @@ squares it loses no digits to features of any size, and shows exactly which are 
 import math
 from typing import Any
 
+import numpy as np
+
+from scmsim import ScmsimError
+from scmsim.bandit import Problem, Rule
+
+MOST_FEATURES = 200
+
 # A part of a column that is this much smaller than the column is rounding error.
 _ROUNDING = 1e-10
+
+
+def regressors(rule: Rule, problem: Problem) -> Any:
+    """The places among the problem's features of those in the rule's context."""
+    wanted = problem.features if rule.context is None else rule.context
+    columns = np.flatnonzero([name in wanted for name in problem.features])
+    if not 0 < len(columns) <= MOST_FEATURES:
+        raise ScmsimError(
+            f"{type(rule).__name__} needs 1 to {MOST_FEATURES} numeric variables in its context, "
+            f"and has {len(columns)}. For a context of labels, use Thompson."
+        )
+    return columns
 
 
 def rotate_in(factor: Any, row: Any) -> None:

@@ -14,7 +14,7 @@ from scmsim.bandit.observed import Observed
 from scmsim.bandit.outcome import outcome_of
 from scmsim.bandit.truth import policy_values
 from scmsim.bandit.truth.tables import table_of_means
-from scmsim.engine.nodes import Masked, Node, clocks_of, may_be_missing
+from scmsim.engine.nodes import Masked, Node, clocks_of, draws_of, may_be_missing
 from scmsim.engine.pilot import as_finite
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, name_list, require_known
@@ -24,6 +24,7 @@ from scmsim.scm import SCM, world_of
 
 if TYPE_CHECKING:
     from scmsim.bandit.environment import Environment
+    from scmsim.tables.sheet import Data
 
 MOST_ACTORS = 1000
 
@@ -100,7 +101,9 @@ class Bandit:
         # Regret is against the best arm at that time, whatever else the state leaves out.
         in_state = {lowered.nodes[name] for name in self.state}
         clocks = clocks_of(rewards, stop=in_state) if lowered.clocks else []
-        self.state += tuple(clock.name for clock in clocks)
+        # So it is against the best arm of the repetition's own draw.
+        draws = draws_of(rewards, stop=in_state) if lowered.shared else []
+        self.state += tuple(node.name for node in (*clocks, *draws))
         rules, ruled_world = allowed_nodes(lowered, domain, {} if allowed is None else allowed)
         for name in ruled_world.nodes.keys() - lowered.nodes.keys():
             self._known_beforehand(ruled_world.parents[name], "variable of allowed=")
@@ -120,6 +123,35 @@ class Bandit:
             ruled_world,
         )
         refuse_reachable_faults([*nodes.outcome.rewards, *nodes.intents, *rules.values()])
+
+    @classmethod
+    def from_table(
+        cls,
+        table: "Data",
+        label: str,
+        *,
+        features: Iterable[str] | None = None,
+        standardise: bool = True,
+        missing: Mapping[str, Any] | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> "Bandit":
+        """A classification table as a bandit, whose arms are the values of its `label` column.
+
+        Rows are drawn with replacement, and the right label pays 1, so regret counts mistakes. The
+        context is the `features`, by default all other columns. One of labels becomes indicators.
+
+        >>> table = pd.DataFrame({"length": [1.2, 1.4, 4.7], "kind": ["small", "small", "large"]})
+        >>> bandit = Bandit.from_table(table, label="kind")
+        >>> sorted(bandit.arms), bandit.context
+        (['large', 'small'], ('length',))
+        """
+        from scmsim.bandit.table_world import world_of_table
+
+        world, roles = world_of_table(
+            table, label, features, standardise, missing, decimal, encoding
+        )
+        return cls(world, **roles)
 
     @cached_property
     def classes(self) -> list[list[str]]:
@@ -182,6 +214,11 @@ class Bandit:
 
     def _best_value(self, intents: Sequence[Node]) -> Estimate:
         seen = list(dict.fromkeys([*self._nodes.context, *intents]))
+        if draws := draws_of([*self._nodes.outcome.rewards, *seen]):
+            raise ScmsimError(
+                f"The best policy depends on {draws[0].name!r}, which each repetition draws anew "
+                "and an agent can learn. Fix it with do() to get one world's value."
+            )
         return policy_values.best_value(self._nodes.outcome.rewards, seen, self._nodes.rules)
 
     def _on_own_scale(self, reward: Estimate) -> Estimate:

@@ -36,6 +36,8 @@ class AdaptiveDesign(Agent):
 
     looks: Iterable[int] = ()
     context: Sequence[str] | None = ()
+    #: Whether `run` holds only the patients who may have every arm, so that the arms compare.
+    eligible_only = False
 
     def __init__(
         self,

@@ -7,14 +7,14 @@ from functools import cached_property
 from scmsim.bandit.allowed import allowed_matrix
 from scmsim.bandit.observed import Observed
 from scmsim.bandit.outcome import Outcome
-from scmsim.bandit.reward_table import RewardTable, reward_table
 from scmsim.bandit.truth import regret
 from scmsim.bandit.truth.means import ArmMeans, arm_means
-from scmsim.engine.nodes import Node, ancestors, as_reals, clocks_of
+from scmsim.bandit.truth.reward_table import RewardTable, reward_table
+from scmsim.engine.nodes import Node, ancestors, as_reals, clocks_of, draws_of
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError
 from scmsim.inference.conditions import Conditions
-from scmsim.inference.solver import Solver
+from scmsim.inference.solver import UNITS, Solver
 from scmsim.model.domain import Domain
 
 
@@ -63,15 +63,34 @@ class BanditNodes:
 
     @cached_property
     def overall_means(self) -> tuple[list[float], float] | None:
-        """Each arm's mean reward over all units, and the largest standard error among them.
+        return None if draws_of(self.outcome.rewards) else self.means_over(UNITS)
+
+    def means_over(self, units: int) -> tuple[list[float], float] | None:
+        """Each arm's mean reward, and the largest standard error among them if they are sampled.
 
         None if they cannot be relied on.
         """
         try:
-            found = Solver(sample_if_costly=True).means(self.outcome.rewards, [], Conditions())
+            found = Solver(n=units, sample_if_costly=True).means(
+                self.outcome.rewards, [], Conditions()
+            )
         except ScmsimError:
             return None
         return found.mean[:, 0].tolist(), float(found.stderr.max())
+
+    @cached_property
+    def drawn(self) -> list[str]:
+        """The variables that each repetition draws once."""
+        return [name for name, every in self.world.shared.items() if every == 0]
+
+    @cached_property
+    def means_given_the_draw(self) -> ArmMeans | None:
+        """Each arm's mean in a repetition, unless that changes or cannot be worked out."""
+        rewards = self.outcome.rewards
+        try:
+            return None if clocks_of(rewards) else arm_means(rewards, draws_of(rewards))
+        except ScmsimError:
+            return None
 
     @cached_property
     def means(self) -> ArmMeans:
@@ -84,11 +103,12 @@ class BanditNodes:
         seen = dict.fromkeys([*self.context, *self.intents] if self.yardstick == "seen" else [])
         seen |= dict.fromkeys(self.rules.values())
         rewards = self.outcome.rewards
-        if not (clocks := clocks_of([*rewards, *seen])):
+        if not (clocks := [*clocks_of([*rewards, *seen]), *draws_of([*rewards, *seen])]):
             return regret.against_best_policy(self.means.node, rewards, list(seen), self.rules)
         if seen:
             raise ScmsimError(
-                f"With the clock {clocks[0].name!r}, yardstick={self.yardstick!r} cannot take "
+                f"With the clock or shared variable {clocks[0].name!r}, "
+                f"yardstick={self.yardstick!r} cannot take "
                 "intents, a context or allowed= into account. Use yardstick='state'."
             )
         return regret.against_best_at_the_time(self.means.node, arm_means(rewards, clocks))

@@ -74,3 +74,6 @@ class Progress(NamedTuple):
     is_over: bool = False
     #: For a design, the same with arrays of [context, arm].
     by_context: Any = None
+    #: For a measure: why it ended and the arm that is recommended, and its copy of any design.
+    stop: Stop | None = None
+    design: Any = None

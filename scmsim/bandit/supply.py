@@ -23,7 +23,7 @@ def program_for(bandit: BanditNodes, seen: Iterable[Node], most: int) -> Program
     outputs += [*bandit.observed.columns.values(), bandit.scores.node]
     if bandit.allowed:
         outputs.append(bandit.allowed)
-    return Program([*outputs, *seen, *(table[:2] if table else ())], most=most)
+    return Program([*outputs, *seen, *(table[:2] if table else ())], most=most, shares=True)
 
 
 class Supply:

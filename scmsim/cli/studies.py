@@ -15,7 +15,7 @@ from scmsim.errors import needing_extra
 from scmsim.io.files import writable_folder, write_table
 from scmsim.io.sections import require_html
 from scmsim.loader import Scenario, check_arguments, pairs, parsed, value_of
-from scmsim.study.estimator_results import EstimatorResults
+from scmsim.study.estimating.results import EstimatorResults
 from scmsim.study.record import label
 from scmsim.study.results import Results, record_of
 from scmsim.study.storage.store import MANIFEST
@@ -64,7 +64,7 @@ def run(
     if not how["out"] and (folder / MANIFEST).exists():
         raise ScmsimError(f"{folder} holds a stored study. Resume it or name another, with --out.")
     writable_folder(folder if how["out"] else Path())
-    if isinstance(plan, Study) and not json:
+    if isinstance(plan, Study) and isinstance(plan.bandit, Bandit) and not json:
         _describe(plan.bandit)
     with _cluster(scheduler) as client:
         results = plan.run(executor=client, **how)
@@ -153,7 +153,8 @@ def _print(results: Results | SweepResults, heading: dict[str, Any], json: bool)
 
 
 def _describe(bandit: Bandit) -> None:
-    if nodes_of(bandit).world.clocks:  # Classes and floors then change with the time.
+    nodes = nodes_of(bandit)
+    if nodes.world.clocks or nodes.drawn:  # Floors then change with the time, or the repetition.
         return
     if 0 < len(bandit.intents) <= _MOST_ACTORS_DESCRIBED:
         classes = (f"  {', '.join(names)}" for names in bandit.classes)

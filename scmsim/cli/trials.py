@@ -193,7 +193,7 @@ def power(
     source = Scenario(scenario)
     sizes = numbers_in(patients, "--patients")
     panels = numbers_in(actors, "--actors") if actors else None
-    bandit = source.study(settings or []).bandit
+    bandit = source.study(settings or []).bandit_of(0)
     folder = writable_folder(out or Path("results", f"{source.name}-power"))
     found = trial.power(
         bandit,

@@ -18,9 +18,7 @@ def column_of(
     """Units `first` to `first + count` under each key, one key after another."""
     operation, inputs = node.operation, [parents[parent] for parent in node.parents]
     if isinstance(operation, Noise):
-        steps = (np.uint64(first) + np.arange(count, dtype=np.uint64)) * STEP
-        counters = mix(keys ^ np.uint64(operation.address))[:, None] + steps
-        return uniform_at(counters.ravel())  # type: ignore[no-any-return]
+        return noise_of(node, keys, np.uint64(first) + np.arange(count, dtype=np.uint64))
     if isinstance(operation, Tick):
         return np.tile(np.arange(first, first + count), len(keys))
     if isinstance(operation, Lookup | Draw):
@@ -48,6 +46,12 @@ def column_of(
     if not np.isfinite(total).all():
         raise overflow_of(node)
     return total
+
+
+def noise_of(node: Node, keys: Array, units: Array) -> Array:
+    assert isinstance(node.operation, Noise)
+    starts = mix(keys ^ np.uint64(node.operation.address))[:, None]
+    return uniform_at((starts + units.astype(np.uint64) * STEP).ravel())  # type: ignore[no-any-return]
 
 
 def overflow_of(node: Node) -> ScmsimError:

@@ -19,9 +19,10 @@ from scmsim.model.domain import REAL, Array, Domain, Value
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """A variable's own uniform noise."""
+    """A variable's own uniform noise. In a sample, `every` units in a row share it, or all if 0."""
 
     address: int
+    every: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +168,30 @@ def uniform_of(noise: Node) -> Node:
 
 def clocks_of(outputs: Iterable[Node], stop: Collection[Node] = ()) -> list[Node]:
     return [n for n in ancestors(outputs, stop) if isinstance(n.operation, Tick) and n not in stop]
+
+
+def draws_of(outputs: Iterable[Node], stop: Collection[Node] = ()) -> list[Node]:
+    """The variables behind these that are drawn once for all units."""
+    noises = ((node, node.noise) for node in ancestors(outputs, stop) if node not in stop)
+    return [node for node, noise in noises if noise and _span_of(uniform_of(noise)) == 0]
+
+
+def spans_of(outputs: Iterable[Node], stop: Collection[Node] = ()) -> dict[Node, int]:
+    """For these and their ancestors, the units in a row that have the same value, or 0 for all."""
+    spans: dict[Node, int] = {}
+    for node in ancestors(outputs, stop):
+        parents = (spans[parent] for parent in node.parents)
+        spans[node] = 1 if node in stop else math.gcd(_span_of(node), *parents)
+    return spans
+
+
+def _span_of(node: Node) -> int:
+    operation = node.operation
+    return (
+        operation.every
+        if isinstance(operation, Noise)
+        else int(isinstance(operation, Tick | Export))
+    )
 
 
 def may_be_missing(node: Node, use: str, or_else: str = "") -> ScmsimError:

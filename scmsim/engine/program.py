@@ -9,6 +9,7 @@ import numpy as np
 
 from scmsim.compiler.kernel import Call
 from scmsim.engine.assembly import GenericRun, Slot, aligned, is_generic
+from scmsim.engine.in_numpy import noise_of
 from scmsim.engine.interpreter import TILE
 from scmsim.engine.nodes import (
     Apply,
@@ -16,9 +17,11 @@ from scmsim.engine.nodes import (
     Lookup,
     Masked,
     Node,
+    Noise,
     Quantile,
     ancestors,
     may_be_missing,
+    spans_of,
 )
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
@@ -41,10 +44,16 @@ class Program:
         *,
         most: int = LARGEST_BLOCK,
         capacity: int | None = None,
+        shares: bool = False,
     ) -> None:
-        """By default the capacity is what fits the processor's cache, up to `most`."""
-        self.supplied = frozenset(supplied)
-        order = ancestors(outputs, stop=self.supplied)
+        """By default the capacity is what fits the processor's cache, up to `most`.
+
+        Units are independent, as a query needs, unless it `shares` their `Shared` variables.
+        """
+        order = ancestors(outputs, stop=supplied)
+        self.shared = _shared_inputs(outputs, order, supplied) if shares else {}
+        self.supplied = frozenset([*supplied, *self.shared])
+        order = ancestors(outputs, stop=self.supplied) if self.shared else order
         stages = _stages(order, self.supplied)
         lasting = dict.fromkeys(node for node in outputs if not isinstance(node.operation, Export))
         lasting |= dict.fromkeys(node for node in order if node in self.supplied)
@@ -80,6 +89,7 @@ class Block:
         self._codes = aligned(program.sizes[True], np.int32)
         self._numbers = aligned(program.sizes[False])
         self._units = 0
+        self._once: Block | None = None
         self._views: dict[Node, Array] = {}
 
     def run(
@@ -89,14 +99,29 @@ class Block:
         self._units = len(keys) * count
         assert self._units <= self._program.capacity
         for node in self._program.supplied:
-            if node in self._program.slots:
+            if node in self._program.slots and node not in self._program.shared:
                 self[node][...] = (supplied or {})[node]
+        if self._program.shared:
+            self._share(keys, first, count)
         for step in self._program.steps:
             if isinstance(step, GenericRun):
                 step(keys, first, count, self._codes, self._numbers, self._sinks)
             else:
                 _function_of(step)(self[step], *(self[parent] for parent in step.parents))
         return self
+
+    def _share(self, keys: Array, first: int, count: int) -> None:
+        """What all units share is worked out once, as the first unit's."""
+        once = [node for node, span in self._program.shared.items() if span == 0]
+        if self._once is None or self._once._program.capacity < len(keys):
+            self._once = Block(Program(once, capacity=len(keys)))
+        self._once.run(keys, 0, 1)
+        for node, span in self._program.shared.items():
+            if span:
+                self[node][...] = noise_of(node, keys, np.arange(first, first + count) // span)
+            else:
+                by_key = self[node].reshape(len(keys), count, node.width or 1)
+                by_key[...] = self._once[node].reshape(len(keys), 1, -1)
 
     def calls_for(self, units: int) -> list[Call]:
         """The generic kernel's call, or none if this many units are few enough for NumPy."""
@@ -150,6 +175,19 @@ def evaluate(
         for column, node in zip(columns, outputs, strict=True):
             column[part] = block[node]
     return columns
+
+
+def _shared_inputs(
+    outputs: Sequence[Node], order: Sequence[Node], supplied: Collection[Node]
+) -> dict[Node, int]:
+    """The noise of clusters, and the last nodes that all units share, each with its span."""
+    noises = {n: n.operation.every for n in order if isinstance(n.operation, Noise)}
+    if all(every == 1 for every in noises.values()):
+        return {}
+    spans = spans_of(outputs, supplied)
+    read = [*outputs, *(p for node in order if spans[node] for p in node.parents if p in spans)]
+    once = {node: 0 for node in read if spans[node] == 0 and node.parents}
+    return {noise: every for noise, every in noises.items() if every > 1} | once
 
 
 def _stages(order: Sequence[Node], supplied: Collection[Node]) -> dict[Node, int]:

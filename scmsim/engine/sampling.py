@@ -62,7 +62,7 @@ def _frame(
             exports.append(Node(node.name, node.domain, Export(row * count - first), (node,)))
         else:
             copies.append((node, columns[-1], decoder))
-    program = Program([*exports, *(node for node, _, _ in copies)], most=count)
+    program = Program([*exports, *(node for node, _, _ in copies)], most=count, shares=True)
     share = max(-(-count // threads), _FEWEST_VALUES_A_TASK // max(len(nodes), 1), 1)
     span = min(program.capacity * _BLOCKS_A_TASK, share)
     local = threading.local()

@@ -7,7 +7,8 @@ bits in NumPy as in compiled code.
 import math
 import sys
 from collections.abc import Callable
-from functools import reduce
+from contextvars import ContextVar
+from functools import partial, reduce
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -15,6 +16,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 TRUTHS = {"<", "<=", "==", "!=", "&", "|", "^"}
+#: While this is set, it says which way to go where a function branches on a term.
+DECIDING = ContextVar[Callable[["Term"], bool]]("deciding")
 
 
 class NotElementwiseError(TypeError):
@@ -37,6 +40,8 @@ class Term(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **options: Any) -> Any:
         if method != "__call__" or ufunc.nout != 1 or options.keys() - {"out"}:
             self._refuse(f"{ufunc.__name__}.{method}" if method != "__call__" else ufunc.__name__)
+        if any(isinstance(each, np.ndarray) and each.ndim for each in given):
+            return ufunc(*(np.asarray(each, object) for each in given))
         if ufunc in (np.power, np.float_power) and isinstance(given[1], Real):
             return _raised(number(given[0]), float(given[1]))
         if ufunc in _BITWISE and not all(map(_is_flag, given)):
@@ -53,11 +58,31 @@ class Term(NDArrayOperatorsMixin):
             return number(given[0]).clip(*given[1:], *options.values())
         self._refuse(f"np.{function.__name__}")
 
+    def __add__(self, other: Any) -> Any:
+        """Sums and products are most of a network, and NumPy's dispatch is slow."""
+        return (
+            Term("+", number(self), number(other)) if type(other) in _PLAIN else np.add(self, other)
+        )
+
+    def __mul__(self, other: Any) -> Any:
+        is_plain = type(other) in _PLAIN
+        return Term("*", number(self), number(other)) if is_plain else np.multiply(self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
     def clip(self, min: Any = None, max: Any = None) -> "Term":
         above = self if min is None else _larger(self, number(min))
         return above if max is None else _smaller(above, number(max))
 
-    def __bool__(self) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
+        """NumPy asks each item of an array of objects for a method such as `tanh`."""
+        if not isinstance(ufunc := vars(np).get(name), np.ufunc):
+            raise AttributeError(name)
+        return partial(ufunc, self)
+
+    def __bool__(self) -> bool:
+        if decide := DECIDING.get(None):
+            return decide(self)
         raise NotElementwiseError(
             "An index is worked out for many arms at once, so it cannot use if, and, or, min or "
             "max on their numbers. Use np.where, &, |, np.minimum or np.maximum."
@@ -75,7 +100,8 @@ class Term(NDArrayOperatorsMixin):
     __index__ = __iter__ = __float__
 
 
-_LIBRARIES = __name__, "numpy", "scmsim.bandit.indices"
+_PLAIN = Term, float, int, np.float64
+_LIBRARIES = __name__, "numpy", "functools", "scmsim.bandit.indices"
 
 
 def literal(value: float) -> Any:
@@ -85,7 +111,7 @@ def literal(value: float) -> Any:
 def number(value: Any) -> Term:
     if isinstance(value, Term):
         return _where(value, literal(1), literal(0)) if _is_truth(value) else value
-    if not isinstance(value, Real | np.bool_):
+    if type(value) is not float and not isinstance(value, Real | np.bool_):
         raise NotElementwiseError(
             f"An index takes single numbers, and not {value!r}. A rule with a number for each arm "
             "can subclass Rule."

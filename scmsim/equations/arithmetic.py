@@ -1,13 +1,11 @@
 """An equation that is plain arithmetic is recorded once, and need not be compiled as written.
 
 Its exponentials and logarithms then vectorise, its numbers are data, and a small job runs in NumPy
-with the same bits.
+with the same bits. A long one, or one that calls a function such as tanh, always runs in NumPy.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,15 +13,12 @@ import numpy as np
 from scmsim.compiler.allowance import WITHOUT_COMPILING
 from scmsim.compiler.kernel import Kernel
 from scmsim.compiler.snapshot import Snapshot
-from scmsim.compiler.values import from_library, rebuilt
-from scmsim.engine.formula import Formula, defined
-from scmsim.engine.terms import Term, number
+from scmsim.engine.formula import LEAVES, Formula, defined
+from scmsim.engine.terms import TRUTHS
+from scmsim.equations.recording import recorded
 from scmsim.model.domain import Array
 
-_LIKE_NUMPY = {name: getattr(np, name) for name in ("exp", "log", "log1p", "sqrt")}
-_MATH = SimpleNamespace(**_LIKE_NUMPY, pi=math.pi, e=math.e)
-#: Python alone can tell what a function does with these.
-_UNSEEN = {"isinstance", "type", "print", "hasattr", "getattr"}
+_MOST_COMPILED_STEPS, _MOST_STEPS, _ROWS_AT_ONCE = 150, 5000, 4096
 _LOOP = """
 def loop(out, settings, {columns}):
     finite = 0
@@ -39,62 +34,68 @@ class Arithmetic:
 
     def __init__(self, formula: Formula, parents: int) -> None:
         self._parents, self._settings = parents, tuple(formula.settings)
-        lines = [f"def value(settings, {', '.join(f'x{i}' for i in range(parents))}):"]
-        divisors = dict.fromkeys(step[2] for step in formula.steps if step[0] == "/")
-        for place, (operation, *given) in enumerate(formula.steps):
-            if operation == "setting":
-                lines.append(f"v{place} = settings[{given[0]}]")
-            elif operation in ("input", "literal"):
-                lines.append(f"v{place} = 1.0 * {given[0]}")
-            else:
-                lines.append(f"v{place} = {formula.spelt(place)}")
-        lines.append(f"result = v{formula.last}")
-        lines += [f"result = where(v{place} == 0, nan, result)" for place in divisors]
-        self._source = "\n    ".join([*lines, "return result"])
-        self._operations = len(lines) + 30 * sum(
-            step[0] in ("exp", "log") for step in formula.steps
-        )
+        self._source, self._ufuncs = _source_of(formula, parents), tuple(formula.ufuncs)
+        self._may_compile = not self._ufuncs and len(formula.steps) <= _MOST_COMPILED_STEPS
+        self._operations = sum(30 if step[0] in ("exp", "log") else 1 for step in formula.steps)
 
     def fill(self, out: Array, columns: Sequence[Array]) -> bool:
         """Returns whether all are finite."""
-        kernel = _functions(self._source, self._parents)[1]
-        seconds = self._operations * (1e-6 + 1e-9 * len(out))
-        if kernel.is_loaded or not WITHOUT_COMPILING.covers(seconds):
-            return bool(kernel(out, self._settings, *columns))
+        if self._may_compile:
+            kernel = _kernel(self._source, self._parents)
+            seconds = self._operations * (1e-6 + 1e-9 * len(out))
+            if kernel.is_loaded or not WITHOUT_COMPILING.covers(seconds):
+                return bool(kernel(out, self._settings, *columns))
         return self.fill_in_numpy(out, columns)
 
     @np.errstate(all="ignore")
     def fill_in_numpy(self, out: Array, columns: Sequence[Array]) -> bool:
-        out[:] = _functions(self._source, self._parents)[0](self._settings, *columns)
+        value, settings = _on_arrays(self._source, self._ufuncs), np.array(self._settings)
+        for start in range(0, len(out), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            out[rows] = value(settings, *(column[rows] for column in columns))
         return bool(np.isfinite(out).all())
 
 
 def arithmetic_of(function: Callable[..., Any], parents: int) -> Arithmetic | None:
-    """None if it branches on a parent, looks one up, or calls what would not vectorise."""
+    """None if it looks a parent up, branches too often, or calls what stand-ins cannot follow."""
     try:
-        stand_ins = (Term("input", f"x{i}") for i in range(parents))
-        formula = Formula(number(_with_numpy(function)(*stand_ins)))
+        formula = Formula(recorded(function, parents))
     except Exception:
         return None
-    return None if formula.ufuncs else Arithmetic(formula, parents)
+    is_plain = all(ufunc.nin == 1 or ufunc is np.power for ufunc in formula.ufuncs)
+    return Arithmetic(formula, parents) if is_plain and len(formula.steps) <= _MOST_STEPS else None
 
 
-def _with_numpy(value: Any) -> Any:
-    """A copy of a function that calls NumPy's exp and the like, which stand-ins can follow."""
-    if value is math:
-        return _MATH
-    if isinstance(value, FunctionType) and not from_library(value):
-        if value.__code__.co_exceptiontable or _UNSEEN.intersection(value.__code__.co_names):
-            raise TypeError("It could tell a stand-in from a number.")
-        return rebuilt(value, _with_numpy, lambda clone: None)
-    name = getattr(value, "__name__", None) if callable(value) else None
-    return _LIKE_NUMPY[name] if name in _LIKE_NUMPY and value is getattr(math, name) else value
+def _source_of(formula: Formula, parents: int) -> str:
+    lines = [f"def value(settings, {', '.join(f'x{i}' for i in range(parents))}):"]
+    for place, (operation, *given) in enumerate(formula.steps):
+        if operation in LEAVES:
+            value = f"settings[{given[0]}]" if operation == "setting" else f"1.0 * {given[0]}"
+        else:
+            value = formula.spelt(place)
+        if operation == "/":
+            value = f"where(v{given[1]} == 0, nan, {value})"
+        lines.append(f"v{place} = {value}")
+    lines.append(f"result = v{formula.last}")
+    # A comparison would lose the NaN of a division by 0.
+    compared: set[int] = set()
+    for place, (operation, *given) in reversed(list(enumerate(formula.steps))):
+        if operation in TRUTHS or (place in compared and operation not in LEAVES):
+            compared.update(given)
+            if operation == "/":
+                lines.append(f"result = where(v{given[1]} == 0, nan, result)")
+    return "\n    ".join([*lines, "return result"])
 
 
 @lru_cache(256)
-def _functions(source: str, parents: int) -> tuple[Callable[..., Any], Kernel]:
+def _on_arrays(source: str, ufuncs: tuple[np.ufunc, ...]) -> Any:
+    return defined(source, ufuncs, on_arrays=True)["value"]
+
+
+@lru_cache(256)
+def _kernel(source: str, parents: int) -> Kernel:
     columns = ", ".join(f"x{i}" for i in range(parents))
     loop = _LOOP.format(columns=columns, entries=", ".join(f"x{i}[i]" for i in range(parents)))
     bindings = {"loop": Snapshot().of(defined(source + loop, on_arrays=False)["loop"])}
     call = f"def kernel(out, settings, {columns}):\n    return loop(out, settings, {columns})\n"
-    return defined(source, on_arrays=True)["value"], Kernel(call, bindings)
+    return Kernel(call, bindings)

@@ -15,7 +15,7 @@ from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Kernel, compile_failure
 from scmsim.engine.nodes import Apply, Node, recoded
 from scmsim.engine.pilot import PILOT_UNITS, on_pilot
-from scmsim.equations.arithmetic import arithmetic_of
+from scmsim.equations.arithmetic import Arithmetic, arithmetic_of
 from scmsim.equations.functions import Fault, Function, fault, results_of
 from scmsim.equations.labels import arguments_of
 from scmsim.equations.tabulate import checked_domain, common_width
@@ -24,11 +24,27 @@ from scmsim.model.domain import BINARY, INTEGER, REAL, Array, Domain
 
 #: An equation that is repeated at many visits is checked on fewer units after the first of them.
 _FULL_PILOTS, _FEW_UNITS = 4, 32
+_FEW_CHECKED = 16
 _UNCOMPILED = "run it in plain Python by wrapping it in scmsim.uncompiled(...)"
 
 
 def columnwise_function(name: str, term: Function, parents: Sequence[Node], vector: bool) -> Node:
     runner = _Runner(name, term, parents, vector)
+    if term.compiled and not vector and runner.is_arithmetic(parents):
+        node = Node(name, REAL, Apply(runner.run_arithmetic, term.call), tuple(parents))
+    else:
+        node = _as_written(name, runner, term, parents, vector)
+    if term.values is None:
+        return node
+    remedy = f"Add it to values: {listing(term.values.values)}."
+    return recoded(
+        node, term.values, lambda v: f"The equation of {name!r} returned {v!r}. {remedy}"
+    )
+
+
+def _as_written(
+    name: str, runner: "_Runner", term: Function, parents: Sequence[Node], vector: bool
+) -> Node:
     domains = [parent.domain for parent in parents]
     kinds = (d if d.kind == "label" else (d.kind, d.finite) for d in domains)
     earlier = term.kernels.setdefault((vector, *kinds), [])
@@ -41,23 +57,14 @@ def columnwise_function(name: str, term: Function, parents: Sequence[Node], vect
     columns, results = on_pilot(parents, PILOT_UNITS, run)
     width = common_width(name, results) if vector else 0
     runner.domain = REAL if vector else _domain_seen(name, term, parents, results)
-    run_on = runner.run_checked if term.compiled else runner.run_uncompiled
-    if term.compiled and not vector and runner.is_arithmetic(columns, results):
-        run_on = runner.run_arithmetic
-        earlier.append(None)
-    elif term.compiled:
+    if term.compiled:
         is_label = runner.domain.kind == "label"
         reused = earlier[-1] if earlier and not (is_label or vector) else None
         kernel = runner.compile(columns, results, width, reused)
         if not is_label:
             earlier.append(kernel)
-    node = Node(name, runner.domain, Apply(run_on, term.call), tuple(parents), width)
-    if term.values is None:
-        return node
-    remedy = f"Add it to values: {listing(term.values.values)}."
-    return recoded(
-        node, term.values, lambda v: f"The equation of {name!r} returned {v!r}. {remedy}"
-    )
+    operation = Apply(runner.run_checked if term.compiled else runner.run_uncompiled, term.call)
+    return Node(name, runner.domain, operation, tuple(parents), width)
 
 
 def _domain_seen(name: str, term: Function, parents: Sequence[Node], results: list[Any]) -> Domain:
@@ -109,17 +116,27 @@ class _Runner:
                 )
         out[...] = [self.domain.codes[r] for r in results] if self.domain.finite else results
 
-    def is_arithmetic(self, columns: Sequence[Array], results: list[Any]) -> bool:
-        """Whether the equation can be recorded, and the record agrees with the pilot."""
-        if self.domain != REAL or any(domain.kind == "label" for domain in self._parent_domains):
+    def is_arithmetic(self, parents: Sequence[Node]) -> bool:
+        """Whether the equation gives real numbers, and its record agrees with Python on a pilot."""
+        if not parents or any(domain.kind == "label" for domain in self._parent_domains):
             return False
         if "arithmetic" not in (known := self._term.kernels):
-            known["arithmetic"] = [arithmetic_of(self._term.call, len(columns))]
-        if not (columns and (arithmetic := known["arithmetic"][0])):
+            known["arithmetic"] = [arithmetic_of(self._term.call, len(parents))]
+        if not (arithmetic := known["arithmetic"][0]):
             return False
-        self._arithmetic, out = arithmetic, np.empty(len(results))
-        arithmetic.fill_in_numpy(out, self._decoded(columns))
-        return bool(np.allclose(out, results, rtol=1e-9, atol=0))
+        self._arithmetic: Arithmetic = arithmetic
+
+        def agrees(columns: list[Array]) -> bool:
+            out = np.empty(PILOT_UNITS)
+            arithmetic.fill_in_numpy(out, self._decoded(columns))
+            units = ~np.isfinite(out)
+            units[:: PILOT_UNITS // _FEW_CHECKED] = True
+            results = self.in_python([column[units] for column in columns])
+            is_real = any(isinstance(result, float) for result in results)
+            is_near = np.isclose(out[units], results, 1e-9, 0) | ~np.isfinite(out[units])
+            return is_real and bool(is_near.all())
+
+        return on_pilot(parents, PILOT_UNITS, agrees)
 
     def run_arithmetic(self, out: Array, *columns: Array) -> None:
         """Python has the last word on a unit without a finite value, and can name the line."""

@@ -30,9 +30,11 @@ from scmsim.model.correlated import SharedNoise
 from scmsim.model.distributions import (
     Distribution,
     Measured,
+    Shared,
     Table,
     Truncated,
     parts_of,
+    unshared,
     untruncated,
 )
 from scmsim.model.domain import REAL, Value, declared_domain, plain_value
@@ -78,7 +80,7 @@ class _Freezer:
             made = replace(made, natural=old, own_name=name) if name in made.parents else made
         if made.family in (None, "Clock", "Missing"):
             return made
-        noise = Node(name, REAL, Noise(address(name, made.generation)))
+        noise = Node(name, REAL, Noise(address(name, made.generation), made.every))
         if made.arithmetic and made.arithmetic.gaussian:
             noise = Node(name, REAL, Gaussian(), (noise,))
         return replace(made, noise=noise)
@@ -113,6 +115,15 @@ class _Freezer:
         return {name: start for name, start in fixed if name != NUMBER and start.value is not None}
 
     def _without_noise(self, name: str, declaration: Any) -> Mechanism:
+        if isinstance(declaration, Shared):
+            whole, every = unshared(declaration)
+            made = self._without_noise(name, whole)
+            if made.family in (None, "Clock", "Missing") or made.every != 1:
+                raise ScmsimError(
+                    f"{name!r} cannot share {whole!r}. Shared takes one distribution, such as "
+                    "Uniform(0, 1). A function of shared variables is shared by itself."
+                )
+            return replace(made, every=every)
         declaration = as_declaration(name, declaration)
         if not isinstance(declaration, Distribution):
             return Mechanism(None, (self._term(name, declaration),), None, None, 0)

@@ -1,5 +1,6 @@
 """From a variable's mechanism and its parents' nodes to its own node."""
 
+import math
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -24,6 +25,7 @@ from scmsim.engine.nodes import (
     may_be_missing,
     recoded,
     shape_of,
+    spans_of,
     weighted_sum,
 )
 from scmsim.engine.pilot import as_finite
@@ -50,6 +52,8 @@ def lower(
         return Node(name, INTEGER, Tick())
     if mechanism.family == "Missing":
         return _missing(name, mechanism, nodes)
+    if mechanism.every != 1:
+        _require_shared_parents(name, mechanism, nodes)
     vector = mechanism.family == "Categorical"
     terms = [_term(name, term, nodes, declared, vector) for term in mechanism.terms]
     if mechanism.noise is None:
@@ -91,6 +95,16 @@ def lower(
     if invalid:
         parameters[0] = Node(name, REAL, Lookup(first, faults), axes)
     return Node(name, domain, Quantile(family), (mechanism.noise, *parameters))
+
+
+def _require_shared_parents(name: str, mechanism: Mechanism, nodes: Mapping[str, Node]) -> None:
+    for parent in mechanism.parents:
+        span = spans_of([nodes[parent]])[nodes[parent]]
+        if math.gcd(span, mechanism.every) != mechanism.every:
+            raise ScmsimError(
+                f"{name!r} is shared by units that differ in its parent {parent!r}. Share that "
+                "too, among the same units or a multiple of them."
+            )
 
 
 def _fixed_parents(mechanism: Mechanism, nodes: Mapping[str, Node]) -> Iterator[tuple[str, Node]]:

@@ -68,6 +68,8 @@ class Mechanism:
     visit: tuple[str, int] | None = None
     is_latent: bool = False
     is_measured: bool = False
+    #: How many units in a row have the same draw, or 0 for all of them.
+    every: int = 1
 
     @cached_property
     def parents(self) -> tuple[str, ...]:

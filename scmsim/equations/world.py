@@ -46,6 +46,18 @@ class World:
         return [name for name, each in self.mechanisms.items() if each.family == "Clock"]
 
     @cached_property
+    def shared(self) -> dict[str, int]:
+        """For each `Shared` variable, the units that have the same draw, or 0 for all."""
+        return {name: each.every for name, each in self.mechanisms.items() if each.every != 1}
+
+    def require_independent(self, use: str, remedy: str = "Fix it with do().") -> None:
+        if self.shared:
+            raise ScmsimError(
+                f"{use} takes units to be independent, but they share {next(iter(self.shared))!r}. "
+                f"{remedy}"
+            )
+
+    @cached_property
     def visits(self) -> dict[str, tuple[str, int]]:
         """Of each variable of a visit from 1: its name without the number, and that number."""
         return {name: m.visit for name, m in self.mechanisms.items() if m.visit and m.visit[1]}
@@ -199,7 +211,7 @@ class Worlds:
         """All soft interventions on one variable read the same noise, which must be one node."""
         if (noise := mechanism.noise) is None:
             return mechanism
-        uniform = self._noises.setdefault(noise.name, uniform_of(noise))
+        uniform = self._noises.setdefault((noise.name, mechanism.every), uniform_of(noise))
         if noise.parents:
             uniform = self._noises.setdefault(uniform, replace(noise, parents=(uniform,)))
         return replace(mechanism, noise=uniform)

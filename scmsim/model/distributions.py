@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from scmsim.errors import ScmsimError, name_list
+from scmsim.errors import ScmsimError, name_list, whole_number
 from scmsim.model.equations import Equation, Linear
 
 Parameter: TypeAlias = float | Callable[..., Any] | Equation | Linear
@@ -292,6 +292,32 @@ class Clock(Distribution):
 
     def __init__(self) -> None:
         super().__init__("Clock")
+
+
+class Shared(Distribution):
+    """One draw for all units of a sample or a repetition, or one for each `every` of them in a row.
+
+    Its parents must be shared at least as widely. A query is about one unit, so it averages over
+    the draw unless that is given.
+
+    >>> from scmsim import SCM
+    >>> world = SCM({"level": Shared(Normal(0, 1)), "site": Shared(Normal(0, 1), every=20)})
+    >>> world.sample(100, seed=0).nunique().tolist()
+    [1, 5]
+    """
+
+    def __init__(self, distribution: Any, every: int | None = None) -> None:
+        super().__init__("Shared")
+        self._whole = distribution
+        self._every = 0 if every is None else whole_number(every, "every", most=2**62)
+
+    def __repr__(self) -> str:
+        return f"Shared({self._whole!r}, every={self._every or None})"
+
+
+def unshared(declared: Shared) -> tuple[Any, int]:
+    """Its distribution, and how many units have each draw, or 0 for all."""
+    return declared._whole, declared._every
 
 
 class Parts(NamedTuple):

@@ -83,6 +83,7 @@ class _PatientSampler:
         arms: Sequence[Any] | None,
         good: Any,
     ) -> None:
+        world_of(world).require_independent("simulate_patients")
         treated, control = two_arms(Worlds(world_of(world)), treatment, arms)
         bandit_on = partial(
             Bandit, world, treatment=treatment, outcome=outcome, arms=[control, treated], good=good

@@ -64,7 +64,7 @@ class Arena:
 
         The `looks` are a stopping rule's. `repetitions` is about how many it will play.
         """
-        self._bandit = nodes = nodes_of(bandit)
+        self.bandit = nodes = nodes_of(bandit)
         self.checkpoints, self._looks, self._stages = checkpoints, looks, np.array(stages, int)
         self._schedule = Schedule(checkpoints, delay, batch)
         self._horizon = horizon = int(checkpoints[-1])
@@ -143,7 +143,7 @@ class Arena:
                 lanes.warm_up(tally, priors[player])
 
     def _tally(self, repetitions: int) -> Tally:
-        sizes = self._bandit.arms.size, len(self.checkpoints), len(self._stages)
+        sizes = self.bandit.arms.size, len(self.checkpoints), len(self._stages)
         return Tally.empty(len(self.players), repetitions, *sizes)
 
     def run(
@@ -154,13 +154,15 @@ class Arena:
         advance: Callable[[int], None] = lambda _: None,
         *,
         rules: Sequence[Sequence[Callable[..., Any]]] = (),
+        designs: Array | None = None,
         played: Array | None = None,
         chances: Array | None = None,
     ) -> Tally:
         """`advance` is told of the trials done. After `stop` is set the tally is incomplete.
 
-        `rules` has the stopping rule of each agent and repetition. With one of each, `played`
-        takes each trial's arm, and `chances` its propensity under a design.
+        `rules` has the stopping rule of each agent and repetition, and `designs` takes their copies
+        of a design. With one of each, `played` takes
+        each trial's arm, and `chances` its propensity under a design.
         """
         tally, workspace = self._tally(len(repetitions)), self._workspace()
         lanes = math.ceil(len(repetitions) / math.ceil(len(repetitions) / self._lanes))
@@ -196,6 +198,10 @@ class Arena:
                     entry.look(first)
                 left = len(running) - (tally.trials[:, some] == RUNNING).any(axis=0).sum()
                 advance(size * len(running) + (self._horizon - first) * int(left))
+            for i, entry in enumerate(entries):
+                copies = entry.finish()
+                if designs is not None:
+                    designs[i, some] = copies
         tally.close(self.checkpoints, self._stages)
         return tally
 
@@ -228,7 +234,7 @@ class Arena:
 
     def _workspace(self) -> _Workspace:
         if not hasattr(self._local, "workspace"):
-            supply = Supply(self._bandit, self.program)
+            supply = Supply(self.bandit, self.program)
             shared = supply, self._schedule, (played := np.zeros(self.program.capacity, np.int32))
             lanes = [self._lanes_of(player, shared) for player in self.players]
             samplers = [questionnaire.sampler() for questionnaire in self._questionnaires]

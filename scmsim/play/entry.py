@@ -13,7 +13,7 @@ from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 from scmsim.play.lanes import Stretch
 from scmsim.play.looks.asking import Design, StoppingRule
-from scmsim.play.looks.randomiser import chances_of
+from scmsim.play.looks.randomiser import best_over_contexts, chances_of
 from scmsim.play.player import Player
 from scmsim.play.stepper import where
 from scmsim.play.tally import RUNNING, Tally
@@ -70,6 +70,17 @@ class Entry:
             self._end(lane, stop)
         if is_last:
             tally.trials[self._running()] = trial
+
+    def finish(self) -> list[Any]:
+        """Returns each repetition's copy of the design, if it is one."""
+        if not self._design:
+            return [None] * len(self.repetitions)
+        sums = self.lanes.fields.sums
+        # Weights that differ by context, or eligibility that does, confound the arms' plain means.
+        if sums.shape[1] > 1 or self.lanes.fields.eligible_only:
+            for lane in np.flatnonzero(self.tally.recommended < 0):
+                self.tally.recommended[lane] = best_over_contexts(sums[lane])
+        return self._design.copies
 
     def chances(self, arms: Array) -> Array:
         """Of the arms that a design's first lane has just played."""

@@ -15,7 +15,7 @@ from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.observed import carry_whole_effect
 from scmsim.bandit.rule import Rule
 from scmsim.bandit.toolkit.steps import grouping_of, is_idle_without_data
-from scmsim.engine.nodes import Node, as_reals
+from scmsim.engine.nodes import Node, as_reals, draws_of
 from scmsim.engine.nodes import copy_of as node_copy
 from scmsim.errors import ScmsimError, listing, name_list, warn
 from scmsim.model.domain import Array
@@ -61,10 +61,14 @@ class Player:
                 design.looks, may_see = checked_looks(design.looks), may_see + bandit.intents
                 context = bandit.context if design.context is None else design.context
                 agent, delayed = Randomiser(context=context, bins=design.bins), False
+                agent.eligible_only = bool(design.eligible_only and nodes.rules)
             is_compiled = stepper_for(agent).is_compiled
             self.recommends = hook_of(agent, "recommend") is not None
             self.source, self.sees_trial = agent.calibration, agent.sees_trial
-            seen = *(bandit.state if agent.sees_state else ()), *own_context(agent, may_see)
+            if self.source:
+                nodes.world.require_independent("drawing its prior data")
+            state = [name for name in bandit.state if name not in nodes.drawn]
+            seen = *(state if agent.sees_state else ()), *own_context(agent, may_see)
             self.variables, self.bins = tuple(dict.fromkeys(seen)), agent.bins
             regresses = getattr(getattr(agent, "explore", agent), "regresses", False)
             numbers = _finite_numbers(nodes, self.variables) if regresses else []
@@ -148,6 +152,12 @@ class Player:
             )
 
     def _chances(self, name: str, bandit: Bandit) -> Array:
+        if draws := draws_of(nodes_of(bandit).observed.columns.values()):
+            raise ScmsimError(
+                f"it must know the chances of what is seen after each arm, but those depend on "
+                f"{draws[0].name!r}, which each repetition draws anew. Give the study a function "
+                "of rng that makes each bandit."
+            )
         chances = nodes_of(bandit).observed.chances(self.context)
         treatments = name_list(bandit.treatment, "treatment")
         given, is_one = [*bandit.observes, *self.variables], isinstance(bandit.treatment, str)

@@ -21,6 +21,7 @@ from scmsim.study.study import Study
 _MOST_HALVINGS, _USUAL_RUNS = 30, 12
 #: The search ends once the rates at both ends are within this many standard errors.
 _CLOSE_ENOUGH = 0.25
+_WHOLE = " Only whole values were tried, as the ends of between= are integers."
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +44,7 @@ class Calibration:
         return (
             f"{self.parameter}={self.value:.6g} gives {self.measure!r} a mean of {self.rate:.4g} "
             f"± {self.stderr:.2g} in {len(self.results.regret):,} fresh repetitions, for a target "
-            f"of {self.target:g}."
+            f"of {self.target:g}.{_WHOLE if isinstance(self.value, int) else ''}"
         )
 
 
@@ -76,7 +77,7 @@ def calibrate(
     4
     """
     low, high, is_whole = _checked_ends(between)
-    if not (isinstance(target, Real) and math.isfinite(target)):
+    if not _is_finite(target):
         raise ScmsimError(f"target= is a number, such as 0.05, not {target!r}.")
     options = {"threads": threads, "executor": executor, "progress": False}
     with progress_bar(_USUAL_RUNS, progress) as advance:
@@ -100,9 +101,13 @@ def calibrate(
     return Calibration(parameter, value, measure, target, rate, stderr, results, tried)
 
 
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
 def _checked_ends(between: Any) -> tuple[Any, Any, bool]:
     is_pair = isinstance(between, tuple | list) and len(between) == 2
-    if not (is_pair and all(isinstance(end, Real) and math.isfinite(end) for end in between)):
+    if not (is_pair and all(map(_is_finite, between))):
         raise ScmsimError(f"between= takes two finite numbers, not {between!r}.")
     is_whole = all(isinstance(end, Integral) for end in between)
     low, high = sorted(map(int if is_whole else float, between))

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scmsim.bandit.design import checked_looks
-from scmsim.bandit.stopping import HORIZON, STOPPED, Progress
+from scmsim.bandit.stopping import HORIZON, STOPPED, Progress, Stop
 from scmsim.compiler.copies import Copier
 from scmsim.engine.noise import stream_keys
 from scmsim.errors import ScmsimError, error_text
@@ -18,9 +19,17 @@ from scmsim.play.looks.asking import progress_of
 from scmsim.play.stepper import failure
 from scmsim.play.tally import Tally
 
+#: Keys of `of_worlds`. A shared variable's is DRAW and its name.
+SIMPLE_REGRET, ERROR_OF_MEANS, YARDSTICK_ERROR = (
+    "simple regret",
+    "error of means",
+    "yardstick error",
+)
+HAS_OTHER_ARMS, DRAW = "has other arms", "draw "
 #: The results' own columns, which no measure or parameter of a sweep may be called.
 COLUMNS = {"agent", "repetition", "trial", "regret", "stderr", "realized_regret", "realized_sd"}
 COLUMNS |= {"optimal_rate", "optimal_stderr", "repetitions_run", "failure"}
+_OF_A_PROTOCOL = {"size", "size_q1", "size_median", "size_q3", "bias"}
 _ALSO_TAKEN = {"trials", "cell", "recommended", "n", "total", "yardstick_error"}
 
 
@@ -34,6 +43,8 @@ class Endings(NamedTuple):
     #: None if each is STOPPED or HORIZON, as its trials show.
     reasons: Array | None
     measures: dict[str, Array]
+    #: What differs between the repetitions' worlds, if they differ.
+    of_worlds: dict[str, Array]
     horizon: int
 
     def reasons_in_full(self) -> Array:
@@ -46,9 +57,11 @@ class Endings(NamedTuple):
 
         if any(part.reasons is not None for part in parts):
             parts = [part._replace(reasons=part.reasons_in_full()) for part in parts]
-        measures = {name: join([p.measures[name] for p in parts]) for name in parts[0].measures}
-        arrays = map(join, zip(*(part[:-2] for part in parts), strict=True))
-        return cls._make([*arrays, measures, parts[0].horizon])
+        *arrays, measures, of_worlds, horizons = zip(*parts, strict=True)
+        named = (
+            {k: join([own[k] for own in each]) for k in each[0]} for each in (measures, of_worlds)
+        )
+        return cls._make([*map(join, arrays), *named, horizons[0]])
 
 
 def _plain_reasons(trials: Array, horizon: int) -> Array:
@@ -102,7 +115,6 @@ class StoppingPlan:
         self,
         tally: Tally,
         arena: Arena,
-        copies: Sequence[Sequence[tuple[Any, ...]]],
         seed: int,
         repetitions: range,
         keeps_arms: bool,
@@ -113,9 +125,8 @@ class StoppingPlan:
         recommended = np.where(tally.recommended >= 0, tally.recommended, best)
         total = problem.outcome_offset * n + problem.outcome_sign * total
         kept: tuple[Any, Any] = (n.astype(np.int64), total) if keeps_arms else (None, None)
-        measures = self._measured(tally, arena, copies, repetitions) if self.measures else {}
         reasons = self._reasons(tally, arena)
-        return Endings(tally.trials, recommended, *kept, reasons, measures, problem.horizon)
+        return Endings(tally.trials, recommended, *kept, reasons, {}, {}, problem.horizon)
 
     def _reasons(self, tally: Tally, arena: Arena) -> Array | None:
         horizon = arena.players[0].problem.horizon
@@ -124,7 +135,7 @@ class StoppingPlan:
         codes, places = np.unique(tally.reasons, return_inverse=True)
         words = [arena.reasons[code] for code in codes.tolist()]
         for word in set(words) - {HORIZON, STOPPED}:
-            if _is_taken(word) or word in self.measures:
+            if _is_taken(word) or word in _OF_A_PROTOCOL or word in self.measures:
                 raise ScmsimError(
                     f"A reason to stop cannot be {word!r}, as a measure or another column of the "
                     "results is. Rename it."
@@ -132,9 +143,10 @@ class StoppingPlan:
         reasons = np.array(words, object)[places].reshape(tally.trials.shape)
         return None if (reasons == _plain_reasons(tally.trials, horizon)).all() else reasons
 
-    def _measured(
+    def measured(
         self,
         tally: Tally,
+        designs: Array,
         arena: Arena,
         copies: Sequence[Sequence[tuple[Any, ...]]],
         repetitions: range,
@@ -143,6 +155,10 @@ class StoppingPlan:
         runs = progress_of(
             tally.trials.ravel().tolist(), sums, tally.origins.ravel(), problem, True
         )
+        stop_of = cache(lambda code, arm: Stop(arena.reasons[code], arm))
+        stops = map(stop_of, tally.reasons.ravel().tolist(), tally.recommended.ravel().tolist())
+        ends = zip(runs, stops, designs.ravel(), strict=True)
+        runs = [Progress(*run[:-2], stop, design) for run, stop, design in ends]
 
         def where(place: int) -> str:
             agent, lane = divmod(place, len(repetitions))

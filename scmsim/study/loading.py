@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from scmsim.errors import ScmsimError, warn
-from scmsim.study.estimator_results import EstimatorResults
+from scmsim.study.estimating.results import EstimatorResults
 from scmsim.study.part import kind_of_part
 from scmsim.study.record import Record
 from scmsim.study.results import Results

@@ -15,7 +15,6 @@ from scmsim.bandit.units import Cohort
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.sampling import sample_frame
 from scmsim.equations.world import Worlds
-from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
 from scmsim.play.loop import Loop, stepper_for
 from scmsim.study.record import Record
@@ -23,13 +22,14 @@ from scmsim.study.running.game import RegretGame
 
 
 def logged(
-    bandit: Bandit, agent: Agent, game: RegretGame, record: Record, repetitions: int
-) -> pd.DataFrame:
+    bandit: Bandit, agent: Agent, game: RegretGame, record: Record, repetitions: range
+) -> list[pd.DataFrame]:
+    """A table for each repetition that treated anybody."""
     is_design, columns, tables = isinstance(agent, AdaptiveDesign), _Columns(bandit), []
     choices = (
         partial(_of_design, game, record) if is_design else _Logger(bandit, agent, game, record)
     )
-    for repetition in range(repetitions):
+    for repetition in repetitions:
         arms, chances, exact = choices(repetition)
         if not (length := len(arms)):
             continue
@@ -40,9 +40,7 @@ def logged(
             column = f"the log's {column}" if column in table else column
             table.insert(table.shape[1] if place is None else place, column, values)
         tables.append(table)
-    if not tables:
-        raise ScmsimError("Every repetition stopped before its first trial, so there is no log.")
-    return pd.concat(tables, ignore_index=True)
+    return tables
 
 
 def _of_design(game: RegretGame, record: Record, repetition: int) -> tuple[Any, Any, Any]:

@@ -14,10 +14,10 @@ from scmsim.study.endings import Endings
 from scmsim.study.moments import Moments
 from scmsim.study.record import Record
 
-ESTIMATES = ("estimate", "low", "high")
+ESTIMATES, TRUTHS = ("estimate", "low", "high"), ("truth", "truth_stderr")
 _FINALS = ("regret", "realized_regret", "optimal_choices")
 _CURVES = ("regret", "optimal_rate", "regret_squares", "optimal_rate_squares")
-REASON = "why it ended"
+REASON, _WORLD = "why it ended", "its world: "
 #: By table and column. Each array is [agent, repetition or checkpoint], and may have arms too.
 Tables = Mapping[str, Mapping[str, Array]]
 
@@ -60,7 +60,8 @@ class Part:
             n, total = (own["n"], own["total"]) if record.keeps_arms else (None, None)
             measures = {name: own[name] for name in record.measures}
             arrays = own["trials"], own["recommended"], n, total, own.get(REASON)
-            endings = Endings(*arrays, measures, record.horizon)
+            of_worlds = {k.removeprefix(_WORLD): v for k, v in own.items() if k.startswith(_WORLD)}
+            endings = Endings(*arrays, measures, of_worlds, record.horizon)
         moments = Moments(finals.shape[1], curves[:, :2], curves[:, 2:])
         return cls(finals, moments, endings, tables["allocation"]["n"] if record.stages else None)
 
@@ -72,6 +73,7 @@ class Part:
             own = {k: v for k, v in self.endings._asdict().items() if isinstance(v, np.ndarray)}
             if "reasons" in own:
                 own[REASON] = own.pop("reasons")
+            own |= {_WORLD + name: values for name, values in self.endings.of_worlds.items()}
             tables["measures"] = own | self.endings.measures
         if record.stages and self.allocation is not None:
             tables["allocation"] = {"n": self.allocation}
@@ -106,13 +108,20 @@ class EstimatesPart:
 
     finals: Array  # [estimator, repetition, (estimate, low, high)]
     failures: Array  # [estimator, repetition]: why it failed, or "".
+    #: [estimator, repetition, (truth, its stderr)], unless the record has the one truth of all.
+    truths: Array | None = None
 
     def __len__(self) -> int:
         return int(self.finals.shape[1])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(np.hstack([p.finals for p in parts]), np.hstack([p.failures for p in parts]))
+        known = [part.truths for part in parts if part.truths is not None]
+        finals, failures = (
+            np.hstack([p.finals for p in parts]),
+            np.hstack([p.failures for p in parts]),
+        )
+        return cls(finals, failures, np.hstack(known) if known else None)
 
     @staticmethod
     def table_names(record: Record) -> list[str]:
@@ -121,17 +130,25 @@ class EstimatesPart:
     @classmethod
     def from_tables(cls, tables: Tables, record: Record) -> Self:
         own = tables["estimates"]
-        return cls(np.stack([own[name] for name in ESTIMATES], axis=2), own["failure"])
+        truths = np.stack([own[name] for name in TRUTHS], axis=2) if "truth" in own else None
+        return cls(np.stack([own[name] for name in ESTIMATES], axis=2), own["failure"], truths)
 
     def tables(self, record: Record) -> Tables:
         columns = dict(zip(ESTIMATES, np.moveaxis(self.finals, 2, 0), strict=True))
+        if self.truths is not None:
+            columns |= dict(zip(TRUTHS, np.moveaxis(self.truths, 2, 0), strict=True))
         return {"estimates": columns | {"failure": self.failures}}
 
     def by_repetition(self) -> dict[str, Array]:
-        return {"estimates": self.finals}
+        return {"estimates": self.finals} | ({} if self.truths is None else {"truths": self.truths})
+
+    @property
+    def errors(self) -> Array:
+        """Or the estimates themselves, which vary as much where there is one truth."""
+        return self.finals[..., 0] - (0 if self.truths is None else self.truths[..., 0])
 
     def checksummed(self, record: Record) -> list[Array]:
-        return [self.finals]
+        return list(self.by_repetition().values())
 
 
 def kind_of_part(record: Record) -> type[Part] | type[EstimatesPart]:

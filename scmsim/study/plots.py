@@ -96,6 +96,7 @@ def _style(index: int) -> tuple[str, str]:
 def estimators_picture(summary: pd.DataFrame, parameters: Sequence[str]) -> Picture:
     """A row for each cell of a sweep, or for each estimator of a lone study."""
     titles = {"bias": "Bias", "rmse": "RMSE", "coverage": "Coverage", "power": "Power"}
+    titles = {name: title for name, title in (titles | {"pehe": "PEHE"}).items() if name in summary}
     known = {name: title for name, title in titles.items() if summary[name].notna().any()}
     titles = known or titles
     cells = [

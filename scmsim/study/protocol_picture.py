@@ -43,9 +43,10 @@ def _stopped(axes: Any, trials: Array, why: Array, reasons: list[str], last: int
     steps = np.unique(trials)
     steps = np.unique([0, *steps[:: -(-len(steps) // _MOST_STEPS)], trials.max(), 1.04 * last])
     shares = [np.searchsorted(np.sort(trials[why == each]), steps, "right") for each in reasons]
-    if shares:
+    if np.any(shares):
         bands = axes.stackplot(steps, np.array(shares) / len(trials), step="post", colors=COLOURS)
-        _legend(axes, bands, reasons, "Reason")
+        own = [place for place, share in enumerate(shares) if share.any()]
+        _legend(axes, [bands[i] for i in own], [reasons[i] for i in own], "Reason")
 
 
 def _allocated(axes: Any, record: Record, so_far: Array) -> None:

@@ -62,6 +62,11 @@ class Record:
     reasons: list[str] = field(default_factory=list)
     #: A reward r is the outcome offset + sign × r. It is empty before format 3.
     outcome_scale: list[float] = field(default_factory=list)
+    #: Whether a function makes each repetition's world. The graph and the arms are the first's.
+    has_new_worlds: bool = False
+    #: Of a study of several estimands or of individual effects: for each of `agents`, its
+    #: estimator, its estimand, and whether that is scored by PEHE.
+    estimands: list[list[Any]] = field(default_factory=list)
 
     @property
     def remarks(self) -> list[str]:

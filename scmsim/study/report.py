@@ -53,7 +53,11 @@ def write_study_report(
         *_background([record]),
     ]
     heading = f"A regret study of {len(regret):,} repetitions of {record.horizon:,} trials"
-    write_html(path, "A regret study", [heading, *notes], sections)
+    if protocol:
+        heading = f"A trial of up to {record.horizon:,} patients, simulated {len(regret):,} times"
+    write_html(
+        path, "A simulated trial" if protocol else "A regret study", [heading, *notes], sections
+    )
 
 
 def write_sweep_report(
@@ -92,9 +96,10 @@ def protocol_sections(
 ) -> list[Section]:
     """`pictures` are by their cells' labels."""
     error = f"A share's standard error is at most {0.5 / repetitions**0.5:.2g}."
+    arms = Section("The arms", [_ARMS], rounded_table(by_arm, [*parameters, "arm"]))
     return [
         Section("How the trials ended", [_ENDINGS, error], rounded_table(by_agent, parameters)),
-        Section("The arms", [_ARMS], rounded_table(by_arm, [*parameters, "arm"])),
+        *([] if by_arm.empty else [arms]),
         *(Section(f"Stopping and allocation{at}", picture=each) for at, each in pictures.items()),
     ]
 
@@ -134,6 +139,8 @@ def _background(records: Sequence[Record]) -> list[Section]:
     lines = ["Latent variables are dashed."]
     if len(graph) > _MOST_DRAWN:
         lines = [f"It has {len(graph):,} variables, too many to draw."]
+    if first.has_new_worlds:
+        lines.append("Each repetition has a world of its own. This is the first one's.")
     if any(record.parents != first.parents for record in records):
         lines.append(f"It differs between cells. This is the one at {first.label}.")
     facts = {

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +17,16 @@ from scmsim.errors import ScmsimError, require_known
 from scmsim.io.sections import Section, in_notebook
 from scmsim.model.domain import Array
 from scmsim.study.comparison import t_test
-from scmsim.study.endings import Endings
+from scmsim.study.endings import (
+    DRAW,
+    ERROR_OF_MEANS,
+    HAS_OTHER_ARMS,
+    SIMPLE_REGRET,
+    YARDSTICK_ERROR,
+    Endings,
+)
 from scmsim.study.moments import Moments
-from scmsim.study.part import Part
+from scmsim.study.part import EstimatesPart, Part
 from scmsim.study.protocol import by_agent_table, by_arm_table
 from scmsim.study.record import Record, yardsticks_in_words
 
@@ -39,6 +47,16 @@ class Results:
     """
 
     def __init__(self, record: Record, whole: Part, bandit: BanditNodes | None = None) -> None:
+        self._of_worlds = whole.endings.of_worlds if whole.endings else {}
+        notes = record.remarks
+        if YARDSTICK_ERROR in self._of_worlds:
+            errors = self._of_worlds[YARDSTICK_ERROR][0]
+            record = replace(record, yardstick_error=float(errors.mean()))
+            if errors.any():
+                notes.append(
+                    f"The yardstick is estimated in {np.count_nonzero(errors):,} of the worlds."
+                )
+        self._has_other_arms = bool(np.any(self._of_worlds.get(HAS_OTHER_ARMS)))
         self._record, self._endings, self._bandit = record, whole.endings, bandit
         agents, checkpoints = record.agents, record.checkpoints
         finals, curves = whole.finals, whole.curves
@@ -47,7 +65,7 @@ class Results:
         self.regret = self._by_agent(finals[..., REGRET])
         self.realized_regret = self._by_agent(finals[..., REALIZED])
         self._optimal_rate = self._by_agent(finals[..., OPTIMAL] / np.where(trials, trials, np.nan))
-        self._allocation = whole.allocation
+        self._allocation = None if self._has_other_arms else whole.allocation
         self._can_stop = bool(record.looks or record.stages or np.any(trials < record.horizon))
         rate, its_error = curves.mean[:, 1], curves.stderr[:, 1]
         if self._can_stop:
@@ -62,7 +80,7 @@ class Results:
                 "optimal_stderr": its_error.ravel(),
             }
         )
-        self.notes = record.remarks
+        self.notes = notes
         measures = whole.endings.measures if whole.endings else {}
         for name, values in measures.items():
             if undefined := int(np.isnan(values).sum()):
@@ -108,6 +126,7 @@ class Results:
         """
         endings, means = self._known(), self._true_means()
         if by_arm:
+            self._require_same_arms()
             return by_arm_table(self._record, endings, means)
         return by_agent_table(self._record, endings, means, self._reasons)
 
@@ -127,12 +146,15 @@ class Results:
         endings, arms = self._known(), pd.Index(self._record.arms, tupleize_cols=False).to_numpy()
         columns = {"trials": endings.trials, **endings.measures}
         columns.setdefault("reason", endings.reasons_in_full())
-        columns["recommended"] = arms[endings.recommended]
+        columns["recommended"] = (
+            endings.recommended if self._has_other_arms else arms[endings.recommended]
+        )
         return self._long({name: values.ravel() for name, values in columns.items()})
 
     @cached_property
     def arms(self) -> pd.DataFrame:
         """A row for each agent, repetition and arm, with its `n` outcomes and their `mean`."""
+        self._require_same_arms()
         n, total = self._known()[2:4]
         if n is None or total is None:
             raise ScmsimError(
@@ -148,17 +170,31 @@ class Results:
 
         That arm is the one with the best observed mean, unless the agent has `recommend`.
         """
-        recommended, found = self._known().recommended, self._mean_rewards()
-        if found is None:
+        recommended, shortfalls, error = self._known().recommended, np.array(np.nan), np.nan
+        if self._of_worlds:
+            shortfalls, error = (
+                self._of_worlds[SIMPLE_REGRET],
+                self._of_worlds[ERROR_OF_MEANS].max(),
+            )
+        elif found := self._mean_rewards():
+            shortfalls, error = max(found[0]) - np.array(found[0])[recommended], found[1]
+        if np.isnan(shortfalls).any():
             raise ScmsimError(
                 "The arms' true means cannot be worked out reliably, so neither can simple regret. "
                 "world.expectation(outcome, do=...) says why. In a world with a clock, an arm is "
                 "best only at some time."
             )
-        means, error = np.array(found[0]), found[1]
-        table = self._by_agent(means.max() - means[recommended])
-        table.attrs["stderr_of_means"] = error
+        table = self._by_agent(shortfalls)
+        table.attrs["stderr_of_means"] = float(error)
         return table
+
+    @cached_property
+    def draws(self) -> pd.DataFrame:
+        """A row for each repetition, with the `Shared` variables that all of its units had."""
+        if self._record.has_new_worlds:
+            raise ScmsimError("A function made these worlds. Get each with study.bandit_of().")
+        own = {k.removeprefix(DRAW): v[0] for k, v in self._of_worlds.items() if k.startswith(DRAW)}
+        return pd.DataFrame(own, self.regret.index)
 
     def compare(
         self, first: str, second: str, *, paired: bool = True, realized: bool = False
@@ -187,7 +223,8 @@ class Results:
 
         protocol = []
         if self._can_stop:
-            tables = self.protocol().reset_index(), self.protocol(by_arm=True).reset_index()
+            by_arm = pd.DataFrame() if self._has_other_arms else self.protocol(by_arm=True)
+            tables = self.protocol().reset_index(), by_arm.reset_index()
             protocol = protocol_sections(*tables, {"": self.plot_protocol()}, len(self.regret))
         cell, summary = (self._record, self.regret, self.curves), without_reasons(self)
         write_study_report(path, cell, summary, self._remarks, protocol)
@@ -200,6 +237,13 @@ class Results:
         found = [*self._record.reasons, *sorted(set(self._known().reasons_in_full().ravel()))]
         ordered = dict.fromkeys([*(reason for reason in found if reason != HORIZON), HORIZON])
         return [reason for reason in ordered if reason not in self._record.measures]
+
+    def _require_same_arms(self) -> None:
+        if self._has_other_arms:
+            raise ScmsimError(
+                "The repetitions' worlds have different arms, so there is no table by arm. Get "
+                "what you need from measures=."
+            )
 
     def _mean_rewards(self) -> tuple[list[float], float] | None:
         if self._bandit:
@@ -247,8 +291,10 @@ def record_of(results: Results) -> Record:
     return results._record
 
 
-def spread_of(whole: Part, name: str) -> float:
+def spread_of(whole: Part | EstimatesPart, name: str) -> float:
     """The largest standard deviation among the agents, of regret, the trials or a measure."""
+    if isinstance(whole, EstimatesPart):
+        return float(np.nan_to_num(_spreads(whole.errors)).max())
     is_regret = name == "regret"
     values = whole.finals[..., REGRET] if is_regret else _values_of(_required(whole.endings), name)
     return float(np.nan_to_num(_spreads(values)).max())

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,20 @@ from scmsim.bandit import AdaptiveDesign, Agent, Bandit, nodes_of
 from scmsim.bandit.checks import checking, named_agents, reasons_of
 from scmsim.bandit.design import checked_looks
 from scmsim.bandit.stopping import Progress
+from scmsim.compiler.copies import Copier
 from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, require_known, whole_number
 from scmsim.model.domain import Array
 from scmsim.play.arena import Arena
 from scmsim.study.endings import StoppingPlan
 from scmsim.study.log import logged
-from scmsim.study.record import Record, plain, stages_for
+from scmsim.study.record import Record, pieces, plain, stages_for
 from scmsim.study.results import Results
-from scmsim.study.running.game import RegretGame
+from scmsim.study.running.game import Game, RegretGame
 from scmsim.study.running.job import Job
+from scmsim.study.running.new_worlds import Maker, NewBanditsGame
 from scmsim.study.running.run import MOST_REPETITIONS, Run
-from scmsim.study.storage.identity import identity_of, versions
+from scmsim.study.storage.identity import digests_of_bandit, identity_of, versions
 from scmsim.study.trace import Trace, traced
 
 MOST_TRIALS = 10**10
@@ -36,6 +39,8 @@ SIZES = ("horizon", "repetitions", "seed", "delay", "batch")
 
 class Study:
     """`repetitions` runs of `horizon` trials for each agent. All agents meet the same units.
+
+    `bandit` may be a function of a NumPy generator, which makes one for each repetition.
 
     An outcome is known once `delay` more units have had their arms, and agents learn what is known
     after every `batch` units.
@@ -54,7 +59,7 @@ class Study:
 
     def __init__(
         self,
-        bandit: Bandit,
+        bandit: Bandit | Callable[[np.random.Generator], Bandit],
         agents: Mapping[str, Agent],
         horizon: int = 10_000,
         repetitions: int = 1000,
@@ -66,9 +71,13 @@ class Study:
         stop: Callable[[Progress], Any] | None = None,
         measures: Mapping[str, Callable[[Progress], Any]] | None = None,
     ) -> None:
-        if not isinstance(bandit, Bandit):
-            raise ScmsimError(f"A study needs a Bandit, not a {type(bandit).__name__}.")
-        self.bandit, self.agents = bandit, named_agents(agents)
+        if not (isinstance(bandit, Bandit) or callable(bandit)):
+            raise ScmsimError(
+                f"A study needs a Bandit, or a function of rng that makes one, not a "
+                f"{type(bandit).__name__}."
+            )
+        self.bandit: Any = bandit
+        self.agents = named_agents(agents)
         self.horizon = whole_number(horizon, "horizon", most=MOST_TRIALS)
         self.repetitions = whole_number(repetitions, "repetitions", most=MOST_REPETITIONS)
         self.seed = checked_seed(seed)
@@ -101,6 +110,12 @@ class Study:
             raise ScmsimError(job.record.error)
         return Results(job.record, job.whole(), job.bandit)
 
+    def bandit_of(self, repetition: int) -> Bandit:
+        """The study's bandit, or the one that its function makes for that repetition."""
+        if isinstance(self.bandit, Bandit):
+            return self.bandit
+        return Maker(self.bandit, Bandit).made(self.seed, whole_number(repetition, "repetition", 0))
+
     def trace(self, repetition: int, agent: str | None = None) -> Trace:
         """One repetition of one agent, trial by trial, exactly as `run` plays it.
 
@@ -111,8 +126,9 @@ class Study:
         name = self._one(agent)
         number = whole_number(repetition, "repetition", 0, MOST_REPETITIONS - 1)
         whole_number(self.horizon, "The horizon of a trace", most=MOST_LOGGED)
-        game = self._game({name: self.agents[name]}, np.arange(1, self.horizon + 1))
-        return traced(self.bandit, self.agents[name], game, self.seed, number)
+        bandit, marks = self.bandit_of(number), np.arange(1, self.horizon + 1)
+        game = self._game_on({name: self.agents[name]}, marks)(bandit)
+        return traced(bandit, self.agents[name], game, self.seed, number)
 
     def log(self, agent: str | None = None, repetitions: int = 1) -> pd.DataFrame:
         """A row for each trial of an agent's first repetitions, exactly as `run` plays them.
@@ -129,8 +145,16 @@ class Study:
             repetitions, "With this horizon, repetitions", most=max(1, MOST_LOGGED // self.horizon)
         )
         whole_number(self.horizon, "The horizon of a log", most=MOST_LOGGED)
-        game = self._game({name: self.agents[name]}, np.array([self.horizon]))
-        return logged(self.bandit, self.agents[name], game, self._record({}), count)
+        game_on, tables = self._game_on({name: self.agents[name]}, np.array([self.horizon])), []
+        for some in pieces(range(count), count if isinstance(self.bandit, Bandit) else 1):
+            bandit = self.bandit_of(some.start)
+            record = self._record({}, bandit)
+            tables += logged(bandit, self.agents[name], game_on(bandit), record, some)
+        if not tables:
+            raise ScmsimError(
+                "Every repetition stopped before its first trial, so there is no log."
+            )
+        return pd.concat(tables, ignore_index=True)
 
     def _one(self, agent: str | None) -> str:
         name = next(iter(self.agents)) if agent is None and len(self.agents) == 1 else agent
@@ -140,18 +164,12 @@ class Study:
     def _plan(self) -> StoppingPlan:
         return StoppingPlan.checked(self.looks, self.stop, self.measures, self.horizon)
 
-    def _game(
-        self, agents: Mapping[str, Agent], checkpoints: Array, record: Record | None = None
-    ) -> RegretGame:
-        """Without a `record`, it is for one repetition at a time."""
-        plan, lag = self._plan(), (self.delay, self.batch)
-        if not record:
-            return RegretGame(
-                Arena(self.bandit, agents, checkpoints, 1, *lag, plan.stopping_looks), plan
-            )
-        sizes = record.group_size, *lag, plan.stopping_looks, self.repetitions, record.stages
-        arena = Arena(self.bandit, agents, checkpoints, *sizes)
-        return RegretGame(arena, plan, record.keeps_arms)
+    def _game_on(
+        self, agents: Mapping[str, Agent], checkpoints: Array, **sizes: Any
+    ) -> Callable[[Bandit], RegretGame]:
+        """Without `sizes`, it is for one repetition at a time."""
+        lag = {"delay": self.delay, "batch": self.batch, "most_lanes": 1}
+        return partial(_game, agents, checkpoints, self._plan(), lag | sizes)
 
     def _stages(self) -> list[int]:
         looks, may_stop = list(self.looks if self.stop else ()), False
@@ -163,8 +181,8 @@ class Study:
                 may_stop |= bool(reasons_of(agent))
         return stages_for(looks, self.horizon, may_stop)
 
-    def _record(self, parameters: Mapping[str, Any]) -> Record:
-        graph, nodes = self.bandit.world.graph, nodes_of(self.bandit)
+    def _record(self, parameters: Mapping[str, Any], bandit: Bandit) -> Record:
+        graph, nodes = bandit.world.graph, nodes_of(bandit)
         return Record(
             plain(parameters),
             plain(self.shared_settings),
@@ -175,8 +193,9 @@ class Study:
             yardstick_error=nodes.means.error + nodes.scores.error,
             looks=list(self.looks) if self.stop else [],
             measures=list(self.measures or ()),
-            arms=list(self.bandit.arms),
-            keeps_arms=self.repetitions * len(self.agents) * len(self.bandit.arms) <= MOST_KEPT,
+            arms=list(bandit.arms),
+            keeps_arms=self.repetitions * len(self.agents) * len(bandit.arms) <= MOST_KEPT,
+            has_new_worlds=not isinstance(self.bandit, Bandit),
             stages=self._stages(),
             reasons=list(dict.fromkeys(r for a in self.agents.values() for r in reasons_of(a))),
             outcome_scale=[nodes.outcome.sign, nodes.outcome.offset],
@@ -185,12 +204,35 @@ class Study:
         )
 
     def _job(self, parameters: Mapping[str, Any], fingerprinted: bool) -> Job:
-        record = self._record(parameters)
-        game, nodes = self._game(self.agents, record.checkpoints, record), nodes_of(self.bandit)
-        if not fingerprinted:
-            return Job(record, game, nodes)
-        record.fingerprint = identity_of(self.bandit, self.agents, game.arena.players, game.plan)
-        record.versions = versions()
-        record.sampler_version = int(game.sampler_versions().max())
-        record.arm_means, record.arm_means_error = nodes.overall_means or (None, 0.0)
-        return Job(record, game, nodes)
+        bandit = self.bandit_of(0)
+        record, nodes = self._record(parameters, bandit), nodes_of(bandit)
+        sizes: dict[str, Any] = {"stages": record.stages}
+        if not record.has_new_worlds:
+            sizes |= {"most_lanes": record.group_size, "repetitions": self.repetitions}
+        game_on = self._game_on(self.agents, record.checkpoints, **sizes)
+        first = game_on(bandit)
+        game: Game = first
+        if record.has_new_worlds:
+            # A sweep's next cell may change what the function or the agents read.
+            function, game_on = Copier((self.bandit, game_on))()
+            game = NewBanditsGame(maker := Maker(function, Bandit), game_on, first)
+            maker.require_repeatable(self.seed, digests_of_bandit)
+        game.keeps_arms = record.keeps_arms
+        if fingerprinted:
+            record.fingerprint = identity_of(bandit, self.agents, first.arena.players, first.plan)
+            record.versions, record.sampler_version = versions(), int(game.sampler_versions().max())
+            if record.has_new_worlds:
+                record.fingerprint |= Maker(self.bandit, Bandit).fingerprint()
+            else:
+                record.arm_means, record.arm_means_error = nodes.overall_means or (None, 0.0)
+        return Job(record, game, None if record.has_new_worlds else nodes)
+
+
+def _game(
+    agents: Mapping[str, Agent],
+    checkpoints: Array,
+    plan: StoppingPlan,
+    sizes: Mapping[str, Any],
+    bandit: Bandit,
+) -> RegretGame:
+    return RegretGame(Arena(bandit, agents, checkpoints, looks=plan.stopping_looks, **sizes), plan)

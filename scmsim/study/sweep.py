@@ -11,8 +11,8 @@ from typing import Any
 
 from scmsim.errors import ScmsimError, error_text, listing, name_list, require_known, warn
 from scmsim.study.endings import COLUMNS
-from scmsim.study.estimator_results import MEASURES, EstimatorResults
-from scmsim.study.estimators import EstimatorStudy
+from scmsim.study.estimating.results import MEASURES, PEHE, EstimatorResults
+from scmsim.study.estimating.study import EstimatorStudy
 from scmsim.study.part import ESTIMATES
 from scmsim.study.record import Record, label, plain
 from scmsim.study.running.job import Job
@@ -21,7 +21,7 @@ from scmsim.study.study import Study
 from scmsim.study.sweep_results import SweepResults
 
 MOST_CELLS = 10_000
-_OF_ESTIMATORS = ("estimator", *ESTIMATES, *MEASURES)
+_OF_ESTIMATORS = ("estimator", *ESTIMATES, *MEASURES, PEHE)
 
 
 class Sweep:

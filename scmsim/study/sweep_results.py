@@ -103,6 +103,11 @@ class SweepResults:
         return self._long(lambda cell: cell.arms, self._cells)
 
     @cached_property
+    def draws(self) -> pd.DataFrame:
+        """A row for each cell and repetition."""
+        return self._long(lambda cell: cell.draws.reset_index(), self._cells)
+
+    @cached_property
     def simple_regret(self) -> pd.DataFrame:
         """A row for each cell, repetition and agent."""
         return self._long(
@@ -134,7 +139,12 @@ class SweepResults:
         if stopping := [cell for cell in self._cells if cell._can_stop]:
             pictures = {cell._record.where: cell.plot_protocol() for cell in some_of(stopping)}
             tables, fewest = (
-                (self.protocol(), self.protocol(by_arm=True)),
+                (
+                    self.protocol(),
+                    pd.DataFrame()
+                    if any(c._has_other_arms for c in self._cells)
+                    else self.protocol(by_arm=True),
+                ),
                 min(len(c.regret) for c in stopping),
             )
             protocol = protocol_sections(*tables, pictures, fewest, self.parameters)

@@ -76,7 +76,7 @@ def check_scenario(
         _check_worlds(*(each.call("world", SCM, parameters) for each in (first, second)))
         return
     study, again = (each.call("study", Study, parameters) for each in (first, second))
-    _check_worlds(study.bandit.world, again.bandit.world)
+    _check_worlds(study.bandit_of(0).world, again.bandit_of(0).world)
     if hasattr(first.module, "world"):
         _check_worlds(*(each.call("world", SCM, {}) for each in (first, second)))
     _require(study.seed == again.seed, "The study's seed differs each time. Give it a number.")
@@ -122,7 +122,7 @@ def _check_worlds(world: SCM, again: SCM) -> None:
 def _play(study: Study, marks: list[int], repetitions: range) -> Any:
     with _as_failure():
         lag = study.delay, study.batch
-        arena = Arena(study.bandit, study.agents, np.array(marks), len(repetitions), *lag)
+        arena = Arena(study.bandit_of(0), study.agents, np.array(marks), len(repetitions), *lag)
         return arena.run(0, repetitions)
 
 

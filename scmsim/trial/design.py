@@ -20,6 +20,7 @@ from scmsim.trial.calibration_sets import CalibrationSet
 
 MOST_PARTICIPANTS = 10**7
 MOST_QUESTIONS = 100_000
+_NO_SHARING = "Declare it as any other variable. power(cluster=) shares such a one within clusters."
 
 
 class HIRCT:
@@ -36,6 +37,7 @@ class HIRCT:
     ) -> None:
         if not isinstance(bandit, Bandit):
             raise ScmsimError(f"A trial design needs a Bandit, not a {type(bandit).__name__}.")
+        nodes_of(bandit).world.require_independent("A trial's design", _NO_SHARING)
         self.bandit, self.n = bandit, whole_number(n, "n", most=MOST_PARTICIPANTS)
         if not isinstance(treatment := bandit.treatment, str):
             raise ScmsimError("A trial needs a bandit with one treatment, and not a list of them.")

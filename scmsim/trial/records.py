@@ -41,6 +41,7 @@ class Records(Source):
     ) -> None:
         if not isinstance(bandit, Bandit):
             raise ScmsimError(f"Records need a Bandit, not a {type(bandit).__name__}.")
+        nodes_of(bandit).world.require_independent("A set of records")
         self.observational = whole_number(observational, "observational", 0)
         self.experimental = whole_number(experimental, "experimental", 0)
         count = self.observational + self.experimental

@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import integrate, optimize, special, stats
 from scmsim.agents.track_and_stop import _best_shares
 
-from scmsim import ScmsimError, Study
+from scmsim import SCM, Bandit, Bernoulli, Poisson, ScmsimError, Stop, Study
 from scmsim.agents import (
     LUCB,
     BayesianAdaptive,
@@ -203,3 +203,40 @@ def test_successive_halving_halves_and_breaks_ties_fairly():
 def test_what_does_not_suit_is_refused(make, bandit, message):
     with pytest.raises(ScmsimError, match=message):
         Study(amounts(bandit), {"a": make()}, 20, 1).run()
+
+
+def by_group(rates, **roles):
+    world = SCM(
+        {"G": Bernoulli(0.5), "X": Bernoulli(0.5), "Y": Bernoulli(lambda X, G: rates[G][X])}
+    )
+    return Bandit(world, treatment="X", outcome="Y", context=["G"], **roles)
+
+
+def test_eligibility_does_not_pass_for_an_effect():
+    bandit = by_group([[0.6, 0.6], [0.2, 0.2]], allowed={1: lambda G: not G})
+    found = Study(bandit, {"a": BayesianAdaptive([], superior=0.975)}, 600, 1500).run().measures
+    assert_mean(found["reason"] == "superior", 0.05)
+    assert_mean(found["recommended"], 0.5)
+    with pytest.raises(ScmsimError, match="cannot keep to allowed="):
+        Study(bandit, {"a": GroupSequential([])}, 10).run()
+
+
+def test_contexts_that_disagree_have_their_verdicts_and_no_simpsons_paradox():
+    design = BayesianAdaptive(range(200, 3000, 200), context=["G"], superior=0.9999, min_share=0.3)
+    right = [Stop("superior", 1), Stop("superior", 0)]
+    measures = {"right": lambda run: run.design.verdicts == right, "arm": lambda run: run.stop.arm}
+    study = Study(by_group([[0.1, 0.5], [0.9, 0.7]]), {"a": design}, 3000, 100, measures=measures)
+    found = study.run().measures
+    assert found["right"].all()
+    assert found["recommended"].mean() == found["arm"].mean() > 0.85
+
+
+def test_an_arm_whose_first_counts_are_all_zero_is_not_taken_for_certain():
+    bandit = Bandit(SCM({"X": Bernoulli(0.5), "Y": Poisson(0.15)}), treatment="X", outcome="Y")
+    found = Study(bandit, {"a": BayesianAdaptive([20, 40, 100])}, 200, 1000).run().measures
+    assert (found["reason"] == "superior").mean() < 4 * 0.02  # Four looks, at 2% each.
+
+
+def test_a_look_without_a_comparison_is_not_futile():
+    study = Study(two_arms(0, 1), {"a": GroupSequential([2], futility=0.1)}, 200, 50)
+    assert set(study.run().measures["reason"]) == {"superior"}

@@ -96,7 +96,7 @@ def test_rewards_from_a_table_are_those_of_the_columns(outcome, good, monkeypatc
         return nodes_of(bandit).reward_table, results(bandit, agents.EpsilonGreedy())
 
     table, expected = run()
-    monkeypatch.setattr("scmsim.bandit.reward_table._FEWEST_ARMS", 4)
+    monkeypatch.setattr("scmsim.bandit.truth.reward_table._FEWEST_ARMS", 4)
     no_table, found = run()
     assert (table is not None, no_table) == (True, None)
     assert (found == expected).all()

@@ -12,6 +12,7 @@ from scmsim.compiler.kernel import Kernel
 from scmsim.equations.arithmetic import arithmetic_of
 
 PARENTS = {"A": Normal(0, 3), "B": Poisson(3), "C": Categorical([0.5, 0.3, 0.2], [-2, 5, 0])}
+WEIGHTS = np.random.default_rng(0).normal(size=(3, 8))
 
 
 def helper(x):
@@ -31,6 +32,9 @@ def guarded(A, B, C):
         lambda A, B, C: 1 / (1 + np.exp(1 - B - 0.5 * A * C)),
         lambda A, B, C: helper(A) + (B > 2) * abs(C) ** 0.3 + ((A > 0) & (C == 5)),
         lambda A, B, C: np.where(A > 0, np.log(np.maximum(A, 1e-320)), B**3 / 7),
+        lambda A, B, C: max(A, 0.5) if B > 4 and C else 1 / C if C else math.sin(A),
+        lambda A, B, C: float(np.tanh(np.array([A, B, C]) @ WEIGHTS + 0.1) @ WEIGHTS[0]),
+        lambda A, B, C: np.maximum(A * WEIGHTS[0] + C * WEIGHTS[1], 0).sum() + 0.5,
         lambda A, B, C: np.log(np.exp(-710 - abs(A))),
     ],
 )
@@ -39,7 +43,7 @@ def test_it_has_pythons_values_and_the_same_bits_without_compiling(equation, mon
     plain, found = (
         SCM(PARENTS | {"Y": y}).sample(3000, 0) for y in (uncompiled(equation), equation)
     )
-    np.testing.assert_allclose(found["Y"], plain["Y"], 1e-12)
+    np.testing.assert_allclose(found["Y"], plain["Y"], 1e-12, 1e-14)
     monkeypatch.setattr(WITHOUT_COMPILING, "seconds", 1e9)
     monkeypatch.setattr(Kernel, "is_loaded", False)
     assert SCM(PARENTS | {"Y": equation}).sample(3000, 0).equals(found)
@@ -48,7 +52,7 @@ def test_it_has_pythons_values_and_the_same_bits_without_compiling(equation, mon
 @pytest.mark.parametrize(
     "equation",
     [
-        lambda A, B, C: A if B > 12 else 0.5,
+        lambda A, B, C: sum(A if B > k else 0.5 for k in range(9)),
         lambda A, B, C: A * (B & 2),
         lambda A, B, C: A * (B % 2),
         lambda A, B, C: 0.0 if isinstance(A, float) else 1.0,
@@ -59,8 +63,12 @@ def test_anything_else_is_compiled_as_written(equation):
     assert arithmetic_of(equation, 3) is None
 
 
-def test_a_rare_division_by_zero_is_not_swallowed():
-    world = SCM(PARENTS | {"Y": lambda A, B: A + 1 / (1 + 1 / (B - 13.0) ** 2)})
+@pytest.mark.parametrize(
+    "equation",
+    [lambda A, B: A + 1 / (1 + 1 / (B - 13.0) ** 2), lambda A, B: A if 1 / (B - 13) > 0 else 0.5],
+)
+def test_a_rare_division_by_zero_is_not_swallowed(equation):
+    world = SCM(PARENTS | {"Y": equation})
     with pytest.raises(ScmsimError, match=r"B=13 raised ZeroDivisionError"):
         world.sample(10**6, 0)
 

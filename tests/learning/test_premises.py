@@ -77,6 +77,6 @@ def test_a_selected_variable_opens_its_paths():
 def test_an_overflow_beyond_the_pilot_is_an_error():
     plain = SCM({"K": Poisson(50), "Y": lambda K: K**5 / 1e20})
     assert plain.expectation("Y", do={"K": Poisson(10_000)}) == pytest.approx(1.001, abs=1e-3)
-    world = SCM({"K": Poisson(50), "Y": lambda K: K**5 / 1e20 if K else 0.0})
+    world = SCM({"K": Poisson(50), "Y": lambda K: K**5 / 1e20 + K % 1})
     with pytest.raises(ScmsimError, match="integer overflow"):
         world.expectation("Y", do={"K": Poisson(10_000)})

@@ -84,17 +84,17 @@ class Design(Looks):
     def __init__(
         self, name: str, design: AdaptiveDesign, delay: int, problem: Problem, repetitions: range
     ) -> None:
-        self._copies = [own_copy(name, design) for _ in repetitions]
-        functions = [each.decide for each in self._copies]
+        self.copies = [own_copy(name, design) for _ in repetitions]
+        functions = [each.decide for each in self.copies]
         super().__init__(
             f"Design {name!r}", functions, [*design.looks], delay, problem, repetitions
         )
 
     def start(self, state: Any, keys: Array) -> None:
-        if type(self._copies[0]).start is AdaptiveDesign.start:
+        if type(self.copies[0]).start is AdaptiveDesign.start:
             return
         answers = []
-        for lane, (design, key) in enumerate(zip(self._copies, keys.tolist(), strict=True)):
+        for lane, (design, key) in enumerate(zip(self.copies, keys.tolist(), strict=True)):
             try:
                 answers.append((lane, design.start(self._problem, np.random.default_rng(key))))
             except Exception as fault:

@@ -6,7 +6,7 @@ import numpy as np
 
 from scmsim import draw
 from scmsim.bandit import Agent, Problem, Seen
-from scmsim.bandit.toolkit import any_allowed, moments
+from scmsim.bandit.toolkit import allowed_count, any_allowed, moments
 from scmsim.model.domain import Array
 
 
@@ -14,11 +14,12 @@ class Randomiser(Agent):
     """Draws arms by `weights`, and keeps each context's sums. It is told every outcome at once."""
 
     check_bounds = False
+    eligible_only = False
 
     def state(self, problem: Problem) -> dict[str, Any]:
         shape = problem.contexts, problem.arms
         own = {"weights": np.ones(shape), "sums": np.zeros((*shape, moments.WIDTH))}
-        return moments.new_overall(problem) | own
+        return moments.new_overall(problem) | own | {"eligible_only": self.eligible_only}
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:
@@ -35,8 +36,19 @@ class Randomiser(Agent):
 
     @staticmethod
     def learn(state: Any, seen: Seen, arm: int, memo: Any, outcome: float) -> None:
+        if state.eligible_only and allowed_count(state) < state.arms:
+            return
         moments.note_overall(state, outcome)
         moments.add(state, state.sums[np.uint64(seen.context), np.uint64(arm)], outcome)
+
+
+def best_over_contexts(sums: Array) -> int:
+    """From [context, arm, sum], by means that weigh the contexts alike for every arm, or -1."""
+    n, total = sums[..., moments.COUNT], sums[..., moments.SUM]
+    sizes = n.sum(axis=1, keepdims=True)
+    means = np.where(n > 0, total / n.clip(1), total.sum(axis=1, keepdims=True) / sizes.clip(1))
+    scores = np.where(n.any(axis=0), (sizes * means).sum(axis=0), -np.inf)
+    return int(scores.argmax()) if (scores == scores.max()).sum() == 1 else -1
 
 
 def chances_of(arms: Array, weights: Array, allowed: Array) -> Array:

@@ -13,6 +13,7 @@ from scmsim.play.tally import Tally
 from scmsim.study.endings import Endings, StoppingPlan
 from scmsim.study.moments import Moments
 from scmsim.study.part import Part
+from scmsim.study.running.shared_draws import of_shared_draws
 
 
 class Game(ABC):
@@ -71,7 +72,9 @@ class RegretGame(Game):
     def all_played(self, seed: int, groups: Sequence[range], *progress: Any) -> list[Any]:
         """They are played together, but summed apart, so that their number changes no digit."""
         first = groups[0].start
-        tally, copies = self.tally_of(seed, range(first, groups[-1].stop), *progress)
+        every = range(first, groups[-1].stop)
+        designs = np.full((len(self.arena.players), len(every)), None, object)
+        tally, copies = self.tally_of(seed, every, *progress, designs=designs)
         if progress and progress[0] is not None and progress[0].is_set():
             return [None] * len(groups)
         parts = []
@@ -79,8 +82,12 @@ class RegretGame(Game):
             some = slice(group.start - first, group.stop - first)
             own = Tally._make(part[:, some].copy() for part in tally)
             functions = [each[some] for each in copies]
-            endings = self.plan.ended(own, self.arena, functions, seed, group, self.keeps_arms)
-            parts.append(self._part(own, endings))
+            endings = self.plan.ended(own, self.arena, seed, group, self.keeps_arms)
+            if self.plan.measures:
+                ended = own._replace(recommended=endings.recommended), designs[:, some]
+                endings.measures.update(self.plan.measured(*ended, self.arena, functions, group))
+            of_worlds = of_shared_draws(self.arena.bandit, seed, group, endings.recommended)
+            parts.append(self._part(own, endings._replace(of_worlds=of_worlds)))
         return parts
 
     def tally_of(

@@ -16,7 +16,7 @@ from scmsim.study.endings import StoppingPlan
 from scmsim.study.record import Record
 from scmsim.study.storage import stored_forms
 
-_CODE = re.compile(r"the (variable|agent|measure|estimator|stopping rule)")
+_CODE = re.compile(r"the (variable|function|agent|measure|estimator|stopping rule)")
 
 
 @cache
@@ -29,13 +29,13 @@ def identity_of(
     bandit: Bandit, agents: Mapping[str, Agent], players: list[Player], plan: StoppingPlan
 ) -> dict[str, str]:
     """A digest for each variable, role and agent, under the words that an error would use."""
-    digests = _of_bandit(bandit)
+    digests = digests_of_bandit(bandit)
     if plan.stop:
         digests["the stopping rule"] = python_digest((plan.looks, plan.stop))
     digests |= {f"the measure {name!r}": python_digest(f) for name, f in plan.measures.items()}
     for player in players:
         source = player.source
-        prior = (_of_bandit(source.bandit), source.identity()) if source else None
+        prior = (digests_of_bandit(source.bandit), source.identity()) if source else None
         if player.design:
             digest = python_digest((player.variables, player.design))
         elif player.compiled:
@@ -84,7 +84,7 @@ def may_be_the_same(stored: Record, new: Record) -> bool:
     )
 
 
-def _of_bandit(bandit: Bandit) -> dict[str, str]:
+def digests_of_bandit(bandit: Bandit) -> dict[str, str]:
     outcome = nodes_of(bandit).outcome
     roles = {
         "treatment": bandit.treatment,

@@ -27,6 +27,8 @@ def of_variable(variable: Mechanism) -> Any:
     more: dict[str, Any] = {name: fixed.value for name, fixed in variable.fixed.items()}
     if variable.is_measured:
         more["it is measured"] = True
+    if variable.every != 1:
+        more["the units that share it"] = variable.every
     if variable.natural:
         more["its natural value"] = of_variable(variable.natural)
     if variable.arithmetic and variable.arithmetic.name not in FAMILIES:

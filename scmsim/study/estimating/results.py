@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MEASURES = ("bias", "sd", "rmse", "coverage", "power", "width", "failures")
+PEHE = "pehe"
 
 
 class EstimatorResults:
@@ -37,11 +38,13 @@ class EstimatorResults:
         ]
         self.failures = pd.DataFrame(failed, columns=[*self.parameters, "failure"])
         self.notes = [note for record, _ in self._cells for note in record.notes]
-        for name, rows in self.estimates.groupby("estimator", sort=False):
+        self._keys = ["estimator", "estimand"] if "estimand" in self.estimates else ["estimator"]
+        for (name, *estimand), rows in self.estimates.groupby(self._keys, sort=False):
             if len(failed_rows := rows[rows["failure"] != ""]):
                 first = failed_rows.iloc[0]
                 self.notes.append(
-                    f"{name!r} failed in {len(failed_rows):,} of {len(rows):,} repetitions, which "
+                    f"{name!r} failed{''.join(f' for {each!r}' for each in estimand)} in "
+                    f"{len(failed_rows):,} of {len(rows):,} repetitions, which "
                     f"its other figures leave out. In repetition {first['repetition']}: "
                     f"{first['failure']}"
                 )
@@ -52,24 +55,28 @@ class EstimatorResults:
     def estimates(self) -> pd.DataFrame:
         tables = []
         for record, part in self._cells:
-            keys = {
-                "estimator": np.repeat(record.agents, len(part)),
-                "repetition": np.tile(range(len(part)), len(record.agents)),
-            }
+            names = pd.DataFrame(_names(record))
+            keys = {key: np.repeat(column.to_numpy(), len(part)) for key, column in names.items()}
+            keys["repetition"] = np.tile(range(len(part)), len(record.agents))
             values = dict(zip(ESTIMATES, part.finals.reshape(-1, 3).T, strict=True))
+            if part.truths is not None:
+                values["truth"] = part.truths[..., 0].ravel()
             tables.append(
                 pd.DataFrame(record.parameters | keys | values | {"failure": part.failures.ravel()})
             )
         return pd.concat(tables, ignore_index=True)
 
     def summary(self) -> pd.DataFrame:
-        """By estimator, each measure and its `_stderr`. `failures` is a share of repetitions."""
+        """By estimator, each measure and its `_stderr`. `failures` is a share of repetitions.
+
+        Individual effects have `pehe` in place of the measures of a number.
+        """
         rows = [
-            record.parameters | {"estimator": name} | _measures(*found.T, **record.estimand)
+            record.parameters | names | _row(record, part, place)
             for record, part in self._cells
-            for name, found in zip(record.agents, part.finals, strict=True)
+            for place, names in enumerate(_names(record))
         ]
-        return pd.DataFrame(rows) if self.parameters else pd.DataFrame(rows).set_index("estimator")
+        return pd.DataFrame(rows) if self.parameters else pd.DataFrame(rows).set_index(self._keys)
 
     def cell(self, **parameters: Any) -> "EstimatorResults":
         """The results of the one cell that has these values."""
@@ -89,7 +96,8 @@ class EstimatorResults:
         from scmsim.io.figures import saved
         from scmsim.study.plots import estimators_picture
 
-        return saved(estimators_picture(self.summary().reset_index(), self.parameters), path)
+        rows = [*self.parameters, *self._keys[1:]]
+        return saved(estimators_picture(self.summary().reset_index(), rows), path)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML file."""
@@ -107,12 +115,13 @@ class EstimatorResults:
 
     def _shown(self) -> pd.DataFrame:
         table = self.summary().reset_index()
-        for name in MEASURES:
+        shown = [name for name in (*MEASURES, PEHE) if name in table]
+        for name in shown:
             pairs = zip(table[name], table[f"{name}_stderr"], strict=True)
             table[name] = [
                 "-" if np.isnan(value) else f"{value:.3g} ({error:.1g})" for value, error in pairs
             ]
-        return table[[*self.parameters, "estimator", *MEASURES]]
+        return table[[*self.parameters, *self._keys, *shown]]
 
     def __repr__(self) -> str:
         failed = [] if self.failures.empty else [f"Failed:\n{self.failures}"]
@@ -124,12 +133,34 @@ class EstimatorResults:
 _CAPTION = "Monte Carlo errors are in brackets."
 
 
+def _names(record: Record) -> list[dict[str, str]]:
+    pairs = record.estimands or [[name, ""] for name in record.agents]
+    return [{"estimator": name} | ({"estimand": key} if key else {}) for name, key, *_ in pairs]
+
+
+def _row(record: Record, part: EstimatesPart, place: int) -> dict[str, float]:
+    found, known = part.finals[place], dict[str, Any](record.estimand)
+    if record.estimands and record.estimands[place][2]:
+        scores, (failed, its_error) = pd.Series(found[:, 0]), _share(np.isnan(found[:, 0]))
+        own = {PEHE: scores.mean(), "pehe_stderr": scores.sem()}
+        return own | {
+            "failures": failed,
+            "failures_stderr": its_error,
+            "repetitions_run": len(found),
+        }
+    if part.truths is not None:
+        # Sampled truths may share their noise, so their errors need not average out.
+        known |= {"truth": part.truths[place, :, 0], "stderr": part.truths[place, :, 1].mean()}
+    return _measures(*found.T, **known)
+
+
 def _measures(
-    estimate: Any, low: Any, high: Any, truth: float, stderr: float, null: float
+    estimate: Any, low: Any, high: Any, truth: Any, stderr: float, null: float
 ) -> dict[str, float]:
     """`stderr` is that of a sampled truth, and is part of those of the bias and the RMSE."""
     failed, bounded = np.isnan(estimate), ~np.isnan(low)
-    errors, low, high = pd.Series(estimate[~failed] - truth), low[bounded], high[bounded]
+    errors, low, high = pd.Series((estimate - truth)[~failed]), low[bounded], high[bounded]
+    truth = np.broadcast_to(truth, bounded.shape)[bounded]
     bias, sd, rmse = errors.mean(), errors.std(), np.sqrt((errors**2).mean())
     with np.errstate(all="ignore"):
         found = {

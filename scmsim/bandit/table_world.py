@@ -1,0 +1,92 @@
+"""A classification table as a world, in which each unit is one of its rows."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from scmsim.bandit.arms import MOST_ARMS
+from scmsim.data.covariates import covariate_of, is_identifier, merged_truths
+from scmsim.errors import ScmsimError, name_list
+from scmsim.model.distributions import Bernoulli, Categorical, Uniform
+from scmsim.model.domain import Array
+from scmsim.model.equations import OnColumns
+from scmsim.scm import SCM
+from scmsim.tables.columns import Column
+from scmsim.tables.sheet import Data, read_table
+
+_FEW_CLASSES = 20
+_ROW, _LABEL, _IS_RIGHT = "the row", "the row's label", "is right"
+
+
+def world_of_table(
+    data: Data,
+    label: str,
+    features: Iterable[str] | None,
+    standardise: bool,
+    missing: Mapping[str, Any] | None,
+    decimal: str | None,
+    encoding: str | None,
+) -> tuple[SCM, dict[str, Any]]:
+    """Also the bandit's roles. The treatment has the label's name."""
+    chosen = None if features is None else name_list(features, "features")
+    sheet = read_table(data, [label, *(chosen or ())], decimal, encoding)
+    sheet = sheet.with_missing(missing or {})
+    target = _complete(sheet.column(label))
+    codes, _, arms = merged_truths(target)
+    is_an_amount = target.is_numeric and len(arms) > max(_FEW_CLASSES, len(codes) / 4)
+    if is_an_amount or not 2 <= len(arms) <= MOST_ARMS:
+        raise ScmsimError(
+            f"The label {target.name!r} has {len(arms):,} different values in {len(codes):,} rows. "
+            f"Choose a column of 2 to {MOST_ARMS:,} classes, or group its values."
+        )
+    columns = [
+        sheet.column(name) for name in (filter(None, sheet.names) if chosen is None else chosen)
+    ]
+    if chosen is None:
+        columns = [c for c in columns if sheet.position(c.name) != sheet.position(label)]
+        columns = [column for column in columns if not column.missing.all()]
+    numbers: dict[str, Array] = {}
+    for column in columns:
+        if sheet.position(column.name) == sheet.position(label) or (
+            chosen is None and is_identifier(column)
+        ):
+            raise ScmsimError(
+                f"{column.name!r} is the label or identifies the rows, and so may give the answer "
+                "away. List the columns to learn from with features=."
+            )
+        numbers |= _as_numbers(_complete(column), standardise)
+    equations: dict[str, Any] = {_ROW: Uniform(0, len(codes))}
+    for name, values in (numbers | {_LABEL: codes.astype(float)}).items():
+        equations[name] = OnColumns([_ROW], partial(_at_rows, values))
+    equations[target.name] = Categorical([1 / len(arms)] * len(arms), arms)
+    # A label comes to the function as its place, and a number as itself.
+    values = np.array(arms if not isinstance(arms[0], str) else range(len(arms)), float)
+    chance = OnColumns([target.name, _LABEL], partial(_is_right, values))
+    equations[_IS_RIGHT] = Bernoulli(chance)
+    roles = {"treatment": target.name, "outcome": _IS_RIGHT, "context": list(numbers)}
+    return SCM(equations, latent=[_ROW, _LABEL]), roles
+
+
+def _complete(column: Column) -> Column:
+    if column.missing.any():
+        raise column.complaint(
+            column.missing, "is missing. Fill it in, or leave its row or column out"
+        )
+    return column
+
+
+def _as_numbers(column: Column, standardise: bool) -> dict[str, Array]:
+    values = (found := covariate_of(column)).values
+    if found.labelled:
+        return {f"{column.name}={each}": 1.0 * (values == i) for i, each in enumerate(found.labels)}
+    return {column.name: (values - values.mean()) / (values.std() or 1) if standardise else values}
+
+
+def _at_rows(values: Array, places: Array) -> Array:
+    return values.take(places.astype(np.intp), mode="clip")
+
+
+def _is_right(arms: Array, arm: Array, label: Array) -> Array:
+    return 1.0 * (arm == arms[label.astype(np.intp)])  # type: ignore[no-any-return]

@@ -1,0 +1,71 @@
+"""Call an equation on stand-ins for its parents, down each of its branches."""
+
+import math
+from collections.abc import Callable
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from scmsim.compiler.values import from_library, rebuilt
+from scmsim.engine.terms import DECIDING, Term, number
+
+_MOST_CALLS = 64
+#: Python alone can tell what a function does with these.
+_UNSEEN = {"isinstance", "type", "print", "hasattr", "getattr"}
+_OF_MATH = ("exp", "log", "log1p", "sqrt", "sin", "cos", "tanh")
+_MATH = SimpleNamespace(**{name: getattr(np, name) for name in _OF_MATH}, pi=math.pi, e=math.e)
+
+
+class _UndecidedError(Exception):
+    pass
+
+
+def recorded(function: Callable[..., Any], parents: int) -> Term:
+    """Of the inputs x0, x1 and so on. It raises if the function does more than arithmetic."""
+    function, calls = _for_stand_ins(function), iter(range(_MOST_CALLS))
+    inputs = [Term("input", f"x{place}") for place in range(parents)]
+
+    def after(taken: list[bool]) -> Any:
+        turns = iter(taken)
+
+        def decide(condition: Term) -> bool:
+            if (turn := next(turns, None)) is None:
+                raise _UndecidedError(condition)
+            return turn
+
+        next(calls)
+        token = DECIDING.set(decide)
+        try:
+            return number(function(*inputs))
+        except _UndecidedError as branch:
+            return np.where(branch.args[0], after([*taken, True]), after([*taken, False]))
+        finally:
+            DECIDING.reset(token)
+
+    return after([])  # type: ignore[no-any-return]
+
+
+def _for_stand_ins(value: Any) -> Any:
+    """A copy of a function whose float, math and NumPy take stand-ins."""
+    if value is math or value is np:
+        return _MATH if value is math else _NumPy()
+    if isinstance(value, FunctionType) and not from_library(value):
+        if value.__code__.co_exceptiontable or _UNSEEN.intersection(value.__code__.co_names):
+            raise TypeError("It could tell a stand-in from a number.")
+        clone = rebuilt(value, _for_stand_ins, lambda clone: None)
+        clone.__globals__.setdefault("float", lambda x: x if isinstance(x, Term) else float(x))
+        return clone
+    name = getattr(value, "__name__", "") if callable(value) else ""
+    return getattr(np, name) if name in _OF_MATH and value is getattr(math, name) else value
+
+
+class _NumPy:
+    """On arrays of objects, NumPy's own `maximum` would branch for each item."""
+
+    def __getattr__(self, name: str) -> Any:
+        function = getattr(np, name)
+        if name not in ("maximum", "minimum"):
+            return function
+        each = np.frompyfunc(function, 2, 1)
+        return lambda a, b: each(np.asarray(a, object), np.asarray(b, object))

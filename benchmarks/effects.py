@@ -1,12 +1,13 @@
 """The effect model and the audit: python benchmarks/effects.py CHECK [FOLDER]
 
-CHECK is six, others, variation, support, certificates, size, or public (with the data's folder).
+CHECK is six, others, random, variation, support, certificates, size, or public (with the data's folder).
 """
 
 import os
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,9 @@ import pandas as pd
 from effect_worlds import DECISIONS, OTHERS, SIX, STEADY, supported_shares
 from measure import PEAK, in_new_process
 
+from scmsim import EstimatorStudy, IndividualEffects
 from scmsim.nets import EffectEstimator
+from scmsim.scenarios import random_worlds
 
 TRAINING, TESTING = 1500, 2000
 
@@ -48,6 +51,45 @@ def compare(worlds, realisations):
         figures = f"{own.mean():.4f} forest {peer.mean():.4f} ratio {ratios[-1]:.2f} ± {error:.2f}"
         print(f"{name:24} PEHE {figures}", flush=True)
     print(f"Geometric mean {np.exp(np.log(ratios).mean()):.2f}")
+
+
+def random_models():
+    """The arms are confounded here, so the forest has its own default model of their chances."""
+
+    def forest(x, y, treated):
+        from econml.dml import CausalForestDML
+
+        model = CausalForestDML(n_estimators=400, discrete_treatment=True, random_state=0, n_jobs=1)
+        return model.fit(y, treated, X=x)
+
+    def on_rows(fit):
+        return lambda rows: fit(rows.drop(columns=["X", "Y"]), rows["Y"], rows["X"])
+
+    return {
+        "default": on_rows(lambda *data: EffectEstimator().fit(*data)),
+        "paper": on_rows(lambda *data: EffectEstimator("paper", random_state=0).fit(*data)),
+        "forest": on_rows(forest),
+    }
+
+
+def random_study(models, kind, repetitions, seed):
+    truth = IndividualEffects("X", "Y", patients=TESTING)
+    world = partial(random_worlds.world, mechanism=kind)
+    return EstimatorStudy(world, models, truth, TRAINING, repetitions, seed)
+
+
+def random():
+    """No model was tuned on the worlds of the seeds 0, 1 and 2."""
+    logs = []
+    for seed, (kind, count) in enumerate({"linear": 66, "table": 67, "network": 67}.items()):
+        results = random_study(random_models(), kind, count, seed).run(progress=False)
+        pehe = results.estimates.pivot(index="repetition", columns="estimator", values="estimate")
+        logs.append(np.log(pehe[["default", "paper"]].div(pehe["forest"], axis=0)))
+        print(kind, "PEHE", pehe.mean().round(4).to_dict(), flush=True)
+    for kind, part in zip((*random_worlds.MECHANISMS, "all"), (*logs, pd.concat(logs)), strict=True):
+        for name, values in part.items():
+            ratio = np.exp(values.mean())
+            print(f"{kind}: {name} {ratio:.2f} ± {ratio * values.sem():.2f} of {values.count()}")
 
 
 def variation():
@@ -121,5 +163,5 @@ def public(folder):
 
 if __name__ == "__main__":
     checks = {"six": lambda: compare(SIX, 50), "others": lambda: compare(OTHERS, 4)}
-    checks |= {check.__name__: check for check in (variation, support, certificates, size, public)}
+    checks |= {check.__name__: check for check in (random, variation, support, certificates, size, public)}
     checks[sys.argv[1]](*sys.argv[2:])

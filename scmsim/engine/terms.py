@@ -40,7 +40,8 @@ class Term(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **options: Any) -> Any:
         if method != "__call__" or ufunc.nout != 1 or options.keys() - {"out"}:
             self._refuse(f"{ufunc.__name__}.{method}" if method != "__call__" else ufunc.__name__)
-        if any(isinstance(each, np.ndarray) and each.ndim for each in given):
+        is_equation = DECIDING.get(None) is not None
+        if is_equation and any(isinstance(each, np.ndarray) and each.ndim for each in given):
             return ufunc(*(np.asarray(each, object) for each in given))
         if ufunc in (np.power, np.float_power) and isinstance(given[1], Real):
             return _raised(number(given[0]), float(given[1]))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Agent, Bandit, PythonAgent, nodes_of
+from scmsim.bandit import AdaptiveDesign, Agent, Bandit, PythonAgent, nodes_of
 from scmsim.bandit.units import OPTIMAL
 from scmsim.errors import ScmsimError, ScmsimWarning, whole_number
 from scmsim.loader import Scenario
@@ -84,7 +84,7 @@ def check_scenario(
         np.array_equal(_check_repetitions(study), _totals(again, range(_FEW))),
         "The agents differ each time study() is called. Seed whatever it draws.",
     )
-    results = Study(study.bandit, study.agents, _SHORT, 200).run(progress=False)
+    results = Study(study.bandit, study.agents, _short(study), 200).run(progress=False)
     for name, gaps in (results.realized_regret - results.regret).items():
         try:
             assert_mean(gaps, 0, false_alarm=rate / len(study.agents))
@@ -126,8 +126,14 @@ def _play(study: Study, marks: list[int], repetitions: range) -> Any:
         return arena.run(0, repetitions)
 
 
+def _short(study: Study) -> int:
+    """A horizon that has all the looks of its designs."""
+    designs = [agent for agent in study.agents.values() if isinstance(agent, AdaptiveDesign)]
+    return max([_SHORT, *(look for design in designs for look in design.looks)])
+
+
 def _totals(study: Study, repetitions: range) -> Array:
-    return np.asarray(_play(study, [_SHORT], repetitions).totals)
+    return np.asarray(_play(study, [_short(study)], repetitions).totals)
 
 
 def _check_repetitions(study: Study) -> Array:
@@ -158,7 +164,8 @@ def _check_learning(agent: Agent, easy: Bandit, best: Any, horizon: int, rate: f
     # After a stop, the arm that it recommends stands for the trials that are left.
     is_right = tally.recommended[0] == easy.arms.index(best)
     later += is_right * (horizon - tally.trials[0].clip(half))
-    mistakes = 1 - later.mean() / (horizon - half)
+    # A search for the best arm explores to the end, and is judged by what it recommends.
+    mistakes = 1 - max(later.mean() / (horizon - half), is_right.mean())
     _require(
         mistakes <= _MISTAKES + _MARGIN,
         f"Agent {name!r} does not learn: where the arm {best!r} is always far the best, it played "

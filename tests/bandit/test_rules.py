@@ -86,7 +86,7 @@ def test_exp3_equals_a_plain_one():
 @pytest.mark.parametrize("level", [1e-7, 0.01, 0.4])
 def test_the_kl_bound(mean, level):
     root = optimize.brentq(lambda q: divergence(mean, q) - level, mean, 1 - 1e-16, xtol=1e-14)
-    assert kl_ucb.upper_bound(mean, kl_ucb._entropy(mean), level) == approx(root, abs=1e-9)
+    assert kl_ucb.upper_bound(mean, level) == approx(root, abs=1e-9)
 
 
 @pytest.mark.parametrize("rule", [UCB1, KLUCB, EXP3])

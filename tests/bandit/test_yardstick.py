@@ -35,7 +35,7 @@ def test_the_yardstick_is_named_and_stored(tmp_path):
     results = played(rare_harm(6, 2000), out=tmp_path / "study")
     assert "the best arm given each unit's state" in repr(results)
     assert "estimated" in repr(results)
-    assert json.loads((tmp_path / "study/manifest.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "study/manifest.json").read_text())["version"] == 3
     again = load(tmp_path / "study").summary()
     assert again.equals(results.summary())
     assert again.attrs == {"yardstick": "state"}

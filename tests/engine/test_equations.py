@@ -74,6 +74,11 @@ def test_a_rare_branch_keeps_its_fraction_and_its_label():
     assert ((rows["grade"] == "extreme") == (rows["U"] > 4)).all()
 
 
+def test_an_integer_to_a_negative_power_is_a_fraction():
+    rows = SCM({"X": s.Poisson(3), "Y": lambda X: 2**-X}).sample(1000, 0)
+    assert rows["Y"].to_numpy() == pytest.approx(0.5 ** rows["X"].to_numpy())
+
+
 def test_numbers_arrive_wide_whatever_the_output_type():
     world = SCM({"B": Bernoulli(1), "Y": lambda B: B * 200 * 200 - (0 - B)})
     assert world.sample(1, 0)["Y"][0] == 40_001
@@ -258,7 +263,7 @@ unchecked = numba.njit(inline="always")(out_of_range)
         ({"X": COIN, "Y": lambda X: ~(X > 0)}, "'Y' applies ~"),
         ({"X": COIN, "Y": lambda X: X + np.random.normal()}, "'Y'.*own random numbers"),
         ({"X": COIN, "Y": lambda X: X + GENERATOR.normal()}, "'Y'.*own random numbers"),
-        ({"X": s.Poisson(3), "Y": lambda X: 2**-X}, "'Y'.*in Python but .* when compiled"),
+        ({"X": s.Poisson(3), "Y": lambda X: 2 ** -int(X)}, "'Y'.*in Python but .* when compiled"),
         (
             {"X": GAUSS, "Y": lambda X: float(f"{X:.2f}")},
             r"(?s)compile the equation of 'Y' .*test_equations.py, line \d+.*uncompiled",

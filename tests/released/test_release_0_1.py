@@ -38,13 +38,13 @@ def copy_of(tmp_path):
 @pytest.fixture
 def played(monkeypatch):
     """The repetitions that get played."""
-    seen, play = [], RegretGame.played
+    seen, play = [], RegretGame.all_played
 
-    def counted(arena, seed, group, *rest):
-        seen.extend(group)
-        return play(arena, seed, group, *rest)
+    def counted(game, seed, groups, *rest):
+        seen.extend(repetition for group in groups for repetition in group)
+        return play(game, seed, groups, *rest)
 
-    monkeypatch.setattr(RegretGame, "played", counted)
+    monkeypatch.setattr(RegretGame, "all_played", counted)
     return seen
 
 

@@ -226,7 +226,7 @@ def test_other_library_versions(tmp_path, monkeypatch):
     manifest["cells"][0]["versions"]["numpy"] = "1.0"
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     assert len(make_study(repetitions=6).run(out=tmp_path).regret) == 6
-    monkeypatch.setattr("scmsim.play.arena.stream_keys", lambda *a: np.ones(1, np.uint64))
+    monkeypatch.setattr("scmsim.play.arena.stream_keys", lambda *a: np.ones(len(a[2]), np.uint64))
     with pytest.raises(ScmsimError, match=r"numpy 1\.0"):
         make_study(repetitions=7).run(out=tmp_path)
 

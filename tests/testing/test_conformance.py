@@ -21,8 +21,8 @@ EXAMPLES = [Path(__file__).parents[2] / "examples" / "ward.py"]
 @pytest.mark.parametrize("name", agents.__all__)
 def test_built_in_agents(name):
     kind, bandit = getattr(agents, name), _ordinary(2)
-    if name == "LinearThompson":
-        world = bandit.world.extend({"age": Normal(60, 10)})
+    if name in ("LinearThompson", "LinUCB"):
+        world = bandit.world.extend({"age": Normal(60, 10) if name != "LinUCB" else Normal(0, 1)})
         check_agent(kind(), Bandit(world, treatment="X", outcome="Y", context=["C", "age"]))
         return
     if name == "Parallel":
@@ -33,9 +33,12 @@ def test_built_in_agents(name):
         records = Records(bandit, observational=20, experimental=20, actor="P1")
         check_agent(kind(HIRCT(bandit, 100) if name == "Transfer" else records), bandit)
         return
-    agent = kind(
-        *{"Follow": ["P1"], "RDC": ["P2"], "Restarting": [agents.Thompson()]}.get(name, ())
-    )
+    arguments = {"Follow": ["P1"], "RDC": ["P2"], "Restarting": [agents.Thompson()]}
+    arguments |= dict.fromkeys(["BayesianAdaptive", "GroupSequential"], ([100, 200, 300],))
+    if name == "GroupSequential":
+        check_agent(kind(*arguments[name]), bandit)
+        return
+    agent = kind(*arguments.get(name, ()))
     if name in ("Follow", "Random"):
         check_agent(agent, learns=False)
         with pytest.raises(AssertionError, match="does not learn"):

@@ -41,6 +41,7 @@ class IndexRule(Rule):
     tries_each_first = True
 
     def index(self, arm: Arm) -> Any:
+        """The arm's score, by NumPy's elementwise functions. The largest is played."""
         raise NotImplementedError("An IndexRule needs a method index(self, arm).")
 
     def compiled_steps(self) -> Steps:

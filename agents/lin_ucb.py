@@ -7,11 +7,12 @@ import numpy as np
 
 from scmsim.bandit import Problem, Rule, best_allowed
 from scmsim.bandit.toolkit import chance_as_best, moments
+from scmsim.bandit.toolkit.rows import LANES, add_outer, combine_rows
 
 from ._shared.regression import regressors
 from ._shared.settings import number
 
-_VECTOR = 8
+_NONE = -1
 
 
 class LinUCB(Rule):
@@ -35,69 +36,63 @@ class LinUCB(Rule):
         self.alpha, self.ridge = number(alpha, "alpha"), number(ridge, "ridge", zero=False)
 
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
-        """A group's model has a row for each term: for each arm, its row of S and its coefficient.
+        """A⁻¹ is SSᵀ, which Potter's update keeps positive where Sherman and Morrison's may not.
 
-        A⁻¹ is SSᵀ, which Potter's update keeps positive where Sherman and Morrison's may not.
+        An arm's model is S with its coefficients as a further column, and then Sᵀ.
         """
         columns = regressors(self, problem)
         terms = len(columns) + 1
-        blank: Any = np.zeros((terms, problem.arms, terms + 1 + -(terms + 1) % _VECTOR))
-        blank[..., :terms] = np.eye(terms)[:, None] / math.sqrt(self.ridge)
-        blank = blank.reshape(terms, -1)
-        own = {
+        width = terms + 1 + -(terms + 1) % LANES
+        blank = np.eye(terms, width) / math.sqrt(self.ridge)
+        return self.sums_state(problem, count) | {
             "alpha": self.alpha,
             "columns": columns,
-            "gains": np.zeros(terms),
             "blank_model": blank,
+            "models": np.broadcast_to(blank, (count, problem.arms, 2, terms, width)),
+            "x": np.ones(terms),
+            "products": np.zeros((problem.arms, width)),
+            "gains": np.zeros(width),
+            "sizes": np.zeros(problem.arms),
+            "picked": np.full(1, _NONE),
         }
-        own |= {"models": np.broadcast_to(blank, (count, *blank.shape))}
-        return self.sums_state(problem, count) | own | {"products": np.zeros(blank.shape[1])}
 
     @staticmethod
     def pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
-        products, terms = state.products, np.uint64(len(state.gains))
-        _multiply(
-            state, state.models[np.uint64(group)], features, np.uint64(0), np.uint64(len(products))
-        )
-        width = np.uint64(len(products) // state.arms)
-        for arm in range(state.arms):
-            first = np.uint64(arm) * width
-            bonus = state.alpha * math.sqrt(_squares(products, first, terms))
-            state.scores[arm] = products[first + terms] + bonus
+        _predict(state, group, features)
+        for arm in range(np.uint64(state.arms)):
+            bonus = state.alpha * math.sqrt(state.sizes[arm])
+            state.scores[arm] = state.products[arm, np.uint64(len(state.x))] + bonus
         return best_allowed(state, rng), None
 
     @staticmethod
     def observe(state: Any, group: int, features: Any, arm: int, outcome: float, memo: Any) -> None:
         moments.note_overall(state, outcome)
         moments.add(state, state.beliefs[group, arm], outcome)
-        model, products, terms = (
-            state.models[np.uint64(group)],
-            state.products,
-            np.uint64(len(state.gains)),
+        if not _is_predicted(state, group, features):
+            _predict(state, group, features)
+        own, terms, state.picked[0] = np.uint64(arm), np.uint64(len(state.x)), _NONE
+        model, products, gains = (
+            state.models[np.uint64(group), own],
+            state.products[own],
+            state.gains,
         )
-        width = np.uint64(len(products) // state.arms)
-        first = np.uint64(arm) * width
-        _multiply(state, model, features, first, first + width)
-        total, error = 1 + _squares(products, first, terms), outcome - products[first + terms]
-        gains = state.gains
+        combine_rows(gains, products[:terms], model[1])
+        total, error = 1 + state.sizes[own], outcome - products[terms]
+        shrink = -1 / (total + math.sqrt(total))
         for term in range(terms):
-            gains[term] = 0
-        for k in range(first, first + terms):
-            for term in range(terms):
-                gains[term] += model[term, k] * products[k]
-        shrink = 1 / (total + math.sqrt(total))
-        products[first + terms] = -error / (total * shrink)
-        for term in range(terms):
-            gain = gains[term] * shrink
-            for k in range(first, first + width):
-                model[term, k] -= gain * products[k]
+            products[term] *= shrink
+        products[terms] = error / total
+        add_outer(model[0], gains[:terms], products)
+        add_outer(model[1], products[:terms], gains)
 
     @staticmethod
     def reset(state: Any, group: int, context: int, intents: Any) -> None:
-        state.beliefs[group] = 0
-        for term in range(len(state.gains)):
-            for k in range(len(state.products)):
-                state.models[group, term, k] = state.blank_model[term, k]
+        state.beliefs[group], state.picked[0] = 0, _NONE
+        for arm in range(state.arms):
+            for term in range(len(state.x)):
+                for k in range(len(state.gains)):
+                    for side in range(2):
+                        state.models[group, arm, side, term, k] = state.blank_model[term, k]
 
     def group_estimates(
         self, state: Any, problem: Problem, row: Any, features: Any
@@ -106,19 +101,23 @@ class LinUCB(Rule):
         return {}
 
 
-def _multiply(state: Any, model: Any, features: Any, first: Any, last: Any) -> None:
-    """xᵀS and the prediction, in these places of `state.products`."""
-    products = state.products
-    for k in range(first, last):
-        products[k] = model[0, k]
-    for place in range(len(state.columns)):
-        x, row = features[state.columns[place]], model[place + 1]
-        for k in range(first, last):
-            products[k] += x * row[k]
+def _predict(state: Any, group: int, features: Any) -> None:
+    """For each arm, xᵀS and the prediction as its `products`, and xᵀA⁻¹x as its size."""
+    for place in range(np.uint64(len(state.columns))):
+        state.x[place + np.uint64(1)] = features[np.uint64(state.columns[place])]
+    for arm in range(np.uint64(state.arms)):
+        combine_rows(state.products[arm], state.x, state.models[np.uint64(group), arm, 0])
+    for arm in range(np.uint64(state.arms)):
+        size = 0.0
+        for k in range(np.uint64(len(state.x))):
+            size += state.products[arm, k] * state.products[arm, k]
+        state.sizes[arm] = size
+    state.picked[0] = group
 
 
-def _squares(products: Any, first: Any, count: Any) -> float:
-    total = 0.0
-    for k in range(first, first + count):
-        total += products[k] * products[k]
-    return total
+def _is_predicted(state: Any, group: int, features: Any) -> bool:
+    """Without a delay, an outcome is that of the unit just predicted."""
+    is_same: bool = state.picked[0] == group
+    for place in range(np.uint64(len(state.columns))):
+        is_same &= state.x[place + np.uint64(1)] == features[np.uint64(state.columns[place])]
+    return is_same

@@ -71,6 +71,8 @@ OTHERS = {
     "box of three": world(usual, lambda x: 2.5 * (x[2] > -0.3) * (x[3] < 0.8) * (x[4] > -0.1)),
     "small subgroup": world(usual, lambda x: 0.35 * (x[3] > 1.2), "risk"),
     "rare, 1:3": world(lambda x: usual(x) - 2, lambda x: 1.2 * (x[2] > 0), share=0.75),
+    "band, in a risk": world(usual, lambda x: 0.3 * (abs(x[2]) < 0.5), "risk"),
+    "band": world(usual, lambda x: 1.0 * (abs(x[2] - 0.3) < 0.4), "amount"),
     "dense linear": world(usual, lambda x: 0.12 * x.sum(axis=0), "amount"),
     "interaction": world(usual, lambda x: 0.6 * x[2] * x[3], "amount"),
     "bump": world(usual, lambda x: 1.5 * np.exp(-(x[2] ** 2 + x[3] ** 2) / 2), "amount"),

@@ -1,6 +1,6 @@
 """The effect model and the audit: python benchmarks/effects.py CHECK [FOLDER]
 
-CHECK is six, others, random, variation, support, certificates, size, or public (with the data's folder).
+CHECK is six, others, random, variation, support, certificates, size, or public (and its folder).
 """
 
 import os
@@ -86,7 +86,9 @@ def random():
         pehe = results.estimates.pivot(index="repetition", columns="estimator", values="estimate")
         logs.append(np.log(pehe[["default", "paper"]].div(pehe["forest"], axis=0)))
         print(kind, "PEHE", pehe.mean().round(4).to_dict(), flush=True)
-    for kind, part in zip((*random_worlds.MECHANISMS, "all"), (*logs, pd.concat(logs)), strict=True):
+    for kind, part in zip(
+        (*random_worlds.MECHANISMS, "all"), (*logs, pd.concat(logs)), strict=True
+    ):
         for name, values in part.items():
             ratio = np.exp(values.mean())
             print(f"{kind}: {name} {ratio:.2f} ± {ratio * values.sem():.2f} of {values.count()}")
@@ -163,5 +165,7 @@ def public(folder):
 
 if __name__ == "__main__":
     checks = {"six": lambda: compare(SIX, 50), "others": lambda: compare(OTHERS, 4)}
-    checks |= {check.__name__: check for check in (random, variation, support, certificates, size, public)}
+    checks |= {
+        check.__name__: check for check in (random, variation, support, certificates, size, public)
+    }
     checks[sys.argv[1]](*sys.argv[2:])

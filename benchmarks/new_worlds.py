@@ -106,12 +106,12 @@ def on_wine():
 
     x, labels = load_wine(return_X_y=True)
     x = np.column_stack([np.ones(len(x)), (x - x.mean(axis=0)) / x.std(axis=0)])
-    study = Study(wine.study().bandit, {"a": agents.LinUCB()}, 1000, 500)
+    study = Study(wine.study().bandit, {"a": agents.LinUCB()}, 1000, 2000)
     times = best_times(
         ours=lambda: study.run(1, progress=False),
-        peer=lambda: lin_ucb(np.random.default_rng(0), x, labels, 1000, 500),
+        peer=lambda: lin_ucb(np.random.default_rng(0), x, labels, 1000, 2000),
     )
-    report("LinUCB, 13 features", times["ours"] * 2000, times["peer"] * 2000, "ns", "numba")
+    report("LinUCB, 13 features", times["ours"] * 500, times["peer"] * 500, "ns", "numba")
 
 
 if __name__ == "__main__":

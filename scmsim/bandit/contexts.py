@@ -24,6 +24,7 @@ def cell_node(nodes: Sequence[Node]) -> Node:
 
 
 def context_node(nodes: Sequence[Node], bins: int, horizon: int) -> Node:
+    nodes = [node for node in nodes if node.domain.finite or bins > 1]
     axes = [node if node.domain.finite else _binned(node, bins, horizon) for node in nodes]
     axes = [axis for axis in axes if axis.domain.size > 1]
     require_few_contexts(cell_count(axes), [node.name for node in axes])

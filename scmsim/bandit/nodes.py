@@ -10,7 +10,7 @@ from scmsim.bandit.outcome import Outcome
 from scmsim.bandit.truth import regret
 from scmsim.bandit.truth.means import ArmMeans, arm_means
 from scmsim.bandit.truth.reward_table import RewardTable, reward_table
-from scmsim.engine.nodes import Node, ancestors, as_reals, clocks_of, draws_of
+from scmsim.engine.nodes import Node, ancestors, as_reals, clocks_of, draws_of, spans_of
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError
 from scmsim.inference.conditions import Conditions
@@ -60,6 +60,16 @@ class BanditNodes:
     @cached_property
     def reward_table(self) -> RewardTable | None:
         return reward_table(self.outcome)
+
+    @cached_property
+    def by_repetition(self) -> list[Node]:
+        """The tables of scores and of rewards, if all of a repetition's units have the same row."""
+        if not self.drawn:
+            return []
+        scores, rewards = self.scores, self.reward_table
+        is_shared = scores.table is None and not spans_of([scores.node])[scores.node]
+        entries = [rewards.entries] if rewards and isinstance(rewards.entries, Node) else []
+        return [scores.node, *entries] if is_shared else entries
 
     @cached_property
     def overall_means(self) -> tuple[list[float], float] | None:

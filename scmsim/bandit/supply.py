@@ -21,22 +21,33 @@ def program_for(bandit: BanditNodes, seen: Iterable[Node], most: int) -> Program
     outputs, table = [*bandit.intents, *bandit.features], bandit.reward_table
     outputs += [] if table else bandit.outcome.rewards
     outputs += [*bandit.observed.columns.values(), bandit.scores.node]
+    outputs = [node for node in outputs if node not in bandit.by_repetition]
     if bandit.allowed:
         outputs.append(bandit.allowed)
-    return Program([*outputs, *seen, *(table[:2] if table else ())], most=most, shares=True)
+    outputs += [*seen, *filter(None, table[:2] if table else ())]
+    return Program(outputs, most=most, shares=True)
 
 
 class Supply:
     """One thread's block."""
 
-    def __init__(self, bandit: BanditNodes, program: Program) -> None:
+    def __init__(self, bandit: BanditNodes, program: Program, lanes: int = 1) -> None:
         self._bandit, self._block = bandit, (block := Block(program))
-        scores, table, size = block.whole(bandit.scores.node), bandit.scores.table, program.capacity
+        self._tables = Block(Program(bandit.by_repetition, capacity=lanes))
+        self._lane_of = np.zeros(size := program.capacity, np.int32)
+        self._keys: Array = np.empty(0)
+        if bandit.scores.node in bandit.by_repetition:
+            score_rows, scores = self._lane_of, self._tables.whole(bandit.scores.node)
+        elif bandit.scores.table is None:
+            score_rows, scores = np.arange(size, dtype=np.int32), block.whole(bandit.scores.node)
+        else:
+            score_rows, scores = block.whole(bandit.scores.node), bandit.scores.table
         if found := bandit.reward_table:
-            rewards = np.empty((bandit.arms.size, 0))
-            tabulated = TabulatedRewards(
-                block.whole(found.row), block.whole(found.noise), found.entries
-            )
+            rewards, entries = np.empty((bandit.arms.size, 0)), found.entries
+            if isinstance(entries, Node):
+                entries = self._tables.whole(entries).reshape(lanes, len(rewards), -1)
+            rows = block.whole(found.row) if found.row else self._lane_of
+            tabulated = TabulatedRewards(rows, block.whole(found.noise), entries)
         else:
             rewards, tabulated = block.matrix(bandit.outcome.rewards, np.float64), None
         self._shared = Units(
@@ -45,8 +56,8 @@ class Supply:
             block.matrix(bandit.features, np.float64),
             np.zeros(size, np.uint64),
             rewards,
-            np.arange(size, dtype=np.int32) if table is None else scores,
-            scores if table is None else table,
+            score_rows,
+            scores,
             block.whole(bandit.allowed) if bandit.allowed else no_extras(bandit.arms.size)[0],
             block.matrix(list(bandit.observed.columns.values()), np.float64),
             bandit.observed.rows,
@@ -64,6 +75,11 @@ class Supply:
     def draw(self, keys: Array, first: int, count: int) -> None:
         """Trials `first` to `first + count` of each repetition, one repetition after another."""
         self._block.run(keys, first, count)
+        if self._bandit.by_repetition:
+            self._lane_of[: len(keys) * count] = np.arange(len(keys)).repeat(count)
+            if not np.array_equal(keys, self._keys):
+                self._tables.run(keys, 0, 1)
+                self._keys = keys.copy()
         self._bandit.outcome.check_declared_bounds(self._block)
         intents, out = self._shared.intents, self._shared.keys[: count * len(keys)]
         if self._bandit.actors and compiled(fill_keys).is_loaded:

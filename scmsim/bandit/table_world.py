@@ -9,7 +9,7 @@ import numpy as np
 from scmsim.bandit.arms import MOST_ARMS
 from scmsim.data.covariates import covariate_of, is_identifier, merged_truths
 from scmsim.errors import ScmsimError, name_list
-from scmsim.model.distributions import Bernoulli, Categorical, Uniform
+from scmsim.model.distributions import Bernoulli, Categorical
 from scmsim.model.domain import Array
 from scmsim.model.equations import OnColumns
 from scmsim.scm import SCM
@@ -17,7 +17,7 @@ from scmsim.tables.columns import Column
 from scmsim.tables.sheet import Data, read_table
 
 _FEW_CLASSES = 20
-_ROW, _LABEL, _IS_RIGHT = "the row", "the row's label", "is right"
+_ROW, _IS_RIGHT = "the row", "is right"
 
 
 def world_of_table(
@@ -57,16 +57,14 @@ def world_of_table(
                 "away. List the columns to learn from with features=."
             )
         numbers |= _as_numbers(_complete(column), standardise)
-    equations: dict[str, Any] = {_ROW: Uniform(0, len(codes))}
-    for name, values in (numbers | {_LABEL: codes.astype(float)}).items():
-        equations[name] = OnColumns([_ROW], partial(_at_rows, values))
+    equations: dict[str, Any] = {_ROW: Categorical(np.full(len(codes), 1 / len(codes)))}
+    equations |= {name: OnColumns([_ROW], values.take) for name, values in numbers.items()}
     equations[target.name] = Categorical([1 / len(arms)] * len(arms), arms)
     # A label comes to the function as its place, and a number as itself.
-    values = np.array(arms if not isinstance(arms[0], str) else range(len(arms)), float)
-    chance = OnColumns([target.name, _LABEL], partial(_is_right, values))
-    equations[_IS_RIGHT] = Bernoulli(chance)
+    right = np.array(arms if not isinstance(arms[0], str) else range(len(arms)), float)[codes]
+    equations[_IS_RIGHT] = Bernoulli(OnColumns([target.name, _ROW], partial(_is_right, right)))
     roles = {"treatment": target.name, "outcome": _IS_RIGHT, "context": list(numbers)}
-    return SCM(equations, latent=[_ROW, _LABEL]), roles
+    return SCM(equations, latent=[_ROW]), roles
 
 
 def _complete(column: Column) -> Column:
@@ -84,9 +82,5 @@ def _as_numbers(column: Column, standardise: bool) -> dict[str, Array]:
     return {column.name: (values - values.mean()) / (values.std() or 1) if standardise else values}
 
 
-def _at_rows(values: Array, places: Array) -> Array:
-    return values.take(places.astype(np.intp), mode="clip")
-
-
-def _is_right(arms: Array, arm: Array, label: Array) -> Array:
-    return 1.0 * (arm == arms[label.astype(np.intp)])  # type: ignore[no-any-return]
+def _is_right(right: Array, arm: Array, row: Array) -> Array:
+    return np.asarray(arm == right[row], float)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from scmsim.compiler.jit import seldom
-from scmsim.compiler.permute import LANES, MOST_CELLS, count_if_above
+from scmsim.compiler.vectors import LANES, MOST_CELLS, count_if_above
 from scmsim.engine.noise import STEP, mix
 from scmsim.model.domain import Array
 

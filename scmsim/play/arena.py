@@ -234,7 +234,7 @@ class Arena:
 
     def _workspace(self) -> _Workspace:
         if not hasattr(self._local, "workspace"):
-            supply = Supply(self.bandit, self.program)
+            supply = Supply(self.bandit, self.program, self._lanes)
             shared = supply, self._schedule, (played := np.zeros(self.program.capacity, np.int32))
             lanes = [self._lanes_of(player, shared) for player in self.players]
             samplers = [questionnaire.sampler() for questionnaire in self._questionnaires]

@@ -126,3 +126,21 @@ BANDIT = Bandit(NESTED, treatment="X", outcome="Y")
 def test_what_would_take_its_units_as_independent_is_refused(call, message):
     with pytest.raises(ScmsimError, match=message):
         call()
+
+
+@pytest.mark.parametrize("good", ["higher", "lower"])
+@pytest.mark.parametrize("family", [Bernoulli, lambda mean: Normal(mean, lambda q: 1 + q)])
+def test_each_repetitions_table_of_rewards_gives_the_outcomes_of_its_log(family, good):
+    shared = {"p": Shared(Uniform(0, 1)), "q": Shared(Uniform(0, 1))}
+    outcome = family(lambda X, p, q: (p, q, 0.5)[X])
+    world = SCM(shared | {"X": Categorical([1 / 3] * 3), "Y": outcome})
+    bandit = Bandit(world, treatment="X", outcome="Y", good=good)
+    study = Study(bandit, {"a": agents.Thompson()}, 40, 9)
+    log, results, pick = (
+        study.log(repetitions=9),
+        study.run(),
+        getattr(np, "max" if good == "higher" else "min"),
+    )
+    best = pick([log["p"], log["q"], np.full(len(log), 0.5)], axis=0)
+    lost = (best - log["Y"]).groupby(log["repetition"]).sum() * (1 if good == "higher" else -1)
+    assert results.realized_regret["a"].to_numpy() == approx(lost.to_numpy())

@@ -7,19 +7,33 @@ import numpy as np
 
 from scmsim.bandit.contexts import cell_node
 from scmsim.bandit.outcome import Outcome
-from scmsim.engine.nodes import Draw, Lookup, Node, Quantile, WeightedSum, cell_count, shape_of
-from scmsim.model.domain import Array
+from scmsim.engine.nodes import (
+    Apply,
+    Draw,
+    Lookup,
+    Node,
+    Quantile,
+    WeightedSum,
+    cell_count,
+    draws_of,
+    shape_of,
+    spans_of,
+)
+from scmsim.model.domain import REAL, Array
 
 #: For fewer arms a column each is as quick, and a larger table would not stay in the cache.
 _FEWEST_ARMS, _MOST_ENTRIES = 3, 2**16
 
 
 class RewardTable(NamedTuple):
-    """`entries` are as in `TabulatedRewards`, and `row` says which of them a unit has."""
+    """`entries` are as in `TabulatedRewards`, and `row` says which of them a unit has.
 
-    row: Node
+    Without a `row`, `entries` is a node that gives each repetition one row of its own.
+    """
+
+    row: Node | None
     noise: Node
-    entries: Array
+    entries: Array | Node
 
 
 def reward_table(outcome: Outcome) -> RewardTable | None:
@@ -28,8 +42,10 @@ def reward_table(outcome: Outcome) -> RewardTable | None:
         return None
     drawn = [reward.parents[0] for reward in outcome.rewards]
     noise, is_like = drawn[0].noise, _is_coin if outcome.binary else _is_normal
-    if noise is None or not all(node.noise is noise and is_like(node) for node in drawn):
+    if noise is None or any(node.noise is not noise for node in drawn):
         return None
+    if not all(map(is_like, drawn)):
+        return _by_repetition(outcome, drawn, noise)
     tables = drawn if outcome.binary else [part for node in drawn for part in node.parents[1:]]
     axes = list(dict.fromkeys(a for node in tables for a in node.axes if not _is_constant(a)))
     if cell_count(axes) * len(drawn) > _MOST_ENTRIES:
@@ -38,6 +54,29 @@ def reward_table(outcome: Outcome) -> RewardTable | None:
     entries = np.stack([of_arm(reward, axes) for reward in outcome.rewards], axis=1)
     # The columns report an overflow, or a negative standard deviation.
     return RewardTable(cell_node(axes), noise, entries) if (abs(entries) < 1e300).all() else None
+
+
+def _by_repetition(outcome: Outcome, drawn: Sequence[Node], noise: Node) -> RewardTable | None:
+    operations, name = [node.operation for node in drawn], drawn[0].name
+    kind = "Bernoulli" if outcome.binary else "Normal"
+    parameters = [parameter for node in drawn for parameter in node.parents[1:]]
+    families = [each.family for each in operations if isinstance(each, Quantile)]
+    if [family.name for family in families] != [kind] * len(drawn):
+        return None
+    if not draws_of(parameters) or any(spans_of(parameters).values()):
+        return None
+
+    def fill(out: Array, *columns: Array) -> None:
+        given = np.reshape(columns, (len(drawn), -1, len(out))).transpose(1, 2, 0)
+        families[0].check(name, *(each.ravel() for each in given))
+        entries = out.reshape(len(out), len(drawn), -1)
+        if outcome.binary:
+            entries[..., :2], entries[..., 2] = (1, -1) if outcome.good else (0, 1), given[0]
+        else:
+            entries[...] = outcome.sign * np.moveaxis(given, 0, 2)
+
+    width = len(drawn) * (3 if outcome.binary else 2)
+    return RewardTable(None, noise, Node(name, REAL, Apply(fill), tuple(parameters), width))
 
 
 def _is_coin(node: Node) -> bool:

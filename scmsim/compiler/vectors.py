@@ -1,4 +1,4 @@
-"""Eight look-ups at once. LLVM leaves a loop of them scalar, so this is written in its IR."""
+"""Eight entries at once. LLVM leaves look-ups and short loops scalar, so these are in its IR."""
 
 from typing import Any
 
@@ -7,10 +7,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from scmsim.compiler.intrinsics import intrinsic_or
+
 LANES = 8
 MOST_CELLS = 8 * LANES
 _WORD = ir.IntType(32)
-_VECTOR = ir.VectorType(_WORD, LANES)
+_VECTOR, _REALS = ir.VectorType(_WORD, LANES), ir.VectorType(ir.DoubleType(), LANES)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -46,6 +48,73 @@ def count_if_above(_: Any, cuts: Any, cells: Any, noise: Any, out: Any, adding: 
     return types.boolean(cuts, cells, noise, out, types.boolean), emit
 
 
+def _combine(out: Any, weights: Any, rows: Any) -> None:
+    out[:] = weights @ rows
+
+
+def _add_outer(rows: Any, weights: Any, row: Any) -> None:
+    rows += weights[:, None] * row
+
+
+@intrinsic_or(_combine)
+def combine_rows(_: Any, out: Any, weights: Any, rows: Any) -> Any:
+    """`out[:] = weights @ rows`, for contiguous reals whose rows are whole vectors long."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out, weights, rows = _Reals.each(context, builder, signature, arguments)
+        total = cgutils.alloca_once(builder, _REALS)
+        with cgutils.for_range(builder, out.vectors) as part:
+            builder.store(_REALS(None), total)
+            with cgutils.for_range(builder, weights.size) as row:
+                place = builder.add(builder.mul(row.index, out.vectors), part.index)
+                term = builder.fmul(weights.spread(row.index), rows.load(place))
+                builder.store(builder.fadd(builder.load(total), term), total)
+            out.store(part.index, builder.load(total))
+
+    return types.none(out, weights, rows), emit
+
+
+@intrinsic_or(_add_outer)
+def add_outer(_: Any, rows: Any, weights: Any, row: Any) -> Any:
+    """`rows += np.outer(weights, row)`, for such arrays."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        rows, weights, row = _Reals.each(context, builder, signature, arguments)
+        with cgutils.for_range(builder, row.vectors) as part:
+            added = row.load(part.index)
+            with cgutils.for_range(builder, weights.size) as each:
+                place = builder.add(builder.mul(each.index, row.vectors), part.index)
+                term = builder.fmul(weights.spread(each.index), added)
+                rows.store(place, builder.fadd(rows.load(place), term))
+
+    return types.none(rows, weights, row), emit
+
+
+class _Reals:
+    def __init__(self, builder: Any, array: Any) -> None:
+        self._builder, self._data, self.size = builder, array.data, array.nitems
+        self.vectors = builder.udiv(self.size, self.size.type(LANES))
+
+    @classmethod
+    def each(cls, context: Any, builder: Any, signature: Any, arguments: Any) -> list["_Reals"]:
+        assert all(kind.layout == "C" and kind.dtype == types.float64 for kind in signature.args)
+        pairs = zip(signature.args, arguments, strict=True)
+        return [cls(builder, context.make_array(k)(context, builder, array)) for k, array in pairs]
+
+    def spread(self, index: Any) -> Any:
+        entry = self._builder.load(self._builder.gep(self._data, [index]))
+        return _vector_of(self._builder, [entry] * LANES)
+
+    def load(self, vector: Any) -> Any:
+        return self._builder.load(self._at(vector), align=8)
+
+    def store(self, vector: Any, value: Any) -> None:
+        self._builder.store(value, self._at(vector), align=8)
+
+    def _at(self, vector: Any) -> Any:
+        return self._builder.gep(self._builder.bitcast(self._data, _REALS.as_pointer()), [vector])
+
+
 def _picked(builder: Any, table: list[Any], cells: Any) -> Any:
     """With AVX2, the eight picks from each part of the table become one permutation."""
     within = builder.and_(cells, _VECTOR([LANES - 1] * LANES))
@@ -61,7 +130,7 @@ def _picked(builder: Any, table: list[Any], cells: Any) -> Any:
 
 
 def _vector_of(builder: Any, entries: list[Any]) -> Any:
-    vector = _VECTOR(None)
+    vector = ir.VectorType(entries[0].type, LANES)(None)
     for lane, entry in enumerate(entries):
         vector = builder.insert_element(vector, entry, _WORD(lane))
     return vector

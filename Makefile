@@ -32,6 +32,7 @@ benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/open_loop.py
 	$(BIN)/python benchmarks/adaptive_designs.py
 	$(BIN)/python benchmarks/new_worlds.py
+	$(BIN)/python benchmarks/decisions.py
 	$(BIN)/python benchmarks/time_and_visits.py
 	$(BIN)/python benchmarks/designs.py growth
 	$(BIN)/python benchmarks/nets.py

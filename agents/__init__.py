@@ -11,6 +11,7 @@ from .exp3 import EXP3
 from .follow import Follow
 from .gaussian_thompson import GaussianThompson
 from .gittins import Gittins
+from .gp_ucb import GPUCB
 from .group_sequential import GroupSequential
 from .hirdc import HIRDC
 from .kl_ucb import KLUCB
@@ -20,6 +21,8 @@ from .lucb import LUCB
 from .moss import MOSS
 from .oracle import Oracle
 from .parallel import Parallel
+from .posterior_sampling import PosteriorSampling
+from .q_learning import QLearning
 from .random import Random
 from .rdc import RDC
 from .rdc_plus import RDCPlus
@@ -30,17 +33,20 @@ from .thompson import Thompson
 from .track_and_stop import TrackAndStop
 from .transfer import Transfer
 from .ucb1 import UCB1
+from .ucdtr import UCDTR
 
 __all__ = [
     "CTS",
     "CUCB",
     "EXP3",
+    "GPUCB",
     "HIRDC",
     "KLUCB",
     "LUCB",
     "MOSS",
     "RDC",
     "UCB1",
+    "UCDTR",
     "BayesUCB",
     "BayesianAdaptive",
     "CausalThompson",
@@ -54,6 +60,8 @@ __all__ = [
     "LinearThompson",
     "Oracle",
     "Parallel",
+    "PosteriorSampling",
+    "QLearning",
     "RDCPlus",
     "RDCStar",
     "Random",

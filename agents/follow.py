@@ -11,6 +11,9 @@ from ._shared.actors import position
 class Follow(Agent):
     """Plays what `actor` intends, or a random arm where that is missing or not allowed.
 
+    With several decisions, `actor` lists one for each, or is a regime as `do` takes it. Without
+    one, each treatment has its natural value.
+
     >>> from scmsim import Study
     >>> from scmsim.scenarios import greedy_casino
     >>> bandit = greedy_casino.study().bandit
@@ -19,12 +22,16 @@ class Follow(Agent):
     True
     """
 
-    def __init__(self, actor: str | None = None) -> None:
+    plays, follows = ("arms", "decisions"), True
+
+    def __init__(self, actor: Any = None) -> None:
         super().__init__(context=())
         self.actor = actor
 
     def state(self, problem: Problem) -> dict[str, Any]:
-        return State(arms=problem.arms, actor=position(self.actor, problem))
+        return State(
+            arms=problem.arms, actor=0 if problem.decisions else position(self.actor, problem)
+        )
 
     @staticmethod
     def choose(state: Any, seen: Seen, rng: Any) -> tuple[int, None]:

@@ -38,7 +38,8 @@ class Parallel(Agent):
             all(len(arm) <= 1 for arm in problem.interventions) and {} in problem.interventions
         )
         if not is_plain or not all(
-            name is None or set(values.get(name) or [2]) <= {0, 1} for name, _ in settings
+            name is None or {value, *(values.get(name) or [2])} <= {0, 1}
+            for name, value in settings
         ):
             raise ScmsimError(
                 "Parallel needs a list of 0/1 treatments that are all in observes=, the arm {}, "

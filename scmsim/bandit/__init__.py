@@ -3,7 +3,9 @@
 from scmsim.bandit.agent import Agent as Agent
 from scmsim.bandit.agent import Prior, Problem, Seen
 from scmsim.bandit.bandit import Bandit as Bandit
+from scmsim.bandit.bandit import decisions_of as decisions_of
 from scmsim.bandit.bandit import nodes_of as nodes_of
+from scmsim.bandit.decisions.interface import Decision, Step
 from scmsim.bandit.design import AdaptiveDesign as AdaptiveDesign
 from scmsim.bandit.indices.arm import Arm
 from scmsim.bandit.indices.rule import IndexRule
@@ -16,11 +18,13 @@ from scmsim.compiler.jit import seldom
 
 __all__ = [
     "Arm",
+    "Decision",
     "IndexRule",
     "Prior",
     "Problem",
     "Rule",
     "Seen",
+    "Step",
     "best_allowed",
     "seldom",
     "stop_with",

@@ -2,10 +2,11 @@
 
 import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Never
 
+from scmsim.bandit.decisions.interface import Decision
 from scmsim.bandit.participants import Source
 from scmsim.errors import UnknownSettingError, name_list, suggestion, whole_number
 from scmsim.model.domain import Array
@@ -43,6 +44,10 @@ class Problem:
     #: An outcome y reaches the agent as sign × (y - offset).
     outcome_sign: float = 1.0
     outcome_offset: float = 0.0
+    #: With `decisions=` or a dose, each decision. `arms` and `contexts` are then the most at any.
+    decisions: tuple[Decision, ...] = ()
+    #: The least and the greatest dose, if the agent is to return one.
+    doses: tuple[float, float] | None = None
 
 
 class Seen(NamedTuple):
@@ -120,6 +125,12 @@ class Agent:
     regresses: bool = False
     #: The reasons that it may stop with. Results show each one's share, even if that is 0.
     reasons: Sequence[str] = ()
+    #: What it can play: one choice among "arms", several "decisions", or "doses".
+    plays: Collection[str] = ("arms",)
+    #: With several decisions: whether like ones have the same transitions and rewards, whether its
+    #: contexts have the votes of learned classes in place of their actors, and whether
+    #: `seen.intents` has the arm of its `actor`.
+    markov = learns_classes = follows = False
     #: Whether a bad index or a division by zero raises. Off is faster, and unsafe.
     check_bounds: bool = True
 

@@ -11,11 +11,12 @@ from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, require_known
 from scmsim.model.domain import Domain, Value, declared_domain
 from scmsim.model.intervention_sets import intervention_sets
+from scmsim.model.visits import is_constant
 from scmsim.scm import SCM, world_of
 
 MOST_ARMS = 1000
 
-Arms = tuple[Domain, tuple[dict[str, Value], ...]]
+Arms = tuple[Domain, tuple[dict[str, Any], ...]]
 
 
 def arms_on_one(world: SCM, treatment: str, arms: Any) -> Arms:
@@ -27,7 +28,10 @@ def arms_on_one(world: SCM, treatment: str, arms: Any) -> Arms:
 
 
 def arms_on_sets(world: SCM, treatments: Sequence[str], outcome: str, arms: Any) -> Arms:
-    """`arms` is a kind of intervention set, or a list of dictionaries."""
+    """`arms` is a kind of intervention set, or a list or a dictionary of interventions."""
+    if isinstance(arms, Mapping):
+        settings = [_checked(world, arm, treatments) for arm in arms.values()]
+        return _counted(declared_domain(list(map(str, arms)), "arms")), tuple(settings)
     if isinstance(arms, str):
         sets = intervention_sets(world.graph, outcome, treatments, arms, MOST_ARMS)
         values = {name: _values(world, name).values for name in set().union(*sets)}
@@ -43,16 +47,24 @@ def arms_on_sets(world: SCM, treatments: Sequence[str], outcome: str, arms: Any)
             for chosen in product(*map(values.__getitem__, names))
         ]
     elif isinstance(arms, Sequence) and all(isinstance(arm, Mapping) for arm in arms):
-        settings = [_checked(arm, treatments) for arm in arms]
+        settings = [_checked(world, arm, treatments) for arm in arms]
+        if not all(is_constant(value) for arm in settings for value in arm.values()):
+            raise ScmsimError(
+                "An arm that is a rule or a distribution needs a name. Give arms= as a dictionary, "
+                f"such as {{'by rule': {{{treatments[0]!r}: ...}}}}."
+            )
     else:
         raise ScmsimError(
             "With a list of treatments, arms= is 'possibly-optimal', 'minimal', 'all' or a list "
             f"such as [{{}}, {{{treatments[0]!r}: 1}}], not {arms!r}. For arms that are the "
             f"values of one variable, write treatment={treatments[0]!r}."
         )
+    return _counted(declared_domain(labels_of(settings), "arms")), tuple(settings)
+
+
+def labels_of(settings: Sequence[Mapping[str, Any]]) -> tuple[str, ...]:
     labels = [", ".join(f"{name}={value}" for name, value in arm.items()) for arm in settings]
-    domain = declared_domain([f"do({label})" for label in labels], "arms")
-    return _counted(domain), tuple(settings)
+    return tuple(f"do({label})" for label in labels)
 
 
 def intent_as_arm(world: World, actor: str, arms: Domain) -> Node:
@@ -76,11 +88,17 @@ def intent_as_arm(world: World, actor: str, arms: Domain) -> Node:
     return recoded(node, arms, complaint)
 
 
-def _checked(arm: Mapping[str, Any], treatments: Sequence[str]) -> dict[str, Value]:
-    for name in arm:
-        require_known(name, treatments, "treatment")
-    names = [name for name in treatments if name in arm]
-    return {name: declared_domain([arm[name]], f"An arm's {name}").values[0] for name in names}
+def _checked(world: SCM, arm: Any, treatments: Sequence[str]) -> dict[str, Any]:
+    if not isinstance(arm, Mapping):
+        raise ScmsimError(f"An arm says what it sets, as in {{{treatments[0]!r}: 1}}, not {arm!r}.")
+    for key in arm:
+        is_bare = key not in world.graph and key in world_of(world).repeated
+        for name in world_of(world).meant_by(key) if is_bare else [key]:
+            require_known(name, treatments, "treatment")
+    found = {name: arm[name] for name in (*treatments, *arm) if name in arm}
+    for name in (name for name, value in found.items() if is_constant(value)):
+        found[name] = declared_domain([found[name]], f"An arm's {name}").values[0]
+    return found
 
 
 def _counted(arms: Domain) -> Domain:

@@ -9,6 +9,9 @@ import pandas as pd
 
 from scmsim.bandit.allowed import allowed_nodes
 from scmsim.bandit.arms import Arms, arms_on_one, arms_on_sets, intent_as_arm
+from scmsim.bandit.decisions.doses import Dose
+from scmsim.bandit.decisions.nodes import Decisions
+from scmsim.bandit.decisions.several import SeveralDecisions
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.observed import Observed
 from scmsim.bandit.outcome import outcome_of
@@ -17,13 +20,16 @@ from scmsim.bandit.truth.tables import table_of_means
 from scmsim.engine.nodes import Masked, Node, clocks_of, draws_of, may_be_missing
 from scmsim.engine.pilot import as_finite
 from scmsim.equations.world import Worlds
-from scmsim.errors import ScmsimError, name_list, require_known
+from scmsim.errors import ScmsimError, listing, name_list, require_known
+from scmsim.inference.conditions import Between
 from scmsim.inference.finite.exact import refuse_reachable_faults
+from scmsim.inference.regimes.regime import Regime
 from scmsim.inference.solver import Estimate
 from scmsim.scm import SCM, world_of
 
 if TYPE_CHECKING:
-    from scmsim.bandit.environment import Environment
+    from gymnasium import Env
+
     from scmsim.tables.sheet import Data
 
 MOST_ACTORS = 1000
@@ -39,6 +45,10 @@ class Bandit:
     of a `yardstick`: the best arm given u ("state"), the best policy on the intents and context
     ("seen"), or the best single arm ("fixed", the default for a list of treatments).
 
+    `arms` may also name interventions in a dictionary, or be `Between(low, high)` for a dose. With
+    `decisions` in place of `treatment`, each of several treatments is chosen in turn from what it
+    sees, and the yardstick is the best regime or the rules that you give.
+
     Agents see the variables in `observes` after acting. `allowed` maps an arm to a function that
     says whether a unit may have it, and the yardstick then keeps to allowed arms too.
 
@@ -50,35 +60,45 @@ class Bandit:
     [0.15, 0.45, 0.45, 0.15]
     """
 
+    treatment: str | tuple[str, ...]
+    arms: tuple[Any, ...]
+    #: What each of several decisions sees.
+    decisions: dict[str, tuple[str, ...]] | None = None
+    _decisions: Decisions | None = None
+
     def __init__(
         self,
         world: SCM,
         *,
-        treatment: str | Sequence[str],
+        treatment: str | Sequence[str] | None = None,
         outcome: str,
+        decisions: Mapping[str, Iterable[str]] | None = None,
         intents: Iterable[str] = (),
         context: Iterable[str] = (),
         state: Iterable[str] | None = None,
-        arms: Sequence[Any] | None = None,
+        arms: Sequence[Any] | Mapping[str, Any] | Between | None = None,
         good: Any = None,
         bounds: tuple[float, float] | None = None,
-        yardstick: Literal["state", "seen", "fixed"] | None = None,
+        yardstick: Literal["state", "seen", "fixed"] | Mapping[str, Any] | Regime | None = None,
         observes: Iterable[str] = (),
         allowed: Mapping[Any, Callable[..., Any]] | None = None,
     ) -> None:
         if not isinstance(world, SCM):
             raise ScmsimError(f"A bandit's world must be an SCM, not a {type(world).__name__}.")
-        self._treatments = name_list(treatment, "treatment")
-        for name in self._treatments or [None]:
-            require_known(name, world.graph, "treatment")
         require_known(outcome, world.graph, "outcome")
-        if outcome in self._treatments:
-            raise ScmsimError(f"{outcome!r} cannot be both the treatment and the outcome.")
-        self.world, self.outcome = world, outcome
-        self.treatment = treatment if isinstance(treatment, str) else self._treatments
-        self.yardstick = yardstick or ("state" if isinstance(treatment, str) else "fixed")
+        self.world, self.outcome, unused = (
+            world,
+            outcome,
+            {"observes": observes, "allowed": allowed},
+        )
+        if decisions is not None:
+            _refuse("decisions=", treatment=treatment, context=context, state=state, **unused)
+            roles = outcome, intents, arms, good, bounds, yardstick
+            self._take(SeveralDecisions(world, decisions, *roles))
+            return
+        self._name_treatments(treatment, arms)
+        self.yardstick: Any = yardstick or ("state" if isinstance(self.treatment, str) else "fixed")
         require_known(self.yardstick, ("state", "seen", "fixed"), "yardstick")
-        self._downstream = set().union(*(nx.descendants(world.graph, t) for t in self._treatments))
         self.intents = self._known_beforehand(intents, "intent")
         self.context = self._known_beforehand(context, "context variable")
         if state is None:
@@ -87,6 +107,12 @@ class Bandit:
             self.state = self._known_beforehand(state, "state")
         if len(self.intents) > MOST_ACTORS:
             raise ScmsimError(f"A bandit has at most {MOST_ACTORS} actors. List fewer in intents=.")
+        if isinstance(arms, Between):
+            other = {"yardstick": self.yardstick != "state", "intents": self.intents}
+            _refuse("A dose", **other, **unused)
+            names = str(treatment), outcome, self.context, self.state
+            self._take(Dose(world_of(world), *names, arms, good, bounds))
+            return
         domain, self.interventions = self._arms_of(arms)
         self.arms, lowered = domain.values, world_of(world)
         worlds, self.observes = Worlds(lowered), name_list(observes, "observes")
@@ -110,14 +136,14 @@ class Bandit:
         seen = [
             worlds.nodes(self.observes, do) if self.observes else [] for do in self.interventions
         ]
-        self._nodes = nodes = BanditNodes(
+        self._of_arms = nodes = BanditNodes(
             lowered,
             domain,
             outcome_of(rewards, good, bounds),
             {actor: intent_as_arm(lowered, actor, domain) for actor in self.intents},
             [lowered.nodes[name] for name in self.context],
             [lowered.nodes[name] for name in self.state],
-            self.yardstick,
+            str(self.yardstick),
             Observed(self.observes, seen),
             rules,
             ruled_world,
@@ -194,7 +220,7 @@ class Bandit:
         require_known(kind, ("observational", "counterfactual", "class"), "kind of table")
         return table_of_means(self._nodes, kind, self.classes if kind == "class" else [])
 
-    def environment(self, horizon: int = 1000, seed: int | None = None) -> "Environment":
+    def environment(self, horizon: int = 1000, seed: int | None = None) -> "Env[Any, Any]":
         """A `gymnasium.Env`. Its episodes are the repetitions of a study with that seed.
 
         Without a seed here or in `reset`, each environment draws its own.
@@ -205,12 +231,67 @@ class Bandit:
         >>> round(env.step(observation["intent"])[4]["regret"], 1) in (0.2, 0.4)
         True
         """
+        from scmsim.bandit.decisions.environment import PatientEnvironment
         from scmsim.bandit.environment import Environment
 
+        if self._decisions:
+            return PatientEnvironment(self._decisions, horizon, seed)
         return Environment(self._nodes, horizon, seed)
 
     def __repr__(self) -> str:
+        if self._decisions:
+            what = "a dose of" if self._decisions.doses else "decisions on"
+            return f"<Bandit: {what} {listing(name_list(self.treatment, 'treatment'), 6)}>"
         return f"<Bandit: {len(self.arms)} arms of {self.treatment!r}, {len(self.intents)} actors>"
+
+    @property
+    def _nodes(self) -> BanditNodes:
+        if self._decisions:
+            raise ScmsimError(
+                "This needs a bandit with one choice among listed arms, and not one with "
+                "decisions= or a dose. Those are played in a Study or an environment, and "
+                "world.best_regime and world.do give their values."
+            )
+        return self._of_arms
+
+    def _take(self, decisions: Decisions) -> None:
+        self._decisions, self.yardstick, stages = decisions, decisions.yardstick, decisions.stages
+        self.observes, self.interventions = (), ()
+        if decisions.doses:
+            self.arms = decisions.doses
+            return
+        self.treatment = tuple(stage.name for stage in stages)
+        self.decisions = {stage.name: tuple(stage.seen) for stage in stages}
+        self.arms = tuple(stage.arms.values for stage in stages)
+        self.intents = tuple(actor for stage in stages for actor in stage.actors)
+        self.context = self.state = ()
+
+    def _name_treatments(self, treatment: Any, arms: Any) -> None:
+        if treatment is None:
+            raise ScmsimError("A bandit needs treatment=, or decisions= for several in turn.")
+        world, listed = world_of(self.world), name_list(treatment, "treatment")
+        is_one = isinstance(treatment, str) and not isinstance(arms, Mapping)
+        if not is_one:
+            listed = tuple(
+                n for each in listed for n in world.repeated.get(each, {0: each}).values()
+            )
+        for name in listed or [None]:
+            require_known(name, world.nodes, "treatment")
+        if self.outcome in listed:
+            raise ScmsimError(f"{self.outcome!r} cannot be both the treatment and the outcome.")
+        if isinstance(arms, Between) and not is_one:
+            raise ScmsimError(f"A dose is of one treatment. Write treatment={listed[0]!r}.")
+        self._treatments, self.treatment = listed, treatment if is_one else listed
+        # What an arm's rule reads bears on the outcome, as a parent of the treatment does.
+        self._graph = graph = self.world.graph
+        if isinstance(arms, Mapping):
+            self._graph = graph = graph.copy()
+            for arm in arms_on_sets(self.world, listed, self.outcome, arms)[1]:
+                parents = world_of(self.world.do(arm)).parents
+                read = ((parent, name) for name in listed for parent in parents[name])
+                graph.add_edges_from(read)
+        self._downstream = set().union(*(nx.descendants(graph, name) for name in listed))
+        self._ruled = set(listed) if isinstance(arms, Mapping) else set()
 
     def _best_value(self, intents: Sequence[Node]) -> Estimate:
         seen = list(dict.fromkeys([*self._nodes.context, *intents]))
@@ -265,8 +346,8 @@ class Bandit:
         is_blind = self.yardstick == "fixed" and not (self.context or allowed)
         if is_blind and not isinstance(self.treatment, str):
             return ()  # No agent sees anything, so each arm's plain mean is all that matters.
-        graph = self.world.graph
-        mediators = self._downstream & nx.ancestors(graph, self.outcome)
+        graph = self._graph
+        mediators = (self._downstream | self._ruled) & nx.ancestors(graph, self.outcome)
         parents = {parent for name in (self.outcome, *mediators) for parent in graph.pred[name]}
         # Of several treatments, an arm may leave one at its natural value.
         always_set = {self.treatment} if isinstance(self.treatment, str) else set()
@@ -294,3 +375,14 @@ class Bandit:
 
 def nodes_of(bandit: Bandit) -> BanditNodes:
     return bandit._nodes
+
+
+def decisions_of(bandit: Bandit) -> Decisions | None:
+    """None if it has one choice among listed arms."""
+    return bandit._decisions
+
+
+def _refuse(problem: str, **settings: Any) -> None:
+    for name, value in settings.items():
+        if value:
+            raise ScmsimError(f"{problem} does not go with {name}=. Leave that out.")

@@ -17,6 +17,14 @@ from scmsim.errors import ScmsimError, name_list, require_known
 
 MOST_STATE_BYTES = 4 * 2**30
 _HOOKS = ("learn_after", "propensity", "recommend", "beliefs", "estimates")
+_CANNOT_PLAY = {
+    "arms": "does not choose once among arms. Give it a bandit with decisions=, or with "
+    "arms=Between(low, high) if it chooses doses.",
+    "decisions": "makes only single decisions. Use PosteriorSampling, QLearning, UCDTR, Random or "
+    "Follow. A compiled agent of your own declares plays = ['decisions'].",
+    "doses": "chooses among listed arms, and not a dose. Use GPUCB, or list some doses with arms=. "
+    "A compiled agent of your own declares plays = ['doses'].",
+}
 
 
 def is_built_in(agent: Agent) -> bool:
@@ -65,10 +73,12 @@ def named_agents(agents: Mapping[str, Agent]) -> dict[str, Agent]:
 
 
 @contextmanager
-def checking(name: str, agent: Agent) -> Iterator[None]:
+def checking(name: str, agent: Agent, problem: str = "arms") -> Iterator[None]:
     """Checks the agent's interface, and puts its name on any complaint from within the block."""
     try:
         _check_interface(agent)
+        if problem not in agent.plays:
+            raise ScmsimError(f"{type(agent).__name__} {_CANNOT_PLAY[problem]}")
         yield
     except ScmsimError as problem:
         raise ScmsimError(f"Agent {name!r}: {problem}") from None

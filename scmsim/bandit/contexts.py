@@ -25,7 +25,7 @@ def cell_node(nodes: Sequence[Node]) -> Node:
 
 def context_node(nodes: Sequence[Node], bins: int, horizon: int) -> Node:
     nodes = [node for node in nodes if node.domain.finite or bins > 1]
-    axes = [node if node.domain.finite else _binned(node, bins, horizon) for node in nodes]
+    axes = [node if node.domain.finite else binned(node, bins, horizon) for node in nodes]
     axes = [axis for axis in axes if axis.domain.size > 1]
     require_few_contexts(cell_count(axes), [node.name for node in axes])
     return cell_node(axes)
@@ -68,7 +68,7 @@ def bin_ends(sample: Array, bins: int, few: int) -> Array:
     return ends
 
 
-def _binned(node: Node, bins: int, horizon: int) -> Node:
+def binned(node: Node, bins: int, horizon: int) -> Node:
     ends = _ends(node, bins, horizon)
 
     def find_bins(out: Array, column: Array) -> None:

@@ -17,6 +17,8 @@ with needing_extra("gymnasium"):
     from gymnasium import spaces
     from gymnasium.vector.utils import batch_space
 
+__all__ = ["Environment", "gymnasium", "observed_as", "space_of", "spaces"]
+
 _UNITS_AT_ONCE = 4096
 _LARGEST = np.finfo(float).max
 
@@ -63,7 +65,7 @@ class Environment(gymnasium.Env[Any, Any]):
         self._seed = None if seed is None else checked_seed(seed)
         self._repetition, self._trial = -1, self._horizon
         self._seen = {node.name: node for node in bandit.context} | bandit.actors
-        parts = {name: _space_of(node) for name, node in self._seen.items()}
+        parts = {name: space_of(node) for name, node in self._seen.items()}
         self.observation_space = spaces.Dict(parts) if parts else spaces.Discrete(1)
         self.action_space = _Arms(bandit.arms.size, list(bandit.rules))
         self._program = program_for(bandit, self._seen.values(), _UNITS_AT_ONCE)
@@ -113,16 +115,16 @@ class Environment(gymnasium.Env[Any, Any]):
             supply.draw(stream_keys(self._seed, "world", [self._repetition]), first, count)
             self._cohort = supply.cohort(supply.units(), self._seen, slice(count), first)
         values = {name: column[self._unit] for name, column in self._cohort.values.items()}
-        observation = {name: _observed(node, values[name]) for name, node in self._seen.items()}
+        observation = {name: observed_as(node, values[name]) for name, node in self._seen.items()}
         mask = self._cohort.allowed(self._unit).astype(np.int8)
         return observation or 0, {"values": values, "action_mask": mask}
 
 
-def _observed(node: Node, value: Any) -> Any:
+def observed_as(node: Node, value: Any) -> Any:
     return node.domain.codes[value] if node.domain.finite else np.array([value], float)
 
 
-def _space_of(node: Node) -> spaces.Space[Any]:
+def space_of(node: Node) -> spaces.Space[Any]:
     if node.domain.finite:
         return spaces.Discrete(node.domain.size)
     return spaces.Box(-_LARGEST / 2, _LARGEST / 2, (1,), np.float64)

@@ -1,6 +1,6 @@
 """Outcomes as agents get them: higher is better, and two-valued ones are 0 or 1."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -12,7 +12,7 @@ from scmsim.engine.pilot import as_finite, pilot_columns
 from scmsim.engine.program import Block
 from scmsim.engine.ranges import value_range
 from scmsim.errors import ScmsimError, listing
-from scmsim.model.domain import INTEGER, REAL, Value
+from scmsim.model.domain import INTEGER, REAL, Array, Value
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Outcome:
             return f"{self.good!r} is the good outcome"
         return f"{'lower' if self.sign < 0 else 'higher'} is better"
 
-    def check_declared_bounds(self, block: Block) -> None:
+    def check_declared_bounds(self, block: Block | Mapping[Node, Array]) -> None:
         if self.declared is None:
             return
         for node in self.rewards:

@@ -70,6 +70,8 @@ class PythonAgent(Agent):
     True
     """
 
+    plays = ("arms", "decisions", "doses")
+
     def start(self, problem: Problem, rng: np.random.Generator) -> None:  # type: ignore[override]
         """Get ready for a repetition. Draw all randomness from `rng`, so that runs repeat."""
 

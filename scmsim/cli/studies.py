@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from scmsim import Bandit, ScmsimError, Study, Sweep, load
-from scmsim.bandit import nodes_of
+from scmsim.bandit import decisions_of, nodes_of
 from scmsim.cli.output import print_json, print_table
 from scmsim.errors import needing_extra
 from scmsim.io.files import writable_folder, write_table
@@ -64,7 +64,7 @@ def run(
     if not how["out"] and (folder / MANIFEST).exists():
         raise ScmsimError(f"{folder} holds a stored study. Resume it or name another, with --out.")
     writable_folder(folder if how["out"] else Path())
-    if isinstance(plan, Study) and isinstance(plan.bandit, Bandit) and not json:
+    if isinstance(plan, Study) and _has_arms(plan.bandit) and not json:
         _describe(plan.bandit)
     with _cluster(scheduler) as client:
         results = plan.run(executor=client, **how)
@@ -96,6 +96,10 @@ def report(folder: Path, out: Path | None, json: bool) -> None:
         print(results)
     results.report(path)
     print(f"Wrote {path}", file=sys.stderr)
+
+
+def _has_arms(bandit: Any) -> bool:
+    return isinstance(bandit, Bandit) and not decisions_of(bandit)
 
 
 def _values(name: str, text: str) -> list[Any]:

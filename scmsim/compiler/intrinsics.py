@@ -62,9 +62,11 @@ def blank_item(_: Any, items: Any) -> Any:
 def borrowed_items(_: Any, items: Any) -> Any:
     """A pointer to its items, or the list itself if they hold arrays, which must be counted.
 
-    The caller keeps the list alive, and its length as it is.
+    So too if they hold booleans, which are stored otherwise than they are passed. The caller keeps
+    the list alive, and its length as it is.
     """
-    is_counted = default_manager[items.dtype].contains_nrt_meminfo()
+    model = default_manager[items.dtype]
+    is_counted = model.contains_nrt_meminfo() or model.get_value_type() != model.get_data_type()
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if is_counted:

@@ -160,10 +160,12 @@ def evaluate(
     count: int,
     first: int = 0,
     supplied: Mapping[Node, Array] | None = None,
+    *,
+    shares: bool = False,
 ) -> list[Array]:
     """The whole columns of `count` units under one key."""
     supplied = supplied or {}
-    program = Program(outputs, supplied.keys(), most=count)
+    program = Program(outputs, supplied.keys(), most=count, shares=shares)
     block = Block(program)
     columns: list[Array] = [
         np.empty((count, n.width) if n.width else count, n.dtype) for n in outputs

@@ -32,6 +32,19 @@ def copy_of(name: str, agent: Any) -> Any:
         ) from fault
 
 
+def reseeded_copy(agent: Any, own: np.random.Generator, generator: np.random.Generator) -> Any:
+    """With `generator` for its `own`, and fresh seeds for any that a library made for itself."""
+    made: dict[int, Any] = {id(own): generator, id(generator): generator}
+    clone = copy.deepcopy(agent, made)
+    for part in made.values():
+        if isinstance(part, random.Random | np.random.RandomState):
+            part.seed(int(generator.integers(2**32)))
+        elif isinstance(part, np.random.Generator) and part is not generator:
+            bits = part.bit_generator
+            bits.state = type(bits)(generator.integers(2**63)).state
+    return clone
+
+
 class PythonStepper(Stepper):
     """The memo is the `Unit` that the agent saw."""
 
@@ -71,13 +84,13 @@ class PythonStepper(Stepper):
     def logged_choice(self, cohort: Cohort, unit: int, key: Array) -> tuple[int, Any, float, bool]:
         hook, generator = hook_of(self._playing, "propensity"), np.random.default_rng(key.ravel())
         try:
-            before = self._copy_of(self._playing, generator) if hook is None else None
+            before = reseeded_copy(self._playing, self._rng, generator) if hook is None else None
         except Exception:  # What start() made cannot be copied, so the chance stays unknown.
             before = None
         arm, seen = self.choose(cohort, unit)
         try:
             if before is not None:
-                copies = (self._copy_of(before, generator) for _ in range(DRAWS))
+                copies = (reseeded_copy(before, self._rng, generator) for _ in range(DRAWS))
                 others = np.array([each.choose(Unit(cohort, unit)) for each in copies])
                 # The propensity is the arm's chance, given that the agent goes on.
                 others = others[[not isinstance(other, Stop) for other in others]]
@@ -93,18 +106,6 @@ class PythonStepper(Stepper):
         except Exception as fault:
             raise self._failure(fault, None) from fault
         return -1 if arm is None else self._checked(arm, None)
-
-    def _copy_of(self, agent: PythonAgent, generator: np.random.Generator) -> PythonAgent:
-        """With fresh randomness, also in any generators that a library made for itself."""
-        made: dict[int, Any] = {id(self._rng): generator, id(generator): generator}
-        clone = copy.deepcopy(agent, made)
-        for part in made.values():
-            if isinstance(part, random.Random | np.random.RandomState):
-                part.seed(int(generator.integers(2**32)))
-            elif isinstance(part, np.random.Generator) and part is not generator:
-                bits = part.bit_generator
-                bits.state = type(bits)(generator.integers(2**63)).state
-        return clone
 
     def _checked(self, choice: Any, seen: Unit | None) -> int:
         try:

@@ -26,6 +26,7 @@ SIMPLE_REGRET, ERROR_OF_MEANS, YARDSTICK_ERROR = (
     "yardstick error",
 )
 HAS_OTHER_ARMS, DRAW = "has other arms", "draw "
+BY_DECISION, REGIME = "regret by decision", "final regime"
 #: The results' own columns, which no measure or parameter of a sweep may be called.
 COLUMNS = {"agent", "repetition", "trial", "regret", "stderr", "realized_regret", "realized_sd"}
 COLUMNS |= {"optimal_rate", "optimal_stderr", "repetitions_run", "failure"}
@@ -43,7 +44,7 @@ class Endings(NamedTuple):
     #: None if each is STOPPED or HORIZON, as its trials show.
     reasons: Array | None
     measures: dict[str, Array]
-    #: What differs between the repetitions' worlds, if they differ.
+    #: What differs between the repetitions' worlds, and what is kept of several decisions.
     of_worlds: dict[str, Array]
     horizon: int
 

@@ -48,7 +48,7 @@ class Part:
 
     @staticmethod
     def table_names(record: Record) -> list[str]:
-        optional = {"measures": record.arms, "allocation": record.stages}
+        optional = {"measures": record.arms or record.decisions, "allocation": record.stages}
         return ["curves", *(name for name, is_kept in optional.items() if is_kept), "regret"]
 
     @classmethod
@@ -57,7 +57,7 @@ class Part:
         curves = np.stack([tables["curves"][name] for name in _CURVES], axis=1)
         endings = None
         if own := tables.get("measures"):
-            n, total = (own["n"], own["total"]) if record.keeps_arms else (None, None)
+            n, total = own.get("n"), own.get("total")
             measures = {name: own[name] for name in record.measures}
             arrays = own["trials"], own["recommended"], n, total, own.get(REASON)
             of_worlds = {k.removeprefix(_WORLD): v for k, v in own.items() if k.startswith(_WORLD)}
@@ -69,7 +69,7 @@ class Part:
         series = [*self.curves.mean.swapaxes(0, 1), *self.curves.squared_deviations.swapaxes(0, 1)]
         counts = {"repetitions": np.full(series[0].shape, len(self))}
         tables = {"curves": counts | dict(zip(_CURVES, series, strict=True))}
-        if record.arms and self.endings:
+        if (record.arms or record.decisions) and self.endings:
             own = {k: v for k, v in self.endings._asdict().items() if isinstance(v, np.ndarray)}
             if "reasons" in own:
                 own[REASON] = own.pop("reasons")

@@ -12,6 +12,9 @@ YARDSTICKS = {
     "state": "the best arm given each unit's state (yardstick='state')",
     "seen": "the best policy on the intents and context (yardstick='seen')",
     "fixed": "the best single arm (yardstick='fixed')",
+    "regime": "the best regime on what each decision sees",
+    "given regime": "the regime that was given as yardstick=",
+    "dose": "the best dose given each unit's state",
 }
 # Groups and parts depend on the horizon alone, so sums add up in one order however a study runs.
 _TRIALS_A_GROUP, _LARGEST_GROUP = 2**18, 256
@@ -67,6 +70,8 @@ class Record:
     #: Of a study of several estimands or of individual effects: for each of `agents`, its
     #: estimator, its estimand, and whether that is scored by PEHE.
     estimands: list[list[Any]] = field(default_factory=list)
+    #: Of several decisions or a dose, in place of `arms`: each one's name, arms and what it sees.
+    decisions: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def remarks(self) -> list[str]:
@@ -125,7 +130,8 @@ def yardsticks_in_words(records: Sequence[Record]) -> list[str]:
         if errors := [record.yardstick_error for record in records if record.yardstick == name]:
             exact = all(error == 0 for error in errors)
             quality = "exact" if exact else "estimated: see yardstick_error"
-            sentences.append(f"Regret is measured from {meaning}, whose mean is {quality}.")
+            how = "" if name == "given regime" else f", whose mean is {quality}"
+            sentences.append(f"Regret is measured from {meaning}{how}.")
     return sentences
 
 

@@ -43,6 +43,7 @@ def write_study_report(
     summary: pd.DataFrame,
     notes: list[str],
     protocol: list[Section],
+    decisions: list[Section],
 ) -> None:
     record, regret, curves = cell
     picture = curves_picture(curves, len(regret))
@@ -50,6 +51,7 @@ def write_study_report(
         *protocol,
         Section("Regret", [_REGRET], rounded_table(summary.reset_index()), picture),
         *_comparisons([cell], every_pair=len(record.agents) <= _MOST_FOR_ALL_PAIRS),
+        *decisions,
         *_background([record]),
     ]
     heading = f"A regret study of {len(regret):,} repetitions of {record.horizon:,} trials"
@@ -102,6 +104,11 @@ def protocol_sections(
         *([] if by_arm.empty else [arms]),
         *(Section(f"Stopping and allocation{at}", picture=each) for at, each in pictures.items()),
     ]
+
+
+def by_decision_section(table: pd.DataFrame) -> Section:
+    meaning = "What each decision's arms lost, had the yardstick made all the later decisions."
+    return Section("Where the regret arose", [meaning], rounded_table(table))
 
 
 def some_of(cells: Sequence[Any]) -> list[Any]:

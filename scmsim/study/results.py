@@ -13,14 +13,17 @@ from scmsim.bandit.contexts import combinations_table
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.stopping import HORIZON
 from scmsim.bandit.units import OPTIMAL, REALIZED, REGRET
-from scmsim.errors import ScmsimError, require_known
+from scmsim.errors import ScmsimError, require_known, whole_number
 from scmsim.io.sections import Section, in_notebook
 from scmsim.model.domain import Array
 from scmsim.study.comparison import t_test
+from scmsim.study.decisions.regimes import rules_of
 from scmsim.study.endings import (
+    BY_DECISION,
     DRAW,
     ERROR_OF_MEANS,
     HAS_OTHER_ARMS,
+    REGIME,
     SIMPLE_REGRET,
     YARDSTICK_ERROR,
     Endings,
@@ -193,8 +196,53 @@ class Results:
         """A row for each repetition, with the `Shared` variables that all of its units had."""
         if self._record.has_new_worlds:
             raise ScmsimError("A function made these worlds. Get each with study.bandit_of().")
+        if self._record.decisions:
+            raise ScmsimError("With decisions= or a dose, study.trace() has a repetition's draws.")
         own = {k.removeprefix(DRAW): v[0] for k, v in self._of_worlds.items() if k.startswith(DRAW)}
         return pd.DataFrame(own, self.regret.index)
+
+    @cached_property
+    def by_decision(self) -> pd.DataFrame:
+        """With several decisions, the mean regret that arose at each, and its standard error.
+
+        It is what the arm lost, had the yardstick made all the later decisions.
+        """
+        if BY_DECISION not in self._of_worlds:
+            raise ScmsimError("by_decision is for a bandit with decisions=.")
+        names, parts = (
+            [each["name"] for each in self._record.decisions],
+            self._of_worlds[BY_DECISION],
+        )
+        index = pd.MultiIndex.from_product(
+            [self._record.agents, names], names=["agent", "decision"]
+        )
+        table = pd.DataFrame(parts.swapaxes(0, 1).reshape(len(self.regret), -1), columns=index)
+        return pd.DataFrame({"regret": table.mean(), "stderr": table.sem()})
+
+    def regime(self, agent: str, repetition: int = 0) -> dict[str, Any]:
+        """The rules that this repetition's data favour at its end, as `world.do` takes them."""
+        regimes = self._regimes_of(agent)
+        number = whole_number(repetition, "repetition", 0, len(regimes) - 1)
+        return rules_of(self._record.decisions, regimes[number])
+
+    def plot_regime(self, agent: str, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """For each history, the share of the repetitions whose final regime gives each arm."""
+        from scmsim.io.figures import saved
+        from scmsim.study.decisions.regime_picture import regime_picture
+
+        return saved(regime_picture(agent, self._record.decisions, self._regimes_of(agent)), path)
+
+    def _regimes_of(self, agent: str) -> Array:
+        require_known(agent, self._record.agents, "agent")
+        regimes = self._of_worlds.get(REGIME, np.zeros((len(self._record.agents), 0)))
+        own: Array = regimes[self._record.agents.index(agent)]
+        if not (own >= 0).any():
+            raise ScmsimError(
+                f"No regime of {agent!r} is kept. That takes one bandit whose decisions= each see "
+                "a table of a few values, and an agent that sees no more than they do. Where there "
+                "are too many repetitions to keep, study.trace(repetition, agent).regime has one."
+            )
+        return own
 
     def compare(
         self, first: str, second: str, *, paired: bool = True, realized: bool = False
@@ -227,7 +275,22 @@ class Results:
             tables = self.protocol().reset_index(), by_arm.reset_index()
             protocol = protocol_sections(*tables, {"": self.plot_protocol()}, len(self.regret))
         cell, summary = (self._record, self.regret, self.curves), without_reasons(self)
-        write_study_report(path, cell, summary, self._remarks, protocol)
+        write_study_report(path, cell, summary, self._remarks, protocol, self._of_decisions())
+
+    def _of_decisions(self) -> list[Section]:
+        from scmsim.study.report import by_decision_section
+
+        if len(self._record.decisions) < 2:
+            return []
+        sections = [by_decision_section(self.by_decision.reset_index())]
+        for agent, regimes in zip(
+            self._record.agents, self._of_worlds.get(REGIME, ()), strict=False
+        ):
+            if (regimes >= 0).any():
+                sections.append(
+                    Section(f"The final regimes of {agent}", picture=self.plot_regime(agent))  # type: ignore[arg-type]
+                )
+        return sections
 
     @cached_property
     def _reasons(self) -> list[str]:
@@ -259,6 +322,11 @@ class Results:
         return offset + sign * np.array(found[0]), found[1]
 
     def _known(self) -> Endings:
+        if self._record.decisions:
+            raise ScmsimError(
+                "With several decisions or a dose there are no results by arm. Use by_decision, "
+                "regime() and world.do(), or study.log()."
+            )
         return _required(self._endings)
 
     def _by_agent(self, values: Array) -> pd.DataFrame:

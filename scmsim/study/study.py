@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scmsim.bandit import AdaptiveDesign, Agent, Bandit, nodes_of
+from scmsim.bandit import AdaptiveDesign, Agent, Bandit, decisions_of, nodes_of
 from scmsim.bandit.checks import checking, named_agents, reasons_of
 from scmsim.bandit.design import checked_looks
 from scmsim.bandit.stopping import Progress
@@ -18,6 +18,9 @@ from scmsim.engine.noise import checked_seed
 from scmsim.errors import ScmsimError, require_known, whole_number
 from scmsim.model.domain import Array
 from scmsim.play.arena import Arena
+from scmsim.play.decisions.arena import DecisionArena
+from scmsim.study.decisions.game import DecisionGame, cells_of, described
+from scmsim.study.decisions.patients import logged_decisions, traced_decisions
 from scmsim.study.endings import StoppingPlan
 from scmsim.study.log import logged
 from scmsim.study.record import Record, pieces, plain, stages_for
@@ -128,6 +131,8 @@ class Study:
         whole_number(self.horizon, "The horizon of a trace", most=MOST_LOGGED)
         bandit, marks = self.bandit_of(number), np.arange(1, self.horizon + 1)
         game = self._game_on({name: self.agents[name]}, marks)(bandit)
+        if isinstance(game, DecisionGame):
+            return traced_decisions(bandit, game.arena, self.seed, number)
         return traced(bandit, self.agents[name], game, self.seed, number)
 
     def log(self, agent: str | None = None, repetitions: int = 1) -> pd.DataFrame:
@@ -148,8 +153,10 @@ class Study:
         game_on, tables = self._game_on({name: self.agents[name]}, np.array([self.horizon])), []
         for some in pieces(range(count), count if isinstance(self.bandit, Bandit) else 1):
             bandit = self.bandit_of(some.start)
-            record = self._record({}, bandit)
-            tables += logged(bandit, self.agents[name], game_on(bandit), record, some)
+            if isinstance(game := game_on(bandit), DecisionGame):
+                tables += [logged_decisions(bandit, game.arena, self.seed, each) for each in some]
+            else:
+                tables += logged(bandit, self.agents[name], game, self._record({}, bandit), some)
         if not tables:
             raise ScmsimError(
                 "Every repetition stopped before its first trial, so there is no log."
@@ -166,7 +173,7 @@ class Study:
 
     def _game_on(
         self, agents: Mapping[str, Agent], checkpoints: Array, **sizes: Any
-    ) -> Callable[[Bandit], RegretGame]:
+    ) -> Callable[[Bandit], RegretGame | DecisionGame]:
         """Without `sizes`, it is for one repetition at a time."""
         lag = {"delay": self.delay, "batch": self.batch, "most_lanes": 1}
         return partial(_game, agents, checkpoints, self._plan(), lag | sizes)
@@ -182,30 +189,27 @@ class Study:
         return stages_for(looks, self.horizon, may_stop)
 
     def _record(self, parameters: Mapping[str, Any], bandit: Bandit) -> Record:
-        graph, nodes = bandit.world.graph, nodes_of(bandit)
+        graph = bandit.world.graph
         return Record(
             plain(parameters),
             plain(self.shared_settings),
             **{name: getattr(self, name) for name in SIZES},
             agents=list(self.agents),
-            notes=nodes.notes,
-            yardstick=nodes.yardstick,
-            yardstick_error=nodes.means.error + nodes.scores.error,
+            **_of_bandit(bandit, self.repetitions * len(self.agents)),
+            yardstick=bandit.yardstick,
             looks=list(self.looks) if self.stop else [],
             measures=list(self.measures or ()),
-            arms=list(bandit.arms),
-            keeps_arms=self.repetitions * len(self.agents) * len(bandit.arms) <= MOST_KEPT,
             has_new_worlds=not isinstance(self.bandit, Bandit),
             stages=self._stages(),
             reasons=list(dict.fromkeys(r for a in self.agents.values() for r in reasons_of(a))),
-            outcome_scale=[nodes.outcome.sign, nodes.outcome.offset],
             parents={name: list(graph.pred[name]) for name in graph},
             latent=[name for name, latent in graph.nodes(data="latent") if latent],
         )
 
     def _job(self, parameters: Mapping[str, Any], fingerprinted: bool) -> Job:
         bandit = self.bandit_of(0)
-        record, nodes = self._record(parameters, bandit), nodes_of(bandit)
+        record = self._record(parameters, bandit)
+        nodes = None if record.has_new_worlds or record.decisions else nodes_of(bandit)
         sizes: dict[str, Any] = {"stages": record.stages}
         if not record.has_new_worlds:
             sizes |= {"most_lanes": record.group_size, "repetitions": self.repetitions}
@@ -213,6 +217,7 @@ class Study:
         first = game_on(bandit)
         game: Game = first
         if record.has_new_worlds:
+            record.keeps_arms &= not record.decisions
             # A sweep's next cell may change what the function or the agents read.
             function, game_on = Copier((self.bandit, game_on))()
             game = NewBanditsGame(maker := Maker(function, Bandit), game_on, first)
@@ -223,9 +228,9 @@ class Study:
             record.versions, record.sampler_version = versions(), int(game.sampler_versions().max())
             if record.has_new_worlds:
                 record.fingerprint |= Maker(self.bandit, Bandit).fingerprint()
-            else:
+            elif nodes:
                 record.arm_means, record.arm_means_error = nodes.overall_means or (None, 0.0)
-        return Job(record, game, None if record.has_new_worlds else nodes)
+        return Job(record, game, nodes)
 
 
 def _game(
@@ -234,5 +239,29 @@ def _game(
     plan: StoppingPlan,
     sizes: Mapping[str, Any],
     bandit: Bandit,
-) -> RegretGame:
-    return RegretGame(Arena(bandit, agents, checkpoints, looks=plan.stopping_looks, **sizes), plan)
+) -> RegretGame | DecisionGame:
+    if not decisions_of(bandit):
+        arena = Arena(bandit, agents, checkpoints, looks=plan.stopping_looks, **sizes)
+        return RegretGame(arena, plan)
+    if plan.stop or plan.measures:
+        raise ScmsimError(
+            "stop= and measures= read each arm's tally, so they need one choice among listed arms. "
+            "With decisions= or a dose, work from study.log()."
+        )
+    own = DecisionArena(bandit, agents, checkpoints, sizes["delay"], sizes["batch"])
+    return DecisionGame(own, plan, sizes.get("repetitions", 1))
+
+
+def _of_bandit(bandit: Bandit, runs: int) -> dict[str, Any]:
+    """Its part of a record."""
+    if decisions := decisions_of(bandit):
+        scores, outcome, width = decisions.scores, decisions.outcome, cells_of(decisions)
+        own = {"notes": [scores.note] if scores.note else [], "yardstick_error": scores.error}
+        own["decisions"] = described(decisions)
+    else:
+        nodes = nodes_of(bandit)
+        outcome, width = nodes.outcome, len(bandit.arms)
+        own = {"notes": nodes.notes, "yardstick_error": nodes.means.error + nodes.scores.error}
+        own["arms"] = list(bandit.arms)
+    scale = [outcome.sign, outcome.offset]
+    return own | {"keeps_arms": runs * width <= MOST_KEPT, "outcome_scale": scale}

@@ -103,6 +103,11 @@ class SweepResults:
         return self._long(lambda cell: cell.arms, self._cells)
 
     @cached_property
+    def by_decision(self) -> pd.DataFrame:
+        """A row for each cell, agent and decision."""
+        return self._long(lambda cell: cell.by_decision.reset_index(), self._cells)
+
+    @cached_property
     def draws(self) -> pd.DataFrame:
         """A row for each cell and repetition."""
         return self._long(lambda cell: cell.draws.reset_index(), self._cells)

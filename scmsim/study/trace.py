@@ -30,6 +30,7 @@ class Trace:
     posteriors: pd.DataFrame | None
     trust: float | None
     matches: dict[str, int | None] | None
+    regime: dict[str, Any] | None = None
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self.trials):,} trials, with a regret of {self.regret:g}>"

@@ -1,5 +1,6 @@
 """What every agent and scenario must do. A failure is an AssertionError that names the cause."""
 
+import copy
 import math
 import os
 import warnings
@@ -9,17 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import AdaptiveDesign, Agent, Bandit, PythonAgent, nodes_of
+from scmsim.bandit import AdaptiveDesign, Agent, Bandit, PythonAgent, decisions_of
 from scmsim.bandit.units import OPTIMAL
 from scmsim.errors import ScmsimError, ScmsimWarning, whole_number
 from scmsim.loader import Scenario
-from scmsim.model.distributions import Bernoulli, Beta, Categorical, Normal
 from scmsim.model.domain import Array
-from scmsim.model.equations import Equation
 from scmsim.play.arena import Arena
+from scmsim.play.decisions.arena import DecisionArena
 from scmsim.scm import SCM
 from scmsim.study.study import Study
+from scmsim.testing.check_bandits import (
+    EASY_GAP,
+    ordinary,
+    with_a_dose,
+    with_an_easy_arm,
+    with_an_easy_decision,
+    with_two_decisions,
+)
 from scmsim.testing.statistics import FALSE_ALARM, assert_mean, checked_rate
+from scmsim.trial import Records
 
 _SHORT, _FEW = 300, 6
 # A learner errs in at most this share of its later trials. The margin is what the check can miss.
@@ -36,14 +45,15 @@ def check_agent(
 ) -> None:
     """It plays valid arms, reproducibly, starts each repetition afresh, and learns an easy problem.
 
-    The default bandits have 2 and 3 arms, the actors P1 and P2, and the context C. Only the check
-    of learning can fail by chance, at most at the rate `false_alarm`.
+    The default bandits have 2 and 3 arms, the actors P1 and P2, and the context C. An agent that
+    plays no such bandit gets one of two decisions, or of a dose. Only the check of
+    learning can fail by chance, at most at the rate `false_alarm`.
 
     >>> from scmsim.agents import Thompson
     >>> check_agent(Thompson())
     """
     observes = ["X"] if getattr(agent, "knows_observed", False) is True else []
-    bandits = [_ordinary(2, observes), _ordinary(3, observes)] if bandit is None else [bandit]
+    bandits = _defaults_for(agent, observes) if bandit is None else [bandit]
     rate, horizon = checked_rate(false_alarm), whole_number(horizon, "horizon", 2)
     name = getattr(agent, "__name__", type(agent).__name__)
     for each in bandits:
@@ -53,9 +63,12 @@ def check_agent(
             if bandit is None:
                 failure.add_note("This was in a default bandit. To use your own, pass bandit=.")
             raise
-        if learns:
+        if learns and decisions_of(each):
+            for is_last in (False, True):
+                _check_learning_decisions(agent, each, is_last, horizon, rate / 2 / len(bandits))
+        elif learns:
             for best in (each.arms[0], each.arms[-1]):
-                easy = _easy(each, best, agent.knows_observed)
+                easy = with_an_easy_arm(each, best, agent.knows_observed)
                 _check_learning(agent, easy, best, horizon, rate / 2 / len(bandits))
 
 
@@ -122,7 +135,9 @@ def _check_worlds(world: SCM, again: SCM) -> None:
 def _play(study: Study, marks: list[int], repetitions: range) -> Any:
     with _as_failure():
         lag = study.delay, study.batch
-        arena = Arena(study.bandit_of(0), study.agents, np.array(marks), len(repetitions), *lag)
+        if decisions_of(bandit := study.bandit_of(0)):
+            return DecisionArena(bandit, study.agents, np.array(marks), *lag).run(0, repetitions)
+        arena = Arena(bandit, study.agents, np.array(marks), len(repetitions), *lag)
         return arena.run(0, repetitions)
 
 
@@ -174,36 +189,25 @@ def _check_learning(agent: Agent, easy: Bandit, best: Any, horizon: int, rate: f
     )
 
 
-def _ordinary(arms: int, observes: Sequence[str] = ()) -> Bandit:
-    world = {
-        "U": Categorical([0.4, 0.3, 0.2, 0.1]),
-        "C": Bernoulli(0.5),
-        "P1": lambda U: U % arms,
-        "P2": lambda U: U // 2,
-        "X": lambda P1: P1,
-        "Y": Bernoulli(lambda X, U, C: 0.3 + 0.4 * ((U + C) % arms == X)),
-    }
-    roles: dict[str, Any] = {"intents": ["P1", "P2"], "context": "C", "observes": observes}
-    return Bandit(SCM(world, ["U"]), treatment="X", outcome="Y", **roles)
-
-
-def _easy(bandit: Bandit, best: Any, observes_parents: bool) -> Bandit:
-    """The same units and actors, with an outcome that depends on the arm alone."""
-    treatment, added = bandit.treatment, {}
-    if not isinstance(treatment, str):
-        treatment, even = "the easy arm", np.full(len(bandit.arms), 1 / len(bandit.arms))
-        added[treatment] = Categorical(even, bandit.arms)
-    mean = Equation([treatment], lambda arm: 0.9 if arm == best else 0.1)
-    rest = Equation([treatment], lambda arm: 0.1 if arm == best else 0.9)
-    original = nodes_of(bandit).outcome
-    amount = Beta(mean, rest) if original.bounds else Normal(mean, 0.3)
-    outcome = Bernoulli(mean) if original.binary else amount
-    return Bandit(
-        bandit.world.extend({**added, "the easy outcome": outcome}),
-        treatment=treatment,
-        outcome="the easy outcome",
-        intents=bandit.intents,
-        context=bandit.context,
-        arms=bandit.arms,
-        observes=[treatment] if observes_parents else bandit.observes,
+def _check_learning_decisions(
+    agent: Agent, bandit: Bandit, is_last: bool, horizon: int, rate: float
+) -> None:
+    count, half = math.ceil(-math.log(rate) / (2 * _MARGIN**2)), horizon // 2
+    name, easy = type(agent).__name__, with_an_easy_decision(bandit, is_last)
+    if source := agent.calibration:
+        agent = copy.copy(agent)
+        agent.calibration = Records(easy, observational=source.size)
+    regret = _play(Study(easy, {name: agent}), [half, horizon], range(count)).curves[0, :, 0]
+    share = np.diff(regret).mean() / (horizon - half) / EASY_GAP
+    _require(
+        share <= _MISTAKES + _MARGIN,
+        f"Agent {name!r} does not learn: where one choice is always far the best, it had "
+        f"{share:.0%} of the worst one's regret in trials {half + 1:,} to {horizon:,}. If it is "
+        "slow, raise horizon=; if it is not meant to learn, pass learns=False.",
     )
+
+
+def _defaults_for(agent: Agent, observes: Sequence[str]) -> list[Bandit]:
+    if "arms" in (plays := getattr(agent, "plays", ["arms"])):
+        return [ordinary(2, observes), ordinary(3, observes)]
+    return [with_two_decisions() if "decisions" in plays else with_a_dose()]

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Bandit, nodes_of
+from scmsim.bandit import Bandit, decisions_of, nodes_of
+from scmsim.bandit.decisions.nodes import Decisions
 from scmsim.bandit.participants import Participants
 from scmsim.data.trial import Arms
+from scmsim.engine.nodes import Node
 from scmsim.errors import ScmsimError, listing, warn
 from scmsim.model.domain import Array, Domain
 from scmsim.tables.columns import Column, truths
@@ -49,6 +51,31 @@ def read_records(
     return rows, int((~is_randomised).sum())
 
 
+def recorded_nodes(decisions: Decisions) -> list[Node]:
+    """In a record, a treatment's natural value is the one that it had."""
+    return list(dict.fromkeys(n for s in decisions.stages for n in (*s.seen.values(), s.choice)))
+
+
+def read_decisions(
+    data: Data, bandit: Bandit, outcome: str, decimal: str | None, encoding: str | None
+) -> Participants:
+    """A row for each patient, with a column for each of the `recorded_nodes`."""
+    decisions = decisions_of(bandit)
+    assert decisions
+    nodes = recorded_nodes(decisions)
+    names = list(dict.fromkeys([*(node.name for node in nodes), outcome]))
+    sheet = read_table(data, names, decimal, encoding)
+    columns = {name: sheet.column(name) for name in names}
+    for column in columns.values():
+        if column.missing.any():
+            reason = "is missing, and leaving such patients out could bias the records. Fill it in"
+            raise column.complaint(column.missing, reason)
+    values: list[Array] = [
+        _values(columns[node.name], node.domain).astype(node.dtype) for node in nodes
+    ]
+    return Participants(values, np.empty(0), _rewards(columns[outcome], bandit))
+
+
 def _truths(column: Column) -> Array:
     if (meanings := truths(column.labels.keys)) is None:
         raise ScmsimError(
@@ -75,7 +102,7 @@ def _values(column: Column, domain: Domain) -> Array:
 
 
 def _rewards(column: Column, bandit: Bandit) -> Array:
-    nodes = nodes_of(bandit)
+    nodes = decisions_of(bandit) or nodes_of(bandit)
     outcome, domain = nodes.outcome, nodes.world.nodes[bandit.outcome].domain
     if outcome.binary:
         domain = domain if domain.finite else outcome.rewards[0].parents[0].domain

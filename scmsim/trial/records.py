@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Bandit, nodes_of
+from scmsim.bandit import Bandit, decisions_of, nodes_of
+from scmsim.bandit.decisions.nodes import Decisions
 from scmsim.bandit.participants import Participants, Sampler, Source
 from scmsim.bandit.truth.closed_form import remaining_noise
-from scmsim.engine.nodes import Node
+from scmsim.engine.nodes import Node, recoded, substituted
 from scmsim.engine.noise import stream_keys
 from scmsim.engine.program import Block, Program, evaluate
 from scmsim.errors import ScmsimError, listing, require_known, whole_number
 from scmsim.tables.sheet import Data
 from scmsim.trial.design import MOST_PARTICIPANTS
-from scmsim.trial.real_records import read_records
+from scmsim.trial.real_records import read_decisions, read_records, recorded_nodes
 
 
 class Records(Source):
@@ -41,13 +42,20 @@ class Records(Source):
     ) -> None:
         if not isinstance(bandit, Bandit):
             raise ScmsimError(f"Records need a Bandit, not a {type(bandit).__name__}.")
-        nodes_of(bandit).world.require_independent("A set of records")
+        (decisions_of(bandit) or nodes_of(bandit)).world.require_independent("A set of records")
         self.observational = whole_number(observational, "observational", 0)
         self.experimental = whole_number(experimental, "experimental", 0)
         count = self.observational + self.experimental
         self.bandit = bandit
         self.size = whole_number(count, "The number of records", 1, MOST_PARTICIPANTS)
         self.actor = bandit.intents[0] if actor is None and len(bandit.intents) == 1 else actor
+        if decisions := decisions_of(bandit):
+            if decisions.doses or experimental or actor:
+                raise ScmsimError(
+                    "With decisions=, records are observational, and each treatment follows its "
+                    "own equation. Give only observational=. A dose takes no records."
+                )
+            return
         if self.observational and not bandit.intents:
             raise ScmsimError(
                 "In observational records an actor chose the arm, but this bandit has no intents. "
@@ -87,9 +95,15 @@ class Records(Source):
         >>> Records.from_table(table, bandit, randomised="trial").observational
         2
         """
+        if isinstance(bandit, Bandit) and bandit.decisions and randomised is False:
+            rows = read_decisions(data, bandit, outcome or bandit.outcome, decimal, encoding)
+            made = cls(bandit, observational=len(rows.outcome), actor=actor)
+            made._rows = rows
+            return made
         if not isinstance(bandit, Bandit) or not isinstance(bandit.treatment, str):
             raise ScmsimError(
-                "Write Records.from_table(table, bandit), for a bandit with one treatment."
+                "Write Records.from_table(table, bandit), for a bandit with one treatment, or with "
+                "decisions= and no randomised rows."
             )
         columns = treatment or bandit.treatment, outcome or bandit.outcome
         rows, observed = read_records(data, bandit, randomised, *columns, decimal, encoding)
@@ -109,6 +123,8 @@ class Records(Source):
     def sampler(self, nodes: Sequence[Node], whole_trial: bool) -> Sampler:
         if self._rows is not None:
             return self._repeating(self._rows, nodes)
+        if decisions := decisions_of(self.bandit):
+            return _observing(decisions, nodes, self.size)
         bandit, size, observed = nodes_of(self.bandit), self.size, self.observational
         rewards = bandit.outcome.rewards
         intent = [bandit.actors[str(self.actor)]] if observed else []
@@ -134,7 +150,9 @@ class Records(Source):
         return draw
 
     def _repeating(self, rows: Participants, nodes: Sequence[Node]) -> Sampler:
-        known = dict(zip(nodes_of(self.bandit).context, rows.columns, strict=True))
+        decisions = decisions_of(self.bandit)
+        read = recorded_nodes(decisions) if decisions else nodes_of(self.bandit).context
+        known = dict(zip(read, rows.columns, strict=True))
         if lacking := list(remaining_noise(nodes, known)):
             raise ScmsimError(
                 f"The records have no {lacking[0].name!r}. Read them for the bandit that they "
@@ -149,3 +167,20 @@ class Records(Source):
             return Participants(own, arm, outcome)
 
         return draw
+
+
+def _observing(decisions: Decisions, nodes: Sequence[Node], size: int) -> Sampler:
+    """Each treatment takes its natural value."""
+    swaps: dict[Node, Node] = {}
+    for place, stage in enumerate(decisions.stages):
+        natural = stage.as_arm(decisions.nodes([stage.name], {}, place)[0])
+        (swaps[stage.choice],) = substituted([recoded(natural, stage.choice.domain, str)], swaps)
+    outputs = substituted([*nodes, decisions.reward], swaps)
+
+    def draw(seed: int, repetitions: range) -> Participants:
+        keys = stream_keys(seed, "records", repetitions).reshape(-1, 1)
+        by_lane = [evaluate(outputs, key, size) for key in keys]
+        *columns, outcome = map(np.array, zip(*by_lane, strict=True))
+        return Participants(columns, np.empty(0), outcome)
+
+    return draw

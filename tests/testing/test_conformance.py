@@ -12,7 +12,7 @@ from scmsim import SCM, Agent, Bandit, Normal, ScmsimError, agents
 from scmsim.loader import built_in_names
 from scmsim.scenarios import parallel_bandit
 from scmsim.testing import assert_mean, check_agent, check_scenario
-from scmsim.testing.conformance import _ordinary
+from scmsim.testing.check_bandits import ordinary
 from scmsim.trial import HIRCT, Records
 
 EXAMPLES = [Path(__file__).parents[2] / "examples" / "ward.py"]
@@ -20,7 +20,7 @@ EXAMPLES = [Path(__file__).parents[2] / "examples" / "ward.py"]
 
 @pytest.mark.parametrize("name", agents.__all__)
 def test_built_in_agents(name):
-    kind, bandit = getattr(agents, name), _ordinary(2)
+    kind, bandit = getattr(agents, name), ordinary(2)
     if name in ("LinearThompson", "LinUCB"):
         world = bandit.world.extend({"age": Normal(60, 10) if name != "LinUCB" else Normal(0, 1)})
         check_agent(kind(), Bandit(world, treatment="X", outcome="Y", context=["C", "age"]))

@@ -33,10 +33,21 @@ Policies = Mapping[Node, Array]
 
 
 class Diagram:
-    """A decision is a node that draws each of its `arms` alike, until a policy is put in."""
+    """A decision is a node that draws each of its `arms` alike, until a policy is put in.
+
+    Unless `tables` are required, what the decisions see may be too much for one. They then have no
+    axes.
+    """
 
     def __init__(
-        self, world: World, outcome: Any, sees: Mapping[str, Sequence[str]], arms: Any, sign: float
+        self,
+        world: World,
+        outcome: Any,
+        sees: Mapping[str, Sequence[str]],
+        arms: Any,
+        sign: float,
+        *,
+        tables: bool = True,
     ) -> None:
         # One world is built around decisions that see nothing, and then each is given its axes.
         worlds, blind, arm_codes = Worlds(world), dict[str, Node](), dict[str, Array]()
@@ -49,13 +60,21 @@ class Diagram:
         names = list(dict.fromkeys(variable for seen in sees.values() for variable in seen))
         given = dict(zip(names, worlds.nodes(names, blind), strict=True))
         natural = worlds.natural_nodes((name for name in sees if name in sees[name]), blind)
-        #: Each decision's arms, as codes. Earlier decisions come first.
+        read = {n: {v: natural[n] if v == n else given[v] for v in sees[n]} for n in blind}
+        self.has_tables = tables or all(
+            0 < cell_count(each.values()) <= MOST_CELLS for each in read.values()
+        )
+        #: Each decision's arms, as codes, and what it sees. Earlier decisions come first.
         self.arms: dict[Node, Array] = {}
-        new: dict[Node, Node] = {}
+        self.seen: dict[Node, dict[str, Node]] = {}
+        self._worlds, self._blind, self._new = worlds, blind, (new := dict[Node, Node]())
         for name, decision in blind.items():
-            read = (natural[name] if each == name else given[each] for each in sees[name])
-            new[decision] = _seeing(decision, [_finite(name, _rebuilt(n, new)) for n in read])
-            self.arms[new[decision]] = arm_codes[name]
+            seen = {each: _present(name, _rebuilt(node, new)) for each, node in read[name].items()}
+            if self.has_tables:
+                seen = {each: _finite(name, node) for each, node in seen.items()}
+                new[decision] = _seeing(decision, list(seen.values()))
+            own = new.setdefault(decision, decision)
+            self.arms[own], self.seen[own] = arm_codes[name], seen
         node = _rebuilt(quantity_node(worlds, outcome, blind), new)
         require_numbers(node)
         self.reward = weighted_sum(node.name, [(node, sign)])
@@ -63,6 +82,13 @@ class Diagram:
         self._graph = nx.DiGraph((parent, n) for n in self._nodes for parent in n.parents)
         self._terms = range(len(terms := _additive_terms(self.reward)))
         self._graph.add_edges_from((n, term) for term, read in enumerate(terms) for n in read)
+
+    def nodes(
+        self, names: Sequence[str], rules: Mapping[str, Any], decided: int | None = None
+    ) -> list[Node]:
+        """The variables where only the first `decided` decisions are made, then by `rules`."""
+        do = {**rules, **dict(list(self._blind.items())[:decided])}
+        return [_rebuilt(node, self._new) for node in self._worlds.nodes(names, do)]
 
     def under(self, policies: Policies) -> dict[Node, Node]:
         """Each node's counterpart where those decisions follow the policies."""
@@ -144,12 +170,18 @@ def _in_order(world: World, sees: Mapping[str, Sequence[str]]) -> list[str]:
     if not nx.is_directed_acyclic_graph(graph):
         variable, name = next(e for e in nx.find_cycle(graph) if e[0] in sees.get(e[1], ()))
         raise reads_the_future(name, variable, "depends on it")
-    return [name for name in nx.topological_sort(graph) if name in sees]
+    turns = {name: turn for turn, name in enumerate(sees)}
+    order = nx.lexicographical_topological_sort(graph, lambda name: turns.get(name, -1))
+    return [name for name in order if name in sees]
+
+
+def _present(treatment: str, node: Node) -> Node:
+    if isinstance(node.operation, Masked):
+        raise may_be_missing(node, f"The rule for {treatment!r} reads")
+    return node
 
 
 def _finite(treatment: str, node: Node) -> Node:
-    if isinstance(node.operation, Masked):
-        raise may_be_missing(node, f"The rule for {treatment!r} reads")
     if not node.domain.finite and (node.domain == REAL or node.noise):
         raise ScmsimError(
             f"A rule is a table, and {node.name!r} has endless values. Add a variable that groups "

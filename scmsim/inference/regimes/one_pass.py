@@ -14,7 +14,7 @@ from scmsim.engine.nodes import Draw, Lookup, Node, ancestors, cell_count, shape
 from scmsim.inference.exact_answers import mean_terms
 from scmsim.inference.finite.elimination import Factor, factor, product
 from scmsim.inference.finite.exact import NotFiniteError, finite_ancestors
-from scmsim.inference.regimes.diagram import Diagram
+from scmsim.inference.regimes.diagram import Diagram, Policies
 from scmsim.model.domain import Array
 
 TIE = 1e-12
@@ -27,12 +27,34 @@ def last_policies(diagram: Diagram) -> Iterator[tuple[Node, Array, Array]]:
 
     It ends at one whose best policy may depend on an earlier one's, or at once if a state is big.
     """
+    if line := _line_of(diagram):
+        states, policies = line.forward(), dict[Node, Array]()
+        for decision, to_come in line.backward(policies):
+            if (best := line.best_policy(decision, to_come, *states[decision])) is None:
+                return
+            policies[decision] = best[0]
+            yield decision, *best
+
+
+def arm_values(diagram: Diagram, policies: Policies) -> dict[Node, tuple[list[Node], Array]] | None:
+    """For each decision, the mean reward to come if the `policies` are followed after it.
+
+    It is [cell that is seen, cell of the listed unseen nodes, arm], with NaN where no unit comes.
+    The unseen nodes are averaged out unless a patient's earlier history tells more about them.
+    None if a state is too big.
+    """
+    if not (line := _line_of(diagram)):
+        return None
+    states = line.forward()
+    return {d: line.values_of(d, to_come, *states[d]) for d, to_come in line.backward(policies)}
+
+
+def _line_of(diagram: Diagram) -> "_Line | None":
     try:
         line = _Line(diagram)
     except NotFiniteError:
-        return
-    if line.is_affordable():
-        yield from line.backward(line.forward())
+        return None
+    return line if line.is_affordable() else None
 
 
 class _Line:
@@ -83,47 +105,69 @@ class _Line:
             possible = Factor(scope, np.asarray(ways > 0))
         return found
 
-    def backward(
-        self, states: dict[Node, tuple[Factor, Factor]]
-    ) -> Iterator[tuple[Node, Array, Array]]:
+    def backward(self, policies: Policies) -> Iterator[tuple[Node, Factor]]:
+        """Each decision with the reward to come. Its policy is read only after it is yielded."""
         to_come = Factor((), np.zeros(()))
         for place, node in reversed(list(enumerate(self._nodes))):
             to_come = product([to_come, *self._terms[place]], in_logs=True)  # Their sum.
-            if node not in self._arms:
-                to_come = _summed([to_come, self._chances(node)], [place])
-                continue
-            if (best := self._best_policy(node, to_come, *states[node])) is None:
-                return
-            yield node, *best
-            follows = self._factor((*node.axes, node), np.eye(node.domain.size)[best[0]])
-            to_come = _summed([to_come, follows], [place])
+            if node in self._arms:
+                yield node, to_come
+                own = self._factor((*node.axes, node), np.eye(node.domain.size)[policies[node]])
+            else:
+                own = self._chances(node)
+            to_come = _summed([to_come, own], [place])
 
-    def _best_policy(
+    def values_of(
         self, decision: Node, to_come: Factor, chance: Factor, possible: Factor
-    ) -> tuple[Array, Array] | None:
-        seen, codes = [self._place[axis] for axis in decision.axes], self._arms[decision]
+    ) -> tuple[list[Node], Array]:
+        unseen, (values, weights, occurs) = self._by_cell(decision, to_come, chance, possible)
+        hidden = [node for node in unseen if self._place[node] in to_come.scope]
+        earlier = [each for each in self._arms if self._place[each] < self._place[decision]]
+        history = {node for each in earlier for node in (each, *each.axes)}
+        if weights[occurs].min() < _NEAR_UNDERFLOW or self._are_told(hidden, decision, history):
+            return unseen, np.where(occurs, values, np.nan)
+        with np.errstate(invalid="ignore"):
+            return [], ((weights * values).sum(axis=1) / weights.sum(axis=1))[:, None]
+
+    def _by_cell(
+        self, decision: Node, to_come: Factor, chance: Factor, possible: Factor
+    ) -> tuple[list[Node], list[Array]]:
+        """The unseen part of the state, and each factor as [cell that is seen, that part, arm]."""
+        seen = [self._place[axis] for axis in decision.axes]
         unseen = [place for place in chance.scope if place not in seen]
         scope = (*chance.scope, self._place[decision])
 
         def arranged(item: Factor) -> Array:
-            """[cell that is seen, the rest of the state, arm]."""
             table = np.broadcast_to(item.over(scope), self._shape(scope))
             table = table.transpose([scope.index(each) for each in (*seen, *unseen, scope[-1])])
-            return table.reshape(cell_count(decision.axes), -1, decision.domain.size)[..., codes]
+            return table.reshape(cell_count(decision.axes), -1, decision.domain.size)
 
-        values, weights, occurs = map(arranged, (to_come, chance, possible))
+        tables = list(map(arranged, (to_come, chance, possible)))
+        return [self._nodes[place] for place in unseen], tables
+
+    def best_policy(
+        self, decision: Node, to_come: Factor, chance: Factor, possible: Factor
+    ) -> tuple[Array, Array] | None:
+        codes = self._arms[decision]
+        unseen, tables = self._by_cell(decision, to_come, chance, possible)
+        values, weights, occurs = (table[..., codes] for table in tables)
         reached = np.asarray(occurs.any(axis=(1, 2)))
         # An arm that is best in every state is best whatever the earlier policies make of them.
         is_best = np.asarray((_are_best(values) | ~occurs).all(axis=1))
         if not is_best.any(axis=1).all():
-            hidden = [self._nodes[place] for place in unseen if place in to_come.scope]
-            if weights[occurs].min() < _NEAR_UNDERFLOW or self._policies_matter(hidden, decision):
+            hidden = [node for node in unseen if self._place[node] in to_come.scope]
+            if weights[occurs].min() < _NEAR_UNDERFLOW or self._are_told(hidden, decision):
                 return None
             is_best = _are_best((weights * values).sum(axis=1))
         return codes[is_best.argmax(axis=1)], reached
 
-    def _policies_matter(self, hidden: Sequence[Node], decision: Node) -> bool:
-        """To the hidden nodes, given what the decision sees: Bayes ball (Shachter 1998)."""
+    def _are_told(
+        self, hidden: Sequence[Node], decision: Node, history: Collection[Node] = ()
+    ) -> bool:
+        """Whether a policy or the `history` bears on the hidden nodes, given what is seen.
+
+        This is Bayes ball (Shachter 1998).
+        """
         seen, now = set(decision.axes), self._place[decision]
         waiting, visited = [(node, True) for node in hidden], set()
         while waiting:
@@ -131,6 +175,8 @@ class _Line:
             if visit in visited:
                 continue
             visited.add(visit)
+            if node in history and node not in seen:
+                return True
             if from_child != (node in seen):
                 if node in self._arms:
                     return True

@@ -1,13 +1,12 @@
 """The best regime, as rules that can be printed and passed to `do`."""
 
 import itertools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from scmsim.engine.nodes import Node
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing, name_list, require_known
 from scmsim.inference.conditions import Conditions
@@ -16,15 +15,22 @@ from scmsim.inference.regimes.search import RegimeSearch
 from scmsim.inference.solver import Estimate, Method, NoExactAnswerError, Solver
 from scmsim.model.domain import Array
 from scmsim.model.equations import Equation
+from scmsim.model.visits import LAST
 
 
 class TreatmentRule(Equation):
     """`table` has a row for each setting of what it sees that can occur, and then the arm."""
 
-    def __init__(self, decision: Node, policy: Array, reached: Array) -> None:
-        name, domain, names = decision.name, decision.domain, [n.name for n in decision.axes]
-        cells = list(itertools.product(*(axis.domain.values for axis in decision.axes)))
-        arms = {cell: domain.values[code] for cell, code in zip(cells, policy, strict=True)}
+    def __init__(
+        self,
+        name: str,
+        values: Sequence[Any],
+        sees: Mapping[str, Sequence[Any]],
+        policy: Array,
+        reached: Array,
+    ) -> None:
+        names, cells = list(sees), list(itertools.product(*sees.values()))
+        arms = {cell: values[code] for cell, code in zip(cells, policy, strict=True)}
 
         def rule(*seen: Any) -> Any:
             if seen not in arms:
@@ -33,7 +39,7 @@ class TreatmentRule(Equation):
                 )
             return arms[seen]
 
-        super().__init__(names, rule, values=domain.values)
+        super().__init__(names, rule, values=values)
         self._compiled = False
         columns = [*(f"natural {each}" if each == name else each for each in names), name]
         rows = [(*cell, arms[cell]) for cell in itertools.compress(cells, reached)]
@@ -76,11 +82,8 @@ def best_regime(
     approximate: bool,
 ) -> Regime:
     require_known(good, ("higher", "lower"), "direction")
-    sign, seen = 1.0 if good == "higher" else -1.0, _checked(world, sees, latent)
-    if isinstance(arms, Mapping):
-        for name in arms:
-            require_known(name, seen, "treatment in arms=")
-    diagram = Diagram(world, outcome, seen, arms, sign)
+    sign, seen = 1.0 if good == "higher" else -1.0, checked_sees(world, sees, latent)
+    diagram = Diagram(world, outcome, seen, arms_by_name(world, seen, arms), sign)
     if solver.method == "sample" and not approximate:
         raise ScmsimError(
             "Rules that are chosen on a sample need not be the best. Leave method='sample' out, "
@@ -100,19 +103,50 @@ def best_regime(
             f"The best regime cannot be found exactly: {problem.args[0]}. Pass approximate=True, "
             "with no method=, for the rules that do best on a sample."
         ) from None
-    rules = {d.name: TreatmentRule(d, search.policies[d], search.reached[d]) for d in diagram.arms}
+    rules = {}
+    for d, axes in diagram.seen.items():
+        values = {name: axis.domain.values for name, axis in axes.items()}
+        found_rule = search.policies[d], search.reached[d]
+        rules[d.name] = TreatmentRule(d.name, d.domain.values, values, *found_rule)
     value = Estimate(sign * found.mean[0, 0] + 0.0, found.stderr[0, 0])
     is_optimal = not (search.unproven or search.is_sampled)
     return Regime({name: rules[name] for name in seen}, value, is_optimal)
 
 
-def _checked(world: World, sees: Any, latent: Collection[str]) -> dict[str, tuple[str, ...]]:
+def checked_sees(world: World, sees: Any, latent: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """A repeated treatment's bare name stands for each visit that is not listed by itself."""
     if not isinstance(sees, Mapping) or not sees:
         raise ScmsimError(f"Say what each treatment may see, as in {{'A1': ['L1']}}, not {sees!r}.")
-    found = {name: name_list(seen, f"What {name!r} sees") for name, seen in sees.items()}
-    for name, seen in found.items():
-        for variable in (name, *seen):
-            world.node(variable)
-        if hidden := [variable for variable in seen if variable in latent]:
-            raise ScmsimError(f"{hidden[0]!r} is latent, so {name!r} cannot see it. Leave it out.")
+    found = {}
+    for key in sees:
+        for name in world.meant_by(key):
+            listed = name_list(sees.get(name, sees[key]), f"What {key!r} sees")
+            found[name] = seen = names_at(world, name, listed)
+            if hidden := [variable for variable in seen if variable in latent]:
+                raise ScmsimError(
+                    f"{hidden[0]!r} is latent, so {name!r} cannot see it. Leave it out."
+                )
+    if found.keys() <= world.visits.keys():
+        return dict(sorted(found.items(), key=lambda item: world.visits[item[0]][1]))
+    return found
+
+
+def names_at(world: World, treatment: str, names: Sequence[str]) -> tuple[str, ...]:
+    """For a treatment at a visit, L is that visit's, and L_last the one before if there is one."""
+    found = []
+    for name in names:
+        stem = str(name).removesuffix(LAST)
+        if name in world.nodes or stem not in world.repeated or treatment not in world.visits:
+            found += world.meant_by(name)
+        elif (meant := f"{stem}{world.visits[treatment][1] - (stem != name)}") in world.nodes:
+            found.append(meant)
+    return tuple(dict.fromkeys(found))
+
+
+def arms_by_name(world: World, treatments: Collection[str], arms: Any) -> Any:
+    if not isinstance(arms, Mapping):
+        return arms
+    found = {name: arms.get(name, arms[key]) for key in arms for name in world.meant_by(key)}
+    for name in found:
+        require_known(name, treatments, "treatment in arms=")
     return found

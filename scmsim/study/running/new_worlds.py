@@ -7,12 +7,20 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from scmsim.bandit import Bandit, nodes_of
+from scmsim.bandit import Bandit, decisions_of, nodes_of
 from scmsim.compiler.fingerprint import python_digest
 from scmsim.engine.noise import stream_keys
 from scmsim.errors import ScmsimError
+from scmsim.play.decisions.arena import DecisionArena
 from scmsim.play.stepper import failure
-from scmsim.study.endings import ERROR_OF_MEANS, HAS_OTHER_ARMS, SIMPLE_REGRET, YARDSTICK_ERROR
+from scmsim.study.decisions.game import DecisionGame
+from scmsim.study.endings import (
+    ERROR_OF_MEANS,
+    HAS_OTHER_ARMS,
+    SIMPLE_REGRET,
+    YARDSTICK_ERROR,
+    Endings,
+)
 from scmsim.study.part import Part
 from scmsim.study.running.game import Game, RegretGame
 
@@ -55,8 +63,8 @@ class NewBanditsGame(Game):
     """`first` is the game of the first repetition, whose arms the results go by."""
 
     maker: Maker[Bandit]
-    game_on: Callable[[Bandit], RegretGame]
-    first: RegretGame
+    game_on: Callable[[Bandit], RegretGame | DecisionGame]
+    first: RegretGame | DecisionGame
     keeps_arms: bool = False
 
     def played(
@@ -80,8 +88,11 @@ class NewBanditsGame(Game):
         return Part.joined(parts)
 
     def _with_its_world(self, part: Part, bandit: Bandit) -> Part:
-        endings, nodes, arms = part.endings, nodes_of(bandit), self.first.arena.bandit.arms
+        endings, first = part.endings, self.first.arena
         assert endings
+        if isinstance(first, DecisionArena) or decisions_of(bandit):
+            return replace(part, endings=self._of_decisions(endings, bandit))
+        nodes, arms = nodes_of(bandit), first.bandit.arms
         found: dict[str, Any] = {SIMPLE_REGRET: np.nan, ERROR_OF_MEANS: np.nan}
         if nodes.drawn:
             found = {name: endings.of_worlds[name] for name in found}
@@ -104,6 +115,15 @@ class NewBanditsGame(Game):
             if part.allocation is not None:
                 part = replace(part, allocation=np.zeros((*part.allocation.shape[:2], arms.size)))
         return replace(part, endings=endings)
+
+    def _of_decisions(self, endings: Endings, bandit: Bandit) -> Endings:
+        own, first = decisions_of(bandit), getattr(self.first.arena, "decisions", None)
+        if not (own and first) or [s.name for s in own.stages] != [s.name for s in first.stages]:
+            raise ScmsimError(
+                "The function that makes the worlds must give all the same decisions."
+            )
+        errors = np.full(endings.trials.shape, own.scores.error)
+        return endings._replace(of_worlds=endings.of_worlds | {YARDSTICK_ERROR: errors})
 
     def compile(self, repetitions: int = 1, processes: int = 1) -> None:
         self.first.compile(repetitions, processes)

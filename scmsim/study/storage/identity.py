@@ -1,16 +1,23 @@
 """Fingerprints of a study, piece by piece, so that a change can be named."""
 
+import copy
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
-from scmsim.bandit import Agent, Bandit, nodes_of
+from scmsim.bandit import Agent, Bandit, decisions_of, nodes_of
+from scmsim.bandit.arms import labels_of
+from scmsim.bandit.decisions.nodes import Decisions
 from scmsim.compiler.fingerprint import content_digest, python_digest
 from scmsim.equations.mechanism import Mechanism
+from scmsim.equations.world import World, Worlds
 from scmsim.errors import listing
+from scmsim.inference.regimes.regime import Regime
+from scmsim.play.decisions.player import DecisionPlayer
 from scmsim.play.player import Player
 from scmsim.study.endings import StoppingPlan
 from scmsim.study.record import Record
@@ -26,7 +33,10 @@ def versions() -> dict[str, str]:
 
 
 def identity_of(
-    bandit: Bandit, agents: Mapping[str, Agent], players: list[Player], plan: StoppingPlan
+    bandit: Bandit,
+    agents: Mapping[str, Agent],
+    players: Sequence[Player | DecisionPlayer],
+    plan: StoppingPlan,
 ) -> dict[str, str]:
     """A digest for each variable, role and agent, under the words that an error would use."""
     digests = digests_of_bandit(bandit)
@@ -40,7 +50,9 @@ def identity_of(
             digest = python_digest((player.variables, player.design))
         elif player.compiled:
             state = player.compiled.own_fields
-            form = stored_forms.of_agent(agents[player.name], state, bool(bandit.observes))
+            form = stored_forms.of_agent(
+                _followed(bandit, agents[player.name]), state, bool(bandit.observes)
+            )
             digest = content_digest(((player.variables, form), prior))
         else:
             digest = python_digest((player.variables, player.agent))
@@ -85,7 +97,8 @@ def may_be_the_same(stored: Record, new: Record) -> bool:
 
 
 def digests_of_bandit(bandit: Bandit) -> dict[str, str]:
-    outcome = nodes_of(bandit).outcome
+    own = decisions_of(bandit) or nodes_of(bandit)
+    outcome = own.outcome
     roles = {
         "treatment": bandit.treatment,
         "outcome": (bandit.outcome, outcome.meaning),
@@ -99,11 +112,40 @@ def digests_of_bandit(bandit: Bandit) -> dict[str, str]:
         roles["bounds"] = outcome.declared
     if bandit.observes:
         roles["list of observed variables"] = bandit.observes
-    mechanisms = nodes_of(bandit).ruled_world.mechanisms
+    if isinstance(own, Decisions):
+        mechanisms = own.world.mechanisms
+        roles["list of decisions"] = list((bandit.decisions or {}).items())
+        roles["given regime"] = _of_rules(own.world, own.given_rules)
+    else:
+        mechanisms = own.ruled_world.mechanisms
+    # Other arms are known by their values alone.
+    if (
+        bandit.interventions
+        and not isinstance(bandit.treatment, str)
+        and bandit.arms != labels_of(bandit.interventions)
+    ):
+        roles["interventions"] = [_of_rules(own.world, arm) for arm in bandit.interventions]
     return {f"the bandit's {role}": content_digest(value) for role, value in roles.items()} | {
         f"the variable {name!r}": digest_of_variable(mechanism)
         for name, mechanism in sorted(mechanisms.items())
     }
+
+
+def _of_rules(world: World, rules: Mapping[str, Any]) -> list[tuple[str, str]]:
+    changed = world.intervened(rules).mechanisms
+    return [
+        (name, digest_of_variable(changed[name])) for name in sorted(Worlds(world).changes(rules))
+    ]
+
+
+def _followed(bandit: Bandit, agent: Agent) -> Agent:
+    """Rules to follow count by their equations."""
+    own, rules = decisions_of(bandit), getattr(agent, "actor", None)
+    rules = rules.rules if isinstance(rules, Regime) else rules
+    if own and agent.follows and isinstance(rules, Mapping):
+        agent = copy.copy(agent)
+        vars(agent)["actor"] = _of_rules(own.world, rules)
+    return agent
 
 
 def digest_of_variable(mechanism: Mechanism) -> str:

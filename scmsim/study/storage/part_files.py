@@ -81,7 +81,7 @@ def _tables(record: Record, index: int, part: Part | EstimatesPart) -> dict[str,
 
 
 def _by_row(values: Array) -> Any:
-    """A third axis, of arms, becomes a list in each row."""
+    """A third axis, such as that of the arms, becomes a list in each row."""
     flat = values.ravel()
     return flat if values.ndim == 2 else pa.FixedSizeListArray.from_arrays(flat, values.shape[2])
 
@@ -90,7 +90,7 @@ def _by_agent(column: Any, record: Record) -> Any:
     if not pa.types.is_nested(column.type):
         return column.to_numpy().reshape(len(record.agents), -1)
     flat = column.combine_chunks().flatten().to_numpy()
-    return flat.reshape(len(record.agents), -1, len(record.arms))
+    return flat.reshape(len(record.agents), -1, len(flat) // len(column))
 
 
 def _checksum(record: Record, index: int, part: Part | EstimatesPart) -> str:

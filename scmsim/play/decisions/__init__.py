@@ -1,0 +1,1 @@
+"""Play several decisions, or doses. Repetitions go through each decision side by side."""

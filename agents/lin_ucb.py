@@ -30,7 +30,7 @@ class LinUCB(Rule):
     group_propensity = staticmethod(chance_as_best)
 
     def __init__(
-        self, alpha: float = 1.0, *, ridge: float = 1.0, bins: int = 1, **settings: Any
+        self, alpha: float = 1.0, ridge: float = 1.0, *, bins: int = 1, **settings: Any
     ) -> None:
         super().__init__(bins=bins, **settings)
         self.alpha, self.ridge = number(alpha, "alpha"), number(ridge, "ridge", zero=False)

@@ -45,6 +45,8 @@ class PosteriorSampling(Planner):
     True
     """
 
+    common = (*Planner.common, "shapes", "draws", "drawn_at")
+
     def more_state(self, problem: Problem, shared: int, pairs: int, records: int) -> dict[str, Any]:
         return {
             "shapes": np.zeros(records),

@@ -13,33 +13,33 @@ HORIZON = 2000
 
 
 @numba.njit
-def posterior_sampling(generator, horizon, repetitions):
-    """On `two_visits`. It too draws only the part of the model that this patient may come to."""
-    lost, second = 0.0, np.zeros((2, 4), np.int64)
+def posterior_sampling(generator, horizon, repetitions, is_lazy):
+    """On `two_visits`. A lazy one, like ours, draws only the part of the model that matters."""
+    lost, second, values = 0.0, np.zeros((4, 2, 4), np.int64), np.zeros((4, 2))
     for _ in range(repetitions):
         follows, results = np.ones((4, 2, 4)), np.ones((4, 2, 4, 2, 2))
         for _ in range(horizon):
-            s1, u1 = int(generator.random() < 0.5), int(generator.random() < 0.5)
-            start, x1, top = 2 * s1 + (s1 ^ u1), 0, -1.0
-            for arm in range(2):
-                total = value = 0.0
-                for then in range(4):
-                    own = results[start, arm, then]
-                    means = (
-                        generator.beta(own[0, 1], own[0, 0]),
-                        generator.beta(own[1, 1], own[1, 0]),
-                    )
-                    weight = generator.standard_gamma(follows[start, arm, then])
-                    second[arm, then] = means[1] > means[0]
-                    total, value = total + weight, value + weight * max(means)
-                if value / total > top:
-                    x1, top = arm, value / total
-            s2 = int(generator.random() < 0.3 + 0.4 * (x1 != u1))
-            u2 = int(generator.random() < (0.8 if u1 else 0.2))
-            x2 = second[x1, then := 2 * s2 + u2]
+            s1, u1 = 1 * (generator.random() < 0.5), 1 * (generator.random() < 0.5)
+            start = 2 * s1 + (s1 ^ u1)
+            for first in range(start if is_lazy else 0, start + 1 if is_lazy else 4):
+                for arm in range(2):
+                    total = value = 0.0
+                    for then in range(4):
+                        own = results[first, arm, then]
+                        worse = generator.beta(own[0, 1], own[0, 0])
+                        better = generator.beta(own[1, 1], own[1, 0])
+                        weight = generator.standard_gamma(follows[first, arm, then])
+                        second[first, arm, then] = better > worse
+                        total, value = total + weight, value + weight * max(better, worse)
+                    values[first, arm] = value / total
+            x1 = 1 * (values[start, 1] > values[start, 0])
+            s2 = 1 * (generator.random() < 0.3 + 0.4 * (x1 != u1))
+            u2 = 1 * (generator.random() < (0.8 if u1 else 0.2))
+            then = 2 * s2 + u2
+            x2 = second[start, x1, then]
             chance = 0.2 + 0.2 * s2 + 0.25 * (x2 == u2 ^ s2) + 0.15 * s1 * (1 - x1)
             follows[start, x1, then] += 1
-            results[start, x1, then, x2, int(generator.random() < chance)] += 1
+            results[start, x1, then, x2, 1 * (generator.random() < chance)] += 1
             lost += 0.645 - chance
     return lost / repetitions
 
@@ -50,10 +50,12 @@ def on_two_visits():
             two_visits.study().bandit, {"a": agents.PosteriorSampling()}, HORIZON, repetitions
         )
         peer = partial(posterior_sampling, np.random.default_rng(0), HORIZON, repetitions)
-        times = best_times(3, ours=partial(study.run, 1, progress=False), peer=peer)
-        ours, theirs = (times[name] * 1e9 / HORIZON / repetitions for name in ("ours", "peer"))
-        report(f"A patient, {repetitions} repetitions", ours, theirs, "ns", "numba")
-    print(f"Regret {study.run().regret['a'].mean():.1f}, and the peer's {peer():.1f}")
+        peers = {"plain": partial(peer, False), "lazy": partial(peer, True)}
+        times = best_times(2, ours=partial(study.run, 1, progress=False), **peers)
+        each = {name: seconds * 1e9 / HORIZON / repetitions for name, seconds in times.items()}
+        for name in peers:
+            report(f"A patient, {repetitions} repetitions", each["ours"], each[name], "ns", name)
+    print(f"Regret {study.run().regret['a'].mean():.1f}, and the peer's {peer(True):.1f}")
 
 
 def markov(count):

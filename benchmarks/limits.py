@@ -40,6 +40,12 @@ def dense_query():
     s.SCM(many(30) | both).probability({"V0": 1}, given=dict.fromkeys(both, 1))
 
 
+def histories(first, second):
+    decisions = {"X": list(many(first)), "Z": list(many(first + second))}
+    world = s.SCM(many(first + second) | {"X": COIN, "Z": COIN, "Y": COIN})
+    return s.Bandit(world, decisions=decisions, outcome="Y", yardstick={} if second else None)
+
+
 def large_bif():
     with open("large.bif.gz", "wb") as file:
         file.write(gzip.compress(b" " * 2**20) * 1000)
@@ -86,6 +92,8 @@ def swept(cells, **sizes):
 
 #: Each limit's call, and a part of its refusal.
 CASES = {
+    "histories of a decision": lambda: histories(17, 0),
+    "counts of a regime's learner": lambda: study(agents.QLearning(), histories(10, 10)).run(),
     "variables": (lambda: s.SCM(many(50_001)), "50,000"),
     "a group of variables": (lambda: s.many("V", 10**9, COIN), "1,000,000"),
     "listed values": (

@@ -1,7 +1,7 @@
 """Counts of what followed each history and arm, and backward induction over a patient's futures."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,18 @@ class Planner(Agent):
     """An agent that values each arm of each history from its counts."""
 
     plays, check_bounds, learns_classes = ("decisions",), False, True
+    common: Collection[str] = (
+        "layout",
+        "kept",
+        "news",
+        "numbers",
+        "best",
+        "queue",
+        "ends",
+        "is_queued",
+        "scores",
+        "allowed_arms",
+    )
 
     def __init__(self, *, markov: bool = False, **settings: Any) -> None:
         super().__init__(**settings)

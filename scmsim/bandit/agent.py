@@ -131,6 +131,9 @@ class Agent:
     #: contexts have the votes of learned classes in place of their actors, and whether
     #: `seen.intents` has the arm of its `actor`.
     markov = learns_classes = follows = False
+    #: The arrays of its state that repetitions may share, to spare the processor's cache: those
+    #: that never change, and scratch that no call reads before it writes.
+    common: Collection[str] = ()
     #: Whether a bad index or a division by zero raises. Off is faster, and unsafe.
     check_bounds: bool = True
 

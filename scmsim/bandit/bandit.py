@@ -158,7 +158,7 @@ class Bandit:
         *,
         features: Iterable[str] | None = None,
         standardise: bool = True,
-        missing: Mapping[str, Any] | None = None,
+        missing: Any = None,
         decimal: str | None = None,
         encoding: str | None = None,
     ) -> "Bandit":

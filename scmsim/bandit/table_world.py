@@ -1,6 +1,6 @@
 """A classification table as a world, in which each unit is one of its rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from scmsim.bandit.arms import MOST_ARMS
 from scmsim.data.covariates import covariate_of, is_identifier, merged_truths
-from scmsim.errors import ScmsimError, name_list
+from scmsim.errors import ScmsimError, name_list, warn
+from scmsim.learning.losses import codes_by_column, with_codes_missing
 from scmsim.model.distributions import Bernoulli, Categorical
 from scmsim.model.domain import Array
 from scmsim.model.equations import OnColumns
@@ -16,7 +17,7 @@ from scmsim.scm import SCM
 from scmsim.tables.columns import Column
 from scmsim.tables.sheet import Data, read_table
 
-_FEW_CLASSES = 20
+_FEW_CLASSES, _ROWS_TO_TELL_CODES = 20, 100
 _ROW, _IS_RIGHT = "the row", "is right"
 
 
@@ -25,14 +26,19 @@ def world_of_table(
     label: str,
     features: Iterable[str] | None,
     standardise: bool,
-    missing: Mapping[str, Any] | None,
+    missing: Any,
     decimal: str | None,
     encoding: str | None,
 ) -> tuple[SCM, dict[str, Any]]:
     """Also the bandit's roles. The treatment has the label's name."""
+    label = str(label)  # A table without a header numbers its columns.
     chosen = None if features is None else name_list(features, "features")
     sheet = read_table(data, [label, *(chosen or ())], decimal, encoding)
-    sheet = sheet.with_missing(missing or {})
+    names = [name for name in sheet.names if name] if chosen is None else chosen
+    if len(sheet) >= _ROWS_TO_TELL_CODES:
+        sheet = with_codes_missing(sheet, missing, names, None)
+    else:
+        sheet = sheet.with_missing(codes_by_column(missing, names))
     target = _complete(sheet.column(label))
     codes, _, arms = merged_truths(target)
     is_an_amount = target.is_numeric and len(arms) > max(_FEW_CLASSES, len(codes) / 4)
@@ -41,9 +47,7 @@ def world_of_table(
             f"The label {target.name!r} has {len(arms):,} different values in {len(codes):,} rows. "
             f"Choose a column of 2 to {MOST_ARMS:,} classes, or group its values."
         )
-    columns = [
-        sheet.column(name) for name in (filter(None, sheet.names) if chosen is None else chosen)
-    ]
+    columns = list(map(sheet.column, names))
     if chosen is None:
         columns = [c for c in columns if sheet.position(c.name) != sheet.position(label)]
         columns = [column for column in columns if not column.missing.all()]
@@ -57,6 +61,8 @@ def world_of_table(
                 "away. List the columns to learn from with features=."
             )
         numbers |= _as_numbers(_complete(column), standardise)
+    for note in (note for column in columns for note in sheet.notes.get(column.name, ())):
+        warn(note)
     equations: dict[str, Any] = {_ROW: Categorical(np.full(len(codes), 1 / len(codes)))}
     equations |= {name: OnColumns([_ROW], values.take) for name, values in numbers.items()}
     equations[target.name] = Categorical([1 / len(arms)] * len(arms), arms)

@@ -9,10 +9,10 @@ from scmsim.data.names import names_a_patient, names_a_place
 from scmsim.data.trial import Covariate
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
-from scmsim.tables.columns import Column, truths
+from scmsim.tables.columns import Column, tidy, truths
 
 MOST_LEVELS = 200
-_FEWEST_UNNAMED_IDENTIFIERS = 50
+_FEWEST_UNNAMED_IDENTIFIERS, _MOST_RESPELT_LETTERS = 50, 8
 
 
 def is_measurement(column: Column) -> bool:
@@ -59,12 +59,25 @@ def merged_truths(column: Column) -> tuple[Array, list[str], list[Any]]:
     """The column's codes, keys and values, with yes, TRUE and 1 as one label."""
     labels = column.labels
     keys, values = labels.keys, labels.values
+    if len(keys) < len(column.distinct) and _has_meaningful_case(column):
+        merged, spellings = pd.factorize(np.array(list(map(tidy, column.distinct)), object))
+        return np.append(merged, -1)[column.codes], list(spellings), list(spellings)
     meanings = truths(keys)
     if not meanings or len(set(meanings)) == len(keys):
         return labels.codes, keys, values
     merged, present = pd.factorize(np.array(meanings))
     words = [("no", "yes")[meaning] for meaning in present]
     return np.append(merged, -1)[labels.codes], words, list(words)
+
+
+def _has_meaningful_case(column: Column) -> bool:
+    """As genotypes such as AA, Aa and aa have, and an alphabet in both cases."""
+    spellings = set(map(tidy, column.distinct))
+    small = {each for each in spellings if each.islower() and each.upper() in spellings}
+    are_genotypes = any(
+        len(each) == 2 == each.count(each[0]) and each.title() in spellings for each in small
+    )
+    return are_genotypes or sum(len(each) == 1 for each in small) > _MOST_RESPELT_LETTERS
 
 
 def joint_codes(columns: list[Array]) -> Array:

@@ -66,7 +66,11 @@ class Prepared:
         self.fields["restricts_arms"] = problem.restricts_arms
         self.recommends = hook_of(agent, "recommend")
         self.state_bytes = sum(np.asarray(field).nbytes for field in self.fields.values())
-        layout = tuple((key, isinstance(field, np.ndarray)) for key, field in self.fields.items())
+        self._lanes = {
+            key: ("0" if key in agent.common else "lane") if isinstance(field, np.ndarray) else ""
+            for key, field in self.fields.items()
+        }
+        layout = tuple(self._lanes.items())
         # Built-in code cannot change, so a sweep need not copy and digest it for every cell.
         make = _cached_kernel if is_built_in(agent) else _kernel
         self.functions = functions = Functions(
@@ -88,8 +92,8 @@ class Prepared:
     def new_state(self, lanes: int) -> list[Any]:
         """Room for it. `play` fills it in when it starts the agent."""
         return [
-            np.zeros((lanes, *field.shape), field.dtype) if isinstance(field, np.ndarray) else field
-            for field in self.fields.values()
+            np.zeros((lanes if lane == "lane" else 1, *field.shape), field.dtype) if lane else field
+            for field, lane in zip(self.fields.values(), self._lanes.values(), strict=True)
         ]
 
     def reset(self, state: list[Any], lanes: int) -> None:
@@ -111,7 +115,9 @@ class Prepared:
 
     def lane_of(self, state: list[Any], lane: int = 0) -> dict[str, Any]:
         """The entries that the agent's own `state` has."""
-        views = (field[lane] if isinstance(field, np.ndarray) else field for field in state)
+        views = (
+            field[lane % len(field)] if isinstance(field, np.ndarray) else field for field in state
+        )
         return dict(zip(self.own_fields, views, strict=False))
 
     def recommended(self, state: list[Any], lane: int = 0) -> int:
@@ -200,20 +206,20 @@ def _quick_to_copy(field: Any) -> Any:
 def _kernel(
     driver: Driver,
     functions: Functions,
-    layout: tuple[tuple[str, bool], ...],
+    layout: tuple[tuple[str, str], ...],
     check_bounds: bool,
 ) -> Kernel:
-    """`layout` has each entry of the state, and whether it is an array."""
+    """`layout` has each entry of the state, and for an array the index of its lane."""
     start = functions.start
-    drive, (names, are_arrays) = driver(functions), zip(*layout, strict=True)
+    drive, (names, lanes) = driver(functions), zip(*layout, strict=True)
     fields = [f"field{i}" for i in range(len(layout))]
     arguments = [f"argument{i}" for i in range(drive.__code__.co_argcount - 3)]
-    entries = zip(fields, are_arrays, strict=True)
+    entries = zip(fields, lanes, strict=True)
     source = _SOURCE.format(
         arguments="".join(f"{name}, " for name in arguments),
         passed=", ".join(f"whole({name})" for name in arguments),
         fields=", ".join(fields),
-        state=", ".join(f"borrowed({f}[lane])" if is_array else f for f, is_array in entries),
+        state=", ".join(f"borrowed({f}[{lane}])" if lane else f for f, lane in entries),
         prior=", ".join(f"prior.{name}[lane]" for name in Prior._fields),
     )
     called = Snapshot().of({"start": start, "drive": drive})

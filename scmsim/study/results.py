@@ -149,9 +149,10 @@ class Results:
         endings, arms = self._known(), pd.Index(self._record.arms, tupleize_cols=False).to_numpy()
         columns = {"trials": endings.trials, **endings.measures}
         columns.setdefault("reason", endings.reasons_in_full())
-        columns["recommended"] = (
-            endings.recommended if self._has_other_arms else arms[endings.recommended]
-        )
+        if self._has_other_arms:
+            columns["recommended_number"] = endings.recommended
+        else:
+            columns["recommended"] = arms[endings.recommended]
         return self._long({name: values.ravel() for name, values in columns.items()})
 
     @cached_property

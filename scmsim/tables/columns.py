@@ -237,11 +237,12 @@ class Column:
     def complaint(self, faulty: Array, reason: str) -> ScmsimError:
         """An error about the first of the faulty rows."""
         first, others = int(faulty.argmax()), int(faulty.sum()) - 1
-        value = "" if self.codes[first] < 0 else self.distinct.tolist()[self.codes[first]]
+        code = self.codes[first]
+        value = "the cell" if code < 0 else repr(self.distinct.tolist()[code])
         more = f" {others:,} more {'row is' if others == 1 else 'rows are'} so." if others else ""
         return ScmsimError(
             f"{self.sheet.name}, row {self.rows[first]}, column {self.name!r}: "
-            f"{value!r} {reason}.{more}"
+            f"{value} {reason}.{more}"
         )
 
     @cached_property
@@ -298,6 +299,7 @@ def key_of(value: object) -> str:
 
 
 def truths(keys: Iterable[str]) -> list[int] | None:
-    """1 or 0 for each, if all are words for yes and no."""
-    found = [_TRUTHS.get(key, -1) for key in keys]
-    return None if -1 in found else found
+    """1 or 0 for each, if all are words for yes and no. F, T and N are three labels."""
+    keys = list(keys)
+    found, letters = [_TRUTHS.get(key, -1) for key in keys], set(keys) & set("yntf")
+    return None if -1 in found or len(letters) == 3 else found

@@ -1,4 +1,5 @@
 from .bandits import intent_bandits as intent_bandits
+from .bandits import visit_bandits as visit_bandits
 from .conformance import check_agent as check_agent
 from .conformance import check_scenario as check_scenario
 from .hostile import hostile_models as hostile_models

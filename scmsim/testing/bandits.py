@@ -1,4 +1,4 @@
-"""A strategy for worlds with heterogeneous intents."""
+"""Strategies for worlds with intents: of several actors, or at several visits."""
 
 import itertools
 import string
@@ -69,3 +69,46 @@ def _intent_bandits(draw: st.DrawFn, sizes: dict[str, range], errors: list[float
     equations = hidden | actors | {"X": DeferredCall(Table, ["A1"], certain), "Y": outcome}
     world = DeferredCall(SCM, equations, latent=list(hidden))
     return DeferredCall(Bandit, world, treatment="X", outcome="Y", intents=list(actors)).made()
+
+
+def visit_bandits(
+    *, visits: Size = 2, arms: Size = 2, states: Size = 2
+) -> st.SearchStrategy[Bandit]:
+    """Bandits whose visit k has a sign Sk, an intent Ik, and then a decision Xk.
+
+    A latent U drives the signs, the intents and the outcome Y. Each treatment's natural value is
+    its intent, and each decision sees the whole history.
+
+    >>> from scmsim.testing import falsify
+    >>> def the_best_regime_beats_practice(bandit):
+    ...     best = bandit.world.best_regime("Y", bandit.decisions)
+    ...     return best.value >= bandit.world.expectation("Y") - 1e-9
+    >>> bool(falsify(the_best_regime_beats_practice, bandit=visit_bandits(), examples=20))
+    True
+    """
+    sizes = size_range(visits, "visits", 1, 3), size_range(arms, "arms", 2, 3)
+    return _visit_bandits(*sizes, size_range(states, "states", 2, 3))
+
+
+@st.composite
+def _visit_bandits(draw: st.DrawFn, visits: range, arms: range, states: range) -> Any:
+    choices, sizes, equations = Tables(draw), dict[str, int](), {}
+    count, arm_count, state_count = map(choices.pick, (visits, arms, states))
+
+    def declare(name: str, parents: list[str], size: int) -> None:
+        table = choices.table(list(enumerate(map(sizes.__getitem__, parents))), size, name == "U")
+        equations[name], sizes[name] = DeferredCall(Table, parents, table), size
+
+    declare("U", [], state_count)
+    certain = [[int(arm == other) for other in range(arm_count)] for arm in range(arm_count)]
+    history, last, decisions = list[str](), list[str](), {}
+    for visit in range(1, count + 1):
+        sign, intent, treatment = (f"{letter}{visit}" for letter in "SIX")
+        declare(sign, ["U", *last], state_count)
+        declare(intent, ["U", sign], arm_count)
+        equations[treatment], sizes[treatment] = DeferredCall(Table, [intent], certain), arm_count
+        decisions[treatment], last = [*history, sign, intent], [sign, treatment]
+        history += [sign, intent, treatment]
+    declare("Y", ["U", last[0], *decisions], 2)
+    world, intents = DeferredCall(SCM, equations, latent=["U"]), history[1::3]
+    return DeferredCall(Bandit, world, decisions=decisions, outcome="Y", intents=intents).made()

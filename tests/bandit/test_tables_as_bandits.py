@@ -1,5 +1,7 @@
 """`Bandit.from_table`, and LinUCB."""
 
+import string
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,3 +92,31 @@ def test_linucb_plays_the_largest_bound_of_a_ridge_fit(scale, by_class):
 
 def test_linucb_keeps_to_the_interface():
     check_agent(agents.LinUCB(), wine.study().bandit)
+
+
+@pytest.mark.parametrize(
+    ("labels", "count"),
+    [
+        ("FTN", 3),
+        (["AA", "Aa", "aa"], 3),
+        (string.ascii_letters, 52),
+        ("MmFf", 2),
+        (["y", "TRUE", "n"], 2),
+    ],
+)
+def test_only_spellings_of_one_class_are_merged(labels, count):
+    table = pd.DataFrame({0: np.sin(range(5 * len(labels))), 1: list(labels) * 5})
+    assert len(Bandit.from_table(table, label=1).arms) == count
+
+
+def test_public_data_sets_are_taken_and_a_code_is_asked_about():
+    from sklearn import datasets
+
+    for load, arms in ((datasets.load_digits, 10), (datasets.load_breast_cancer, 2)):
+        table = load(as_frame=True).frame
+        assert len(Bandit.from_table(table, label="target").arms) == arms
+    table.iloc[3, 0] = -999
+    with pytest.raises(ScmsimError, match="code for a missing"):
+        Bandit.from_table(table, label="target")
+    with pytest.raises(ScmsimError, match=r"row 3.*the cell is missing"):
+        Bandit.from_table(table, label="target", missing=-999)

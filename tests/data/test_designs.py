@@ -272,7 +272,7 @@ def test_variation_is_found_under_unequal_chances_and_not_made_up_by_them():
     ("design", "change", "options", "message"),
     [
         (worlds.clusters, {}, {"cluster": None, "strata": "clinic"}, "use cluster="),
-        (worlds.clusters, {"clinic": None}, {}, "row 0, column 'clinic': '' is missing"),
+        (worlds.clusters, {"clinic": None}, {}, "row 0, column 'clinic': the cell is missing"),
         (worlds.clusters, {}, {"cluster": ["clinic"]}, "Give its name alone"),
         (worlds.clusters, {}, {"cluster": "rx"}, "'rx' is named twice"),
         (worlds.known_chances, {"p": 50}, {}, "50 must be the chance of the arm that this row got"),

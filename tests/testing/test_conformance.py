@@ -25,6 +25,9 @@ def test_built_in_agents(name):
         world = bandit.world.extend({"age": Normal(60, 10) if name != "LinUCB" else Normal(0, 1)})
         check_agent(kind(), Bandit(world, treatment="X", outcome="Y", context=["C", "age"]))
         return
+    if name == "UCDTR":
+        check_agent(kind(), horizon=4000)
+        return
     if name == "Parallel":
         study = parallel_bandit.study(rare=1, coins=2)
         check_agent(kind(), study.bandit, learns=False)

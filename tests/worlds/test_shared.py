@@ -13,12 +13,14 @@ from scmsim import (
     Categorical,
     Clock,
     EstimatorStudy,
+    IndividualEffects,
     Normal,
     ScmsimError,
     Shared,
     Study,
     Uniform,
     agents,
+    evaluate_policy,
     load,
 )
 from scmsim.nets import simulate_patients
@@ -144,3 +146,36 @@ def test_each_repetitions_table_of_rewards_gives_the_outcomes_of_its_log(family,
     best = pick([log["p"], log["q"], np.full(len(log), 0.5)], axis=0)
     lost = (best - log["Y"]).groupby(log["repetition"]).sum() * (1 if good == "higher" else -1)
     assert results.realized_regret["a"].to_numpy() == approx(lost.to_numpy())
+
+
+def test_a_truth_is_asked_of_the_repetitions_own_draw():
+    equations = {"b": Shared(Normal(1, 2)), "X": Bernoulli(0.5), "Y": lambda X, b: b * X}
+    estimators = {"gap": lambda rows: rows["Y"][rows["X"] == 1].mean()}
+    study = EstimatorStudy(SCM(equations, ["b"]), estimators, lambda w: w.effect("X", "Y"), 40, 9)
+    assert study.run().summary().loc["gap", "rmse"] == approx(0, abs=1e-12)
+
+
+def test_individual_effects_go_by_the_patients_index_and_need_no_clock():
+    equations = {"C": Normal(0, 1), "X": Bernoulli(0.5), "Y": Normal(lambda X, C: X * C, 1)}
+    models, truth = (
+        {"a": lambda rows: lambda new: new["C"].sort_values()},
+        IndividualEffects("X", "Y"),
+    )
+    assert EstimatorStudy(SCM(equations), models, truth, 9, 2).run().summary()["pehe"]["a"] == 0
+    with pytest.raises(ScmsimError, match="clock 'C'"):
+        EstimatorStudy(SCM(equations | {"C": Clock()}), models, truth, 9, 2).run()
+
+
+def test_a_logs_repetitions_are_clusters_where_their_worlds_differ():
+    outcome = Bernoulli(lambda X, q: q if X else 0.5)
+    world = SCM({"q": Shared(Uniform(0, 1)), "X": Bernoulli(0.5), "Y": outcome}, ["q"])
+    study = Study(Bandit(world, treatment="X", outcome="Y"), {"a": agents.Random()}, 200, 20)
+    roles = {"treatment": "X", "outcome": "Y", "propensity": "propensity"}
+    row = evaluate_policy(study.log(repetitions=20), {"one": 1}, **roles).table.loc["one"]
+    assert row["high"] - row["low"] == approx(2 * 2.09 * study.run().draws["q"].sem(), rel=0.2)
+
+
+def test_simple_regret_leaves_out_an_arm_that_the_draw_rules_out():
+    equations = {"q": Shared(Uniform(0, 1)), "X": Categorical([0.4, 0.3, 0.3]), "Y": lambda X: X}
+    bandit = Bandit(SCM(equations), treatment="X", outcome="Y", allowed={2: lambda q: q > 0.5})
+    assert Study(bandit, {"a": agents.Random()}, 60, 20).run().simple_regret["a"].max() == 0

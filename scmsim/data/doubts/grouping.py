@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from scmsim.data.covariates import is_identifier, joint_codes, numbers_or_none
 from scmsim.data.doubts.assignment import is_said_to_be_simple
@@ -38,6 +39,7 @@ def clusters(trial: Trial) -> Iterator[Sign]:
         first = np.unique(trial.origin.sheet.frame.index[trial.origin.kept], return_index=True)[1]
     groups = [c for c in columns if _holds_one_arm_each(c, first, trial.arm)]
     if not groups:
+        yield from _repetitions(trial, columns)
         yield from _clusters_over_time(trial, columns, first)
         return
     column = max(groups, key=lambda each: (_names_a_group(each.name), len(each.distinct)))
@@ -51,6 +53,27 @@ def clusters(trial: Trial) -> Iterator[Sign]:
             f"{option('cluster', [])}.",
             Verdict.TAKE if is_plain else Verdict.ASK_IF_IT_MATTERS,
         )
+
+
+def _repetitions(trial: Trial, columns: list[Column]) -> Iterator[Sign]:
+    """A study's log may hold several repetitions, each in a world of its own."""
+    for column in (each for each in columns if words_of(each.name) == ["repetition"]):
+        rows = pd.DataFrame({"arm": trial.arm, "group": column.codes, "y": trial.outcomes.values})
+        by_arm, by_group = (rows.groupby(keys)["y"] for keys in (["arm"], ["arm", "group"]))
+        total, within = (
+            ((rows["y"] - each.transform("mean")) ** 2).sum() for each in (by_arm, by_group)
+        )
+        between, left = by_group.ngroups - by_arm.ngroups, len(rows) - by_group.ngroups
+        if min(between, left) > 0 and (
+            total - within
+        ) * left > within * between * scipy.stats.f.isf(1e-3, between, left):
+            yield Sign(
+                f"The arms' outcomes differ between the values of {column.name!r}.",
+                {f"with {column.name!r} as clusters": {"cluster": column.name}},
+                f"To average over the worlds, pass {option('cluster', column.name)}. For just "
+                f"these, pass {option('cluster', [])}.",
+                Verdict.TAKE,
+            )
 
 
 def _clusters_over_time(trial: Trial, columns: list[Column], rows: Array) -> Iterator[Sign]:

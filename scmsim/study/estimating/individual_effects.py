@@ -11,7 +11,7 @@ from scmsim.bandit import Bandit, nodes_of
 from scmsim.engine.nodes import Apply, Node
 from scmsim.engine.sampling import sample_frame
 from scmsim.equations.world import Worlds
-from scmsim.errors import whole_number
+from scmsim.errors import ScmsimError, whole_number
 from scmsim.inference.estimands import two_arms
 from scmsim.model.domain import REAL, Array
 from scmsim.model.graph import observed
@@ -52,6 +52,11 @@ class IndividualEffects:
 class FreshPatients:
     def __init__(self, estimand: IndividualEffects, world: SCM) -> None:
         treatment, outcome, self._count = estimand.treatment, estimand.outcome, estimand.patients
+        if clocks := world_of(world).clocks:
+            raise ScmsimError(
+                f"Fresh patients have no time on the clock {clocks[0]!r}, so individual effects "
+                "cannot be scored. Fix it with do(), or draw it from a distribution."
+            )
         treated, control = two_arms(Worlds(world_of(world)), treatment, estimand.arms)
         roles: dict[str, Any] = {"arms": [control, treated], "good": estimand.good}
         bandit = nodes_of(Bandit(world, treatment=treatment, outcome=outcome, **roles))

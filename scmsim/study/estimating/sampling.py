@@ -36,6 +36,20 @@ def rows_of(world: SCM, keys: Array, n: int) -> pd.DataFrame:
     return sample_frame(observed_nodes(world), keys, 0, n, 1)
 
 
+def with_its_draws(world: SCM, seed: int, repetition: int) -> SCM:
+    """With each variable that the whole sample shares set to that repetition's value."""
+    lowered = world_of(world)
+    nodes = {name: lowered.nodes[name] for name, every in lowered.shared.items() if every == 0}
+    if not nodes:
+        return world
+    draws = sample_frame(nodes, stream_keys(seed, "world", [repetition]), 0, 1, 1)
+    return world.do({name: column.tolist()[0] for name, column in draws.items()})
+
+
+def asks_the_world(truth: Any) -> bool:
+    return callable(truth) or (isinstance(truth, Mapping) and any(map(callable, truth.values())))
+
+
 def truths_of(truth: Any, world: SCM, repetition: int | None) -> dict[str, Any]:
     """By estimand, a number or `IndividualEffects`."""
     place = "" if repetition is None else f" in repetition {repetition:,}"
@@ -71,7 +85,7 @@ class Sampling(Game):
 
     world: SCM
     truths: dict[str, Any]
-    anew: tuple[Maker[SCM], Any] | None
+    anew: tuple[Maker[SCM] | None, Any] | None
     estimators: Mapping[str, Callable[..., Any]]
     n: int
 
@@ -119,8 +133,9 @@ class Sampling(Game):
 
     def _made(self, seed: int, repetition: int) -> tuple[SCM, dict[str, Any]]:
         assert self.anew
-        world = self.anew[0].made(seed, repetition)
-        truths = truths_of(self.anew[1], world, repetition)
+        maker, truth = self.anew
+        world = maker.made(seed, repetition) if maker else self.world
+        truths = truths_of(truth, with_its_draws(world, seed, repetition), repetition)
         if truths.keys() != self.truths.keys():
             raise ScmsimError(
                 f"The estimands are {listing(truths)} in repetition {repetition:,}, but "
@@ -143,7 +158,7 @@ class Sampling(Game):
         elif not (isinstance(answer, Mapping) and answer.keys() <= self.truths.keys()):
             raise ScmsimError(
                 f"The estimator {name!r} returned {answer!r}. It must return a dictionary with "
-                f"some of the keys {listing(self.truths)}."
+                f"some of the keys {listing(self.truths)}, which the first repetition's truth has."
             )
         found = dict.fromkeys(self.truths, (np.nan, "It gave no answer for this estimand."))
         for estimand, each in answer.items():
@@ -165,7 +180,11 @@ def _pehe(name: str, model: Any, patients: pd.DataFrame, effects: Array) -> tupl
             "function of the patients, or an object with a method effect."
         )
     try:
-        found = np.asarray(effect(patients.copy()), float).squeeze()
+        found = effect(patients.copy())
+        is_indexed = isinstance(found, pd.Series | pd.DataFrame)
+        found = np.asarray(
+            found.sort_index(kind="stable") if is_indexed else found, float
+        ).squeeze()
     except Exception as problem:
         return _failed(problem)
     if found.shape not in ((), effects.shape):

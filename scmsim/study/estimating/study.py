@@ -18,7 +18,15 @@ from scmsim.errors import ScmsimError, whole_number
 from scmsim.scm import SCM, world_of
 from scmsim.study.estimating.individual_effects import IndividualEffects
 from scmsim.study.estimating.results import EstimatorResults
-from scmsim.study.estimating.sampling import ONLY, Sampling, observed_nodes, rows_of, truths_of
+from scmsim.study.estimating.sampling import (
+    ONLY,
+    Sampling,
+    asks_the_world,
+    observed_nodes,
+    rows_of,
+    truths_of,
+    with_its_draws,
+)
 from scmsim.study.record import Record, plain
 from scmsim.study.running.job import Job
 from scmsim.study.running.new_worlds import Maker
@@ -34,7 +42,8 @@ class EstimatorStudy:
 
     `world` may be a function of a generator, which makes one for each repetition. `truth` is a
     number, `IndividualEffects`, or a dictionary of these by estimand, in which case estimators
-    return one too. It may also be a function of the world that returns any of them.
+    return one too. It may also be a function of the world that returns any of them, and is given
+    the world with that repetition's `Shared` draws.
 
     >>> from scmsim import SCM, Normal
     >>> world = SCM({"Y": Normal(3, 1)})
@@ -104,9 +113,15 @@ class EstimatorStudy:
     def _sampling(self) -> Sampling:
         world = self.world_of(0)
         require_room(observed_nodes(world).values(), self.n)
-        first = truths_of(self.truth, world, None if isinstance(self.world, SCM) else 0)
-        if isinstance(self.world, SCM):
-            return Sampling(world, first, None, dict(self.estimators), self.n)
+        drawn, is_one = with_its_draws(world, self.seed, 0), isinstance(self.world, SCM)
+        first = truths_of(self.truth, drawn, None if is_one else 0)
+        if is_one:
+            anew = (
+                (None, Copier(self.truth)())
+                if drawn is not world and asks_the_world(self.truth)
+                else None
+            )
+            return Sampling(world, first, anew, dict(self.estimators), self.n)
         # A sweep's next cell may change what the functions read.
         function, truth = Copier((self.world, self.truth))()
         maker = Maker(function, SCM)
@@ -145,6 +160,7 @@ class EstimatorStudy:
             digests["the list of latent variables"] = content_digest(sorted(record.latent))
             if not isinstance(self.world, SCM):
                 digests |= Maker(self.world, SCM).fingerprint()
+            if game.anew:
                 digests["the function that gives the truth"] = python_digest(self.truth)
             if not game.has_one_truth:
                 digests["the list of estimands"] = content_digest(list(game.truths))

@@ -25,6 +25,7 @@ benchmarks: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/rules.py
 	$(BIN)/python benchmarks/cold_start.py
 	$(BIN)/python benchmarks/models.py $(NETWORKS)
+	$(BIN)/python benchmarks/queries.py $(NETWORKS)
 	$(BIN)/python benchmarks/learning.py $(NETWORKS)
 	$(BIN)/python benchmarks/stress.py
 	$(BIN)/python benchmarks/limits.py

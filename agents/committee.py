@@ -9,9 +9,9 @@ from scmsim.bandit import Agent, Prior, Problem, Seen, seldom
 from scmsim.bandit.toolkit import moments
 from scmsim.trial import toolkit
 
-from ._shared.actors import named_classes
 from ._shared.beliefs import absorb, new_beliefs, observe, pick, reset
 from ._shared.history import new_history, prior_unit, row_of
+from ._shared.settings import named_classes
 
 VOTING_TEAMS = 7
 MOST_GROUPS = 2**16

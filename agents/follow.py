@@ -5,7 +5,7 @@ from typing import Any
 from scmsim.bandit import Agent, Problem, Seen
 from scmsim.bandit.toolkit import State, allowed_count, any_allowed
 
-from ._shared.actors import position
+from ._shared.settings import position
 
 
 class Follow(Agent):

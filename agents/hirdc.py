@@ -12,9 +12,9 @@ from scmsim.bandit.toolkit import Steps, from_settings, idle_without_data
 from scmsim.trial import toolkit
 
 from ._shared import grouping, replaying
-from ._shared.actors import position
 from ._shared.exploring import checked_rule, in_context_of
 from ._shared.history import prior_unit
+from ._shared.settings import position
 from .thompson import Thompson
 
 

@@ -56,8 +56,7 @@ class PosteriorSampling(Planner):
 
     @staticmethod
     def choose(state: Any, seen: Step, rng: Any) -> tuple[int, None]:  # type: ignore[override]
-        if seen.decision == 0:
-            find_futures(state, seen.context)
+        if find_futures(state, seen):
             _draw_model(state, rng)
             _plan(state)
         return planned_arm(state, seen, rng), None
@@ -72,12 +71,12 @@ def _width(state: Any, decision: int) -> int:
 def _draw_model(state: Any, rng: Any) -> None:
     """Only the part of it that this patient may come to."""
     size, counts, shapes, has_reals = 0, state.counts, state.shapes, False
-    for decision in range(len(state.outcomes)):
+    for decision in range(state.span[0], state.span[1]):
         for place in range(state.ends[decision], state.ends[decision + 1]):
             state.drawn_at[np.uint64(state.layout[decision, SHARED] + state.queue[place])] = (
                 _NOT_DRAWN
             )
-    for decision in range(len(state.outcomes)):
+    for decision in range(state.span[0], state.span[1]):
         row, outcomes = state.layout[decision], state.outcomes[decision]
         for place in range(state.ends[decision], state.ends[decision + 1]):
             context = state.queue[np.uint64(place)]

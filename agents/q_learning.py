@@ -44,8 +44,7 @@ class QLearning(Planner):
 
     @staticmethod
     def choose(state: Any, seen: Step, rng: Any) -> tuple[int, None]:  # type: ignore[override]
-        if seen.decision == 0:
-            find_futures(state, seen.context)
+        if find_futures(state, seen):
             _plan(state)
         arm = planned_arm(state, seen, rng)
         return any_allowed(state, rng) if draw.uniform(rng) < state.epsilon else arm, None

@@ -7,8 +7,8 @@ import numpy as np
 from scmsim.bandit import Agent, Problem, Rule, Seen
 from scmsim.bandit.toolkit import elementwise, from_settings, in_groups
 
-from ._shared.actors import position
 from ._shared.exploring import checked_rule, in_context_of
+from ._shared.settings import position
 from .thompson import Thompson
 
 

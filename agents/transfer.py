@@ -12,10 +12,9 @@ from scmsim.bandit.toolkit import moments
 from scmsim.trial import HIRCT
 
 from ._shared import grouping, trial, trust
-from ._shared.actors import named_classes
 from ._shared.grouping import row_placement
 from ._shared.history import prior_unit, row_of
-from ._shared.settings import number
+from ._shared.settings import named_classes, number
 
 QUESTIONS = 20
 PRIOR_TRUST = 0.9

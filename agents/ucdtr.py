@@ -58,10 +58,13 @@ class UCDTR(Planner):
         bounds = [decision.bounds for decision in problem.decisions if decision.bounds]
         if len(bounds) < len(problem.decisions):
             raise ScmsimError("UCDTR needs a bounded outcome. Give the bandit bounds=(low, high).")
-        if self.calibration and not all(all(each.carried) for each in problem.decisions):
+        if self.calibration and not all(
+            d.outcomes and all(d.carried) for d in problem.decisions[:-1]
+        ):
             raise ScmsimError(
                 "the records' bounds hold only if each decision sees all that the earlier ones saw "
-                "and did. Let them, or leave records= out."
+                "and did. Let them, or leave records= out. To be seen later, a natural value needs "
+                "a variable of its own, such as an intent."
             )
         return {
             "ranges": np.ptp(bounds, axis=1).astype(float),
@@ -79,9 +82,8 @@ class UCDTR(Planner):
 
     @staticmethod
     def choose(state: Any, seen: Step, rng: Any) -> tuple[int, None]:  # type: ignore[override]
-        if seen.decision == 0:
+        if find_futures(state, seen):
             state.log_time[0] = math.log(2 + state.overall[len(state.outcomes) - 1, N])
-            find_futures(state, seen.context)
             _plan(state)
         return planned_arm(state, seen, rng), None
 

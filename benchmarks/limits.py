@@ -92,8 +92,11 @@ def swept(cells, **sizes):
 
 #: Each limit's call, and a part of its refusal.
 CASES = {
-    "histories of a decision": lambda: histories(17, 0),
-    "counts of a regime's learner": lambda: study(agents.QLearning(), histories(10, 10)).run(),
+    "histories of a decision": (lambda: histories(17, 0), "65,536"),
+    "counts of a regime's learner": (
+        lambda: study(agents.QLearning(), histories(10, 10)).run(),
+        "4,194,304",
+    ),
     "variables": (lambda: s.SCM(many(50_001)), "50,000"),
     "a group of variables": (lambda: s.many("V", 10**9, COIN), "1,000,000"),
     "listed values": (

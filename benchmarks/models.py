@@ -1,6 +1,6 @@
-"""Sampling and exact queries against NumPy, pgmpy and DoWhy: python benchmarks/models.py FOLDER
+"""Sampling against NumPy, pgmpy and DoWhy: python benchmarks/models.py FOLDER
 
-FOLDER holds alarm.bif and hepar2.bif from the bnlearn repository.
+FOLDER holds alarm.bif from the bnlearn repository.
 """
 
 import logging
@@ -14,7 +14,6 @@ import numpy as np
 from dowhy import gcm
 from dowhy.gcm.causal_models import PARENTS_DURING_FIT
 from measure import best_times, in_new_process, report
-from pgmpy.inference import VariableElimination
 from pgmpy.readwrite import BIFReader
 from pgmpy.sampling import BayesianModelSampling
 from scipy import stats
@@ -95,27 +94,6 @@ def dowhy_model(weights):
     return model
 
 
-def queries(name, world, network):
-    """Twenty questions about one variable, given three others as they were in a sampled unit."""
-    generator, engine = np.random.default_rng(0), VariableElimination(network)
-    questions = []
-    for _, unit in world.sample(20, seed=0).iterrows():
-        target, *seen = map(str, generator.choice(unit.index, 4, replace=False))
-        questions.append((target, unit[target], unit[seen].to_dict()))
-
-    def ours():
-        return [world.probability({y: value}, given=seen) for y, value, seen in questions]
-
-    def peer():
-        return [
-            engine.query([y], seen, show_progress=False).get_value(**{y: value})
-            for y, value, seen in questions
-        ]
-
-    np.testing.assert_allclose(ours(), peer(), atol=1e-6)
-    report(f"20 exact queries on {name}", *_ms(best_times(ours=ours, peer=peer)), "ms", "pgmpy")
-
-
 def large_network():
     """200 three-state variables, each with up to three parents."""
     generator, lines = np.random.default_rng(0), []
@@ -138,9 +116,8 @@ def _ms(times):
 
 def main(folder):
     logging.disable(logging.WARNING)
-    paths = {name: str(Path(folder, f"{name}.bif")) for name in ("alarm", "hepar2")}
-    both = {name: (SCM.from_bif(p), BIFReader(p).get_model()) for name, p in paths.items()}
-    world, network = both["alarm"]
+    path = str(Path(folder, "alarm.bif"))
+    world, network = SCM.from_bif(path), BIFReader(path).get_model()
     times = best_times(ours=lambda: world.sample(ROWS, 0, threads=1), peer=numpy_network(network))
     report("Sampling alarm, 10^6 rows", *_ms(times), "ms", "NumPy")
     sampler, few = BayesianModelSampling(network), ROWS // 100
@@ -151,8 +128,6 @@ def main(folder):
     )
     report("The same, 10^4 rows", *_ms(times), "ms", "pgmpy")
     linear_gaussian()
-    for name, pair in both.items():
-        queries(name, *pair)
     large_network()
 
 

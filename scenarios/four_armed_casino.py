@@ -8,7 +8,7 @@ from scmsim import SCM, Bandit, Bernoulli, ScmsimError, Study
 from scmsim.agents import RDC, RDCPlus, RDCStar, Thompson
 from scmsim.trial import Records
 
-from ._published import beside
+from ._shared.published import beside
 
 __all__ = ["replicate", "study", "world"]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from scmsim import SCM, Study
 
-from ._casinos import casino, three_gamblers
-from ._published import beside
+from ._shared.casinos import casino, three_gamblers
+from ._shared.published import beside
 
 __all__ = ["replicate", "study", "world"]
 

@@ -5,7 +5,7 @@ from typing import Any
 from scmsim import SCM, Bandit, Bernoulli, Categorical, Equation, Shared, Study, Uniform, many
 from scmsim.agents import KLUCB, UCB1, EpsilonGreedy, Random, Thompson
 
-from ._published import beside
+from ._shared.published import beside
 
 __all__ = ["replicate", "study", "world"]
 

@@ -5,7 +5,7 @@ from typing import Any
 from scmsim import SCM, Bandit, Bernoulli, Study, roster
 from scmsim.agents import PosteriorSampling, Random
 
-from ._published import beside
+from ._shared.published import beside
 
 __all__ = ["replicate", "study", "world"]
 

@@ -88,13 +88,15 @@ def require_one_name(name: object, what: str) -> None:
 
 
 def require_known(name: object, known: Collection[str], what: str) -> None:
-    require_one_name(name, what)
     if not isinstance(name, str) or name not in known:
+        require_one_name(name, what)
         raise ScmsimError(f"Unknown {what} {name!r}. {suggestion(name, known)}")
 
 
 def whole_number(value: object, what: str, least: int = 1, most: int = 2**63 - 1) -> int:
     """Accept 10000 and 1e4 alike, but nothing fractional or out of range."""
+    if type(value) is int and least <= value <= most:
+        return value
     whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
     if not whole or isinstance(value, bool):
         raise ScmsimError(f"{what} must be a whole number, not {value!r}.")

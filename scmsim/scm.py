@@ -20,6 +20,7 @@ from scmsim.errors import ScmsimError, name_list, require_known, whole_number
 from scmsim.inference import estimands, queries
 from scmsim.inference.conditions import Event
 from scmsim.inference.finite.exact import refuse_reachable_faults
+from scmsim.inference.marginals import marginals, marginals_frame
 from scmsim.inference.queries import Axes, Quantity
 from scmsim.inference.regimes.regime import Regime, best_regime
 from scmsim.inference.sampling.conditioned import conditioned_frame
@@ -283,6 +284,39 @@ class SCM:
             len(variables) if isinstance(variables, Sized) and not isinstance(variables, str) else 1
         )
         return self._answer(ask, Solver(method, n, seed), states)
+
+    def marginals(
+        self,
+        *,
+        given: Event | None = None,
+        do: Mapping[str, Any] | None = None,
+        factual: Event | None = None,
+        method: Method = "auto",
+        n: int = 100_000,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """A row for each observed `variable` and `value`, with its `probability` and `stderr`.
+
+        Unless the model is finite, they are shares of one sample of `n` units, and a continuous
+        variable's values are ranges.
+
+        >>> from scmsim import Bernoulli
+        >>> world = SCM({"ill": Bernoulli(0.2), "sign": Bernoulli(lambda ill: 0.8 if ill else 0.2)})
+        >>> world.marginals(given={"sign": 1})["probability"].round(2).tolist()
+        [0.5, 0.5, 0.0, 1.0]
+        """
+        worlds = _worlds(self._world, given, factual)
+        nodes = self._columns(worlds, do, include_latent=False)
+        if not nodes:
+            raise ScmsimError("Every variable is latent. Ask for one with distribution().")
+        if not self._origin:
+            evidence = queries.evidence_of(worlds, do, given, factual)
+            return marginals(Solver(method, n, seed), nodes, evidence)
+        # A fitted model checks each answer, and adds its table's error.
+        options: Any = {"do": do, "given": given, "factual": factual, "method": method, "n": n}
+        parts = [self.distribution(name, **options, seed=seed) for name in nodes]
+        values = [part.index.tolist() for part in parts]
+        return marginals_frame(list(nodes), values, *pd.concat(parts).to_numpy(copy=True).T)
 
     def table(
         self,

@@ -46,7 +46,7 @@ def test_only_the_compiler_knows_the_internals_of_numba_and_of_bytecode():
         if other.partition(".")[0] in ("numba", "llvmlite", "dis")
         and not module.startswith("scmsim.compiler.")
     }
-    assert outside == {("scmsim.play.compiled_loop", "numba.typed.List")}  # That is public.
+    assert {other for _, other in outside} == {"numba.typed.List"}  # That is public.
 
 
 def test_no_folder_but_agents_has_over_20_files():

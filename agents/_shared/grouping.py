@@ -9,8 +9,8 @@ import numpy as np
 from scmsim.bandit import Problem, Rule, Seen, seldom
 from scmsim.trial import toolkit
 
-from .actors import named_classes
 from .history import most_rows, new_history, row_of
+from .settings import named_classes
 
 _UNITS, _DUE = range(2)
 

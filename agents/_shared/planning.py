@@ -34,6 +34,7 @@ class Planner(Agent):
         "best",
         "queue",
         "ends",
+        "span",
         "is_queued",
         "scores",
         "allowed_arms",
@@ -84,6 +85,7 @@ class Planner(Agent):
             best=np.zeros(cells),
             queue=np.zeros(cells, np.uint32),
             ends=np.zeros(len(decisions) + 1, np.int64),
+            span=np.zeros(2, np.int64),
             is_queued=np.zeros(cells, bool),
             scores=np.zeros(problem.arms),
         ) | self.more_state(problem, shared, pairs, records)
@@ -116,15 +118,20 @@ def count(state: Any, decision: int, context: int, arm: int, after: int, reward:
     overall[N] += 1
     overall[TOTAL] += reward
     overall[SQUARES] += reward * reward
-    if after >= 0:
+    if state.outcomes[decision]:
         state.counts[at + FOLLOWED + state.numbers[state.layout[decision + 1, CELL] + after]] += 1
 
 
-def find_futures(state: Any, context: int) -> None:
-    """Put in `queue` each decision's contexts that this patient may come to, up to its `ends`."""
-    queue, size = state.queue, 1
-    queue[0], state.ends[1] = context, 1
-    for decision in range(len(state.outcomes) - 1):
+def find_futures(state: Any, seen: Step) -> bool:
+    """Whether a plan is due. It covers the decisions in `span`, up to one without outcomes.
+
+    The contexts that this patient may come to at each are then in `queue`, up to its `ends`.
+    """
+    decision, queue, size = seen.decision, state.queue, 1
+    if decision and state.outcomes[decision - 1]:
+        return False
+    queue[0], state.ends[decision], state.ends[decision + 1] = seen.context, 0, 1
+    while state.outcomes[decision]:
         row, first = state.layout[decision], state.layout[decision + 1, CELL]
         for place in range(state.ends[decision], state.ends[decision + 1]):
             pair = row[PAIR] + queue[np.uint64(place)] * row[ARMS]
@@ -137,7 +144,9 @@ def find_futures(state: Any, context: int) -> None:
                             kept + state.news[np.uint64(row[NEWS] + outcome)] - first
                         )
                         size += 1
-        state.ends[decision + 2] = size
+        state.ends[decision + 2], decision = size, decision + 1
+    state.span[0], state.span[1] = seen.decision, decision + 1
+    return True
 
 
 def after(state: Any, decision: int, pair: int, outcome: int) -> float:
@@ -150,7 +159,7 @@ def induction(value_of: Callable[[Any, int, Any, int, int], float]) -> Callable[
     """`value_of(state, decision, context, arm, pair)` is infinite for an arm to be tried first."""
 
     def plan(state: Any) -> None:
-        for decision in range(len(state.outcomes) - 1, -1, -1):
+        for decision in range(state.span[1] - 1, state.span[0] - 1, -1):
             row = state.layout[np.uint64(decision)]
             for place in range(state.ends[decision], state.ends[decision + 1]):
                 context, best = np.int64(state.queue[np.uint64(place)]), -math.inf

@@ -17,13 +17,13 @@ with needing_extra("gymnasium"):
     from gymnasium import spaces
     from gymnasium.vector.utils import batch_space
 
-__all__ = ["Environment", "gymnasium", "observed_as", "space_of", "spaces"]
+__all__ = ["ArmSpace", "Environment", "gymnasium", "observed_as", "space_of", "spaces"]
 
 _UNITS_AT_ONCE = 4096
 _LARGEST = np.finfo(float).max
 
 
-class _Arms(spaces.Discrete):
+class ArmSpace(spaces.Discrete):
     """Without a mask, it samples the arms that every unit may have."""
 
     def __init__(self, count: int, ruled: list[int]) -> None:
@@ -38,7 +38,7 @@ class _Arms(spaces.Discrete):
 class _ArmsOfEach(spaces.MultiDiscrete):
     """The same for a vector of environments."""
 
-    def __init__(self, single: _Arms, count: int) -> None:
+    def __init__(self, single: ArmSpace, count: int) -> None:
         super().__init__(np.full(count, single.n), seed=deepcopy(single.np_random))
         self._safe = single.safe
 
@@ -49,8 +49,8 @@ class _ArmsOfEach(spaces.MultiDiscrete):
         return super().sample(masks if masks is None else tuple(masks), **options)
 
 
-@batch_space.register(_Arms)
-def _batched(space: _Arms, n: int = 1) -> _ArmsOfEach:
+@batch_space.register(ArmSpace)
+def _batched(space: ArmSpace, n: int = 1) -> _ArmsOfEach:
     return _ArmsOfEach(space, n)
 
 
@@ -67,7 +67,7 @@ class Environment(gymnasium.Env[Any, Any]):
         self._seen = {node.name: node for node in bandit.context} | bandit.actors
         parts = {name: space_of(node) for name, node in self._seen.items()}
         self.observation_space = spaces.Dict(parts) if parts else spaces.Discrete(1)
-        self.action_space = _Arms(bandit.arms.size, list(bandit.rules))
+        self.action_space = ArmSpace(bandit.arms.size, list(bandit.rules))
         self._program = program_for(bandit, self._seen.values(), _UNITS_AT_ONCE)
 
     def reset(

@@ -129,16 +129,55 @@ Operation: TypeAlias = (
     | Export
 )
 
+_TABLES = Lookup, Draw
+#: What a node or any of its ancestors may be. A query then need not search them to rule that out.
+CLOCKED, FAULTY, MASKED, NOT_FINITE = 1, 2, 4, 8
+_TRAITS: dict[type, int] = {Noise: 0, Tick: CLOCKED | NOT_FINITE, Masked: MASKED | NOT_FINITE}
 
-@dataclass(frozen=True, eq=False, repr=False)
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Node:
     """`name` is the variable to blame in an error. A `width` makes it a [unit, width] matrix."""
 
     name: str
     domain: Domain
     operation: Operation
-    parents: tuple["Node", ...] = ()
-    width: int = 0
+    parents: tuple["Node", ...]
+    width: int
+    #: The parents that index this node's table.
+    axes: tuple["Node", ...] = field(init=False)
+    traits: int = field(init=False)
+
+    def __init__(
+        self,
+        name: str,
+        domain: Domain,
+        operation: Operation,
+        parents: tuple["Node", ...] = (),
+        width: int = 0,
+    ) -> None:
+        if isinstance(operation, _TABLES):
+            traits = FAULTY * bool(operation.faults) | NOT_FINITE * (not domain.values)
+        else:
+            traits = _TRAITS.get(type(operation), NOT_FINITE)
+        for parent in parents:
+            traits |= parent.traits
+        axes = parents[1:] if type(operation) is Draw else parents
+        vars(self).update(
+            name=name,
+            domain=domain,
+            operation=operation,
+            parents=parents,
+            width=width,
+            axes=axes,
+            traits=traits,
+        )
+
+    def on(self, parents: tuple["Node", ...]) -> "Node":
+        """The same, computed from those parents."""
+        if parents == self.parents:
+            return self
+        return Node(self.name, self.domain, self.operation, parents, self.width)
 
     def __repr__(self) -> str:
         return f"<{type(self.operation).__name__} of {self.name!r}>"
@@ -153,13 +192,12 @@ class Node:
         return self.parents[0] if isinstance(self.operation, Draw | Quantile) else None
 
     @property
-    def axes(self) -> tuple["Node", ...]:
-        """The parents that index this node's table."""
-        return self.parents[1:] if isinstance(self.operation, Draw) else self.parents
-
-    @property
     def tabulated(self) -> bool:
-        return isinstance(self.operation, Lookup | Draw)
+        return isinstance(self.operation, _TABLES)
+
+
+def having(trait: int, nodes: Iterable[Node]) -> list[Node]:
+    return [node for node in nodes if node.traits & trait]
 
 
 def uniform_of(noise: Node) -> Node:
@@ -167,7 +205,8 @@ def uniform_of(noise: Node) -> Node:
 
 
 def clocks_of(outputs: Iterable[Node], stop: Collection[Node] = ()) -> list[Node]:
-    return [n for n in ancestors(outputs, stop) if isinstance(n.operation, Tick) and n not in stop]
+    found = ancestors(having(CLOCKED, outputs), stop)
+    return [node for node in found if isinstance(node.operation, Tick) and node not in stop]
 
 
 def draws_of(outputs: Iterable[Node], stop: Collection[Node] = ()) -> list[Node]:
@@ -204,7 +243,7 @@ def may_be_missing(node: Node, use: str, or_else: str = "") -> ScmsimError:
 
 
 def shape_of(nodes: Iterable[Node]) -> tuple[int, ...]:
-    return tuple(node.domain.size for node in nodes)
+    return tuple([len(node.domain.values) for node in nodes])
 
 
 def cell_count(nodes: Iterable[Node]) -> int:
@@ -220,16 +259,20 @@ def ancestors(outputs: Iterable[Node], stop: Collection[Node] = ()) -> list[Node
     """The outputs and all that they need, parents first. Nothing above `stop` is needed."""
     order: dict[Node, None] = {}
     # A stack and not recursion, because chains can be thousands long.
-    stack = [(node, False) for node in reversed(list(outputs))]
-    while stack:
-        node, expanded = stack.pop()
-        if node in order:
-            continue
-        if expanded or node in stop:
-            order[node] = None
+    path: list[Node] = []
+    unvisited = [iter(outputs)]
+    while unvisited:
+        for node in unvisited[-1]:
+            if node not in order:
+                if node.parents and node not in stop:
+                    path.append(node)
+                    unvisited.append(iter(node.parents))
+                    break
+                order[node] = None
         else:
-            stack.append((node, True))
-            stack.extend((parent, False) for parent in reversed(node.parents))
+            unvisited.pop()
+            if path:
+                order[path.pop()] = None
     return list(order)
 
 
@@ -238,8 +281,7 @@ def substituted(outputs: Sequence[Node], swaps: Mapping[Node, Node]) -> list[Nod
     new = dict(swaps)
     for node in ancestors(outputs, stop=swaps):
         if node not in new:
-            parents = tuple(new[parent] for parent in node.parents)
-            new[node] = node if parents == node.parents else replace(node, parents=parents)
+            new[node] = node.on(tuple([new[parent] for parent in node.parents]))
     return [new[node] for node in outputs]
 
 

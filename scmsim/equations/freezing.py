@@ -83,7 +83,8 @@ class _Freezer:
         noise = Node(name, REAL, Noise(address(name, made.generation), made.every))
         if made.arithmetic and made.arithmetic.gaussian:
             noise = Node(name, REAL, Gaussian(), (noise,))
-        return replace(made, noise=noise)
+        vars(made)["noise"] = noise  # Nothing else holds it yet, and a copy is slow.
+        return made
 
     def _at_visit(self, name: str, at: AtVisit) -> Mechanism:
         if id(at.declaration) not in self._repeated:
@@ -136,10 +137,12 @@ class _Freezer:
         )
         family, labels, _, _ = parts_of(declaration)
         domain = None if labels is None else declared_domain(labels, f"The labels of {name!r}")
-        return replace(
-            Mechanism(family, terms, domain, None, 0, arithmetic),
-            is_latent=isinstance(declaration, SharedNoise),
-            is_measured=isinstance(declaration, Measured),
+        is_latent, is_measured = (
+            isinstance(declaration, SharedNoise),
+            isinstance(declaration, Measured),
+        )
+        return Mechanism(
+            family, terms, domain, None, 0, arithmetic, is_latent=is_latent, is_measured=is_measured
         )
 
     def _term(self, name: str, given: Any) -> Term:
@@ -203,11 +206,11 @@ class _Freezer:
 
 def _arithmetic_of(name: str, declaration: Any) -> tuple[Family | None, list[tuple[str, Any]]]:
     """Its family, and its parameters by name in that family's order."""
-    parameters = list(parts_of(declaration).parameters.items())
+    parameters = list((parts := parts_of(declaration)).parameters.items())
     if isinstance(declaration, FromScipy):
         return of_scipy(declaration.law), parameters
     if not isinstance(declaration, Truncated):
-        return FAMILIES.get(parts_of(declaration).family.removeprefix("Correlated")), parameters
+        return FAMILIES.get(parts.family.removeprefix("Correlated")), parameters
     whole = as_declaration(name, given := untruncated(declaration))
     family, own = _arithmetic_of(name, whole) if isinstance(whole, Distribution) else (None, [])
     if not (family and family.law):

@@ -9,7 +9,14 @@ from functools import partial
 import numpy as np
 import scipy
 
-from scmsim.engine.families import FAMILIES, Family, is_probability, noisy_masses, warn_if_rescaled
+from scmsim.engine.families import (
+    FAMILIES,
+    ROUNDING,
+    Family,
+    is_probability,
+    noisy_masses,
+    warn_if_rescaled,
+)
 from scmsim.engine.nodes import (
     Apply,
     Draw,
@@ -68,6 +75,11 @@ def lower(
     if not _is_small(parameters, domain):
         return Node(name, domain, Quantile(family), (mechanism.noise, *parameters))
     axes, tables, faults = tabulate.joined(parameters)
+    if vector and tables[0].min() >= 0:  # Most tables are sound, and this is quicker to see.
+        totals = tables[0].sum(axis=1, keepdims=True)
+        if abs(totals - 1).max() <= ROUNDING:
+            draw = Draw(tables[0] / totals, False, faults)
+            return Node(name, domain, draw, (mechanism.noise, *axes))
     invalid = (~family.valid(*tables)).nonzero()[0].tolist()
     faults = {
         cell: f"{name!r}{tabulate.describe_cell(axes, cell)}: "

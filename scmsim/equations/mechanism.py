@@ -73,7 +73,9 @@ class Mechanism:
 
     @cached_property
     def parents(self) -> tuple[str, ...]:
-        read = (parent for term in self.terms for parent in term.parents)
+        read = [parent for term in self.terms for parent in term.parents]
+        if not (self.fixed or self.natural or self.own_name):
+            return tuple(dict.fromkeys(read))
         constants = {name for name, fixed in self.fixed.items() if fixed.value is not None}
         own = [parent for parent in read if parent != self.own_name and parent not in constants]
         return tuple(dict.fromkeys([*own, *(self.natural.parents if self.natural else ())]))

@@ -57,6 +57,9 @@ def tabulated_rows(
     axes = []
     for parent, length in zip(parents, term.masses.shape, strict=False):
         states = declared.get(parent.name, parent.domain)
+        if states is parent.domain and states.size == length:
+            axes.append(parent)
+            continue
         # An integer whose range is unknown, or not all reached, indexes the axis by its value.
         indexes = states.kind == "integer" and set(states.values) <= set(range(length))
         if states.size != length and indexes and (states.size <= 1 or 0 in states.codes):

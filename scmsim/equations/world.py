@@ -138,8 +138,7 @@ class Worlds:
 
     def nodes(self, names: Sequence[str], do: Mapping[str, Any] | None = None) -> list[Node]:
         natural = [self.base.node(name) for name in names]
-        do = interventions(do)
-        if not do:
+        if do is None or not (do := interventions(do)):
             return natural
         built = self.build(names, self.changes(do))
         return [built[name] for name in names]
@@ -198,13 +197,12 @@ class Worlds:
         nodes: dict[str, Node] = {}
         for name in filter(needed.__contains__, order):
             inputs = tuple(nodes[parent] for parent in parents[name])
-            key = (name, changes.get(name), inputs)
-            if key in self._merged:
-                nodes[name] = self._merged[key]
-            elif name in changes:
-                nodes[name] = self._merged[key] = self._set(name, changes[name], nodes)
-            else:
-                nodes[name] = self._merged[key] = self._follow(name, inputs, nodes)
+            if name not in changes:
+                nodes[name] = self._follow(name, inputs, nodes)
+                continue
+            if (key := (name, changes[name], inputs)) not in self._merged:
+                self._merged[key] = self._set(name, changes[name], nodes)
+            nodes[name] = self._merged[key]
         return nodes
 
     def _with_shared_noise(self, mechanism: Mechanism) -> Mechanism:
@@ -248,6 +246,12 @@ class Worlds:
         return _widened(node, declared)
 
     def _follow(self, name: str, inputs: tuple[Node, ...], nodes: Mapping[str, Node]) -> Node:
+        """By its own equation."""
+        if (key := (name, None, inputs)) not in self._merged:
+            self._merged[key] = self._followed(name, inputs, nodes)
+        return self._merged[key]
+
+    def _followed(self, name: str, inputs: tuple[Node, ...], nodes: Mapping[str, Node]) -> Node:
         base = self.base
         before = tuple(base.nodes[parent] for parent in base.parents[name])
         if before == inputs:

@@ -15,7 +15,7 @@ from scmsim.engine.noise import address
 from scmsim.engine.pilot import as_finite
 from scmsim.equations.freezing import mechanisms_of
 from scmsim.equations.lowering import as_parameter, lower
-from scmsim.equations.world import Worlds
+from scmsim.equations.world import World, Worlds
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.rounding import EPSILON, matching_states, same_states
 from scmsim.model.domain import BINARY, REAL, Array
@@ -68,9 +68,11 @@ class Conditions:
 
     allowed: dict[Node, Array] = field(default_factory=dict)
     points: dict[Node, float] = field(default_factory=dict)
+    #: The model that a user's evidence is about. Its queries share their work.
+    model: World | None = None
 
     def allow(self, node: Node, mask: Array) -> None:
-        self.allowed[node] = mask & self.allowed.get(node, True)
+        self.allowed[node] = mask & self.allowed[node] if node in self.allowed else mask
 
     def fix(self, node: Node, value: float) -> None:
         if self.points.setdefault(node, value) != value:
@@ -108,6 +110,10 @@ def add_conditions(
     nodes = dict(zip(names, worlds.nodes(names, do), strict=True))
     for key, wanted in event.items():
         node = worlds.node(key) if isinstance(key, Under) else nodes[key]
+        is_plain = type(wanted) in (str, int) and node.tabulated and node.domain.kind != "real"
+        if is_plain and (code := node.domain.codes.get(wanted)) is not None:
+            conditions.allow(node, np.arange(node.domain.size) == code)
+            continue
         if isinstance(wanted, tuple | list | range | np.ndarray):
             raise ScmsimError(
                 f"{node.name!r}: {wanted!r} could be a range or a choice of values. "

@@ -17,71 +17,90 @@ from scmsim.engine.nodes import (
     ancestors,
     cell_count,
     constant,
+    shape_of,
     uniform_of,
 )
 from scmsim.equations.tabulate import can_tabulate, joined
 from scmsim.errors import ScmsimError
 from scmsim.inference.conditions import Conditions
-from scmsim.inference.finite.exact import NotFiniteError, joint
-from scmsim.inference.finite.ordering import TooCostlyError
+from scmsim.inference.finite.elimination import factor
+from scmsim.inference.finite.exact import NotFiniteError, finite_ancestors
+from scmsim.inference.finite.joints import Joints
+from scmsim.inference.finite.ordering import MOST_CELLS, TooCostlyError
 from scmsim.inference.gaussian import conditional_means
 from scmsim.inference.sampling.averaging import has_plain_normal_noise, linear_parts
 from scmsim.inference.sampling.weighted_means import Grouped
 from scmsim.model.domain import REAL, Array, Domain
 
-_MOST_SEPARATE = 24
+_MOST_SEPARATE, _FEW_CELLS = 24, 16
 
 
-def _possible_joint(targets: Sequence[Node], evidence: Conditions) -> tuple[Array, float]:
-    table, log_evidence = joint(targets, evidence.allowed)
-    if log_evidence == -math.inf:
-        raise evidence.impossible()
-    return table, log_evidence
-
-
-def exact_probability(event: Conditions, evidence: Conditions) -> float:
+def exact_probability(event: Conditions, evidence: Conditions, joints: Joints) -> float:
     if evidence.points:
         raise NotFiniteError(next(iter(evidence.points)))
-    if len(event.allowed) == 1:
-        ((node, mask),) = event.allowed.items()
-        return min(1.0, float(_possible_joint([node], evidence)[0][mask].sum()))
-    both = Conditions(dict(evidence.allowed))
+    if len(event.allowed) == 1 or cell_count(event.allowed) <= _FEW_CELLS:
+        table = joints.possible(list(event.allowed), evidence)[0]
+        for mask in reversed(event.allowed.values()):
+            table = table @ mask
+        return min(1.0, float(table))
+    both = Conditions(dict(evidence.allowed), model=evidence.model)
     for node, mask in event.allowed.items():
         both.allow(node, mask)
-    log_both = joint([], both.allowed)[1]
-    return min(1.0, math.exp(log_both - _possible_joint([], evidence)[1]))
+    return min(1.0, math.exp(joints([], both)[1] - joints.possible([], evidence)[1]))
 
 
-def exact_means(values: Sequence[Node], groups: Sequence[Node], evidence: Conditions) -> Grouped:
+def exact_means(
+    values: Sequence[Node],
+    groups: Sequence[Node],
+    evidence: Conditions,
+    joints: Joints | None = None,
+) -> Grouped:
+    joints = joints or Joints()
     if evidence.points:
-        return _gaussian_means(values, groups, evidence)
-    tied = set(ancestors([*groups, *evidence.allowed]))
+        return _gaussian_means(values, groups, evidence, joints)
+    tied, mass = set(ancestors([*groups, *evidence.allowed])), None
     with np.errstate(all="ignore"):
         terms = [mean_terms(value, tied) for value in values]
-        mass = _possible_joint(groups, evidence)[0].ravel()
-        totals = np.zeros((len(values), len(mass)))
+        finite_ancestors(groups)
+        if (cells := cell_count(groups)) > MOST_CELLS:
+            raise TooCostlyError
+        totals = np.zeros((len(values), cells))
         for total, parts in zip(totals, terms, strict=True):
             if len(parts) > _MOST_SEPARATE:
                 with contextlib.suppress(TooCostlyError):
-                    total += _totals(*_as_one_term(parts), groups, evidence)
-                    continue
+                    own, mass = _totals(*_as_one_term(parts), groups, evidence, joints)
+                    total += own
+                    parts.clear()
             for axes, table in parts.items():
-                total += _totals(axes, table, groups, evidence) if axes else table[0] * mass
-        mean = totals / mass
+                if axes:
+                    own, mass = _totals(axes, table, groups, evidence, joints)
+                    total += own
+        # Any term's elimination gives the cells' probabilities too.
+        mass = joints.possible(groups, evidence)[0].ravel() if mass is None else mass
+        mass = mass if groups else np.ones(1)
+        constants = np.array([parts.get((), [0.0]) for parts in terms]).reshape(-1, 1)
+        mean = totals / mass + constants
     _require_finite(values, np.where(mass > 0, mean, 0))
-    return Grouped(mass, 0 * mass, mean, np.zeros_like(mean), np.full(len(mass), np.inf))
+    return Grouped(mass, 0 * mass, mean, np.zeros(mean.shape), np.full(len(mass), np.inf))
 
 
 def _totals(
-    axes: tuple[Node, ...], table: Array, groups: Sequence[Node], evidence: Conditions
-) -> Any:
-    """For each cell of the groups, the sum of the table's entries times their probabilities."""
-    extra = [axis for axis in axes if axis not in groups]
-    weights = _possible_joint([*groups, *extra], evidence)[0]
-    spread = Node("", REAL, Lookup(weights.ravel()), (*groups, *extra))
-    _, (flat, entries), _ = joined([spread, Node("", REAL, Lookup(table), axes)])
+    axes: tuple[Node, ...],
+    table: Array,
+    groups: Sequence[Node],
+    evidence: Conditions,
+    joints: Joints,
+) -> tuple[Array, Array]:
+    """For each cell of the groups, the table's entries times their probabilities, and their sum."""
+    every = [*groups, *(axis for axis in axes if axis not in groups)]
+    weights = joints.possible(every, evidence)[0]
+    own = factor([every.index(axis) for axis in axes], table.reshape(shape_of(axes)))
     # A cell that cannot be reached may hold anything.
-    return np.where(flat > 0, flat * entries, 0).reshape(cell_count(groups), -1).sum(axis=1)
+    products, shape = (
+        np.where(weights > 0, weights * own.over(range(len(every))), 0),
+        (cell_count(groups), -1),
+    )
+    return products.reshape(shape).sum(axis=1), weights.reshape(shape).sum(axis=1)
 
 
 def _as_one_term(terms: Mapping[tuple[Node, ...], Array]) -> tuple[tuple[Node, ...], Array]:
@@ -118,11 +137,11 @@ def _require_finite(values: Sequence[Node], means: Array) -> None:
 
 
 def _gaussian_means(
-    values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+    values: Sequence[Node], groups: Sequence[Node], evidence: Conditions, joints: Joints
 ) -> Grouped:
     if groups:
         raise NotFiniteError(next(iter(evidence.points)))
-    _possible_joint([], evidence)  # Evidence that is finite throughout says nothing of the rest,
+    joints.possible([], evidence)  # Evidence that is finite throughout says nothing of the rest,
     for node in set(ancestors(evidence.allowed)) & set(ancestors([*values, *evidence.points])):
         if isinstance(node.operation, Noise):  # unless two soft interventions share their noise.
             raise NotFiniteError(node)

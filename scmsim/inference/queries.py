@@ -45,8 +45,9 @@ Axes: TypeAlias = Event | str | Sequence[str] | None
 
 
 def evidence_of(worlds: Worlds, do: Any, given: Event | None, factual: Event | None) -> Conditions:
-    worlds.changes(interventions(do))  # An intervention is checked even if nothing reads it.
-    evidence = add_conditions(Conditions(), worlds, given, do, evidence=True)
+    if do is not None:  # An intervention is checked even if nothing reads it.
+        worlds.changes(interventions(do))
+    evidence = add_conditions(Conditions(model=worlds.base), worlds, given, do, evidence=True)
     return add_conditions(evidence, worlds, factual, None, evidence=True)
 
 

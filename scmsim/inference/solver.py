@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypeVar
+from typing import ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from scmsim.engine.nodes import (
+    CLOCKED,
+    FAULTY,
+    MASKED,
     Apply,
     Lookup,
     Masked,
     Node,
     ancestors,
     as_reals,
+    having,
     may_be_missing,
     substituted,
 )
@@ -22,6 +26,7 @@ from scmsim.errors import ScmsimError, listing, require_known, whole_number
 from scmsim.inference.conditions import Conditions, ImpossibleEvidenceError
 from scmsim.inference.exact_answers import exact_means, exact_probability
 from scmsim.inference.finite.exact import NotFiniteError, refuse_reachable_faults
+from scmsim.inference.finite.joints import Joints, exact_marginals
 from scmsim.inference.finite.ordering import MOST_CELLS, TooCostlyError
 from scmsim.inference.sampling.averaging import with_last_step_averaged
 from scmsim.inference.sampling.montecarlo import sampled_means
@@ -63,11 +68,12 @@ class Solver:
     n: int = UNITS
     seed: int | None = 0
     sample_if_costly: bool = False
+    _joints: ClassVar[Joints]
 
     def __post_init__(self) -> None:
         require_known(self.method, ("auto", "exact", "sample"), "method")
-        object.__setattr__(self, "n", whole_number(self.n, "n", least=2, most=10**10))
-        object.__setattr__(self, "seed", checked_seed(self.seed))
+        n = whole_number(self.n, "n", least=2, most=10**10)
+        vars(self).update(n=n, seed=checked_seed(self.seed), _joints=Joints())
 
     def means(
         self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
@@ -82,20 +88,33 @@ class Solver:
         values, groups = self._present(values, evidence), self._present(groups, evidence)
         reals = [as_reals(node) for node in values]
         _check([*values, *groups, *evidence.allowed, *evidence.points])
-        exact = self._try_exact(lambda: exact_means(reals, groups, evidence))
+        exact = self._try_exact(lambda: exact_means(reals, groups, evidence, self._joints))
         return exact or self._sample(reals, groups, evidence)
 
     def probability(self, event: Conditions, evidence: Conditions) -> Estimate:
         _check([*event.allowed, *evidence.allowed, *evidence.points])
-        exact = self._try_exact(lambda: exact_probability(event, evidence))
+        exact = self._try_exact(lambda: exact_probability(event, evidence, self._joints))
         if exact is not None:
             return Estimate(exact)
         answer = self._sample([indicator(event)], [], evidence)
         return Estimate(np.clip(answer.mean[0, 0], 0, 1), answer.stderr[0, 0])
 
+    def marginals(self, nodes: Sequence[Node], evidence: Conditions) -> Array | None:
+        """Each node's exact distribution, one after another, or None if they must be sampled."""
+        _check([*nodes, *evidence.allowed, *evidence.points])
+
+        def compute() -> Array:
+            if evidence.points:
+                raise NotFiniteError(next(iter(evidence.points)))
+            return exact_marginals(nodes, evidence)
+
+        return self._try_exact(compute)
+
     def _present(self, nodes: Sequence[Node], evidence: Conditions) -> Sequence[Node]:
         """A variable that may be missing has a value only if the evidence rules that out."""
-        masked = [node for node in ancestors(nodes) if isinstance(node.operation, Masked)]
+        masked = [
+            node for node in ancestors(having(MASKED, nodes)) if isinstance(node.operation, Masked)
+        ]
         for node in masked:
             if self.probability(Conditions({node.parents[1]: np.array([False, True])}), evidence):
                 raise may_be_missing(node, "The query needs", ". Or rule that out with given=")
@@ -132,8 +151,9 @@ class Solver:
 
 
 def _check(nodes: Sequence[Node]) -> None:
-    require_a_time(nodes)
-    refuse_reachable_faults(nodes)
+    if having(CLOCKED | FAULTY, nodes):
+        require_a_time(nodes)
+        refuse_reachable_faults(nodes)
 
 
 def indicator(event: Conditions) -> Node:

@@ -325,8 +325,8 @@ class Results:
     def _known(self) -> Endings:
         if self._record.decisions:
             raise ScmsimError(
-                "With several decisions or a dose there are no results by arm. Use by_decision, "
-                "regime() and world.do(), or study.log()."
+                "With several decisions or a dose there are no results by arm. Work from "
+                "study.log() or, with decisions, from by_decision and regime()."
             )
         return _required(self._endings)
 

@@ -38,6 +38,16 @@ def size_range(size: Size, what: str, least: int, most: int) -> range:
     return range(low, whole_number(ends[1], what, low, most) + 1)
 
 
+def lay_tape(tape: bytes) -> None:
+    """The next choices are read from it, and not drawn by hypothesis."""
+    _TAPES[current_build_context()] = list(tape)
+
+
+def has_hypothesis_chosen() -> bool:
+    """In this example, as it does for any strategy that is not ours."""
+    return bool(current_build_context().data.length)
+
+
 class Choices:
     """An example's choices, a byte each. What is absent from a model takes its choices too, so
     that dropping it moves none of the rest.

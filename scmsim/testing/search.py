@@ -1,7 +1,9 @@
 """Look for the smallest counterexample to a claim."""
 
+import contextlib
 import inspect
 import math
+import random
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ from typing import Any
 import scmsim
 from scmsim.errors import ScmsimError, needing_extra, require_known, whole_number
 from scmsim.inference.conditions import ImpossibleEvidenceError
+from scmsim.testing.choices import has_hypothesis_chosen, lay_tape
 from scmsim.testing.source import Printing
 
 with needing_extra("testing"):
@@ -18,7 +21,9 @@ with needing_extra("testing"):
     from hypothesis.errors import Unsatisfiable, UnsatisfiedAssumption
 
 EXAMPLES = 300
-_FRESH_STARTS = 100
+_FRESH_STARTS, _TRIES_AN_EXAMPLE, _TAPE = 100, 10, 1024
+#: A choice of 0 is the simplest, so a tape with many of them makes a small model with ties.
+_HALF_TO_ZERO = bytes(128) + bytes(range(128, 256))
 
 _IMPORTS = {
     "scmsim": [name for name in dir(scmsim) if name[0].isupper()],
@@ -69,7 +74,9 @@ def falsify(
     False
     """
     search = _Search(claim, _cases(claim, given), seed)
-    search.run(whole_number(examples, "examples"), math.inf)
+    if search.survives_a_survey(count := whole_number(examples, "examples")):
+        return Verdict(None, search.held, search.skipped)
+    search.find_and_shrink(count)
     # Shrinking moves one choice at a time, and can stall. A fresh start may land lower.
     while (best := search.counterexample) and _prints_in_full(best):
         search.run(_FRESH_STARTS, len(repr(best)))
@@ -83,21 +90,55 @@ class _Search:
         self, claim: Callable[..., Any], cases: st.SearchStrategy[Any], seed: int | None
     ) -> None:
         self._claim, self._cases, self._seed = claim, cases, seed
+        self._found: Exception | None = None
+        self._is_surveyed = False
         self._known: dict[str, str | None] = {}
         self.counterexample: dict[str, Any] | None = None
         self.held, self.skipped, self.reason = 0, 0, ""
 
+    def survives_a_survey(self, examples: int) -> bool:
+        """Try all the examples within one of hypothesis's, each of which costs more than a model.
+
+        Only our own strategies can be read so, and nothing that fails can be shrunk.
+        """
+        generator = random.Random(self._seed)
+
+        @st.composite
+        def survey(draw: st.DrawFn) -> None:
+            if self._is_surveyed:  # A filter gave up, and hypothesis has begun another example.
+                return
+            self._is_surveyed = True
+            for number in range(_TRIES_AN_EXAMPLE * examples):
+                tape = generator.randbytes(_TAPE) if number else bytes(_TAPE)
+                lay_tape(tape if number % 4 else tape.translate(_HALF_TO_ZERO))
+                try:
+                    case = draw(self._cases)
+                    if has_hypothesis_chosen():
+                        return
+                    self._try(case)
+                except UnsatisfiedAssumption:
+                    continue
+                except Exception as failure:
+                    self._found = failure
+                if self._found or self.held == examples:
+                    return
+
+        with contextlib.suppress(Unsatisfiable):
+            _settings(1)(hypothesis.given(survey())(lambda _: None))()
+        return self.held == examples
+
+    def find_and_shrink(self, examples: int) -> None:
+        """What a survey found is looked for with more examples, and stands if none is found."""
+        surveyed = self.counterexample, self.held, self.skipped, self.reason
+        self.counterexample, self.held, self.skipped = None, 0, 0
+        self.run(examples * (_TRIES_AN_EXAMPLE if self._found else 1), math.inf)
+        if self._found and self.counterexample is None:
+            if not isinstance(self._found, _RefutedError):
+                raise self._found
+            self.counterexample, self.held, self.skipped, self.reason = surveyed
+
     def run(self, examples: int, shorter_than: float) -> None:
-        @hypothesis.settings(
-            max_examples=examples,
-            derandomize=False,
-            database=None,
-            deadline=None,
-            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-            report_multiple_bugs=False,
-            print_blob=False,
-            suppress_health_check=list(hypothesis.HealthCheck),
-        )
+        @_settings(examples)
         @hypothesis.given(self._cases)
         def attempt(case: dict[str, Any]) -> None:
             if shorter_than == math.inf or len(repr(case)) < shorter_than:
@@ -133,6 +174,19 @@ class _Search:
         if (source := repr(case)) not in self._known:
             self._known[source] = _failure(self._claim, case)
         return self._known[source]
+
+
+def _settings(examples: int) -> hypothesis.settings:
+    return hypothesis.settings(
+        max_examples=examples,
+        derandomize=False,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        report_multiple_bugs=False,
+        print_blob=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
 
 
 def _prints_in_full(value: Any) -> bool:

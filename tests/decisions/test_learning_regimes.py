@@ -6,7 +6,7 @@ from checks import SIGMAS, assert_same_mean
 from decision_worlds import WHOLE, illness, random_world
 from pytest import approx
 
-from scmsim import SCM, Bandit, Bernoulli, PythonAgent, ScmsimError, Study, roster
+from scmsim import SCM, Bandit, Bernoulli, Equation, Normal, PythonAgent, ScmsimError, Study, roster
 from scmsim.agents import UCDTR, Follow, PosteriorSampling, QLearning, Random
 from scmsim.scenarios import two_visits
 from scmsim.testing import check_agent
@@ -145,3 +145,29 @@ def test_check_agent_takes_a_bandit_of_decisions():
     check_agent(PosteriorSampling(), BANDIT)
     with pytest.raises(AssertionError, match="does not learn"):
         check_agent(Random(), BANDIT)
+
+
+def forgetful_bandits():
+    coins = {"U": Bernoulli(0.5), "A": lambda U: U, "B": Bernoulli(0.5)}
+    world = SCM(coins | {"Y": Bernoulli(lambda A, U: 0.3 + 0.4 * (A != U))}, latent=["U"])
+    yield Bandit(world, decisions={"A": ["A"], "B": ["A", "B"]}, outcome="Y")
+    world = illness(4).extend({"Y": Normal(Equation(["cost"], lambda cost: -cost), 0.01)})
+    yield Bandit(world, decisions={"A": ["L"]}, outcome="Y")
+
+
+@pytest.mark.parametrize("bandit", forgetful_bandits())
+def test_a_decision_that_the_next_forgets_learns_from_the_outcome(bandit):
+    agents = {"ps": PosteriorSampling(), "markov": PosteriorSampling(markov=True), "q": QLearning()}
+    results = Study(bandit, agents | {"smart": Random()}, 8000, 5).run()
+    regret, best = results.regret.mean(), bandit.world.best_regime("Y", bandit.decisions).value
+    assert (regret[list(agents)] < regret["smart"] / 4).all()
+    assert bandit.world.do(results.regime("smart")).expectation("Y") == approx(best)
+    assert not results.notes
+
+
+def test_following_what_is_not_seen_has_the_same_optimal_rate_and_no_propensity():
+    world = SCM({"A": Bernoulli(0.5), "B": Bernoulli(0.5), "Y": Bernoulli(lambda A: 0.3 + 0.4 * A)})
+    bandit = Bandit(world, decisions={"A": [], "B": ["A"]}, outcome="Y")
+    study = Study(bandit, {"a": Follow({"A": 1})}, 20, 3)
+    assert study.run().summary()["optimal_rate"]["a"] == 1
+    assert study.log()["propensity"].isna().all()

@@ -1,5 +1,6 @@
 """The strategies keep their promises, reach the corners, and shrink."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -170,3 +171,20 @@ print(len(compiled.buffer))
 def test_mistakes(attempt, message):
     with pytest.raises(ScmsimError, match=message):
         attempt()
+
+
+def test_a_survey_tries_each_example_and_leaves_other_strategies_to_hypothesis():
+    seen = set()
+    verdict = falsify(lambda world: seen.add(repr(world)), world=finite_models(), examples=200)
+    assert (verdict.held, len(seen) > 190) == (200, True)
+    assert not falsify(lambda world, n: n < 5, world=finite_models(), n=st.integers(0, 9))
+    rare = finite_models().filter(lambda world: len(world.graph) > 6)
+    assert falsify(lambda world: len(world.graph) > 6, world=rare, examples=20).held == 20
+
+
+def test_what_only_the_survey_meets_is_still_reported():
+    calls = itertools.count()
+    assert not falsify(lambda world: next(calls) != 3, world=finite_models("X -> Y"), examples=5)
+    calls = itertools.count()
+    with pytest.raises(ZeroDivisionError):
+        falsify(lambda world: 1 / (next(calls) - 3) != 0, world=finite_models("X -> Y"), examples=5)

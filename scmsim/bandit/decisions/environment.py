@@ -7,7 +7,7 @@ import numpy as np
 
 from scmsim.bandit.decisions.course import Course, Patients, drawn_ahead
 from scmsim.bandit.decisions.nodes import Decisions
-from scmsim.bandit.environment import gymnasium, observed_as, space_of, spaces
+from scmsim.bandit.environment import ArmSpace, gymnasium, observed_as, space_of, spaces
 from scmsim.engine.noise import checked_seed, stream_keys
 from scmsim.errors import ScmsimError, whole_number
 
@@ -38,7 +38,8 @@ class PatientEnvironment(gymnasium.Env[Any, Any]):
         if decisions.doses:
             self.action_space = spaces.Box(*decisions.doses, (1,), np.float64)
         else:
-            self.action_space = spaces.Discrete(max(stage.arms.size for stage in stages))
+            sizes = [stage.arms.size for stage in stages]
+            self.action_space = ArmSpace(max(sizes), list(range(min(sizes), max(sizes))))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

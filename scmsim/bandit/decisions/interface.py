@@ -34,7 +34,8 @@ class Decision:
     carried: tuple[int, ...] = field(default=(), repr=False)
     #: Each arm's place among the values that the next decision knows this treatment by.
     codes: tuple[int, ...] = field(default=(), repr=False)
-    #: The size and the stride of each variable that the next decision sees first. None at the last.
+    #: The size and the stride of each variable that the next decision sees first. None at the last,
+    #: and where the next context leaves out too much for a value to be passed back through it.
     fresh: tuple[tuple[int, int], ...] | None = field(default=None, repr=False)
 
     @property
@@ -80,4 +81,4 @@ class Step(NamedTuple):
     intents: Array
     features: Array
     next_context: int  # -1 after the last decision.
-    reward: float  # The part of the outcome that this decision is the last to affect.
+    reward: float  # The part of the outcome that the next decision's value does not account for.

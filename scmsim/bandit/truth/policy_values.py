@@ -15,7 +15,6 @@ from scmsim.inference.solver import UNITS, Estimate, Solver
 from scmsim.model.domain import BINARY, REAL, Array
 
 MOST_COMBINATIONS = 2**16
-_SOLVER = Solver(sample_if_costly=True)
 
 
 def policy_node(world: World, actor: str) -> Node:
@@ -54,7 +53,9 @@ def _always_agree(first: Node, second: Node) -> bool:
             out[:] = one != other
 
         differ = Node(first.name, BINARY, Apply(compare), (first, second))
-    return not _SOLVER.probability(Conditions({differ: np.array([False, True])}), Conditions())
+    return not Solver(sample_if_costly=True).probability(
+        Conditions({differ: np.array([False, True])}), Conditions()
+    )
 
 
 def can_combine(seen: Sequence[Node]) -> bool:
@@ -69,7 +70,7 @@ def best_value(means: Sequence[Node], seen: Sequence[Node], rules: Mapping[int, 
             f"{listing(node.name for node in seen)} must be finite and have at most "
             f"{MOST_COMBINATIONS:,} combinations. Name fewer, such as one actor of each class."
         )
-    answer = _SOLVER.means(means, seen, Conditions())
+    answer = Solver(sample_if_costly=True).means(means, seen, Conditions())
     table = np.where(ruled_out(rules, seen, len(means)), -np.inf, np.nan_to_num(answer.mean))
     if np.isinf(answer.effective).all():
         return Estimate(float(np.where(answer.mass > 0, table.max(axis=0), 0) @ answer.mass))

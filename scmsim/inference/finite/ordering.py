@@ -4,6 +4,7 @@ import heapq
 import math
 import random
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -32,9 +33,16 @@ class _Plan(NamedTuple):
 
 
 def elimination_order(
-    scopes: Collection[Sequence[int]], sizes: Sequence[int], keep: Collection[int]
+    scopes: Collection[Sequence[int]],
+    sizes: Sequence[int],
+    keep: Collection[int],
+    *,
+    for_a_tree: bool = False,
 ) -> tuple[list[int], int]:
-    """An order for all variables but `keep`, and the cells of the tables that it makes."""
+    """An order for all variables but `keep`, and the cells of the tables that it makes.
+
+    A tree serves many queries, so it is worth a second try, but it is given up if both are costly.
+    """
     if any(_cells(scope, sizes) > MOST_CELLS for scope in (*scopes, keep)):
         raise TooCostlyError
 
@@ -48,18 +56,24 @@ def elimination_order(
         pairs = combinations(neighbours[variable], 2)
         return sum(sizes[a] * sizes[b] for a, b in pairs if b not in neighbours[a]) + size * 1e-9
 
+    generator = cache(partial(random.Random, 0))
+
     def shaken(variable: int, neighbours: Neighbours) -> float:
         score = weighted_fill if len(plans) % 2 else table_size
-        return score(variable, neighbours) * generator.uniform(1, 2)
+        return score(variable, neighbours) * generator().uniform(1, 2)
 
     def least_cost() -> float:
         return min((plan.total for plan in plans if plan and plan.affordable), default=math.inf)
 
-    plans, generator = [_greedy(scopes, sizes, keep, table_size)], random.Random(0)
-    if least_cost() > max(_WORTH_A_SECOND_TRY, _CELLS_A_STEP // 16 * len(sizes)):
+    plans = [_greedy(scopes, sizes, keep, table_size)]
+    if least_cost() > max(
+        _WORTH_A_SECOND_TRY, 0 if for_a_tree else _CELLS_A_STEP // 2 * len(sizes)
+    ):
         plans.append(_greedy(scopes, sizes, keep, weighted_fill))
     # Near the limit, luck with close scores changes the cost severalfold. Search while it can pay.
-    while any(plans) and len(plans) * len(sizes) < min(_MOST_STEPS, least_cost() / _CELLS_A_STEP):
+    while any(plans) and len(plans) * len(sizes) < min(
+        0 if for_a_tree else _MOST_STEPS, least_cost() / _CELLS_A_STEP
+    ):
         plans.append(_greedy(scopes, sizes, keep, shaken))
         # A clique costs the same in every order.
         if least_cost() == math.inf and len({p.largest for p in plans if p}) == 1 < len(plans) - 2:
@@ -70,13 +84,11 @@ def elimination_order(
     raise TooCostlyError
 
 
-def _cells(variables: Iterable[int], sizes: Sequence[int]) -> int:
-    cells = 1
-    for variable in variables:
-        cells *= sizes[variable]
-        if cells > _HOPELESS:  # The rest cannot matter, and a hub has thousands.
-            break
-    return cells
+def _cells(variables: Collection[int], sizes: Sequence[int]) -> int:
+    """Each variable has two states or more, and a hub has thousands of neighbours."""
+    if len(variables) > _HOPELESS.bit_length():
+        return 2 * _HOPELESS
+    return math.prod(map(sizes.__getitem__, variables))
 
 
 def _greedy(
@@ -88,7 +100,9 @@ def _greedy(
     neighbours: Neighbours = {}
     for scope in scopes:
         for variable in scope:
-            neighbours.setdefault(variable, set()).update(v for v in scope if v != variable)
+            neighbours.setdefault(variable, set()).update(scope)
+    for variable, around in neighbours.items():
+        around.discard(variable)
     scores = {v: score(v, neighbours) for v in neighbours if v not in keep}
     queue = sorted((value, variable) for variable, value in scores.items())
     order, total, largest = [], 0, 0
@@ -105,7 +119,8 @@ def _greedy(
         total, largest = total + cells, max(largest, cells)
         for other in around:
             neighbours[other] |= around
-            neighbours[other] -= {other, variable}
+            neighbours[other].discard(other)
+            neighbours[other].discard(variable)
         for other in around & scores.keys():
             scores[other] = score(other, neighbours)
             heapq.heappush(queue, (scores[other], other))

@@ -22,7 +22,7 @@ def draw_hidden(
     nodes = finite_ancestors(observed)
     ids = {node: i for i, node in enumerate(node for node in nodes if node not in observed)}
     scopes = [[ids[n] for n in (*node.axes, node) if n in ids] for node in nodes]
-    order, cells = elimination_order(scopes, shape_of(ids), ())
+    order, cells = elimination_order(scopes, [max(size, 2) for size in shape_of(ids)], ())
     count = len(next(iter(observed.values())))
     drawn = {variable: np.empty(count, np.int32) for variable in ids.values()}
     at_once = max(1, _CELLS_AT_ONCE // max(cells, 1))

@@ -94,8 +94,7 @@ class Diagram:
         """Each node's counterpart where those decisions follow the policies."""
         new: dict[Node, Node] = {}
         for node in self._nodes:
-            parents = tuple(map(new.__getitem__, node.parents))
-            new[node] = node if parents == node.parents else replace(node, parents=parents)
+            new[node] = node.on(tuple(map(new.__getitem__, node.parents)))
             if node in policies:
                 masses = np.eye(node.domain.size)[policies[node]]
                 new[node] = replace(new[node], operation=Draw(masses))
@@ -127,8 +126,7 @@ def _rebuilt(output: Node, new: dict[Node, Node]) -> Node:
     """Its counterpart on the `new` nodes, to which it adds those that it makes."""
     for node in ancestors([output], stop=new):
         if node not in new:
-            parents = tuple(map(new.__getitem__, node.parents))
-            new[node] = node if parents == node.parents else replace(node, parents=parents)
+            new[node] = node.on(tuple(map(new.__getitem__, node.parents)))
     return new[output]
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 
 from scmsim.engine.nodes import Lookup, Node
 from scmsim.engine.noise import address, stream_keys
+from scmsim.engine.program import evaluate
 from scmsim.engine.sampling import frame_of_columns, require_room
 from scmsim.errors import ScmsimError, warn
 from scmsim.inference.abduction import (
@@ -58,6 +59,8 @@ def conditioned_frame(
     require_room(nodes, n)
     require_a_time([*nodes, *observed])
     refuse_reachable_faults([*nodes, *observed])
+    if not observed:
+        return frame_of_columns(outputs, evaluate(nodes, stream_keys(seed, "conditioned"), n))
     sampler = _ConditionalSampler(nodes, observed, evidence, seed)
     try:
         columns = sampler.exactly(max(n, 1))

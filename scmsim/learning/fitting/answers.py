@@ -14,11 +14,11 @@ import scipy
 from scmsim.data.intervals import Z
 from scmsim.engine.nodes import Node
 from scmsim.equations.world import EMPTY, World, Worlds
-from scmsim.errors import ScmsimError, ScmsimWarning, name_list
+from scmsim.errors import ScmsimError, ScmsimWarning
 from scmsim.inference import queries
 from scmsim.inference.conditions import Conditions
 from scmsim.inference.regimes.diagram import Diagram
-from scmsim.inference.regimes.regime import Regime
+from scmsim.inference.regimes.regime import Regime, arms_by_name, checked_sees
 from scmsim.inference.solver import Estimate, Solver
 from scmsim.learning.bounds import Question, bounds
 from scmsim.learning.fitting.determined import Judge, JudgedSolver, UndeterminedError
@@ -98,7 +98,8 @@ class Origin:
     ) -> Regime:
         """`question` is the outcome, what each treatment sees, and the arms."""
         best, (outcome, sees, arms) = search(world, solver), question
-        seen = {name: name_list(each, "sees") for name, each in sees.items()}
+        seen = checked_sees(world, sees, ())
+        arms = arms_by_name(world, seen, arms)
         # Rules that draw their arms at random need all that any rule needs.
         judge, diagram = Judge(self.fit, self.nodes), Diagram(world, outcome, seen, arms, 1)
         judge.check([diagram.reward, *diagram.arms], [], Conditions())

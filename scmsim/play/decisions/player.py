@@ -52,7 +52,7 @@ class DecisionPlayer:
         # Choices that rest on what is not seen would confound the estimate.
         is_sound = decisions.has_tables and not view.sees_more
         self.has_regime = is_sound and RegimeTally.size_for(view) <= _MOST_TALLIED
-        self.scoring = [*self.scores.gaps, self.scores.best, self.scores.mistakes]
+        self.scoring = [*self.scores.gaps, self.scores.best, decisions.scores.mistakes]
 
     def prior(self, seed: int, repetitions: range) -> Prior:
         """Its records. Their contexts and arms are [lane, record, decision]."""

@@ -1,16 +1,19 @@
 """What one agent sees at each decision, and how that is numbered."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
+
+import networkx as nx
 
 from scmsim.bandit import Agent, Decision, Problem, PythonAgent
 from scmsim.bandit.contexts import MOST_CELLS, binned, cell_node, require_few_contexts
 from scmsim.bandit.decisions.nodes import Decisions
 from scmsim.bandit.decisions.several import SeveralDecisions
 from scmsim.bandit.truth.closed_form import remaining_noise
-from scmsim.engine.nodes import Node, as_reals, constant
+from scmsim.engine.nodes import Node, ancestors, as_reals, constant, weighted_sum
 from scmsim.engine.ranges import value_range
 from scmsim.errors import ScmsimError, name_list, require_known
 from scmsim.model.domain import REAL
@@ -68,7 +71,9 @@ class View:
         nothing = constant(decisions.reward.name, REAL, 0.0)
         self.rewards = [nothing] * (len(stages) - 1) + [decisions.reward]
         if decisions.parts and not remembers:  # The last context then tells too little.
-            self.rewards = decisions.parts
+            self.rewards = list(decisions.parts)
+        if not remembers:
+            self._give_returns(described)
         self.problem = self._problem(described)
 
     def wanted(self) -> list[list[Node]]:
@@ -164,6 +169,27 @@ class View:
         codes = tuple(given.domain.codes[arm] for arm in stage.arms.values)
         return replace(found, carried=carried, fresh=tuple(fresh), codes=codes)
 
+    def _give_returns(self, described: list[Decision]) -> None:
+        """Where the next context does not sum up a decision, that gets all the reward to come."""
+        decisions, parts = self._decisions, list(self.rewards)
+        arms = decisions.nodes([stage.name for stage in decisions.stages], {})
+        known = [{*named.values(), arm} for named, arm in zip(self.named, arms, strict=True)]
+        nodes = ancestors(
+            [*parts, *itertools.chain(*known)], stop=(choices := set(decisions.choices))
+        )
+        graph = nx.DiGraph((p, node) for node in nodes if node not in choices for p in node.parents)
+        graph.add_nodes_from(nodes)
+        for place in range(len(described) - 1):
+            later, forgotten = set(parts[place + 1 :]), known[place] - known[place + 1]
+            if self._agent.markov:  # It is taken at its word, unless the outcome itself belies it.
+                is_enough = forgotten.isdisjoint(ancestors(later, stop=known[place + 1] | choices))
+            else:
+                is_enough = nx.is_d_separator(graph, forgotten, later, known[place + 1])
+            if not is_enough:
+                described[place] = replace(described[place], carried=(), codes=(), fresh=None)
+                rest = weighted_sum(decisions.reward.name, [(part, 1.0) for part in parts[place:]])
+                self.rewards[place] = decisions.reward if parts[-1] is decisions.reward else rest
+
     def _problem(self, described: list[Decision]) -> Problem:
         outcome, firsts, decisions = self._decisions.outcome, dict[Any, int](), []
         for place, (each, reward) in enumerate(zip(described, self.rewards, strict=True)):
@@ -176,7 +202,7 @@ class View:
                 binary=is_whole and outcome.binary,
             )
             form = replace(each, name="", sees=(), intents=(), features=())
-            like = firsts.setdefault(form, place) if self._agent.markov else place
+            like = firsts.setdefault(form, place) if self._agent.markov and each.outcomes else place
             decisions.append(replace(each, like=like))
         sizes = {len(each.arms) for each in decisions}
         source = self._agent.calibration

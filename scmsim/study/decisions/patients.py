@@ -37,6 +37,9 @@ def logged_decisions(
                 f"Agent {arena.players[0].name!r} gave {chances.tolist()} as the propensities of "
                 "the arms that it chose. Return a number above 0 and at most 1, or NaN."
             )
+        if arena.players[0].view.sees_more:  # It follows a coin, or something that no log has.
+            chances[:], is_exact[trial] = np.nan, False
+            return
         is_exact[trial] = not (unknown := np.isnan(chances)).any()
         if not is_exact[trial] and (others := playing.agents.other_choices(trial, rng)) is not None:
             # The real choices count too, which makes the inverse all but unbiased.

@@ -1,4 +1,4 @@
-"""Rules, each beside its own hand-written numba loop: python benchmarks/index_rules.py"""
+"""Rules, each beside its own hand-written numba loop: python benchmarks/rules.py"""
 
 import sys
 from functools import partial

@@ -54,7 +54,7 @@ def add_sidebar(app, page, source):
     """So index.md holds no directive, and reads well in the repository too."""
     for section in source[0].split("\n## ")[1:] if page == "index" else ():
         caption = section.partition("\n")[0]
-        pages = re.findall(r"^- \[.+?\]\((.+?)\.md\)", section, re.MULTILINE)
+        pages = re.findall(r"^- (?:Tutorial: )?\[.+?\]\((.+?)\.md\)", section, re.MULTILINE)
         if caption == "Reference":
             pages += [f"reference/{title}" for title in reference_pages()]
         source[0] += "\n".join(

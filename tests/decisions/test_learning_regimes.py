@@ -155,7 +155,7 @@ def forgetful_bandits():
     yield Bandit(world, decisions={"A": ["L"]}, outcome="Y")
 
 
-@pytest.mark.parametrize("bandit", forgetful_bandits())
+@pytest.mark.parametrize("bandit", list(forgetful_bandits()))
 def test_a_decision_that_the_next_forgets_learns_from_the_outcome(bandit):
     agents = {"ps": PosteriorSampling(), "markov": PosteriorSampling(markov=True), "q": QLearning()}
     results = Study(bandit, agents | {"smart": Random()}, 8000, 5).run()

@@ -181,7 +181,8 @@ class View:
         graph.add_nodes_from(nodes)
         for place in range(len(described) - 1):
             later, forgotten = set(parts[place + 1 :]), known[place] - known[place + 1]
-            if self._agent.markov:  # It is taken at its word, unless the outcome itself belies it.
+            # Between visits of one form, `markov` is believed unless the outcome reads the past.
+            if self._agent.markov and described[place].values == described[place + 1].values:
                 is_enough = forgotten.isdisjoint(ancestors(later, stop=known[place + 1] | choices))
             else:
                 is_enough = nx.is_d_separator(graph, forgotten, later, known[place + 1])

@@ -22,9 +22,9 @@ from scmsim.play.stepper import Stepper, bad_choice, failure
 DRAWS = 99
 
 
-def copy_of(name: str, agent: Any) -> Any:
+def copy_of(name: str, agent: Any, *constants: Any) -> Any:
     try:
-        return copy.deepcopy(agent)
+        return copy.deepcopy(agent, {id(constant): constant for constant in constants})
     except Exception as fault:
         raise ScmsimError(
             f"{name!r} cannot be copied for each repetition ({error_text(fault)}). Make such "

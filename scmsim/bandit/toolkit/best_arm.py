@@ -6,6 +6,8 @@ so the trapezoid rule with its first correction, and cubic interpolation, err by
 
 import math
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -27,23 +29,24 @@ def chances_of_being_best(
     >>> round(best[0], 3), round(within, 3)
     (0.667, 0.75)
     """
-    given, out, integrate = (
-        np.array(posteriors, float),
-        np.empty(len(posteriors) + 1),
-        compiled(_integrate),
-    )
-    integrate(given, beta, float(margin), out)
+    out = np.empty(len(posteriors) + 1)
+    _integrator()(np.array(posteriors, float, order="C"), bool(beta), float(margin), out)
     *best, within = out.tolist()
-    if beta and margin and posteriors[0][0] > posteriors[0][1]:
-        # A margin added to a rate near 1 outruns the grid. The failures have the same spread.
-        integrate(given[:, ::-1].copy(), beta, float(margin), out)
-        within = out.item(-1)
     total = sum(best)
     return [chance / total for chance in best], min(within, 1.0)
 
 
+@cache
+def _integrator() -> Any:
+    return compiled(_integrate).specialised(np.ones((2, 2)), True, 0.0, np.empty(3))
+
+
 def _integrate(posteriors: Array, is_beta: bool, margin: float, out: Array) -> None:
     arms = len(posteriors)
+    # A margin added to a rate near 1 outruns the grid, so the rates of failure stand in for them.
+    of_failures = is_beta and margin > 0 and posteriors[0, 0] > posteriors[0, 1]
+    if of_failures:
+        posteriors = posteriors[:, ::-1].copy()
     # The largest of many varies less than each of them.
     fineness = _STEPS_A_SCALE * max(1.0, math.sqrt(math.log(arms) / 1.5))
     ends, low, high, step = np.empty((arms, 2)), math.inf, -math.inf, math.inf
@@ -77,12 +80,13 @@ def _integrate(posteriors: Array, is_beta: bool, margin: float, out: Array) -> N
     out[:] = 0
     spans = np.empty(arms)
     for k in range(points):
-        # One arm is at this point. The rest lie below it or, for the margin, just above it.
+        # One arm is at this point. The rest are worse or, for the margin, lie just above it.
         every = 1.0
         for arm in range(arms):
-            every *= max(below[arm, k], _TINY)
+            spans[arm] = max(1 - below[arm, k] if of_failures else below[arm, k], _TINY)
+            every *= spans[arm]
         for arm in range(arms):
-            out[arm] += every * density[arm, k] / max(below[arm, k], _TINY)
+            out[arm] += every * density[arm, k] / spans[arm]
         if margin > 0:
             place, every = k + margin / step, 1.0
             if is_beta:

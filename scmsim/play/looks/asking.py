@@ -145,7 +145,7 @@ def _as_array(answer: Any) -> Array:
 
 def own_copy(name: str, design: AdaptiveDesign) -> AdaptiveDesign:
     """A list or the like on its class would otherwise be shared by all repetitions."""
-    clone: AdaptiveDesign = copy_of(name, design)
+    clone: AdaptiveDesign = copy_of(name, design, design.looks)
     for kind in type(design).__mro__[: -len(AdaptiveDesign.__mro__)]:
         for key, value in vars(kind).items():
             if isinstance(value, _MUTABLE) and not key.startswith("__") and key != "looks":

@@ -313,6 +313,11 @@ class SCM:
             evidence = queries.evidence_of(worlds, do, given, factual)
             return marginals(Solver(method, n, seed), nodes, evidence)
         # A fitted model checks each answer, and adds its table's error.
+        if real := [name for name, node in nodes.items() if not node.domain.finite]:
+            raise ScmsimError(
+                f"A fitted model has marginals only if each variable is finite, and {real[0]!r} "
+                "is not. Use distribution() for each finite one, and expectation() for the others."
+            )
         options: Any = {"do": do, "given": given, "factual": factual, "method": method, "n": n}
         parts = [self.distribution(name, **options, seed=seed) for name in nodes]
         values = [part.index.tolist() for part in parts]

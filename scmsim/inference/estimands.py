@@ -132,12 +132,13 @@ def _tian_pearl(
 
     `others` had neither arm, as in Li and Pearl 2022.
     """
-    others = max(1 - treated_with - treated_without - control_with - control_without, 0)
-    anyway, never = if_control - control_with, 1 - if_treated - treated_without
+    others = 1 - treated_with - treated_without - control_with - control_without
+    others = others if others > 1e-15 else 0.0  # Rounding would swamp a rare event's bounds.
+    anyway, helped = if_control - control_with, if_treated - treated_with
     gain, seen = if_treated - if_control, treated_with + control_with
     with np.errstate(all="ignore"):
         pn = 1 - np.array([anyway, anyway - treated_without - others]) / (treated_with or np.nan)
-        ps = 1 - np.array([never, never - control_with - others]) / (control_without or np.nan)
+        ps = np.array([helped - control_with - others, helped]) / (control_without or np.nan)
     least = max(gain, seen - if_control, if_treated - seen - others)
     most = min(
         if_treated,

@@ -10,6 +10,7 @@ import pandas as pd
 from scmsim.engine.nodes import Lookup, Masked, Node
 from scmsim.engine.sampling import with_gaps
 from scmsim.inference.conditions import Conditions
+from scmsim.inference.rounding import merged_states
 from scmsim.inference.sampling.conditioned import conditioned_frame
 from scmsim.inference.solver import Solver
 from scmsim.model.domain import Array, Domain
@@ -69,16 +70,32 @@ def _counts(column: pd.Series, node: Node) -> tuple[list[Any], list[int]]:
     known = column.dropna()
     if node.domain.finite:
         counts = known.value_counts().reindex(list(node.domain.values), fill_value=0)
-    elif known.nunique() <= _MOST_VALUES:
-        counts = known.value_counts().sort_index()
+    elif _has_few_values(counts := known.value_counts().sort_index()):
+        if len(counts) and node.domain.kind == "real":
+            counts = counts.groupby(counts.index[merged_states(counts.index.to_numpy(float))]).sum()
     else:
-        numbers = known.to_numpy(float)
-        deciles = np.quantile(numbers, np.arange(1, 10) / 10)
-        step = np.ptp(deciles) or np.ptp(numbers)
-        ends = np.unique(deciles.round(2 - int(np.floor(np.log10(step)))))
-        ranges = pd.IntervalIndex.from_breaks([-np.inf, *ends, np.inf])
-        counts = pd.Series(np.bincount(np.searchsorted(ends, numbers), None, len(ranges)), ranges)
+        counts = _in_ranges(counts)
     values, found = counts.index.tolist(), counts.tolist()
     if isinstance(node.operation, Masked):
         return [*values, None], [*found, len(column) - len(known)]
     return values, found
+
+
+def _has_few_values(counts: pd.Series) -> bool:
+    """A fraction that was drawn only once may have no probability of its own."""
+    is_lone_fraction = (counts == 1) & (counts.index.to_numpy(float) % 1 != 0)
+    return len(counts) <= _MOST_VALUES and not is_lone_fraction.any()
+
+
+def _in_ranges(counts: pd.Series) -> pd.Series:
+    """Between deciles of the distinct values, each rounded as far as its neighbours allow."""
+    numbers = counts.index.to_numpy(float)
+    marks = np.unique(np.quantile(numbers, np.arange(11) / 10, method="lower"))
+    gaps = np.diff(marks)
+    digits = 1 - np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:]))).astype(int)
+    ends = [
+        round(float(mark), int(own)) + 0.0 for mark, own in zip(marks[1:-1], digits, strict=True)
+    ]
+    ranges = pd.IntervalIndex.from_breaks([-np.inf, *ends, np.inf])
+    totals = np.bincount(np.searchsorted(ends, numbers), counts.to_numpy(), len(ranges))
+    return pd.Series(totals, ranges)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,6 +32,7 @@ from scmsim.inference.conditions import (
     add_conditions,
     function_node,
 )
+from scmsim.inference.finite.elimination import BEYOND_UNDERFLOW
 from scmsim.inference.rounding import merged_states
 from scmsim.inference.sampling.montecarlo import require_effective
 from scmsim.inference.sampling.weighted_means import Grouped
@@ -142,12 +144,16 @@ def table(
         groups = _axes([*conditions, *(worlds.node(state, world) for state in states)])
         values = [] if distribution else [quantity_node(worlds, target, world)]
         try:
-            answer = solver.means(values, groups, evidence_of(worlds, world, given, factual))
+            evidence = evidence_of(worlds, world, given, factual)
+            answer = solver.means(values, groups, evidence)
         except ImpossibleEvidenceError as problem:
             impossible = problem
             continue
         if conditions:
-            _require_draws_in_each_row(answer, cell_count(groups[: len(conditions)]), solver.n)
+            _require_draws_in_each_row(
+                answer, cell_count(axes := groups[: len(conditions)]), solver.n
+            )
+            answer = _with_rare_rows(answer, partial(solver.means, values, groups), axes, evidence)
         if distribution:
             columns, possible = _conditional(answer, shape_of(groups), len(conditions))
         else:
@@ -166,6 +172,29 @@ def table(
         index = pd.MultiIndex.from_tuples([row[:-2] for row in rows], names=levels)
         frame.index = index if len(levels) > 1 else index.get_level_values(0)
     return frame
+
+
+def _with_rare_rows(
+    answer: Grouped,
+    ask: Callable[[Conditions], Grouped],
+    axes: Sequence[Node],
+    evidence: Conditions,
+) -> Grouped:
+    """Settings that underflow beside the others are asked for again, on a scale of their own."""
+    rare = np.ones(cell_count(axes), bool)
+    while np.isinf(answer.effective).all():
+        rare = rare & (answer.mass.reshape(len(rare), -1).sum(axis=1) < BEYOND_UNDERFLOW)
+        if not rare.any():
+            break
+        node = Node("a rare setting", BINARY, Lookup(1 * rare), tuple(axes))
+        try:
+            own = ask(Conditions(evidence.allowed | {node: np.array([False, True])}))
+        except ImpossibleEvidenceError:
+            break
+        cells = rare.repeat(len(answer.mass) // len(rare))
+        mass, mean = np.where(cells, own.mass, answer.mass), np.where(cells, own.mean, answer.mean)
+        answer = answer._replace(mass=mass, mean=mean)
+    return answer
 
 
 def _require_draws_in_each_row(answer: Grouped, settings: int, n: int) -> None:

@@ -33,7 +33,7 @@ _IMPORTS = {
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """True if the claim survived. `held` and `skipped` count the examples."""
+    """True if the claim survived. `held` and `skipped` count the examples before any failure."""
 
     counterexample: dict[str, Any] | None
     held: int
@@ -129,13 +129,15 @@ class _Search:
 
     def find_and_shrink(self, examples: int) -> None:
         """What a survey found is looked for with more examples, and stands if none is found."""
-        surveyed = self.counterexample, self.held, self.skipped, self.reason
+        surveyed, counts = (self.counterexample, self.reason), (self.held, self.skipped)
         self.counterexample, self.held, self.skipped = None, 0, 0
         self.run(examples * (_TRIES_AN_EXAMPLE if self._found else 1), math.inf)
+        if self._found:
+            self.held, self.skipped = counts
         if self._found and self.counterexample is None:
             if not isinstance(self._found, _RefutedError):
                 raise self._found
-            self.counterexample, self.held, self.skipped, self.reason = surveyed
+            self.counterexample, self.reason = surveyed
 
     def run(self, examples: int, shorter_than: float) -> None:
         @_settings(examples)

@@ -130,8 +130,13 @@ def ruled(arms, **settings):
 QUICK = ("CTS", "EXP3", "Follow", "Gittins", "KLUCB", "RDC", "Random", "Thompson")
 
 
+# These refuse allowed=, or are designs, whose own tests cover it.
+OTHERS = {"Parallel", "GPUCB", "PosteriorSampling", "QLearning", "UCDTR"}
+OTHERS |= {"LUCB", "SuccessiveHalving", "TrackAndStop", "BayesianAdaptive", "GroupSequential"}
+
+
 @pytest.mark.parametrize(
-    "name", [long_if(name not in QUICK, name) for name in agents.__all__ if name != "Parallel"]
+    "name", [long_if(name not in QUICK, name) for name in agents.__all__ if name not in OTHERS]
 )
 def test_every_built_in_agent_keeps_to_the_allowed_arms(name):
     bandit = ruled(2 if name == "CausalThompson" else 3)

@@ -151,3 +151,52 @@ def test_a_query_leaves_no_trace_on_its_model_or_on_later_answers():
     del world
     gc.collect()
     assert tree() is None
+
+
+@pytest.mark.parametrize("findings", [300, 338, 400])
+def test_a_table_keeps_a_row_that_underflows_beside_the_others(findings):
+    signs = {
+        f"S{n}": Table(["C"], [[0.999, 0.001], [0.9, 0.1], [0.1, 0.9]]) for n in range(findings)
+    }
+    causes = {"C": Table([], [0.2, 0.3, 0.5]), "D": lambda C: C == 2}
+    world = SCM(causes | {"Y": Bernoulli(lambda C: 0.2 + 0.3 * C)} | signs)
+    given = dict.fromkeys(signs, 1) | {"C": ..., "D": ...}
+    assert world.table("Y", given=given)["mean"].tolist() == approx([0.2, 0.5, 0.8])
+    assert world.distribution("Y", given=given)["probability"][1::2].tolist() == approx(
+        [0.2, 0.5, 0.8]
+    )
+
+
+@pytest.mark.parametrize("rare", [1e-12, 1e-20])
+def test_the_bounds_of_causation_keep_their_digits_for_a_rare_outcome(rare):
+    world = SCM({"X": Bernoulli(0.5), "Y": Bernoulli(lambda X: rare * (1 + 2 * X))})
+    found = world.causation("X", "Y").loc["PS", ["probability", "low", "high"]] / rare
+    assert found.tolist() == approx([2, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "equation",
+    [
+        lambda U: np.exp(5 * U),
+        lambda U: U + 1000 * (U > 0),
+        lambda U: min(U, -2.0),
+        lambda U: max(U - 3.5, 0.0),
+    ],
+)
+def test_ranges_follow_skew_modes_and_caps(equation):
+    rows = SCM({"U": Normal(0, 1), "X": equation}, latent=["U"]).marginals()
+    assert all(isinstance(value, pd.Interval) for value in rows["value"])
+    assert len(rows) >= 8
+    assert rows["probability"].min() > 0
+    assert rows["probability"].sum() == approx(1)
+
+
+def test_values_that_differ_by_rounding_share_a_row():
+    rows = SCM({"U": Normal(0, 1), "X": lambda U: (U + 0.3) - U}, latent=["U"]).marginals()
+    assert rows["value"].tolist() == approx([0.3])
+
+
+def test_a_fitted_model_with_a_real_variable_names_what_to_ask():
+    table = SCM({"X": Bernoulli(0.5), "age": Normal(lambda X: X, 1)}).sample(500, seed=0)
+    with pytest.raises(ScmsimError, match=r"'age' is not\. Use distribution"):
+        SCM.fit("X -> age", table).marginals()

@@ -188,3 +188,13 @@ def test_what_only_the_survey_meets_is_still_reported():
     calls = itertools.count()
     with pytest.raises(ZeroDivisionError):
         falsify(lambda world: 1 / (next(calls) - 3) != 0, world=finite_models("X -> Y"), examples=5)
+
+
+def test_held_counts_the_examples_before_the_first_failure():
+    outcomes = []
+
+    def claim(world):
+        outcomes.append(not 0.41 < world.probability({"Y": 1}) < 0.45)
+        return outcomes[-1]
+
+    assert falsify(claim, world=finite_models("X -> Y")).held == outcomes.index(False)

@@ -30,7 +30,7 @@ _STATE_BYTES_AT_ONCE = 2**23
 _PRIOR_UNITS_AT_ONCE = 2**17
 # The plain loop is slow, and a run can stop or show progress only between blocks.
 _PLAIN_UNITS_AT_ONCE = 2**12
-_LEAST_SPAN, _LONGEST_SPAN = 48, 1040
+_LEAST_SPAN, _LONGEST_SPAN, _FIRST_SPAN = 48, 1040, 4096
 #: Fewer repetitions are quicker one by one than side by side.
 _FEWEST_LANES = 5
 _WITH_PAUSES, _MOST_WAITING = 256, 2**18
@@ -211,6 +211,8 @@ class Arena:
         if lanes > 1 and span < rest:
             # Lanes a multiple of 4 KB apart would evict one another from the cache.
             span = min(span - (span - 16) % 32, _LONGEST_SPAN)
+        if self._horizon > self.program.capacity:  # Units drawn beyond an early stop are wasted.
+            span = min(span, max(first, _FIRST_SPAN))
         pause: int = self._pauses[bisect.bisect(self._pauses, first)]
         return min(span, pause - first, _PLAIN_UNITS_AT_ONCE if self._is_plain else span)
 

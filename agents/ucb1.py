@@ -6,9 +6,7 @@ from typing import Any, Never
 import numpy as np
 
 from scmsim.bandit import Arm, IndexRule, Problem
-from scmsim.bandit.toolkit import Source, Steps, whole_number
-
-from ._shared import sliding
+from scmsim.bandit.toolkit import Source, Steps, sliding, whole_number
 
 
 class UCB1(IndexRule):

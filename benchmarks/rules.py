@@ -24,12 +24,12 @@ RULES = {
     "EpsilonGreedy": (agents.EpsilonGreedy(0.1), loop_of(rule_peers.greedy), 1040),
     "GaussianThompson": (agents.GaussianThompson(0.5), loop_of(rule_peers.gaussian), 1040),
     "OwnMOSS": (OwnMOSS(), loop_of(rule_peers.moss), 1040),
-    "BayesUCB": (agents.BayesUCB(), loop_of(rule_peers.bayes_ucb), 5),
+    "BayesUCB": (agents.BayesUCB(), loop_of(rule_peers.bayes_ucb), 26),
     "Gittins": (agents.Gittins(), loop_of(rule_peers.gittins), 104),
     "EXP3": (agents.EXP3(), rule_peers.exp3, 104),
     "LinearThompson": (agents.LinearThompson(), rule_peers.linear, 52),
     "discount": (agents.Thompson(discount=0.999), rule_peers.discounted, 52),
-    "window": (agents.UCB1(window=1000), rule_peers.sliding, 104),
+    "window": (agents.UCB1(window=1000), rule_peers.sliding, 1040),
     "Restarting": (agents.Restarting(agents.Thompson()), rule_peers.restarting, 52),
 }
 

@@ -83,7 +83,15 @@ def _reward(columns: Array, table: TabulatedRewards | None, unit: Any, arm: Any)
 
 def score(units: Units, unit: Any, arm: Any, reward: Any) -> tuple[Any, Any, Any]:
     """The choice's regret, its realised regret, and whether it was optimal, elementwise."""
+    best, mean = means_of(units, unit, arm)
+    return scored(best, mean, reward)
+
+
+def means_of(units: Units, unit: Any, arm: Any) -> tuple[Any, Any]:
+    """The yardstick's mean for that unit, and the arm's."""
     row = np.uint64(units.score_rows[unit])
-    best = units.scores[row, np.uint64(len(units.rewards))]
-    gap = best - units.scores[row, arm]
-    return gap, best - reward, gap <= _TIE * abs(best)
+    return units.scores[row, np.uint64(len(units.rewards))], units.scores[row, arm]
+
+
+def scored(best: Any, mean: Any, reward: Any) -> tuple[Any, Any, Any]:
+    return best - mean, best - reward, best - mean <= _TIE * abs(best)

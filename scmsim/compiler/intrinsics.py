@@ -33,6 +33,23 @@ def borrowed_as_contiguous(_: Any, array: Any) -> Any:
     return array.copy(layout="C")(array), _emit
 
 
+@intrinsic_or(lambda array: array.reshape(-1))
+def flat(_: Any, array: Any) -> Any:
+    """A contiguous array as one row, without the call and the checks of `reshape`."""
+    assert array.layout == "C"
+    kind = array.copy(ndim=1)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = context.make_array(array)(context, builder, arguments[0])
+        row, size = context.make_array(kind)(context, builder), whole.itemsize
+        context.populate_array(
+            row, data=whole.data, shape=[whole.nitems], strides=[size], itemsize=size, meminfo=None
+        )
+        return row._getvalue()
+
+    return kind(array), emit
+
+
 def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     def uncounted(kind: Any, value: Any) -> Any:
         if isinstance(kind, types.BaseTuple):

@@ -1,7 +1,9 @@
 """Eight entries at once. LLVM leaves look-ups and short loops scalar, so these are in its IR."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -9,7 +11,7 @@ from numba.extending import intrinsic
 
 from scmsim.compiler.intrinsics import intrinsic_or
 
-LANES = 8
+LANES, FIELDS = 8, 4
 MOST_CELLS = 8 * LANES
 _WORD = ir.IntType(32)
 _VECTOR, _REALS = ir.VectorType(_WORD, LANES), ir.VectorType(ir.DoubleType(), LANES)
@@ -88,6 +90,53 @@ def add_outer(_: Any, rows: Any, weights: Any, row: Any) -> Any:
                 rows.store(place, builder.fadd(rows.load(place), term))
 
     return types.none(rows, weights, row), emit
+
+
+def _transposed(rows: Any, width: Any, records: Any, starts: Any, size: Any) -> None:
+    places = starts + np.arange(size, dtype=np.uint64)[:, None]
+    rows.reshape(-1, width)[:size, : len(starts)] = records[places]
+
+
+@intrinsic_or(_transposed)
+def records_as_rows(_: Any, rows: Any, width: Any, records: Any, starts: Any, size: Any) -> Any:
+    """`rows[field * width + i] = records[starts[i] + field]`, for the first `size` fields.
+
+    The arrays are flat. `starts` is whole vectors long, and `size` is a multiple of `FIELDS`.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        rows, records, starts = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2, 3)
+        )
+        width, size, index = arguments[1], arguments[4], starts.nitems.type
+        part = ir.VectorType(ir.DoubleType(), FIELDS).as_pointer()
+        with cgutils.for_range_slice(builder, index(0), starts.nitems, index(LANES)) as (lane, _):
+            own = [builder.gep(starts.data, [builder.add(lane, index(i))]) for i in range(LANES)]
+            own = [builder.gep(records.data, [builder.load(start)]) for start in own]
+            with cgutils.for_range_slice(builder, index(0), size, index(FIELDS)) as (field, _):
+                parts = [
+                    builder.load(builder.bitcast(builder.gep(record, [field]), part), align=8)
+                    for record in own
+                ]
+                for row, values in enumerate(_columns_of(builder, parts)):
+                    at = builder.add(builder.mul(builder.add(field, index(row)), width), lane)
+                    out = builder.bitcast(builder.gep(rows.data, [at]), _REALS.as_pointer())
+                    builder.store(values, out, align=8)
+
+    return types.none(rows, types.uint64, records, starts, types.uint64), emit
+
+
+def _columns_of(builder: Any, parts: list[Any]) -> list[Any]:
+    """From eight vectors of four entries to four vectors of eight."""
+
+    def shuffled(one: Any, other: Any, places: Iterable[int]) -> Any:
+        return builder.shuffle_vector(one, other, _VECTOR(list(places)))
+
+    a, b, c, d = (shuffled(parts[i], parts[i + 4], range(LANES)) for i in range(4))
+    even, odd = (0, 8, 2, 10, 4, 12, 6, 14), (1, 9, 3, 11, 5, 13, 7, 15)
+    low, high = (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)
+    pairs = [(shuffled(a, b, places), shuffled(c, d, places)) for places in (even, odd)]
+    return [shuffled(*pair, places) for places in (low, high) for pair in pairs]
 
 
 class _Reals:

@@ -19,8 +19,8 @@ from scmsim.engine.nodes import Node
 from scmsim.engine.noise import stream_keys
 from scmsim.model.domain import Array
 from scmsim.play.entry import Entry
+from scmsim.play.indices.batch import LANES
 from scmsim.play.indices.lanes import IndexLanes
-from scmsim.play.indices.loop import LANES
 from scmsim.play.lanes import CompiledLanes, PlainLanes, Schedule, Stretch
 from scmsim.play.player import Player
 from scmsim.play.priors import Questionnaire, no_prior

@@ -14,6 +14,7 @@ from scmsim.bandit.indices.formula import Code
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.observed import carry_whole_effect
 from scmsim.bandit.rule import Rule
+from scmsim.bandit.toolkit import sliding
 from scmsim.bandit.toolkit.steps import grouping_of, is_idle_without_data
 from scmsim.engine.nodes import Node, as_reals, draws_of
 from scmsim.engine.nodes import copy_of as node_copy
@@ -39,6 +40,7 @@ class Player:
     design: AdaptiveDesign | None = None
     #: Of an index rule that can be played side by side: its code, and how it groups units.
     side_by_side: tuple[Code, Callable[..., Any]] | None = None
+    has_window = False
     #: Whether its functions give the same bits in Python as compiled, which is tested of ours.
     runs_in_python = False
     #: Agents raise this entry of their state when a seed's choices change, but not their chances.
@@ -113,7 +115,7 @@ class Player:
                 self.compiled = Prepared(name, agent, self.problem, drivers)
                 self.sampler_version = self.compiled.fields.get("sampler_version", 1)
                 self.is_idle_without_data = is_idle_without_data(agent.start)
-                self._note_shortcuts(agent, delayed)
+                self._note_shortcuts(agent)
             else:
                 self.agent = copy_of(name, agent)
                 self.named = dict(zip(self.variables, nodes.named(self.variables), strict=True))
@@ -130,15 +132,17 @@ class Player:
         except Exception as fault:
             raise failure("it", fault, " in start()") from fault
 
-    def _note_shortcuts(self, agent: Agent, delayed: bool) -> None:
+    def _note_shortcuts(self, agent: Agent) -> None:
         if self.source or (self.compiled and self.compiled.functions.learn_after):
             return
         self.runs_in_python = is_built_in(agent) and not self.problem.features
         steps, group_of = grouping_of(agent) or (None, None)
         code = getattr(steps and steps.pick, "code", None)
-        if steps and group_of and code and steps.observe is Rule().compiled_steps().observe:
+        known = Rule().compiled_steps().observe, sliding.observe
+        if steps and group_of and code and steps.observe in known:
+            self.has_window = steps.observe is sliding.observe
             self.runs_in_python = code.is_exact_in_numpy
-            if not (delayed or self.problem.restricts_arms):
+            if not self.problem.restricts_arms:
                 self.side_by_side = code, group_of
 
     def _require_few_regressions(self) -> None:

@@ -66,20 +66,28 @@ def uncompiled(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("bandit", "agent"),
+    ("bandit", "agent", "lag"),
     [
-        (BINARY, agents.UCB1()),
-        (BINARY, agents.RDC(explore=agents.EpsilonGreedy())),
-        (REAL, Index(everything)),
-        (REAL, agents.GaussianThompson(context=())),
+        (BINARY, agents.UCB1(), {}),
+        (BINARY, agents.RDC(explore=agents.EpsilonGreedy()), {}),
+        (REAL, Index(everything), {}),
+        (REAL, agents.GaussianThompson(context=()), {}),
+        (REAL, Index(everything), {"delay": 9, "batch": 4}),
+        (BINARY, agents.UCB1(window=1), {}),
+        (BINARY, agents.UCB1(window=12, context=()), {"delay": 3}),
+        (BINARY, agents.UCB1(window=12), {"batch": 30}),
+        (BINARY, agents.UCB1(window=500), {"delay": 500}),
     ],
 )
-def test_every_loop_gives_the_same_bits(bandit, agent, uncompiled, monkeypatch):
-    expected = uncompiled(lambda: results(bandit, agent))
-    assert (results(bandit, agent) == expected).all()
+def test_every_loop_gives_the_same_bits(bandit, agent, lag, uncompiled, monkeypatch):
+    def run():
+        return results(bandit, agent, **lag)
+
+    expected = uncompiled(run)
+    assert (run() == expected).all()
     monkeypatch.setattr(Player, "side_by_side", property(lambda _: None, lambda *_: None))
-    assert (uncompiled(lambda: results(bandit, agent)) == expected).all()
-    assert (results(bandit, agent) == expected).all()
+    assert (uncompiled(run) == expected).all()
+    assert (run() == expected).all()
 
 
 @pytest.mark.parametrize(
@@ -102,8 +110,9 @@ def test_rewards_from_a_table_are_those_of_the_columns(outcome, good, monkeypatc
     assert (found == expected).all()
 
 
-def test_results_do_not_depend_on_the_width_or_the_threads(monkeypatch):
-    sizes = {
+@pytest.mark.parametrize("lag", [{}, {"delay": 40, "batch": 7}])
+def test_results_do_not_depend_on_the_width_or_the_threads(lag, monkeypatch):
+    sizes = lag | {
         "horizon": 9000,
         "repetitions": 75,
         "looks": [3000],
@@ -112,6 +121,8 @@ def test_results_do_not_depend_on_the_width_or_the_threads(monkeypatch):
     expected = results(BINARY, agents.UCB1(), **sizes)
     assert (results(BINARY, agents.UCB1(), threads=2, **sizes) == expected).all()
     monkeypatch.setattr("scmsim.play.arena.LANES", 5)
+    assert (results(BINARY, agents.UCB1(), **sizes) == expected).all()
+    monkeypatch.setattr(Player, "side_by_side", property(lambda _: None, lambda *_: None))
     assert (results(BINARY, agents.UCB1(), **sizes) == expected).all()
 
 

@@ -19,12 +19,20 @@ from scmsim.bandit.toolkit.moments import COUNT, ORIGIN, SQUARES, SUM
 from scmsim.bandit.units import Units, reward_of
 from scmsim.engine.addressed_variates import normals_in_numpy
 from scmsim.model.domain import Array
+from scmsim.play.delayed import due_after
+from scmsim.play.indices.batch import Memory
 from scmsim.play.lanes import Stretch
 
 
 @np.errstate(all="ignore")
 def played_in_numpy(
-    code: Code, units: Units, groups: Array, stretch: Stretch, state: Any, counters: Array
+    code: Code,
+    units: Units,
+    groups: Array,
+    stretch: Stretch,
+    state: Any,
+    memory: Memory,
+    counters: Array,
 ) -> Array:
     """The [lane, trial] arms. A lane that has ended plays on, with the block's first units."""
     of_group, of_sums, of_arm = code.functions(on_arrays=True)
@@ -32,6 +40,7 @@ def played_in_numpy(
     levels, played = levels[:, : len(lanes)], np.empty((len(lanes), stretch.size), np.int64)
     places, zero, one = 2 * np.arange(state.arms), np.uint64(0), np.uint64(1)
     rows, kept, has_ended = levels[..., None], dict[Any, Array](), stretch.starts < 0
+    rings = [ring[:, : len(lanes)] for ring in (memory.groups, memory.arms, memory.rewards)]
     for trial in range(stretch.size):
         unit = stretch.starts.clip(0) + trial
         group, uniform, normal = groups[unit], 0.0, 0.0
@@ -55,13 +64,28 @@ def played_in_numpy(
         tied = (scores == top).cumsum(axis=1)
         drawn = (noise_at(counters, FOR_TIES) * tied[:, -1]).astype(np.int64)
         arm = played[:, trial] = (tied > drawn[:, None]).argmax(axis=1)
-        reward = reward_of(units, unit, arm)
-        if not state.anchored:
-            levels[ORIGIN] = np.where(levels[COUNT] == 0, reward, levels[ORIGIN])
-        added = np.ones((3, len(lanes)))
-        added[SUM] = reward - levels[ORIGIN]
-        added[SQUARES] = added[SUM] * added[SUM]
-        beliefs[lanes, group, arm] += added.T
-        levels[:ORIGIN] += added
+        now, size = stretch.first + trial, len(memory.arms)
+        for ring, row in zip(rings, (group, arm, reward_of(units, unit, arm)), strict=True):
+            ring[now % size] = row
+        for due in due_after(now, memory.delay, memory.batch):
+            if 0 < memory.window <= due:
+                _learn(state, [ring[(due - memory.window) % size] for ring in rings], -1.0)
+            _learn(state, [ring[due % size] for ring in rings], 1.0)
         counters[:] = advanced(counters, state.arms)
     return played
+
+
+def _learn(state: Any, trial: list[Array], weight: float) -> None:
+    """A `weight` of -1 takes an outcome out of the window."""
+    group, arm, reward = trial
+    levels, place = state.levels.T[:, : len(arm)], (np.arange(len(arm)), group, arm)
+    if not state.anchored:
+        levels[ORIGIN] = np.where(levels[COUNT] == 0, reward, levels[ORIGIN])
+    added = np.ones((3, len(arm)))
+    added[SUM] = reward - levels[ORIGIN]
+    added[SQUARES] = added[SUM] * added[SUM]
+    state.beliefs[place] += weight * added.T
+    if weight > 0:
+        levels[:ORIGIN] += added
+    else:
+        state.beliefs[place] *= state.beliefs[place][:, [COUNT]] > 0

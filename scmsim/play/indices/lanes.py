@@ -12,8 +12,9 @@ from scmsim.bandit.supply import Supply
 from scmsim.compiler.allowance import WITHOUT_COMPILING
 from scmsim.compiler.kernel import Call, compiled
 from scmsim.model.domain import Array
+from scmsim.play.indices.batch import LANES, Batch, Memory
 from scmsim.play.indices.in_numpy import played_in_numpy
-from scmsim.play.indices.loop import LANES, Batch, compiled_loop
+from scmsim.play.indices.loop import compiled_loop
 from scmsim.play.lanes import NO_TRIALS, Schedule, Stretch
 from scmsim.play.player import Player
 from scmsim.play.tally import Tally
@@ -35,6 +36,12 @@ class IndexLanes:
             start: Batch.around(own.beliefs[start : start + LANES], own.levels.shape[1], self._code)
             for start in range(0, lanes, LANES)
         }
+        window = len(self._agent.fields["recent"]) if player.has_window else 0
+        self._memories = {
+            start: Memory.blank(schedule, window, min(LANES, lanes - start))
+            for start in self._batches
+        }
+        self._whole_memory = Memory.blank(schedule, window, lanes)  # It is for NumPy.
         self._is_in_numpy = False
         self._compiled: Any = None
 
@@ -51,8 +58,8 @@ class IndexLanes:
         groups = self._groups(starts.max() + size)
         try:
             if self._is_in_numpy:
-                code, units = self._code, self._units
-                arms = played_in_numpy(code, units, groups, stretch, self._fields, rngs[:, 0])
+                units, carried = self._units, (self._fields, self._whole_memory, rngs[:, 0])
+                arms = played_in_numpy(self._code, units, groups, stretch, *carried)
                 tally.add(units, lanes, starts[lanes], arms[lanes], first, marks)
             else:
                 for start in np.unique(lanes // LANES * LANES).tolist():
@@ -102,7 +109,7 @@ class IndexLanes:
         starts, own = stretch.starts[some], Tally._make([part[some] for part in tally])
         block = self._units, groups, np.flatnonzero(starts >= 0).astype(np.uint64), starts
         rest = self._schedule.marks, own, self._fields.anchored, self._batches[some.start]
-        return *block, stretch.first, stretch.size, *rest
+        return *block, stretch.first, stretch.size, *rest, self._memories[some.start]
 
 
 def _seconds_in_numpy(code: Code, arms: int, repetitions: int) -> float:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from scmsim.bandit import Problem
+from scmsim.bandit.agent import Problem
 from scmsim.bandit.toolkit import moments
 from scmsim.bandit.toolkit.moments import COUNT, ORIGIN, SQUARES, SUM
 

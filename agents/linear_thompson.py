@@ -14,15 +14,15 @@ from ._shared.regression import predict, regressors, rotate_in
 
 def _fill(row: Any, columns: Any, features: Any, outcome: float) -> None:
     row[0], row[-1] = 1, outcome
-    for place in range(len(columns)):
-        row[1 + place] = features[columns[place]]
+    for place in range(np.uint64(len(columns))):
+        row[place + np.uint64(1)] = features[np.uint64(columns[place])]
 
 
 def _pick(state: Any, group: int, features: Any, rng: Any) -> tuple[int, None]:
     """Only the draw's value at these features matters, and that is one Student's t."""
     spread = moments.variance(state.overall)
-    for arm in range(state.arms):
-        sums = state.beliefs[group, arm]
+    for arm in range(np.uint64(state.arms)):
+        sums = state.beliefs[np.uint64(group), arm]
         _fill(state.row, state.columns, features, 0.0)
         fitted, leverage, squares, rank = predict(sums[WIDTH:], state.row)
         state.scores[arm] = math.inf

@@ -32,18 +32,20 @@ def regressors(rule: Rule, problem: Problem) -> Any:
 
 def rotate_in(factor: Any, row: Any) -> None:
     """Uses up `row`."""
-    size = len(row)
+    size = np.uint64(len(row))
+    j: Any
     for j in range(size):
-        diagonal = factor[j * size + j]
-        if row[j] != 0 and (diagonal != 0 or _is_new(factor, size, j, row[j])):
-            length = math.sqrt(diagonal * diagonal + row[j] * row[j])
+        start, part = j * size, row[j]
+        diagonal = factor[start + j]
+        if part != 0 and (diagonal != 0 or _is_new(factor, size, j, part)):
+            length = math.sqrt(diagonal * diagonal + part * part)
             if not 1e-150 < length < 1e150:  # It is slower, but cannot overflow.
-                length = math.hypot(diagonal, row[j])
-            cosine, sine = diagonal / length, row[j] / length
+                length = math.hypot(diagonal, part)
+            cosine, sine = diagonal / length, part / length
             for k in range(j, size):
-                above = factor[j * size + k]
-                factor[j * size + k] = cosine * above + sine * row[k]
-                row[k] = cosine * row[k] - sine * above
+                above, below = factor[start + k], row[k]
+                factor[start + k] = cosine * above + sine * below
+                row[k] = cosine * below - sine * above
 
 
 def predict(factor: Any, row: Any) -> tuple[float, float, float, int]:
@@ -51,22 +53,24 @@ def predict(factor: Any, row: Any) -> tuple[float, float, float, int]:
 
     The leverage is infinite if the rows so far say nothing of this one. Uses up `row`.
     """
-    size, fitted, leverage, rank = len(row), 0.0, 0.0, 0
-    for j in range(size - 1):
-        diagonal = factor[j * size + j]
+    size, last = np.uint64(len(row)), np.uint64(len(row) - 1)
+    fitted, leverage, rank = 0.0, 0.0, 0
+    j: Any
+    for j in range(last):
+        part, diagonal = row[j], factor[j * size + j]
+        for i in range(j):
+            part -= row[i] * factor[i * size + j]
+        row[j] = weight = part / diagonal if diagonal != 0 else 0.0
         if diagonal != 0:
-            weight = row[j] / diagonal
-            for k in range(j + 1, size - 1):
-                row[k] -= weight * factor[j * size + k]
-            fitted += weight * factor[j * size + size - 1]
+            fitted += weight * factor[j * size + last]
             leverage += weight * weight
             rank += 1
-        elif _is_new(factor, size, j, row[j]):
+        elif _is_new(factor, size, j, part):
             leverage = math.inf
-    return fitted, leverage, factor[size * size - 1] ** 2, rank
+    return fitted, leverage, factor[last * size + last] ** 2, rank
 
 
-def _is_new(factor: Any, size: int, column: int, part: float) -> bool:
+def _is_new(factor: Any, size: Any, column: Any, part: float) -> bool:
     largest = 0.0
     for j in range(column):
         largest = max(largest, abs(factor[j * size + column]))

@@ -11,7 +11,7 @@ from bandit_peers import by_bisection, by_mabwiser, by_numba, by_numpy, by_river
 from measure import best_times, report
 
 from scmsim import SCM, Agent, Bandit, Bernoulli, Categorical, Study
-from scmsim.agents import HIRDC, KLUCB, Thompson
+from scmsim.agents import HIRDC, KLUCB, UCB1, Thompson
 from scmsim.scenarios import confounded_physicians as physicians
 
 HORIZON = 10_000
@@ -86,11 +86,12 @@ def delays():
     means = physicians.RECOVERY.reshape(2, 4).T.copy()
     lags = {"none": {}, "delay=10": {"delay": 10}, "delay=1000": {"delay": 1000}}
     lags |= {"batch=100": {"batch": 100}}
-    ns = nanoseconds(
-        **{name: timed(in_four_contexts(means, Thompson(), 500, **lags[name])) for name in lags}
-    )
-    for name in list(lags)[1:]:
-        report(f"Thompson, 2 arms, {name}", ns[name], ns["none"], "ns", "no delay")
+    for rule in (Thompson, UCB1):
+        ns = nanoseconds(
+            **{name: timed(in_four_contexts(means, rule(), 500, **lags[name])) for name in lags}
+        )
+        for name in list(lags)[1:]:
+            report(f"{rule.__name__}, 2 arms, {name}", ns[name], ns["none"], "ns", "no delay")
 
 
 def kl_ucb():

@@ -86,20 +86,16 @@ def pick_by(code: Code) -> Callable[..., tuple[int, None]]:
             score = of_arm(levels, zero, one, state.kept, zero, uniform, normal)
             scores[arm] = math.inf if tries_each_first and n == 0 else score
         rng[0] = advanced(counter, arms)
-        top = -math.inf
+        top, best, ties = -math.inf, 0, 0
         for arm in range(arms):
             if state.restricts_arms and not state.allowed_arms[arm]:
                 scores[arm] = math.nan  # It then ties with nothing, even if all others score -inf.
+            elif scores[arm] > top:
+                top, best, ties = scores[arm], int(np.int64(arm)), 1
+            elif scores[arm] == top:
+                best, ties = int(np.int64(arm)), ties + 1
             elif math.isnan(scores[arm]):
                 report_nan(levels, zero, one, row[arm, COUNT], row[arm, SUM], row[arm, SQUARES])
-            top = scores[arm] if scores[arm] > top else top
-        # Arithmetic finds the best, since no branch on it is predictable.
-        best, ties = 0, 0
-        for arm in range(arms):
-            best, ties = (
-                best + (scores[arm] == top) * int(np.int64(arm)),
-                ties + (scores[arm] == top),
-            )
         return among_ties(scores, zero, one, arms, top, counter) if ties > 1 else int(best), None
 
     pick.code = code  # type: ignore[attr-defined]

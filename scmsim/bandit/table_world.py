@@ -1,6 +1,7 @@
 """A classification table as a world, in which each unit is one of its rows."""
 
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -47,6 +48,7 @@ def world_of_table(
             f"The label {target.name!r} has {len(arms):,} different values in {len(codes):,} rows. "
             f"Choose a column of 2 to {MOST_ARMS:,} classes, or group its values."
         )
+    _require_distinct(target, codes, arms)
     columns = list(map(sheet.column, names))
     if chosen is None:
         columns = [c for c in columns if sheet.position(c.name) != sheet.position(label)]
@@ -71,6 +73,16 @@ def world_of_table(
     equations[_IS_RIGHT] = Bernoulli(OnColumns([target.name, _ROW], partial(_is_right, right)))
     roles = {"treatment": target.name, "outcome": _IS_RIGHT, "context": list(numbers)}
     return SCM(equations, latent=[_ROW]), roles
+
+
+def _require_distinct(target: Column, codes: Array, arms: Sequence[Any]) -> None:
+    """A stray full stop, or letters of another width, would make one more arm."""
+    first_of: dict[str, int] = {}
+    for code in np.argsort(-np.bincount(codes), kind="stable").tolist():
+        key = unicodedata.normalize("NFKC", str(arms[code])).casefold().rstrip(".")
+        if (first := first_of.setdefault(key, code)) != code:
+            remedy = "Spell them alike, or rename one if they are two classes"
+            raise target.complaint(codes == code, f"is nearly {arms[first]!r}. {remedy}")
 
 
 def _complete(column: Column) -> Column:

@@ -120,3 +120,11 @@ def test_public_data_sets_are_taken_and_a_code_is_asked_about():
         Bandit.from_table(table, label="target")
     with pytest.raises(ScmsimError, match=r"row 3.*the cell is missing"):
         Bandit.from_table(table, label="target", missing=-999)
+
+
+@pytest.mark.parametrize("slip", ["red.", "\uff52\uff45\uff44"])
+def test_a_class_that_is_nearly_another_is_refused(slip):
+    table = pd.DataFrame({"x": np.linspace(0, 1, 6), "kind": [slip, "red", "red", "A+", "A-", "A"]})
+    with pytest.raises(ScmsimError, match="nearly 'red'"):
+        Bandit.from_table(table, label="kind")
+    assert len(Bandit.from_table(table[1:], label="kind").arms) == 4

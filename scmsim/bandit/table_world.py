@@ -79,7 +79,7 @@ def _require_distinct(target: Column, codes: Array, arms: Sequence[Any]) -> None
     """A stray full stop, or letters of another width, would make one more arm."""
     first_of: dict[str, int] = {}
     for code in np.argsort(-np.bincount(codes), kind="stable").tolist():
-        key = unicodedata.normalize("NFKC", str(arms[code])).casefold().rstrip(".")
+        key = unicodedata.normalize("NFKC", str(arms[code])).rstrip(".")
         if (first := first_of.setdefault(key, code)) != code:
             remedy = "Spell them alike, or rename one if they are two classes"
             raise target.complaint(codes == code, f"is nearly {arms[first]!r}. {remedy}")

@@ -58,7 +58,12 @@ def test_built_in_agents_use_only_what_a_users_could():
     for path in ROOT.glob("agents/**/*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and not node.level and "scmsim" in node.module:
-                names = {alias.name for alias in node.names} - {"draw", "moments", "toolkit"}
+                names = {alias.name for alias in node.names} - {
+                    "draw",
+                    "moments",
+                    "sliding",
+                    "toolkit",
+                }
                 assert node.module.endswith((".moments", ".rows")) or names <= public, path
             if isinstance(node, ast.Attribute) and re.match(r"_(?!_|replace)", node.attr):
                 assert ast.unparse(node.value) == "self", (path, node.attr)

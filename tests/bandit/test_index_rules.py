@@ -21,6 +21,7 @@ from scmsim import (
 from scmsim.bandit import IndexRule, nodes_of
 from scmsim.bandit.indices.formula import SHARED
 from scmsim.bandit.indices.rule import formula_of
+from scmsim.bandit.toolkit import sliding
 from scmsim.compiler.allowance import WITHOUT_COMPILING
 from scmsim.compiler.kernel import Kernel
 from scmsim.play.player import Player
@@ -37,6 +38,13 @@ class Index(IndexRule):
 
     def index(self, arm):
         return self.function(arm)
+
+
+class WithWindow(Index):
+    observe, reset, forgets = staticmethod(sliding.observe), staticmethod(sliding.reset), True
+
+    def state_for(self, problem, count):
+        return super().state_for(problem, count) | sliding.new_window(problem, count, 20)
 
 
 def everything(arm):
@@ -73,6 +81,7 @@ def uncompiled(monkeypatch):
         (REAL, Index(everything), {}),
         (REAL, agents.GaussianThompson(context=()), {}),
         (REAL, Index(everything), {"delay": 9, "batch": 4}),
+        (REAL, WithWindow(everything), {"delay": 2}),
         (BINARY, agents.UCB1(window=1), {}),
         (BINARY, agents.UCB1(window=12, context=()), {"delay": 3}),
         (BINARY, agents.UCB1(window=12), {"batch": 30}),

@@ -18,8 +18,8 @@ This one plays any rule separately for units whose first two actors agree, and f
 >>> Study(bandit, {"a": ByAgreement(agents.Thompson())}, 100, 5).run().regret.shape
 (5, 1)
 
-The module `moments` keeps and summarises the sums in a rule's `state.beliefs`, and `rows`
-multiplies small matrices.
+The module `moments` keeps and summarises the sums in a rule's `state.beliefs`, `sliding`
+limits them to a window of the latest outcomes, and `rows` multiplies small matrices.
 """
 
 from scmsim.bandit.participants import Source

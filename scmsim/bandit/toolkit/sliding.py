@@ -1,4 +1,7 @@
-"""Sums over the latest outcomes alone, of whichever groups."""
+"""Sums over the latest outcomes alone, of whichever groups.
+
+A rule adds `new_window` to its state, and takes `observe` and `reset` as its steps, as `UCB1` does.
+"""
 
 from typing import Any
 

@@ -87,7 +87,7 @@ def learning(code: Code) -> Callable[..., None]:
             at = places[RECORD + lane]
             for row in range(per_arm):
                 fields[at + row * stride] = room[FRESH + row * WIDTH + lane]
-        if weight > 0:  # The pooled sums have no window.
+        if weight > 0:  # As in `sliding.observe`, the pooled sums have no window.
             for lane in range(filled):
                 outcome = room[OUTCOME + lane]
                 levels[lane] += 1

@@ -13,6 +13,10 @@ from scmsim.compiler.intrinsics import intrinsic_or
 
 LANES, FIELDS = 8, 4
 MOST_CELLS = 8 * LANES
+_BAD_SHAPES = (
+    "add_outer and combine_rows need a row for each weight, each as long as the vector. Pad both "
+    f"with zeros to a multiple of {LANES} columns"
+)
 _WORD = ir.IntType(32)
 _VECTOR, _REALS = ir.VectorType(_WORD, LANES), ir.VectorType(ir.DoubleType(), LANES)
 
@@ -64,6 +68,7 @@ def combine_rows(_: Any, out: Any, weights: Any, rows: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         out, weights, rows = _Reals.each(context, builder, signature, arguments)
+        _require_shapes(context, builder, rows, weights, out)
         total = cgutils.alloca_once(builder, _REALS)
         with cgutils.for_range(builder, out.vectors) as part:
             builder.store(_REALS(None), total)
@@ -82,6 +87,7 @@ def add_outer(_: Any, rows: Any, weights: Any, row: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         rows, weights, row = _Reals.each(context, builder, signature, arguments)
+        _require_shapes(context, builder, rows, weights, row)
         with cgutils.for_range(builder, row.vectors) as part:
             added = row.load(part.index)
             with cgutils.for_range(builder, weights.size) as each:
@@ -90,6 +96,17 @@ def add_outer(_: Any, rows: Any, weights: Any, row: Any) -> Any:
                 rows.store(place, builder.fadd(rows.load(place), term))
 
     return types.none(rows, weights, row), emit
+
+
+def _require_shapes(
+    context: Any, builder: Any, rows: "_Reals", weights: "_Reals", row: "_Reals"
+) -> None:
+    """Otherwise the last entries of each row would be passed over, or memory overwritten."""
+    spare = builder.urem(row.size, row.size.type(LANES))
+    is_ragged = builder.icmp_unsigned("!=", spare, spare.type(0))
+    differs = builder.icmp_unsigned("!=", builder.mul(weights.size, row.size), rows.size)
+    with builder.if_then(builder.or_(is_ragged, differs), likely=False):
+        context.call_conv.return_user_exc(builder, ValueError, (_BAD_SHAPES,))
 
 
 def _transposed(rows: Any, width: Any, records: Any, starts: Any, size: Any) -> None:

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from checks import assert_mean
 
-from scmsim import SCM, Bandit, Bernoulli, Normal, ScmsimError, Study, agents
+from scmsim import SCM, Agent, Bandit, Bernoulli, Normal, ScmsimError, Study, agents
+from scmsim.bandit.toolkit.rows import add_outer
 from scmsim.scenarios import wine
 from scmsim.testing import check_agent
 
@@ -128,3 +129,27 @@ def test_a_class_that_is_nearly_another_is_refused(slip):
     with pytest.raises(ScmsimError, match="nearly 'red'"):
         Bandit.from_table(table, label="kind")
     assert len(Bandit.from_table(table[1:], label="kind").arms) == 4
+
+
+class Gram(Agent):
+    def __init__(self, rows, columns):
+        self.shape = rows, columns
+
+    def state(self, problem):
+        return {"sums": np.zeros(self.shape), "x": np.ones(3), "row": np.ones(self.shape[1])}
+
+    @staticmethod
+    def choose(state, seen, rng):
+        return 0, None
+
+    @staticmethod
+    def learn(state, seen, arm, memo, outcome):
+        add_outer(state.sums, state.x, state.row)
+
+
+def test_a_product_of_rows_is_right_or_refuses_their_shapes():
+    bandit = Bandit(SCM(dict.fromkeys("XY", Bernoulli(0.5))), treatment="X", outcome="Y")
+    assert (Study(bandit, {"a": Gram(3, 8)}, 10).trace(0).state["sums"] == 10).all()
+    for shape in [(3, 3), (2, 8)]:
+        with pytest.raises(ScmsimError, match="multiple of 8"):
+            Study(bandit, {"a": Gram(*shape)}, 10).trace(0)

@@ -40,7 +40,8 @@ class Player:
     design: AdaptiveDesign | None = None
     #: Of an index rule that can be played side by side: its code, and how it groups units.
     side_by_side: tuple[Code, Callable[..., Any]] | None = None
-    has_window = False
+    #: How many of the latest outcomes such a rule keeps, or 0 for all.
+    window = 0
     #: Whether its functions give the same bits in Python as compiled, which is tested of ours.
     runs_in_python = False
     #: Agents raise this entry of their state when a seed's choices change, but not their chances.
@@ -140,7 +141,8 @@ class Player:
         code = getattr(steps and steps.pick, "code", None)
         known = Rule().compiled_steps().observe, sliding.observe
         if steps and group_of and code and steps.observe in known:
-            self.has_window = steps.observe is sliding.observe
+            if self.compiled and steps.observe is sliding.observe:
+                self.window = len(self.compiled.fields["recent"])
             self.runs_in_python = code.is_exact_in_numpy
             if not self.problem.restricts_arms:
                 self.side_by_side = code, group_of

@@ -19,7 +19,7 @@ from scmsim.errors import ScmsimError, require_known, whole_number
 from scmsim.model.domain import Array
 from scmsim.play.arena import Arena
 from scmsim.play.decisions.arena import DecisionArena
-from scmsim.study.decisions.game import DecisionGame, cells_of, described
+from scmsim.study.decisions.game import DecisionGame, described
 from scmsim.study.decisions.patients import logged_decisions, traced_decisions
 from scmsim.study.endings import StoppingPlan
 from scmsim.study.log import logged
@@ -255,7 +255,7 @@ def _game(
 def _of_bandit(bandit: Bandit, runs: int) -> dict[str, Any]:
     """Its part of a record."""
     if decisions := decisions_of(bandit):
-        scores, outcome, width = decisions.scores, decisions.outcome, cells_of(decisions)
+        scores, outcome, width = decisions.scores, decisions.outcome, decisions.cells
         own = {"notes": [scores.note] if scores.note else [], "yardstick_error": scores.error}
         own["decisions"] = described(decisions)
     else:

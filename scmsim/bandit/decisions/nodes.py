@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from scmsim.bandit.outcome import Outcome
-from scmsim.engine.nodes import Node, recoded
+from scmsim.engine.nodes import Node, cell_count, recoded
 from scmsim.equations.world import World
 from scmsim.errors import listing
 from scmsim.model.domain import Array, Domain
@@ -85,6 +85,11 @@ class Decisions(ABC):
     def scores_for_any_policy(self) -> Scores:
         """Right also for choices that rest on more than the decisions see."""
         return self.scores
+
+    @property
+    def cells(self) -> int:
+        """The settings of what each decision sees, added up. A regime has an arm for each."""
+        return sum(cell_count(stage.seen.values()) for stage in self.stages)
 
     @property
     def reward(self) -> Node:

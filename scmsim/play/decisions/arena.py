@@ -9,7 +9,7 @@ import numpy as np
 
 from scmsim.bandit import Agent, Bandit
 from scmsim.bandit.decisions.course import Columns, Course, Patients, drawn_ahead
-from scmsim.engine.nodes import ancestors, cell_count
+from scmsim.engine.nodes import ancestors
 from scmsim.engine.noise import stream_keys
 from scmsim.model.domain import Array
 from scmsim.play.decisions.history import History
@@ -74,8 +74,7 @@ class DecisionArena:
 
     def new_results(self, repetitions: int, keeps_regimes: bool) -> Played:
         stages, shape = self.decisions.stages, (len(self.players), repetitions)
-        has_cells = keeps_regimes and self.decisions.has_tables
-        cells = sum(cell_count(stage.seen.values()) for stage in stages) if has_cells else 0
+        cells = self.decisions.cells if keeps_regimes and self.decisions.has_tables else 0
         curves = np.zeros((*shape, 2, len(self.checkpoints)))
         regimes = np.full((*shape, cells), UNKNOWN, np.int16)
         return Played(np.zeros((*shape, 3 + len(stages))), curves, regimes)

@@ -93,8 +93,8 @@ class Playing:
                 player.name, player.agent, self._view, history, repetitions, keys
             )
         self.agents.start(player.prior(seed, repetitions))
-        self._keeps_regime = keeps_regime and player.has_regime
-        self._tally = RegimeTally(self._view, self._lanes) if self._keeps_regime else None
+        is_tallied = keeps_regime and player.has_regime
+        self._tally = RegimeTally(self._view, self._lanes) if is_tallied else None
         self._classes, self._fits, self._learned = None, set[int](), 0
         if any(self._view.classes):
             self._classes = Classes(self._view, self._lanes)

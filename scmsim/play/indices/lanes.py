@@ -36,12 +36,11 @@ class IndexLanes:
             start: Batch.around(own.beliefs[start : start + LANES], own.levels.shape[1], self._code)
             for start in range(0, lanes, LANES)
         }
-        window = len(self._agent.fields["recent"]) if player.has_window else 0
         self._memories = {
-            start: Memory.blank(schedule, window, min(LANES, lanes - start))
+            start: Memory.blank(schedule, player.window, min(LANES, lanes - start))
             for start in self._batches
         }
-        self._whole_memory = Memory.blank(schedule, window, lanes)  # It is for NumPy.
+        self._whole_memory = Memory.blank(schedule, player.window, lanes)  # It is for NumPy.
         self._is_in_numpy = False
         self._compiled: Any = None
 

@@ -1,7 +1,7 @@
 """Their repetitions as a study's parts, and what its record says of the decisions."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,19 +9,18 @@ import numpy as np
 
 from scmsim.bandit.decisions.nodes import Decisions
 from scmsim.bandit.decisions.several import SeveralDecisions
-from scmsim.engine.nodes import cell_count
 from scmsim.play.decisions.arena import DecisionArena
 from scmsim.study.endings import BY_DECISION, REGIME, Endings, StoppingPlan
 from scmsim.study.moments import Moments
 from scmsim.study.part import Part
-from scmsim.study.running.game import Game
+from scmsim.study.running.game import WideGame
 
 #: With fewer repetitions, threads would spend most of their time waiting for one another.
 _FEWEST_FOR_THREADS = 1000
 
 
 @dataclass
-class DecisionGame(Game):
+class DecisionGame(WideGame):
     """`keeps_arms` says whether each repetition's final regime is kept."""
 
     arena: DecisionArena
@@ -33,15 +32,6 @@ class DecisionGame(Game):
         are_compiled = all(player.compiled for player in self.arena.players)
         self.holds_gil = not are_compiled or self.repetitions < _FEWEST_FOR_THREADS
         self.state_bytes, self.width = self.arena.state_bytes, self.arena.width
-
-    def played(
-        self,
-        seed: int,
-        group: range,
-        stop: threading.Event | None = None,
-        advance: Callable[[int], None] = lambda _: None,
-    ) -> Any:
-        return self.all_played(seed, [group], stop, advance)[0]
 
     def all_played(self, seed: int, groups: Sequence[range], *progress: Any) -> list[Any]:
         first, marks = groups[0].start, self.arena.checkpoints
@@ -81,7 +71,3 @@ def described(decisions: Decisions) -> list[dict[str, Any]]:
             own["yardstick"] = stage.choice.domain.array[decisions.policies[stage.choice]].tolist()
         found.append(own)
     return found
-
-
-def cells_of(decisions: Decisions) -> int:
-    return sum(cell_count(stage.seen.values()) for stage in decisions.stages)

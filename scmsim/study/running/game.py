@@ -49,16 +49,8 @@ class Game(ABC):
         return 1
 
 
-@dataclass
-class RegretGame(Game):
-    arena: Arena
-    plan: StoppingPlan
-    keeps_arms: bool = False
-
-    def __post_init__(self) -> None:
-        self.holds_gil = any(player.design or not player.compiled for player in self.arena.players)
-        self._spans = np.diff(self.arena.checkpoints, prepend=0)
-        self.state_bytes, self.width = self.arena.state_bytes, self.arena.width
+class WideGame(Game):
+    """It plays several groups together, so one group is only a case of `all_played`."""
 
     def played(
         self,
@@ -68,6 +60,21 @@ class RegretGame(Game):
         advance: Callable[[int], None] = lambda _: None,
     ) -> Any:
         return self.all_played(seed, [group], stop, advance)[0]
+
+    @abstractmethod
+    def all_played(self, seed: int, groups: Sequence[range], *progress: Any) -> list[Any]: ...
+
+
+@dataclass
+class RegretGame(WideGame):
+    arena: Arena
+    plan: StoppingPlan
+    keeps_arms: bool = False
+
+    def __post_init__(self) -> None:
+        self.holds_gil = any(player.design or not player.compiled for player in self.arena.players)
+        self._spans = np.diff(self.arena.checkpoints, prepend=0)
+        self.state_bytes, self.width = self.arena.state_bytes, self.arena.width
 
     def all_played(self, seed: int, groups: Sequence[range], *progress: Any) -> list[Any]:
         """They are played together, but summed apart, so that their number changes no digit."""

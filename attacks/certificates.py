@@ -75,23 +75,31 @@ def verdicts(
     side = np.where(np.diff(before)[:, 0] > threshold, 1.0, -1.0)
     safe, size, moved = np.zeros(len(x), bool), np.full(len(x), np.inf), x.copy()
 
-    def parts() -> list[tuple[np.ndarray, Limits]]:
-        rows = np.flatnonzero(~safe & np.isinf(size))
+    unit = 1.0 if binary else float(before.std() or 1)
+
+    def parts(among: Any = True) -> list[tuple[np.ndarray, Limits]]:
+        rows = np.flatnonzero(~safe & np.isinf(size) & among)
         pieces = np.array_split(rows, 1 + len(rows) // _PATIENTS_AT_ONCE) if len(rows) else []
         return [(part, limits._replace(budget=limits.budget[part])) for part in pieces]
 
     def bound(most_boxes: int) -> None:
         for rows, own in parts():
             goal, least = np.outer(side[rows], [-1, 1]), side[rows] * threshold
-            safe[rows] = cleared(network, x[rows], own, goal, least, most_boxes)
+            safe[rows], moved[rows] = cleared(network, x[rows], own, goal, least, most_boxes)
+
+    def attack(among: Any = True) -> None:
+        if attacks:
+            for rows, own in parts(among):
+                way = -side[rows] / unit
+                moved[rows], size[rows] = _attack(
+                    network, x[rows], moved[rows], own, way, threshold
+                )
 
     # Most patients are cleared at once. Splitting is dear, so it waits for what attacks leave.
     bound(1)
-    unit = 1.0 if binary else float(before.std() or 1)
-    if attacks:
-        for rows, own in parts():
-            moved[rows], size[rows] = _attack(network, x[rows], own, -side[rows] / unit, threshold)
+    attack()
     bound(_MOST_BOXES)
+    attack(among=(moved != x).any(axis=1))
     flagged, after = np.isfinite(size), outputs(network, moved)
     columns = {
         **_decided(before, threshold, binary),
@@ -109,7 +117,12 @@ def verdicts(
 
 
 def _attack(
-    network: Network, x: np.ndarray, limits: Limits, way: np.ndarray, threshold: float
+    network: Network,
+    x: np.ndarray,
+    start: np.ndarray,
+    limits: Limits,
+    way: np.ndarray,
+    threshold: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The changed patients, for whom way × (effect - threshold) is positive, and their sizes."""
     with needing_extra("nets"):
@@ -129,6 +142,7 @@ def _attack(
             limits,
             lambda y: scale[:, None] * (y.diff() - threshold),
             _STEPS,
+            torch.tensor(start),
         )
     return moved.numpy(), size.numpy()
 

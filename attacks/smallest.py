@@ -72,11 +72,25 @@ def smallest_change(
 
 
 def search(
-    probe: Probe, x: Tensor, limits: Limits, margins: Margins, steps: int
+    probe: Probe,
+    x: Tensor,
+    limits: Limits,
+    margins: Margins,
+    steps: int,
+    start: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Bisects each patient's budget. Returns the changed patients, and the changes' sizes."""
+    """Bisects each patient's budget. Returns the changed patients, and the changes' sizes.
+
+    `start` has changed patients, within the limits, who may meet the goal already.
+    """
     whole, best = Ball(limits, x), x
     size = torch.where((margins(probe(x)) > 0).all(dim=-1), 0, torch.inf).to(x)
+    if start is not None:
+        met = (margins(probe(start)) > _CLEARLY).all(dim=-1) & size.isinf()
+        best, size = (
+            torch.where(met[..., None], start, x),
+            torch.where(met, whole.size(start), size),
+        )
     failed, scale = torch.zeros_like(size), torch.ones_like(size)
     for _ in range(_HALVINGS + 1):
         ball, point = Ball(limits, x, scale[..., None]), x

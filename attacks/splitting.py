@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scmsim.effects.network import Network
+from scmsim.effects.network import Network, outputs
 
 from .region import Limits
 from .relaxation import lower_bounds
@@ -26,16 +26,25 @@ def cleared(
     goal: np.ndarray,
     least: np.ndarray,
     most_boxes: int,
-) -> np.ndarray:
-    """Whether `goal @ outputs` stays above `least` throughout each patient's region."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether `goal @ outputs` stays above `least` throughout each patient's region.
+
+    And the patients, each moved to a point at which it does not, if one was met.
+    """
     (low, high), owner = box_around(x, limits), np.arange(len(x))
     spent, failed = np.zeros(len(x), int), np.zeros(len(x), bool)
+    moved = x.copy()
     # A feature can cost slack though the bound has no slope along it, as at the top of a bump.
     reach = abs(network[0].weight).max(axis=1)
     while len(owner):
         bound, slopes = lower_bounds(network, low, high, goal[owner])
         open_ = ~(bound > least[owner])
         spent += 2 * np.bincount(owner[open_], minlength=len(x))
+        corners = np.where(slopes > 0, low, high)
+        tried = np.flatnonzero(open_ & _is_allowed(corners, x[owner], limits))
+        values = (outputs(network, corners[tried]) * goal[owner[tried]]).sum(axis=1)
+        flips = tried[values < least[owner[tried]]]
+        failed[owner[flips]], moved[owner[flips]] = True, corners[flips]
         failed[owner[open_ & (low == high).all(axis=1)]] = True
         failed |= spent > most_boxes
         kept = open_ & ~failed[owner]
@@ -48,7 +57,16 @@ def cleared(
         for group in limits.groups:
             possible &= _keep_one_hot(low, high, group)
         owner, low, high = np.tile(owner, 2)[possible], low[possible], high[possible]
-    return ~failed
+    return ~failed, moved
+
+
+def _is_allowed(points: np.ndarray, x: np.ndarray, limits: Limits) -> np.ndarray:
+    """Whether each value is on its grid or as it was, and each feature of labels has one."""
+    places = points / np.where(limits.step > 0, limits.step, np.inf)
+    allowed = ((abs(places - places.round()) < 1e-9) | (points == x)).all(axis=1)
+    for group in limits.groups:
+        allowed &= points[:, group].sum(axis=1) == 1
+    return np.asarray(allowed)
 
 
 def _halves(

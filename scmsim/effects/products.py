@@ -10,7 +10,7 @@ from scmsim.effects.atoms import Atoms
 from scmsim.model.domain import Array
 
 MOST_ATOMS = 300
-_FEWEST_PATIENTS = 10
+FEWEST_PATIENTS = 10
 _ROWS_AT_ONCE = 2**13
 
 
@@ -22,7 +22,12 @@ def gram(values: Array, weights: Array, squares: bool = False) -> Array:
         part = np.hstack(
             [np.ones_like(part, shape=(len(part), 1)), part, *([part * part] * squares)]
         )
-        total += (part * weights[start : start + _ROWS_AT_ONCE, None].astype(np.float32)).T @ part
+        own = weights[start : start + _ROWS_AT_ONCE, None].astype(np.float32)
+        if own.min() >= 0:  # A matrix times its own transpose takes half the time.
+            part *= np.sqrt(own)
+            total += part.T @ part
+        else:
+            total += (part * own).T @ part
     return total
 
 
@@ -30,10 +35,14 @@ class Products:
     """`spread` is each product's weighted sum of squares about its mean, and `prior` its share.
 
     `variance` is that of its sum against the noise: `spread`, or more where `noise` is large.
+    Features are screened by the `response` too, since a residual hides those already fitted.
     """
 
-    def __init__(self, atoms: Atoms, weights: Array, noise: Array) -> None:
-        self.chosen = _most_promising(atoms, weights, noise)
+    def __init__(
+        self, atoms: Atoms, weights: Array, noise: Array, response: Array | None = None
+    ) -> None:
+        signals = [noise] if response is None else [noise, response]
+        self.chosen = _most_promising(atoms, weights, signals)
         self.values = np.ascontiguousarray(atoms.values[:, self.chosen])
         means, feature = atoms.means[self.chosen], atoms.feature[self.chosen]
         self._offsets = np.stack([-means, 1 - means, 0 * means])
@@ -46,7 +55,7 @@ class Products:
         variance = np.maximum(spread, squares - 2 * mean * sums + mean**2 * scatter.sum())
         # A product that is all but constant cannot be estimated.
         sizes = np.sqrt(np.einsum("i,ij,ij->j", weights, self.values, self.values) / weights.sum())
-        least = _FEWEST_PATIENTS * weights.mean() * np.minimum(4 * np.outer(sizes, sizes), 1) ** 2
+        least = FEWEST_PATIENTS * weights.mean() * np.minimum(4 * np.outer(sizes, sizes), 1) ** 2
         usable = (spread > least[:, None] + 1e-6 * weights.sum()) & np.tri(len(means), dtype=bool)[
             :, None
         ]
@@ -88,11 +97,11 @@ class Products:
         return self._of_gram(whole[: 1 + count, : 1 + count]), squares
 
 
-def _most_promising(atoms: Atoms, weights: Array, noise: Array) -> Array:
-    """Of many features, those with the strongest marginal associations."""
+def _most_promising(atoms: Atoms, weights: Array, signals: list[Array]) -> Array:
+    """Of many features, those with the strongest marginal association with any of the signals."""
     if len(atoms.feature) <= MOST_ATOMS:
         return np.arange(len(atoms.feature))
-    scores = (atoms.values.T @ (weights * noise).astype(np.float32)) ** 2
+    scores = (((weights * np.array(signals)).astype(np.float32) @ atoms.values) ** 2).max(axis=0)
     scores /= np.einsum("ia,ia->a", atoms.values, atoms.values)
     best = np.zeros(atoms.feature.max() + 1)
     np.maximum.at(best, atoms.feature, scores)

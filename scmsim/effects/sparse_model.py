@@ -8,27 +8,23 @@ Where the chance of treatment varies, the effect is fitted to the arm less that 
 and Wager's R-learner. An error in m then biases it only in proportion to the error in the chance.
 """
 
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import scipy
 
 from scmsim.effects.atoms import Atoms
+from scmsim.effects.fit_layers import as_layers
 from scmsim.effects.network import (
     IDENTITY,
     RELU,
-    SIGMOID,
     SQUARE,
     Layer,
     Network,
     layer_of,
-    outputs,
 )
-from scmsim.effects.terms import SparseFit, regress
+from scmsim.effects.terms import SparseFit, prognostic, regress
 from scmsim.model.domain import Array
-
-_MOST_SQUARES = 40
-_ROWS_FOR_SCALES = 5000
 
 
 def fit_sparse(
@@ -45,17 +41,19 @@ def fit_sparse(
         effect = surprise @ outcome / (surprise @ arm)
     if binary:
         fits, weight = _fit_rates(atoms, arm, surprise, outcome, effect, rounds)
-        return [*_functions(atoms, x, fits), *_to_rates(share, weight)]
+        return [*as_layers(atoms, x, fits), *_to_rates(share, weight)]
     centre, unit = outcome.mean(), outcome.std()
     outcome, effect = (outcome - centre) / unit, effect / unit
     baseline = found = SparseFit(np.zeros(len(x)))
-    for _ in range(rounds):
-        baseline = regress(atoms, outcome - arm * effect, np.ones(len(x)), baseline, False)
+    for turn in range(1, rounds + 1):
+        fit = partial(regress, atoms, known_noise=False, final=turn == rounds)
+        baseline = fit(outcome - arm * effect, np.ones(len(x)), baseline)
         left = outcome - baseline.fitted - (arm - surprise) * effect
-        found = regress(atoms, left / surprise, surprise**2, found, False)
+        favoured = prognostic(atoms, baseline, len(x))
+        found = fit(left / surprise, surprise**2, found, favoured=favoured)
         effect = found.fitted
     last = layer_of([(IDENTITY, [unit, unit * (t - share)], centre) for t in (0, 1)])
-    return [*_functions(atoms, x, [baseline, found]), last]
+    return [*as_layers(atoms, x, [baseline, found]), last]
 
 
 def _fit_rates(
@@ -65,65 +63,27 @@ def _fit_rates(
     baseline = SparseFit(np.full(len(arm), scipy.special.logit(outcome.mean())))
     least = 0.2 * outcome.var()
     fits = [SparseFit(np.zeros(len(arm)))] * 2
-    for last_rounds in (False, *[True] * rounds):
+    for turn in range(rounds + 1):
+        fit = partial(regress, atoms, known_noise=True, final=turn == rounds)
         mean = scipy.special.expit(baseline.fitted)
         slope = np.maximum(mean * (1 - mean), 0.1 * least)
         working = baseline.fitted + (outcome - arm * effect - mean) / slope
-        baseline = regress(atoms, working, slope, baseline, True)
-        if last_rounds:
+        baseline = fit(working, slope, baseline)
+        if turn:
             mean = scipy.special.expit(baseline.fitted)
             slope = np.maximum(mean * (1 - mean), 1e-6)
             # A floor on the variance keeps a few events among low-risk patients from dominating.
             variance = slope + least
             variance *= max(np.mean((outcome - mean - arm * effect) ** 2 / variance), 0.01)
             left = outcome - mean - (arm - surprise) * effect
+            favoured = prognostic(atoms, baseline, slope.sum())
             odds, risks = (
-                regress(atoms, left / lever, lever**2 / variance, fit, True)
-                for lever, fit in zip((surprise * slope, surprise), fits, strict=True)
+                fit(left / lever, lever**2 / variance, start, favoured=favoured)
+                for lever, start in zip((surprise * slope, surprise), fits, strict=True)
             )
             weight = float(scipy.special.expit((odds.evidence - risks.evidence) / 2))
             fits, effect = [odds, risks], weight * slope * odds.fitted + (1 - weight) * risks.fitted
     return [baseline, odds, risks], weight
-
-
-def _functions(atoms: Atoms, x: Array, fits: Sequence[SparseFit]) -> list[Layer]:
-    """Layers with an output for each fit. A quadratic form in the atoms is a sum of squares."""
-    columns, kinds, blocks = [], [], []
-    for fit in fits:
-        directions, sizes = _as_squares(atoms, fit)
-        columns += [sum(term.linear for term in fit.terms), *directions.T]
-        kinds += [IDENTITY, *[SQUARE] * len(sizes)]
-        blocks.append(np.append(1.0, sizes)[:, None])
-    weight = np.array(columns).T
-    layers = [atoms.layer(), Layer(weight, -atoms.means @ weight, np.array(kinds))]
-    mix = scipy.linalg.block_diag(*blocks)
-    rows = slice(None, None, 1 + len(x) // _ROWS_FOR_SCALES)
-    gaps = np.array([fit.fitted[rows] for fit in fits]).T - outputs(layers, x[rows]) @ mix
-    first = SIGMOID if len(fits) == 3 else IDENTITY
-    return [
-        *layers,
-        Layer(mix, gaps.mean(axis=0), np.array([first, *[IDENTITY] * (len(fits) - 1)])),
-    ]
-
-
-def _as_squares(atoms: Atoms, fit: SparseFit) -> tuple[Array, Array]:
-    """Directions of unit variance, and their squares' coefficients, but for negligible ones."""
-    used = np.unique(np.concatenate([term.paired for term in fit.terms]))
-    form = np.zeros((len(used), len(used)))
-    for term in fit.terms:
-        places = np.searchsorted(used, term.paired)
-        form[np.ix_(places, places)] += (term.quadratic + term.quadratic.T) / 2
-    values = atoms.values[:: 1 + len(atoms.values) // _ROWS_FOR_SCALES, used].astype(float)
-    variances, axes = np.linalg.eigh(values.T @ values / len(values))
-    root = axes * np.sqrt(variances.clip(0))
-    sizes, vectors = np.linalg.eigh(root.T @ form @ root)
-    order = np.argsort(abs(sizes))
-    kept = order[2 * np.cumsum(sizes[order] ** 2) > 1e-4 * fit.fitted.var() + 1e-16][
-        -_MOST_SQUARES:
-    ]
-    directions = np.zeros((len(atoms.feature), len(kept)))
-    directions[used] = form @ root @ vectors[:, kept] / sizes[kept]
-    return directions, sizes[kept]
 
 
 def _to_rates(share: float, weight: float) -> list[Layer]:

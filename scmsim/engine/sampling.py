@@ -81,9 +81,11 @@ def _frame(
 
     for _ in in_order(fill, range(0, count, span), threads if count > span else 1):
         pass
-    pairs = zip(nodes.items(), columns, strict=True)
-    data = {name: _labelled(node.domain, column) for (name, node), column in pairs}
-    return pd.DataFrame(data, index=pd.RangeIndex(first, first + count), copy=False)
+    pairs = enumerate(zip(nodes.values(), columns, strict=True))
+    data = {place: _labelled(node.domain, column) for place, (node, column) in pairs}
+    frame = pd.DataFrame(data, index=pd.RangeIndex(first, first + count), copy=False)
+    frame.columns = _index_of(tuple(nodes)).view()
+    return frame
 
 
 def frame_of_columns(nodes: Mapping[str, Node], columns: Iterable[Array]) -> pd.DataFrame:
@@ -123,10 +125,10 @@ def _decoder(domain: Domain) -> Array | None:
 def _labelled(domain: Domain, column: Array) -> Any:
     if domain.kind != "label":
         return column
-    return pd.Categorical.from_codes(column, _categories(domain.values).view(), validate=False)
+    return pd.Categorical.from_codes(column, _index_of(domain.values).view(), validate=False)
 
 
 @lru_cache(1024)
-def _categories(labels: tuple[Any, ...]) -> pd.Index:
-    """Slow to make. Each column gets a view, which can take a name of its own."""
+def _index_of(labels: tuple[Any, ...]) -> pd.Index:
+    """Slow to make. Each user gets a view, which can take a name of its own."""
     return pd.Index(list(labels))

@@ -4,6 +4,7 @@ Its exponentials and logarithms then vectorise, its numbers are data, and a smal
 with the same bits. A long one, or one that calls a function such as tanh, always runs in NumPy.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -15,8 +16,9 @@ from scmsim.compiler.kernel import Kernel
 from scmsim.compiler.snapshot import Snapshot
 from scmsim.engine.formula import LEAVES, Formula, defined
 from scmsim.engine.terms import TRUTHS
-from scmsim.equations.recording import recorded
-from scmsim.model.domain import Array
+from scmsim.equations.batched import Network
+from scmsim.equations.recording import for_stand_ins, recorded
+from scmsim.model.domain import Array, Domain
 
 _MOST_COMPILED_STEPS, _MOST_STEPS, _ROWS_AT_ONCE = 150, 5000, 4096
 _LOOP = """
@@ -59,11 +61,39 @@ class Arithmetic:
 def arithmetic_of(function: Callable[..., Any], parents: int) -> Arithmetic | None:
     """None if it looks a parent up, branches too often, or calls what stand-ins cannot follow."""
     try:
-        formula = Formula(recorded(function, parents))
+        formula = Formula(recorded(for_stand_ins(function), parents))
     except Exception:
         return None
     is_plain = all(ufunc.nin == 1 or ufunc is np.power for ufunc in formula.ufuncs)
     return Arithmetic(formula, parents) if is_plain and len(formula.steps) <= _MOST_STEPS else None
+
+
+def network_of(function: Callable[..., Any], parents: Sequence[Domain]) -> Network | None:
+    """None unless it multiplies by a matrix, and agrees with Python at two arbitrary points.
+
+    It has no branches, so those show as much as a pilot of its parents would.
+    """
+    columns = [_arbitrary(domain, place) for place, domain in enumerate(parents)]
+    try:
+        network = Network(for_stand_ins(function))
+        found = network.called(columns)
+        if not found.layered or found.values.ndim != 1:
+            return None
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        with np.errstate(all="ignore"):
+            pairs = [(function(*row), own) for row, own in zip(rows, found.values, strict=True)]
+    except Exception:
+        return None
+    agrees = all(isinstance(a, float) and math.isclose(a, b, rel_tol=1e-9) for a, b in pairs)
+    return network if agrees else None
+
+
+@lru_cache(1024)
+def _arbitrary(domain: Domain, place: int) -> Array:
+    generator = np.random.default_rng(place)
+    if domain.finite:
+        return domain.array[(place + np.arange(2)) % domain.size]
+    return (generator.normal(size=2) * [0.5, 3]).astype(domain.number_type)
 
 
 def _source_of(formula: Formula, parents: int) -> str:

@@ -92,6 +92,8 @@ def _positional(name: str, equation: Equation, function: Any) -> Callable[..., A
 
     The names in the wrapper that this may write are part of a stored study's fingerprint.
     """
+    if _takes_just(function, equation):  # As most do, and signatures are slow to read.
+        return function  # type: ignore[no-any-return]
     slots = [_Slot(f"parent{i}") for i in range(len(equation.parents))]
     leading, fixed = (), {}
     if isinstance(function, functools.partial):
@@ -135,6 +137,18 @@ def _positional(name: str, equation: Equation, function: Any) -> Callable[..., A
 
     call = [*map(spelt, arguments), *(f"{key}={spelt(value)}" for key, value in keywords.items())]
     return eval(f"lambda {', '.join(slots)}: function({', '.join(call)})", scope)  # type: ignore[no-any-return]
+
+
+def _takes_just(function: Any, equation: Equation) -> bool:
+    """Whether it is a plain function whose only parameters take the parents, in order."""
+    if not isinstance(function, FunctionType) or function.__defaults__:
+        return False
+    code = function.__code__
+    if takes_parents_by_name(equation) and code.co_varnames[: code.co_argcount] != equation.parents:
+        return False
+    spare = len(equation.parents) - code.co_argcount
+    has_room = spare == 0 or (spare > 0 and bool(code.co_flags & inspect.CO_VARARGS))
+    return has_room and not code.co_kwonlyargcount
 
 
 def _reads_numpy(value: Any, depth: int = 3) -> bool:

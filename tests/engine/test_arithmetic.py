@@ -5,11 +5,13 @@ from math import log
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from scmsim import SCM, Categorical, Normal, Poisson, ScmsimError, Uniform, uncompiled
+from scmsim import SCM, Categorical, Equation, Normal, Poisson, ScmsimError, Uniform, uncompiled
 from scmsim.compiler.allowance import WITHOUT_COMPILING
 from scmsim.compiler.kernel import Kernel
-from scmsim.equations.arithmetic import arithmetic_of
+from scmsim.equations.arithmetic import arithmetic_of, network_of
+from scmsim.model.domain import INTEGER, REAL
 
 PARENTS = {"A": Normal(0, 3), "B": Poisson(3), "C": Categorical([0.5, 0.3, 0.2], [-2, 5, 0])}
 WEIGHTS = np.random.default_rng(0).normal(size=(3, 8))
@@ -81,3 +83,52 @@ def test_equations_that_differ_in_their_numbers_compile_once(monkeypatch):
     monkeypatch.setattr(Kernel, "_compile", lambda *_: pytest.fail("It compiled."))
     rows = sample(-3)
     np.testing.assert_allclose(np.log(rows["Y"]), -3 * rows["U"], atol=1e-14)
+
+
+LAYERS = (WEIGHTS, 0.1), (np.random.default_rng(1).normal(size=(8, 70)), np.arange(70) / 70)
+
+
+def deep(*x):
+    hidden = np.asarray(x, dtype=float)
+    for weights, shifts in LAYERS:
+        hidden = np.maximum(0, hidden.dot(weights) + shifts) / 2
+    return np.sum(hidden) - hidden[3:5] @ hidden[:2]
+
+
+def in_place(A, B, C):
+    hidden = WEIGHTS.T @ np.array([A, 1, B * C])
+    hidden += WEIGHTS[1]
+    return float(expit(sum(np.tanh(hidden) ** 2) - 5)) + math.sin(A)
+
+
+def aliased(A, B, C):
+    hidden = same = np.array([A, B, C]) @ WEIGHTS
+    hidden += 1
+    return same @ WEIGHTS[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "is_batched"),
+    [
+        (deep, True),
+        (in_place, True),
+        (lambda *x: np.dot(np.exp(-abs(np.dot(np.array(x), WEIGHTS))), WEIGHTS[0]), True),
+        (aliased, False),
+        (lambda *x: max((np.array(x) @ WEIGHTS)[0], 0.5), False),
+        (lambda *x: np.array(x) @ WEIGHTS[:, 0], False),
+    ],
+)
+def test_a_network_has_pythons_values_whatever_the_number_of_units(function, is_batched):
+    assert bool(network_of(function, [REAL, INTEGER, INTEGER])) == is_batched
+    equation = Equation(PARENTS, function)
+    world = SCM(PARENTS | {"Y": equation})
+    found = world.sample(2100, 0)["Y"]
+    plain = SCM(PARENTS | {"Y": uncompiled(equation)}).sample(2100, 0)["Y"]
+    np.testing.assert_allclose(found, plain, 1e-11, 1e-12)
+    assert all(world.sample(1, 0, start=unit)["Y"].item() == found[unit] for unit in range(9))
+
+
+def test_a_networks_division_by_zero_is_not_swallowed():
+    world = SCM(PARENTS | {"Y": lambda A, B: np.tanh(np.array([A, 1 / (B - 13), 1]) @ WEIGHTS)[0]})
+    with pytest.raises(ScmsimError, match=r"B=13 raised ZeroDivisionError"):
+        world.sample(10**6, 0)

@@ -1,0 +1,113 @@
+"""A neural network that was written for one unit, run on many at once.
+
+Recording it number by number would take longer than a small sample does. Products are summed in a
+fixed order, because a library's matrix product rounds differently with the number of units.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+import scipy
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from scmsim.model.domain import Array
+
+_ROWS_AT_ONCE = 2048
+# Each passes on the NaN of a division by 0, which a comparison would lose.
+_ELEMENTWISE = {np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, np.square}
+_ELEMENTWISE |= {np.tanh, np.exp, np.sin, np.cos, np.maximum, np.minimum, np.logaddexp}
+
+
+class Batched(NDArrayOperatorsMixin):
+    """Stands for one unit's number or vector. `values` has a further axis, of units.
+
+    It is `layered` once a matrix has gone into it. What it cannot follow raises a TypeError.
+    """
+
+    def __init__(self, values: Array, layered: bool = False) -> None:
+        self.values, self.layered = values, layered
+
+    @classmethod
+    def stacked(cls, items: Sequence[Any]) -> "Batched":
+        batched = [item for item in items if isinstance(item, cls)]
+        values = np.empty((len(items), batched[0].values.shape[-1]))
+        for row, item in zip(values, items, strict=True):
+            row[:] = _values_of(item)
+        return cls(values, any(item.layered for item in batched))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **options: Any) -> Any:
+        if method != "__call__" or options.keys() - {"out"}:
+            raise TypeError(method)
+        if ufunc is np.matmul:
+            return _product(*given)
+        if ufunc is np.power and isinstance(given[1], int) and given[1] == 2:
+            ufunc, given = np.square, given[:1]
+        if ufunc not in _ELEMENTWISE and ufunc is not scipy.special.expit:
+            raise TypeError(ufunc)
+        arguments = list(map(_values_of, given))
+        if ufunc is np.divide:
+            arguments[1] = np.where(arguments[1] == 0, np.nan, arguments[1])
+        return Batched(ufunc(*arguments), any(getattr(each, "layered", False) for each in given))
+
+    def __array_function__(self, function: Any, _: Any, given: Any, options: Any) -> Any:
+        if function not in (np.dot, np.sum):
+            raise TypeError(function)
+        return (_product if function is np.dot else Batched.sum)(*given, **options)
+
+    def dot(self, other: Any) -> "Batched":
+        return _product(self, other)
+
+    def sum(self) -> Any:
+        return reduce(add, self)
+
+    def __getitem__(self, place: Any) -> "Batched":
+        return Batched(self.values[place, :], self.layered)
+
+    def __iter__(self) -> Iterator["Batched"]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __len__(self) -> int:
+        if self.values.ndim != 2:
+            raise TypeError("It is no vector.")
+        return len(self.values)
+
+    def __bool__(self) -> bool:
+        raise TypeError("Units would take different branches.")
+
+
+def _values_of(given: Any) -> Any:
+    return given.values if isinstance(given, Batched) else np.asarray(given, float)[..., None]
+
+
+def _product(left: Any, right: Any) -> Batched:
+    """Of a vector with fixed weights, or with another vector."""
+    if not isinstance(left, Batched):
+        left, right = right, np.transpose(left)
+    weights = _values_of(right)
+    if weights.ndim not in (2, 3) or len(weights) != len(left):
+        raise TypeError("The shapes differ.")
+    total = weights[0] * left.values[0]
+    for weight, column in zip(weights[1:], left.values[1:], strict=True):
+        total += weight * column
+    return Batched(total, left.layered or weights.ndim == 3 or getattr(right, "layered", False))
+
+
+class Network:
+    """`function` takes stand-ins for the parents. A unit at which it divides by 0 gets NaN."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @np.errstate(all="ignore")
+    def called(self, columns: Sequence[Array]) -> Any:
+        return self._function(*(Batched(column.astype(float, copy=False)) for column in columns))
+
+    def fill(self, out: Array, columns: Sequence[Array]) -> bool:
+        """Returns whether all are finite."""
+        for start in range(0, len(out), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            out[rows] = self.called([column[rows] for column in columns]).values
+        return bool(np.isfinite(out).all())

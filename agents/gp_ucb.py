@@ -76,8 +76,8 @@ class GPUCB(Agent):
         fits, covariance = state.fits[seen.context], state.covariances[seen.context]
         errors = outcome - state.overall[ORIGIN] - fits[0, point], 1 - fits[1, point]
         for other in range(len(state.gains)):
-            state.row[other] = -covariance[point, other]
+            state.row[other] = covariance[point, other]
             state.gains[other] = gain = covariance[point, other] / (1 + covariance[point, point])
             fits[0, other] += gain * errors[0]
             fits[1, other] += gain * errors[1]
-        add_outer(covariance, state.gains, state.row)
+        add_outer(covariance, state.gains, state.row, -1.0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from scmsim.bandit import Problem, Rule, best_allowed
 from scmsim.bandit.toolkit import chance_as_best, moments
-from scmsim.bandit.toolkit.rows import LANES, add_outer, combine_rows
+from scmsim.bandit.toolkit.rows import LANES, add_outer, combine_rows, dot
 
 from ._shared.regression import regressors
 from ._shared.settings import number
@@ -38,7 +38,7 @@ class LinUCB(Rule):
     def state_for(self, problem: Problem, count: int) -> dict[str, Any]:
         """A⁻¹ is SSᵀ, which Potter's update keeps positive where Sherman and Morrison's may not.
 
-        An arm's model is S with its coefficients as a further column, and then Sᵀ.
+        An arm's model is S with its coefficients as a further column.
         """
         columns = regressors(self, problem)
         terms = len(columns) + 1
@@ -48,10 +48,10 @@ class LinUCB(Rule):
             "alpha": self.alpha,
             "columns": columns,
             "blank_model": blank,
-            "models": np.broadcast_to(blank, (count, problem.arms, 2, terms, width)),
+            "models": np.broadcast_to(blank, (count, problem.arms, terms, width)),
             "x": np.ones(terms),
             "products": np.zeros((problem.arms, width)),
-            "gains": np.zeros(width),
+            "gains": np.zeros(terms),
             "sizes": np.zeros(problem.arms),
             "picked": np.full(1, _NONE),
         }
@@ -76,23 +76,20 @@ class LinUCB(Rule):
             state.products[own],
             state.gains,
         )
-        combine_rows(gains, products[:terms], model[1])
-        total, error = 1 + state.sizes[own], outcome - products[terms]
-        shrink = -1 / (total + math.sqrt(total))
         for term in range(terms):
-            products[term] *= shrink
-        products[terms] = error / total
-        add_outer(model[0], gains[:terms], products)
-        add_outer(model[1], products[:terms], gains)
+            gains[term] = dot(model[term], products, len(gains))
+        total, error = 1 + state.sizes[own], outcome - products[terms]
+        root = math.sqrt(total)
+        products[terms] = -error * (1 + 1 / root)  # Once scaled, this is error / total.
+        add_outer(model, gains, products, -1 / (total + root))
 
     @staticmethod
     def reset(state: Any, group: int, context: int, intents: Any) -> None:
         state.beliefs[group], state.picked[0] = 0, _NONE
         for arm in range(state.arms):
             for term in range(len(state.x)):
-                for k in range(len(state.gains)):
-                    for side in range(2):
-                        state.models[group, arm, side, term, k] = state.blank_model[term, k]
+                for k in range(state.products.shape[1]):
+                    state.models[group, arm, term, k] = state.blank_model[term, k]
 
     def group_estimates(
         self, state: Any, problem: Problem, row: Any, features: Any
@@ -106,18 +103,14 @@ def _predict(state: Any, group: int, features: Any) -> None:
     for place in range(np.uint64(len(state.columns))):
         state.x[place + np.uint64(1)] = features[np.uint64(state.columns[place])]
     for arm in range(np.uint64(state.arms)):
-        combine_rows(state.products[arm], state.x, state.models[np.uint64(group), arm, 0])
-    for arm in range(np.uint64(state.arms)):
-        size = 0.0
-        for k in range(np.uint64(len(state.x))):
-            size += state.products[arm, k] * state.products[arm, k]
-        state.sizes[arm] = size
+        combine_rows(state.products[arm], state.x, state.models[np.uint64(group), arm])
+        state.sizes[arm] = dot(state.products[arm], state.products[arm], len(state.x))
     state.picked[0] = group
 
 
 def _is_predicted(state: Any, group: int, features: Any) -> bool:
     """Without a delay, an outcome is that of the unit just predicted."""
-    is_same: bool = state.picked[0] == group
     for place in range(np.uint64(len(state.columns))):
-        is_same &= state.x[place + np.uint64(1)] == features[np.uint64(state.columns[place])]
-    return is_same
+        if state.x[place + np.uint64(1)] != features[np.uint64(state.columns[place])]:
+            return False
+    return bool(state.picked[0] == group)

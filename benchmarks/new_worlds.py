@@ -13,9 +13,9 @@ from scmsim.scenarios import random_worlds, ten_arms, wine
 ROWS = 1000
 MEMORY = """
 from scmsim.scenarios import random_worlds
-for seed in range(1000):
+for seed in range(3000):
     random_worlds.world(seed).sample(1000, 0)
-    if seed in (99, 999):
+    if seed in (999, 2999):
         print(peak())
 """
 
@@ -70,7 +70,7 @@ def neural_worlds():
     times = best_times(3, ours=ours, closures=many(by_closures), peer=many(by_numpy))
     for name in ("ours", "closures"):
         report(f"A neural world, {name}", 10 * times[name], 10 * times["peer"], "ms", "NumPy")
-    print("MB after 100 and 1,000 worlds:", in_new_process(PEAK + MEMORY, os.environ))
+    print("MB after 1,000 and 3,000 worlds:", in_new_process(PEAK + MEMORY, os.environ))
 
 
 @numba.njit

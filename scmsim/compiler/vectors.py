@@ -1,6 +1,6 @@
 """Eight entries at once. LLVM leaves look-ups and short loops scalar, so these are in its IR."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from scmsim.compiler.intrinsics import intrinsic_or
 
 LANES, FIELDS = 8, 4
 MOST_CELLS = 8 * LANES
+_ABREAST = 2
 _BAD_SHAPES = (
-    "add_outer and combine_rows need a row for each weight, each as long as the vector. Pad both "
-    f"with zeros to a multiple of {LANES} columns"
+    "toolkit.rows needs a row for each weight, each as long as the vector. Pad both with zeros "
+    f"to a multiple of {LANES} columns"
 )
 _WORD = ir.IntType(32)
 _VECTOR, _REALS = ir.VectorType(_WORD, LANES), ir.VectorType(ir.DoubleType(), LANES)
@@ -58,8 +59,8 @@ def _combine(out: Any, weights: Any, rows: Any) -> None:
     out[:] = weights @ rows
 
 
-def _add_outer(rows: Any, weights: Any, row: Any) -> None:
-    rows += weights[:, None] * row
+def _add_outer(rows: Any, weights: Any, row: Any, scale: float) -> None:
+    rows += weights[:, None] * (scale * row)
 
 
 @intrinsic_or(_combine)
@@ -68,43 +69,85 @@ def combine_rows(_: Any, out: Any, weights: Any, rows: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         out, weights, rows = _Reals.each(context, builder, signature, arguments)
-        _require_shapes(context, builder, rows, weights, out)
-        total = cgutils.alloca_once(builder, _REALS)
-        with cgutils.for_range(builder, out.vectors) as part:
-            builder.store(_REALS(None), total)
+        _require_size(context, builder, out, builder.mul(weights.size, out.size), rows.size)
+        totals = [cgutils.alloca_once(builder, _REALS) for _ in range(_ABREAST)]
+
+        def emit_parts(parts: list[Any]) -> None:
+            for total in totals:
+                builder.store(_REALS(None), total)
             with cgutils.for_range(builder, weights.size) as row:
-                place = builder.add(builder.mul(row.index, out.vectors), part.index)
-                term = builder.fmul(weights.spread(row.index), rows.load(place))
-                builder.store(builder.fadd(builder.load(total), term), total)
-            out.store(part.index, builder.load(total))
+                start, weight = builder.mul(row.index, out.vectors), weights.spread(row.index)
+                for part, total in zip(parts, totals, strict=False):
+                    term = builder.fmul(weight, rows.load(builder.add(start, part)))
+                    builder.store(builder.fadd(builder.load(total), term), total)
+            for part, total in zip(parts, totals, strict=False):
+                out.store(part, builder.load(total))
+
+        _abreast(builder, out.vectors, emit_parts)
 
     return types.none(out, weights, rows), emit
 
 
 @intrinsic_or(_add_outer)
-def add_outer(_: Any, rows: Any, weights: Any, row: Any) -> Any:
-    """`rows += np.outer(weights, row)`, for such arrays."""
+def add_outer(_: Any, rows: Any, weights: Any, row: Any, scale: Any) -> Any:
+    """`rows += scale * np.outer(weights, row)`, for such arrays."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         rows, weights, row = _Reals.each(context, builder, signature, arguments)
-        _require_shapes(context, builder, rows, weights, row)
-        with cgutils.for_range(builder, row.vectors) as part:
-            added = row.load(part.index)
+        _require_size(context, builder, row, builder.mul(weights.size, row.size), rows.size)
+
+        def emit_parts(parts: list[Any]) -> None:
+            scales = _vector_of(builder, [arguments[3]] * LANES)
+            added = [builder.fmul(scales, row.load(part)) for part in parts]
             with cgutils.for_range(builder, weights.size) as each:
-                place = builder.add(builder.mul(each.index, row.vectors), part.index)
-                term = builder.fmul(weights.spread(each.index), added)
-                rows.store(place, builder.fadd(rows.load(place), term))
+                start, weight = builder.mul(each.index, row.vectors), weights.spread(each.index)
+                for part, vector in zip(parts, added, strict=True):
+                    place = builder.add(start, part)
+                    rows.store(place, builder.fadd(rows.load(place), builder.fmul(weight, vector)))
 
-    return types.none(rows, weights, row), emit
+        _abreast(builder, row.vectors, emit_parts)
+
+    return types.none(rows, weights, row, types.float64), emit
 
 
-def _require_shapes(
-    context: Any, builder: Any, rows: "_Reals", weights: "_Reals", row: "_Reals"
-) -> None:
+@intrinsic_or(lambda row, other, count: row[:count] @ other[:count])
+def dot(_: Any, row: Any, other: Any, count: Any) -> Any:
+    """Of the first `count` entries of two such rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        row, other = _Reals.each(context, builder, signature, arguments)
+        _require_size(context, builder, row, row.size, other.size)
+        total = cgutils.alloca_once_value(builder, _REALS(None))
+        with cgutils.for_range(builder, row.vectors) as part:
+            left = builder.sub(arguments[2], builder.mul(part.index, row.size.type(LANES)))
+            lefts = _vector_of(builder, [builder.trunc(left, _WORD)] * LANES)
+            counts = builder.icmp_signed("<", _VECTOR(list(range(LANES))), lefts)
+            products = builder.fmul(row.load(part.index), other.load(part.index))
+            term = builder.select(counts, products, _REALS(None))
+            builder.store(builder.fadd(builder.load(total), term), total)
+        sums = builder.load(total)
+        for gap in (4, 2, 1):
+            places = _VECTOR([lane ^ gap for lane in range(LANES)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, places))
+        return builder.extract_element(sums, _WORD(0))
+
+    return types.float64(row, other, types.int64), emit
+
+
+def _abreast(builder: Any, count: Any, emit_parts: Callable[[list[Any]], None]) -> None:
+    """Emit a loop over a row's vectors, several at a time, since one sum alone waits on itself."""
+    index = count.type
+    whole = builder.sub(count, builder.urem(count, index(_ABREAST)))
+    for start, stop, step in ((index(0), whole, _ABREAST), (whole, count, 1)):
+        with cgutils.for_range_slice(builder, start, stop, index(step)) as (first, _):
+            emit_parts([builder.add(first, index(offset)) for offset in range(step)])
+
+
+def _require_size(context: Any, builder: Any, row: "_Reals", needed: Any, size: Any) -> None:
     """Otherwise the last entries of each row would be passed over, or memory overwritten."""
     spare = builder.urem(row.size, row.size.type(LANES))
     is_ragged = builder.icmp_unsigned("!=", spare, spare.type(0))
-    differs = builder.icmp_unsigned("!=", builder.mul(weights.size, row.size), rows.size)
+    differs = builder.icmp_unsigned("!=", needed, size)
     with builder.if_then(builder.or_(is_ragged, differs), likely=False):
         context.call_conv.return_user_exc(builder, ValueError, (_BAD_SHAPES,))
 
@@ -163,8 +206,11 @@ class _Reals:
 
     @classmethod
     def each(cls, context: Any, builder: Any, signature: Any, arguments: Any) -> list["_Reals"]:
-        assert all(kind.layout == "C" and kind.dtype == types.float64 for kind in signature.args)
-        pairs = zip(signature.args, arguments, strict=True)
+        """The arrays among the arguments."""
+        pairs = [
+            p for p in zip(signature.args, arguments, strict=True) if isinstance(p[0], types.Array)
+        ]
+        assert all(kind.layout == "C" and kind.dtype == types.float64 for kind, _ in pairs)
         return [cls(builder, context.make_array(k)(context, builder, array)) for k, array in pairs]
 
     def spread(self, index: Any) -> Any:

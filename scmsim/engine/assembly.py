@@ -34,9 +34,9 @@ Slot = tuple[int, int]
 SINK_KINDS = "label", "integer", "real"
 
 
-def aligned(size: int, dtype: type = float) -> Array:
+def aligned(size: int, dtype: Any = float, make: Any = np.empty) -> Array:
     """Room that starts on a cache line, as a vector that straddles two takes twice as long."""
-    room: Array = np.empty(size + 64, dtype)
+    room: Array = make(size + 64, dtype)
     return room[-room.ctypes.data % 64 // room.itemsize :][:size]
 
 

@@ -49,11 +49,14 @@ def draw_coarsely(
 
 
 def draw_exactly(table: Array, cuts: int, cells: Array, noise: Array, out: Array) -> None:
-    """By bisection. The table is [cell, cut]."""
-    for i in range(len(out)):
-        row, low, span = table[cells[i] * cuts :], 0, cuts
-        while span > 1:
-            half = span >> 1
-            low += half * (noise[i] >= row[np.uint64(low + half - 1)])
-            span -= half
-        out[i] = low + (span > 0 and noise[i] >= row[np.uint64(low)])
+    """By bisection. The table is [cell, cut].
+
+    All units take each step together. LLVM would give one unit's steps branches, which mispredict.
+    """
+    out[:] = 0
+    span = cuts
+    while span > 0:
+        half = max(span >> 1, 1)
+        for i in range(len(out)):
+            out[i] += half * (noise[i] >= table[np.uint64(cells[i] * cuts + out[i] + half - 1)])
+        span -= half

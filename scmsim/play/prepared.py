@@ -24,6 +24,7 @@ from scmsim.compiler.jit import with_line
 from scmsim.compiler.kernel import COMPILE_ERRORS, Call, Kernel, compile_failure
 from scmsim.compiler.snapshot import Snapshot
 from scmsim.compiler.tuple_argument import whole
+from scmsim.engine.assembly import aligned
 from scmsim.engine.noise import address
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array
@@ -92,7 +93,7 @@ class Prepared:
     def new_state(self, lanes: int) -> list[Any]:
         """Room for it. `play` fills it in when it starts the agent."""
         return [
-            np.zeros((lanes if lane == "lane" else 1, *field.shape), field.dtype) if lane else field
+            _room(lanes if lane == "lane" else 1, field) if lane else field
             for field, lane in zip(self.fields.values(), self._lanes.values(), strict=True)
         ]
 
@@ -195,6 +196,10 @@ class Prepared:
                 f"numba cannot compile agent {self.name!r}"
                 f"{compile_failure(error)}\n{remedy_for(error)}"
             ) from None
+
+
+def _room(lanes: int, field: Array) -> Array:
+    return aligned(lanes * field.size, field.dtype, np.zeros).reshape(lanes, *field.shape)
 
 
 def _quick_to_copy(field: Any) -> Any:

@@ -144,7 +144,7 @@ class Gram(Agent):
 
     @staticmethod
     def learn(state, seen, arm, memo, outcome):
-        add_outer(state.sums, state.x, state.row)
+        add_outer(state.sums, state.x, state.row, 1.0)
 
 
 def test_a_product_of_rows_is_right_or_refuses_their_shapes():

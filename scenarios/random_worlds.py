@@ -116,10 +116,12 @@ def _line(rng: np.random.Generator, inputs: Any, sd: float, mean: float) -> tupl
 def _network(rng: np.random.Generator, inputs: Any, sd: float, mean: float) -> tuple[Any, Any, Any]:
     first = rng.normal(0, 1.5 / np.sqrt(inputs.shape[1]), (inputs.shape[1], _HIDDEN_UNITS))
     shifts, second = rng.normal(size=(2, _HIDDEN_UNITS))
-    activity = np.tanh(inputs @ first + shifts)
-    second *= sd / (activity @ second).std()
-    level = mean - float((activity @ second).mean())
-    values = level + activity @ second
+    values = second @ np.tanh(first.T @ inputs.T + shifts[:, None])
+    centre = values.sum() / len(values)
+    values -= centre
+    scale = sd / np.sqrt(values @ values / len(values))
+    second, level = scale * second, float(mean - scale * centre)
+    values = mean + scale * values
     return lambda *x: level + np.tanh(np.array(x) @ first + shifts) @ second, None, values
 
 

@@ -1,7 +1,7 @@
 """A neural network that was written for one unit, run on many at once.
 
 Recording it number by number would take longer than a small sample does. Products are summed in a
-fixed order, because a library's matrix product rounds differently with the number of units.
+fixed order, because BLAS rounds differently with the number of units.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -86,13 +86,16 @@ def _product(left: Any, right: Any) -> Batched:
     """Of a vector with fixed weights, or with another vector."""
     if not isinstance(left, Batched):
         left, right = right, np.transpose(left)
-    weights = _values_of(right)
-    if weights.ndim not in (2, 3) or len(weights) != len(left):
+    if len(left) != len(right):
         raise TypeError("The shapes differ.")
-    total = weights[0] * left.values[0]
-    for weight, column in zip(weights[1:], left.values[1:], strict=True):
-        total += weight * column
-    return Batched(total, left.layered or weights.ndim == 3 or getattr(right, "layered", False))
+    if isinstance(right, Batched):
+        return (left * right).sum()  # type: ignore[no-any-return]
+    weights, values = np.asarray(right, float), left.values
+    # einsum adds each unit's terms in order, unless there is one unit alone.
+    units = values.shape[1]
+    spelling = "ku,kj->ju" if weights.ndim == 2 else "ku,k->u"
+    total = np.einsum(spelling, values if units > 1 else values.repeat(2, axis=1), weights)
+    return Batched(total[..., :units], left.layered or weights.ndim == 2)
 
 
 class Network:

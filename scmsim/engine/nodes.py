@@ -15,9 +15,10 @@ import numpy as np
 from scmsim.engine.families import Family, thresholds_of
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import REAL, Array, Domain, Value
+from scmsim.model.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Noise:
     """A variable's own uniform noise. In a sample, `every` units in a row share it, or all if 0."""
 
@@ -25,27 +26,27 @@ class Noise:
     every: int = 1
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Tick:
     """The unit's number."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Expit:
     """The probability whose log odds are its parent."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Masked:
     """Its first parent, but missing where the second is 1. Only those two have columns."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Gaussian:
     """The standard normal at the same quantile as its parent, a uniform."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Lookup:
     """A table of results. `faults` holds the error of each cell that must not be reached."""
 
@@ -53,7 +54,7 @@ class Lookup:
     faults: Mapping[int, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Draw:
     """A table of probabilities, [cell, code]. The first parent is the noise.
 
@@ -81,20 +82,20 @@ class Draw:
         return replace(self, flipped=not self.flipped).intervals
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class WeightedSum:
     weights: tuple[float, ...]
     intercept: float
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Quantile:
     """A distribution whose parameters are columns. The first parent is the noise."""
 
     family: Family
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Apply:
     """`function(out, *parent_columns)`, called from Python.
 
@@ -105,7 +106,7 @@ class Apply:
     equation: Callable[..., Any] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Export:
     """Writes its parent straight to the caller's array, at `offset` plus the unit's number.
 

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ def uniform_at(counter: Any) -> Any:
     return bits.view(np.float64) - (1 - 2.0**-53)
 
 
+@lru_cache(1024, typed=True)
 def address(*parts: str | int) -> int:
     """64 bits that stand for these names and numbers, the same in every process."""
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little")

@@ -4,7 +4,7 @@ import math
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import scipy
@@ -52,7 +52,7 @@ def lower(
     name: str, mechanism: Mechanism, nodes: Mapping[str, Node], declared: Mapping[str, Domain]
 ) -> Node:
     """`declared` holds each variable's domain in the model without interventions."""
-    if fixed := dict(_fixed_parents(mechanism, nodes)):
+    if mechanism.fixed and (fixed := dict(_fixed_parents(mechanism, nodes))):
         nodes = ChainMap(fixed, nodes)  # type: ignore[arg-type]
         declared = ChainMap({read: node.domain for read, node in fixed.items()}, declared)  # type: ignore[arg-type]
     if mechanism.family == "Clock":
@@ -67,19 +67,18 @@ def lower(
         return terms[0]
     if mechanism.family == "Noisy":
         return _noisy(name, mechanism, terms[0], terms[1], declared.get(name, BINARY))
-    family, parameters = mechanism.arithmetic, [as_parameter(name, term) for term in terms]
+    family = mechanism.arithmetic
     assert family
+    if vector and (draw := _sound_draw(terms[0])):
+        domain = _domain(name, family, mechanism.labels, terms)
+        return Node(name, domain, draw, (mechanism.noise, *terms[0].parents))
+    parameters = [as_parameter(name, term) for term in terms]
     if mechanism.family == "CorrelatedNormal":
         parameters = _given_shared_noise(name, *parameters)
     domain = _domain(name, family, mechanism.labels, parameters)
     if not _is_small(parameters, domain):
         return Node(name, domain, Quantile(family), (mechanism.noise, *parameters))
     axes, tables, faults = tabulate.joined(parameters)
-    if vector and tables[0].min() >= 0:  # Most tables are sound, and this is quicker to see.
-        totals = tables[0].sum(axis=1, keepdims=True)
-        if abs(totals - 1).max() <= ROUNDING:
-            draw = Draw(tables[0] / totals, False, faults)
-            return Node(name, domain, draw, (mechanism.noise, *axes))
     invalid = (~family.valid(*tables)).nonzero()[0].tolist()
     faults = {
         cell: f"{name!r}{tabulate.describe_cell(axes, cell)}: "
@@ -107,6 +106,16 @@ def lower(
     if invalid:
         parameters[0] = Node(name, REAL, Lookup(first, faults), axes)
     return Node(name, domain, Quantile(family), (mechanism.noise, *parameters))
+
+
+def _sound_draw(rows: Node) -> Draw | None:
+    """From a table whose rows are all distributions. Most are, and this is quick to see."""
+    lookup = rows.operation
+    if not (isinstance(lookup, Lookup) and np.minimum.reduce(lookup.table, None) >= 0):
+        return None
+    totals = np.add.reduce(lookup.table, 1, keepdims=True)
+    is_sound = np.maximum.reduce(abs(totals - 1), None) <= ROUNDING
+    return Draw(lookup.table / totals, False, lookup.faults) if is_sound else None
 
 
 def _require_shared_parents(name: str, mechanism: Mechanism, nodes: Mapping[str, Node]) -> None:
@@ -239,12 +248,17 @@ def _domain(name: str, family: Family, labels: Domain | None, parameters: Sequen
                 f"{name!r} has {labels.size} labels but {first.width} probabilities. "
                 "Give one probability a label."
             )
-        return labels or Domain("integer", tuple(range(first.width)))
+        return labels or _codes_as_values(first.width)
     if family.name == "Binomial" and isinstance(first.operation, Lookup):
         most = int(first.operation.table.max())
         if 0 <= most <= LARGEST_FINITE_COUNT:
             return Domain("integer", tuple(range(most + 1)))
     return INTEGER if family.interval else REAL
+
+
+@lru_cache(16)
+def _codes_as_values(count: int) -> Domain:
+    return Domain("integer", tuple(range(count)))
 
 
 def _is_small(parameters: Sequence[Node], domain: Domain) -> bool:

@@ -1,7 +1,7 @@
 """A variable's declaration, checked and frozen."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -11,15 +11,16 @@ from scmsim.equations.functions import Function
 from scmsim.equations.unrolling import Fixed
 from scmsim.errors import ScmsimError
 from scmsim.model.domain import Array, Domain, Value
+from scmsim.model.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Constant:
     value: Value
     parents: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Weights:
     parents: tuple[str, ...]
     weights: tuple[float, ...]
@@ -27,7 +28,7 @@ class Weights:
     logistic: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Probabilities:
     """Probabilities whose axes are the parents, then the variable."""
 
@@ -35,7 +36,7 @@ class Probabilities:
     masses: Array
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Vectorised:
     parents: tuple[str, ...]
     function: Callable[..., Array]
@@ -44,7 +45,7 @@ class Vectorised:
 Term: TypeAlias = Constant | Weights | Probabilities | Function | Vectorised
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Mechanism:
     """A family and a term for each of its parameters, or no family and one term.
 

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -25,11 +25,12 @@ from scmsim.equations.lowering import lower
 from scmsim.equations.mechanism import Constant, Mechanism, check_constants
 from scmsim.errors import ScmsimError, listing, name_list, require_known
 from scmsim.model.domain import Domain, domain_of
+from scmsim.model.records import record
 from scmsim.model.under import Under, interventions
 from scmsim.model.visits import AtVisit, with_plain_names
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class World:
     """`declared` holds each variable's domain before any intervention."""
 
@@ -291,6 +292,13 @@ def reads_the_future(name: str, parent: str, why: str) -> ScmsimError:
 
 
 def _in_order(parents: Mapping[str, Collection[str]], changed: Collection[str] = ()) -> list[str]:
+    earlier = set[str]()
+    for name, own in parents.items():
+        if not earlier.issuperset(own):
+            break
+        earlier.add(name)
+    else:  # Most models are declared in causal order.
+        return list(parents)
     try:
         return list(TopologicalSorter(parents).static_order())
     except CycleError as error:

@@ -94,15 +94,16 @@ class Tables(Choices):
             share = next(share for share in (500, 250, 200, 100) if share * states <= 1000)
             return _gaps([share * (i + 1) for i in range(states - 1)])
 
-        kinds = _kinds_of_row(states, grain, positive)
-
-        def rows(depth: int, cell: int) -> list[Any]:
-            if depth == len(parents):
-                return _row((hash((seed, cell, 0)) >> 8) % kinds, states, grain, positive)
-            number, size = parents[depth]
-            return [rows(depth + 1, cell + state * MOST_STATES**number) for state in range(size)]
-
-        return rows(0, 0)
+        kinds, cells = _kinds_of_row(states, grain, positive), [0]
+        for number, size in parents:
+            steps = range(0, size * MOST_STATES**number, MOST_STATES**number)
+            cells = [cell + step for cell in cells for step in steps]
+        rows: list[Any] = [
+            _row((hash((seed, c, 0)) >> 8) % kinds, states, grain, positive) for c in cells
+        ]
+        for _, size in reversed(parents):
+            rows = [rows[start : start + size] for start in range(0, len(rows), size)]
+        return rows[0]  # type: ignore[no-any-return]
 
 
 def _kinds_of_row(states: int, grain: int, positive: bool) -> int:

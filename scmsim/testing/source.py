@@ -6,6 +6,7 @@ from typing import Any
 
 from scmsim.bandit import Bandit
 from scmsim.scm import SCM
+from scmsim.testing.choices import has_hypothesis_chosen
 
 
 class DeferredCall:
@@ -15,8 +16,8 @@ class DeferredCall:
         self._function, self._arguments, self._settings = function, arguments, settings
 
     def made(self) -> Any:
-        """Shrinking draws the same model again and again."""
-        return _made_once(self)
+        """Shrinking draws the same model again and again, and a survey seldom does."""
+        return _made_once(self) if has_hypothesis_chosen() else self._make()
 
     def _make(self) -> Any:
         function = _PRINTING.get(self._function, self._function)

@@ -50,8 +50,9 @@ def _is_line_through_count(node: Node, stop: Collection[Node]) -> bool:
     assert isinstance(node.operation, Lookup)
     if len(node.parents) != 1 or node.parents[0] in stop or node.operation.faults:
         return False
-    below, steps = node.parents[0].operation, np.diff(node.operation.table)
-    return isinstance(below, Quantile) and bool(below.family.mean) and len(set(steps)) == 1
+    below = node.parents[0].operation
+    is_count = isinstance(below, Quantile) and bool(below.family.mean)
+    return is_count and len(set(np.diff(node.operation.table))) == 1
 
 
 def has_plain_normal_noise(node: Node) -> bool:

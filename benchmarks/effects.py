@@ -164,7 +164,7 @@ def public(folder):
 
 
 if __name__ == "__main__":
-    checks = {"six": lambda: compare(SIX, 50), "others": lambda: compare(OTHERS, 4)}
+    checks = {"six": lambda: compare(SIX, 10), "others": lambda: compare(OTHERS, 10)}
     checks |= {
         check.__name__: check for check in (random, variation, support, certificates, size, public)
     }

@@ -17,8 +17,7 @@ from scmsim.bandit.observed import Observed
 from scmsim.bandit.outcome import outcome_of
 from scmsim.bandit.truth import policy_values
 from scmsim.bandit.truth.tables import table_of_means
-from scmsim.engine.nodes import Masked, Node, clocks_of, draws_of, may_be_missing
-from scmsim.engine.pilot import as_finite
+from scmsim.engine.nodes import Masked, clocks_of, draws_of, may_be_missing
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing, name_list, require_known
 from scmsim.inference.conditions import Between
@@ -189,7 +188,8 @@ class Bandit:
         names = self.intents if intents is None else name_list(intents, "intents")
         for name in names:
             require_known(name, self.intents, "intent")
-        return self._on_own_scale(self._best_value([self._nodes.actors[name] for name in names]))
+        seen = [self._nodes.actors[name] for name in names]
+        return self._on_own_scale(policy_values.values_of_intents(self._nodes, [seen])[0])
 
     def floor(self, intents: Iterable[str] | None = None) -> Estimate:
         """The regret per trial that even that best policy has."""
@@ -197,22 +197,11 @@ class Bandit:
 
     def describe(self) -> pd.DataFrame:
         """The `value` and regret `floor` of no intents, of each class's policy, and of them all."""
-        own = (policy_values.policy_node(self._nodes.world, members[0]) for members in self.classes)
-        policies = [as_finite(policy, "A policy") for policy in own]
-        sets: dict[str, list[Node]] = {"no intents": []} | {
-            f"class of {members[0]}": [policy]
-            for members, policy in zip(self.classes, policies, strict=True)
-        }
-        if len(policies) > 1:
-            sets["all classes"] = policies
-        if policies != self._nodes.intents:
-            sets["all actors, as they answer"] = self._nodes.intents
-        rows = {}
-        for label, seen in sets.items():
-            if policy_values.can_combine([*self._nodes.context, *seen]):
-                value = self._on_own_scale(self._best_value(seen))
-                floor = self._floor_of(value)
-                rows[label] = (float(value), float(floor), floor.stderr)
+        sets, rows = policy_values.sets_to_describe(self._nodes, self.classes), {}
+        rewards = policy_values.values_of_intents(self._nodes, sets.values())
+        for label, value in zip(sets, map(self._on_own_scale, rewards), strict=True):
+            floor = self._floor_of(value)
+            rows[label] = (float(value), float(floor), floor.stderr)
         return pd.DataFrame.from_dict(rows, "index", columns=["value", "floor", "stderr"])
 
     def means(self, kind: Literal["observational", "counterfactual", "class"]) -> pd.DataFrame:
@@ -293,28 +282,13 @@ class Bandit:
         self._downstream = set().union(*(nx.descendants(graph, name) for name in listed))
         self._ruled = set(listed) if isinstance(arms, Mapping) else set()
 
-    def _best_value(self, intents: Sequence[Node]) -> Estimate:
-        seen = list(dict.fromkeys([*self._nodes.context, *intents]))
-        if draws := draws_of([*self._nodes.outcome.rewards, *seen]):
-            raise ScmsimError(
-                f"The best policy depends on {draws[0].name!r}, which each repetition draws anew "
-                "and an agent can learn. Fix it with do() to get one world's value."
-            )
-        return policy_values.best_value(self._nodes.outcome.rewards, seen, self._nodes.rules)
-
     def _on_own_scale(self, reward: Estimate) -> Estimate:
         outcome = self._nodes.outcome
         return Estimate(outcome.offset + outcome.sign * reward, reward.stderr)
 
     @cached_property
     def _yardstick_value(self) -> Estimate:
-        nodes = self._nodes
-        if self.yardstick == "state":
-            units = 20_000 if nodes.means.note else 10**6  # Estimated means are slow to evaluate.
-            return policy_values.average(nodes.scores.column(-1), units)
-        if self.yardstick == "seen":
-            return self._best_value(nodes.intents)
-        return policy_values.best_value(nodes.outcome.rewards, [], nodes.rules)
+        return policy_values.yardstick_value(self._nodes, self.yardstick)
 
     def _floor_of(self, value: Estimate) -> Estimate:
         best = self._yardstick_value

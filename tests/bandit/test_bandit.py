@@ -73,6 +73,20 @@ def test_fifty_actors_can_be_described():
     assert worth["value"].tolist() == approx([0.7, 0.725, 0.7, 0.775])
 
 
+def test_a_description_is_exact_in_each_row_that_can_be():
+    equations = {"U": Bernoulli(0.4), "V": COIN, "Z": GAUSS, "X": COIN}
+    equations |= {"A": lambda U: U, "B": lambda V: V, "C": lambda Z, U: bool(Z > 0 and U)}
+    equations["Y"] = Bernoulli(lambda X, U, V: 0.1 + 0.5 * (X == U) + 0.2 * (X == V))
+    bandit = Bandit(SCM(equations), treatment="X", outcome="Y", intents=["A", "B", "C"])
+    worth = bandit.describe()
+    exact, sampled = worth.iloc[:3], worth.iloc[3:]
+    assert exact["value"].tolist() == approx([0.5, 0.7, 0.55])
+    assert not exact["stderr"].any()
+    assert (abs(sampled["value"] - [0.6, 0.7]) < 4 * sampled["stderr"]).all()
+    finite = Bandit(SCM(equations), treatment="X", outcome="Y", intents=["B", "A"]).describe()
+    assert finite["value"].tolist() == approx([0.5, 0.55, 0.7, 0.7])
+
+
 def test_worth_in_a_continuous_world():
     world = SCM({"U": GAUSS, "X": lambda U: int(U > 0), "Y": Normal(lambda X, U: X * U, 1)})
     bandit = Bandit(world, treatment="X", outcome="Y", intents=["X"])

@@ -1,20 +1,25 @@
 """What the equations say about actors before any run: their classes, and what intents are worth."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from scmsim.bandit.allowed import ruled_out
-from scmsim.engine.nodes import Apply, Lookup, Node, substituted
+from scmsim.bandit.nodes import BanditNodes
+from scmsim.engine.nodes import Apply, Lookup, Node, cell_count, draws_of, shape_of, substituted
+from scmsim.engine.pilot import as_finite
 from scmsim.equations.lowering import policy_of
 from scmsim.equations.tabulate import can_tabulate
 from scmsim.equations.world import World
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions
-from scmsim.inference.solver import UNITS, Estimate, Solver
+from scmsim.inference.sampling.weighted_means import Grouped
+from scmsim.inference.solver import UNITS, Estimate, NoExactAnswerError, Solver
 from scmsim.model.domain import BINARY, REAL, Array
 
 MOST_COMBINATIONS = 2**16
+Axes = tuple[Node, ...]
 
 
 def policy_node(world: World, actor: str) -> Node:
@@ -58,32 +63,101 @@ def _always_agree(first: Node, second: Node) -> bool:
     )
 
 
-def can_combine(seen: Sequence[Node]) -> bool:
+def _can_combine(seen: Sequence[Node]) -> bool:
     return can_tabulate(seen, MOST_COMBINATIONS)
 
 
-def best_value(means: Sequence[Node], seen: Sequence[Node], rules: Mapping[int, Node]) -> Estimate:
-    """The mean reward of always playing the best allowed arm given `seen`."""
-    seen = list(dict.fromkeys([*seen, *rules.values()]))
-    if not can_combine(seen):
+def sets_to_describe(bandit: BanditNodes, classes: list[list[str]]) -> dict[str, list[Node]]:
+    """By label, what each policy sees beside the context, if that has few enough combinations."""
+    policies = [as_finite(policy_node(bandit.world, own[0]), "A policy") for own in classes]
+    sets: dict[str, list[Node]] = {"no intents": []}
+    sets |= {f"class of {own[0]}": [node] for own, node in zip(classes, policies, strict=True)}
+    if len(policies) > 1:
+        sets["all classes"] = policies
+    if policies != bandit.intents:
+        sets["all actors, as they answer"] = bandit.intents
+    return {label: own for label, own in sets.items() if _can_combine([*bandit.context, *own])}
+
+
+def values_of_intents(bandit: BanditNodes, sets: Iterable[Sequence[Node]]) -> list[Estimate]:
+    """The mean reward of the best policy on the context and each set of intents."""
+    seen = [[*bandit.context, *own] for own in sets]
+    if draws := draws_of([*bandit.outcome.rewards, *(node for own in seen for node in own)]):
+        raise ScmsimError(
+            f"The best policy depends on {draws[0].name!r}, which each repetition draws anew "
+            "and an agent can learn. Fix it with do() to get one world's value."
+        )
+    return _best_values(bandit, seen)
+
+
+def yardstick_value(bandit: BanditNodes, yardstick: str) -> Estimate:
+    if yardstick == "state":
+        units = 20_000 if bandit.means.note else UNITS  # Estimated means are slow to evaluate.
+        return _averages([bandit.scores.column(-1)], units)[0]
+    if yardstick == "seen":
+        return values_of_intents(bandit, [bandit.intents])[0]
+    return _best_values(bandit, [[]])[0]
+
+
+def _best_values(bandit: BanditNodes, sets: Sequence[Sequence[Node]]) -> list[Estimate]:
+    rewards, rules = bandit.outcome.rewards, bandit.rules
+    keys = [tuple(dict.fromkeys([*seen, *rules.values()])) for seen in sets]
+    known, values, policies = dict[Axes, Grouped](), {}, {}
+    for seen in sorted(dict.fromkeys(keys), key=len, reverse=True):
+        mass, means, is_exact = _means_given(seen, rewards, known)
+        means = np.where(ruled_out(rules, seen, len(rewards)), -np.inf, means)
+        if is_exact:
+            values[seen] = Estimate(float(np.where(mass > 0, means.max(axis=0), 0) @ mass))
+        else:
+            policies[seen] = _played(means.argmax(axis=0), rewards, seen)
+    # The largest of several estimates is biased upward, so the policies are scored on fresh units.
+    if policies:
+        values |= zip(policies, _averages(list(policies.values())), strict=True)
+    return [values[seen] for seen in keys]
+
+
+def _means_given(
+    seen: Axes, rewards: Sequence[Node], known: dict[Axes, Grouped]
+) -> tuple[Array, Array, bool]:
+    """Each cell's probability, the [arm, cell] means, and whether they are exact.
+
+    An elimination or a sample that is `known` serves every subset of what it was grouped by.
+    """
+    if not _can_combine(seen):
         raise ScmsimError(
             f"{listing(node.name for node in seen)} must be finite and have at most "
             f"{MOST_COMBINATIONS:,} combinations. Name fewer, such as one actor of each class."
         )
-    answer = Solver(sample_if_costly=True).means(means, seen, Conditions())
-    table = np.where(ruled_out(rules, seen, len(means)), -np.inf, np.nan_to_num(answer.mean))
-    if np.isinf(answer.effective).all():
-        return Estimate(float(np.where(answer.mass > 0, table.max(axis=0), 0) @ answer.mass))
-    # The largest of several estimates is biased upward, so the policy is scored on fresh units.
-    policy = table.argmax(axis=0).reshape([node.domain.size for node in seen])
+    wider = [axes for axes in known if set(seen) <= set(axes)]
+    axes = max(wider, key=lambda axes: _is_exact(known[axes]), default=seen)
+    if not wider:
+        known[seen] = Solver(sample_if_costly=True).means(rewards, seen, Conditions())
+    elif not _is_exact(known[axes]):
+        with contextlib.suppress(NoExactAnswerError):  # Fewer nodes may be within reach.
+            known[seen], axes = Solver("exact").means(rewards, seen, Conditions()), seen
+    answer, places = known[axes], [axes.index(node) for node in seen]
+    parts = np.vstack([answer.mass, answer.mass * np.nan_to_num(answer.mean)])
+    parts = parts.reshape(-1, *shape_of(axes))
+    parts = np.moveaxis(parts, [1 + place for place in places], range(1, 1 + len(seen)))
+    mass, *totals = parts.reshape(len(parts), cell_count(seen), -1).sum(axis=2)
+    return mass, totals / np.where(mass > 0, mass, 1), _is_exact(answer)
+
+
+def _is_exact(answer: Grouped) -> bool:
+    return bool(np.isinf(answer.effective).all())
+
+
+def _played(arms: Array, rewards: Sequence[Node], seen: Axes) -> Node:
+    """The reward of playing each cell's arm."""
+    policy = arms.reshape(shape_of(seen))
 
     def play(out: Array, *columns: Array) -> None:
-        arms = np.broadcast_to(policy[columns[len(means) :]], len(out))
-        out[:] = np.stack(columns[: len(means)])[arms, np.arange(len(out))]
+        played = np.broadcast_to(policy[columns[len(rewards) :]], len(out))
+        out[:] = np.stack(columns[: len(rewards)])[played, np.arange(len(out))]
 
-    return average(Node("the policy", REAL, Apply(play), (*means, *seen)))
+    return Node("the policy", REAL, Apply(play), (*rewards, *seen))
 
 
-def average(node: Node, n: int = UNITS) -> Estimate:
-    answer = Solver(n=n, seed=1, sample_if_costly=True).means([node], [], Conditions())
-    return Estimate(answer.mean[0, 0], answer.stderr[0, 0])
+def _averages(nodes: Sequence[Node], n: int = UNITS) -> list[Estimate]:
+    answer = Solver(n=n, seed=1, sample_if_costly=True).means(nodes, [], Conditions())
+    return list(map(Estimate, answer.mean[:, 0], answer.stderr[:, 0]))

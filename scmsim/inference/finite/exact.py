@@ -60,7 +60,7 @@ class Network:
 
     def order(
         self, keep: Collection[int] = (), *, for_a_tree: bool = False
-    ) -> tuple[list[int], int]:
+    ) -> tuple[Sequence[int], int]:
         ids = self.ids
         scopes = [
             [*{ids[n] for node in group for n in (*node.axes, node) if n in ids}]

@@ -4,7 +4,7 @@ import heapq
 import math
 import random
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ _WORTH_A_SECOND_TRY = 2**17
 _HOPELESS = 32 * MOST_CELLS
 #: A step of the search places one variable, and is worth this many cells of the elimination.
 _MOST_STEPS, _CELLS_A_STEP = 50_000, 2**14
+_MOST_REMEMBERED_ENTRIES = 1000
 
 Neighbours = dict[int, set[int]]
 
@@ -38,11 +39,19 @@ def elimination_order(
     keep: Collection[int],
     *,
     for_a_tree: bool = False,
-) -> tuple[list[int], int]:
+) -> tuple[Sequence[int], int]:
     """An order for all variables but `keep`, and the cells of the tables that it makes.
 
     A tree serves many queries, so it is worth a second try, but it is given up if both are costly.
     """
+    shape = tuple(tuple(sorted(scope)) for scope in scopes), tuple(sizes), frozenset(keep)
+    is_small = sum(map(len, scopes)) <= _MOST_REMEMBERED_ENTRIES
+    return (_remembered if is_small else _searched)(*shape, for_a_tree)
+
+
+def _searched(
+    scopes: Sequence[Sequence[int]], sizes: Sequence[int], keep: Collection[int], for_a_tree: bool
+) -> tuple[Sequence[int], int]:
     if any(_cells(scope, sizes) > MOST_CELLS for scope in (*scopes, keep)):
         raise TooCostlyError
 
@@ -80,8 +89,12 @@ def elimination_order(
             break
     for plan in plans:
         if plan and plan.affordable and plan.total == least_cost():
-            return plan.order, plan.total
+            return tuple(plan.order), plan.total
     raise TooCostlyError
+
+
+#: Models on one graph, and questions with other values, have the same order. It keeps under 10 MB.
+_remembered = lru_cache(128)(_searched)
 
 
 def _cells(variables: Collection[int], sizes: Sequence[int]) -> int:

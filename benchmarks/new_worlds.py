@@ -67,7 +67,7 @@ def neural_worlds():
         return lambda: [len(make(seed)) for seed in range(100)]
 
     ours = many(lambda seed: random_worlds.world(seed).sample(ROWS, 0))
-    times = best_times(3, ours=ours, closures=many(by_closures), peer=many(by_numpy))
+    times = best_times(ours=ours, closures=many(by_closures), peer=many(by_numpy))
     for name in ("ours", "closures"):
         report(f"A neural world, {name}", 10 * times[name], 10 * times["peer"], "ms", "NumPy")
     print("MB after 1,000 and 3,000 worlds:", in_new_process(PEAK + MEMORY, os.environ))

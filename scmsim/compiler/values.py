@@ -1,5 +1,6 @@
 """The kinds of value that a function can read, and a way to clone it along with them."""
 
+import builtins
 import contextlib
 import functools
 import inspect
@@ -119,7 +120,8 @@ def rebuilt(
     `announce` gets the clone before it is filled in, so that recursive helpers can refer to it.
     """
     slots = tuple(CellType() for _ in function.__closure__ or ())
-    scope = {"__name__": module_name(function)}
+    # C code that imports a module, as `array.sum()` first does, looks for its caller's built-ins.
+    scope = {"__name__": module_name(function), "__builtins__": builtins}
     clone = FunctionType(function.__code__, scope, function.__name__, None, slots)
     clone.__qualname__ = function.__qualname__
     clone.__dict__.update({k: v for k, v in vars(function).items() if k == "_seldom"})

@@ -123,7 +123,8 @@ class GenericRun:
         return [] if is_small else [self._call(np.zeros(1, np.uint64), 0, 0, *buffers)]
 
     def _call(self, *arguments: Any) -> Call:
-        tiles = aligned(vm.TILE, np.uint32), aligned(vm.TILE)
+        room = aligned(2 * vm.TILE)
+        tiles = room[vm.TILE :].view(np.uint32)[: vm.TILE], room[: vm.TILE]
         return Call(compiled(vm.run_steps), (*self._arrays, *arguments, *tiles, self._has_reals))
 
     @np.errstate(all="ignore")

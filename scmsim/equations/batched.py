@@ -32,11 +32,22 @@ class Batched(NDArrayOperatorsMixin):
 
     @classmethod
     def stacked(cls, items: Sequence[Any]) -> "Batched":
-        batched = [item for item in items if isinstance(item, cls)]
-        values = np.empty((len(items), batched[0].values.shape[-1]))
-        for row, item in zip(values, items, strict=True):
-            row[:] = _values_of(item)
-        return cls(values, any(item.layered for item in batched))
+        rows = [_values_of(item) for item in items]
+        is_even = all(isinstance(item, cls) for item in items)
+        values = np.array(rows if is_even else np.broadcast_arrays(*rows))
+        return cls(values, any(getattr(item, "layered", False) for item in items))
+
+    def __add__(self, other: Any) -> "Batched":
+        """Sums and products are most of a network, and NumPy's dispatch is slow."""
+        layered = self.layered or getattr(other, "layered", False)
+        return Batched(self.values + _values_of(other), layered)
+
+    __radd__ = __add__
+
+    def dot(self, other: Any) -> "Batched":
+        return _product(self, other)
+
+    __matmul__ = dot
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **options: Any) -> Any:
         if method != "__call__" or options.keys() - {"out"}:
@@ -56,9 +67,6 @@ class Batched(NDArrayOperatorsMixin):
         if function not in (np.dot, np.sum):
             raise TypeError(function)
         return (_product if function is np.dot else Batched.sum)(*given, **options)
-
-    def dot(self, other: Any) -> "Batched":
-        return _product(self, other)
 
     def sum(self) -> Any:
         return reduce(add, self)

@@ -54,7 +54,7 @@ def recorded(function: Callable[..., Any], parents: int) -> Term:
 def for_stand_ins(value: Any) -> Any:
     """A copy of a function whose float, math and NumPy take stand-ins."""
     if value is math or value is np:
-        return _MATH if value is math else _NumPy()
+        return _MATH if value is math else _NUMPY
     if isinstance(value, FunctionType) and not from_library(value):
         if value.__code__.co_exceptiontable or _UNSEEN.intersection(value.__code__.co_names):
             raise TypeError("It could tell a stand-in from a number.")
@@ -74,7 +74,8 @@ class _NumPy:
 
     def __getattr__(self, name: str) -> Any:
         function = getattr(np, name)
-        return partial(_OWN[name], function) if name in _OWN else function
+        vars(self)[name] = found = partial(_OWN[name], function) if name in _OWN else function
+        return found
 
 
 def _array(function: Any, items: Any, *dtype: Any, **options: Any) -> Any:
@@ -99,3 +100,4 @@ _OWN: dict[str, Any] = {
     "maximum": _extreme,
     "minimum": _extreme,
 }
+_NUMPY = _NumPy()

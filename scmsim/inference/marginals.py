@@ -52,7 +52,8 @@ def _rows_of_domains(names: tuple[str, ...], domains: tuple[Domain, ...]) -> tup
 
 
 def _filled(rows: tuple[Any, pd.Index], chances: Array, errors: Array) -> pd.DataFrame:
-    columns = rows[0].copy(), rows[1].copy(deep=True), chances, errors
+    # An index's own deep copy is slower than to repeat it once.
+    columns = rows[0].copy(), rows[1].repeat(1), chances, errors
     table = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(chances)), copy=False)
     table.columns = _COLUMNS.view()
     return table

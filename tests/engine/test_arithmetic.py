@@ -1,6 +1,7 @@
 """Equations that are plain arithmetic mean what they mean in Python, compiled or not."""
 
 import math
+import time
 from math import log
 
 import numpy as np
@@ -73,6 +74,11 @@ def test_a_rare_division_by_zero_is_not_swallowed(equation):
     world = SCM(PARENTS | {"Y": equation})
     with pytest.raises(ScmsimError, match=r"B=13 raised ZeroDivisionError"):
         world.sample(10**6, 0)
+
+
+def test_an_equation_may_call_c_code_that_imports():
+    world = SCM(PARENTS | {"Y": lambda C: time.strptime(str(2010 + C), "%Y").tm_year})
+    assert world.expectation("Y") == pytest.approx(2010.5)
 
 
 def test_equations_that_differ_in_their_numbers_compile_once(monkeypatch):

@@ -93,7 +93,7 @@ def test_a_hidden_markov_chain_equals_the_forward_algorithm():
 def test_models_on_one_graph_share_an_order_and_no_numbers():
     for stay in (0.9, 0.7):
         step = [[stay, 1 - stay], [1 - stay, stay]]
-        chain = {f"V{i + 1}": s.Table([f"V{i}"], step) for i in range(40)}
+        chain = {f"V{i + 1}": Table([f"V{i}"], step) for i in range(40)}
         found = SCM({"V0": Bernoulli(0.5)} | chain).expectation("V40", do={"V0": 1})
         assert found == approx(0.5 + (2 * stay - 1) ** 40 / 2, rel=1e-12)
 

@@ -24,6 +24,7 @@ from scmsim.inference.finite.exact import Network
 from scmsim.inference.finite.ordering import TooCostlyError
 from scmsim.model.domain import Array
 
+_LARGE = 2**9
 _LEAST, _ONE = math.ulp(0), np.ones((1, 1, 1))
 
 
@@ -79,14 +80,18 @@ class JunctionTree:
         carried, waiting = defaultdict[int, list[int]](list), sorted(weights)
         while True:
             table, parent, cells = cliques[place := heapq.heappop(waiting)]
-            own = weights.pop(place) * (table if waiting else self._joints[place])
+            own, table = weights.pop(place), table if waiting else self._joints[place]
             if place in wanted:
-                own, carried[place] = own.reshape(-1, table.shape[1]), [*carried[place], place]
+                own = (own * table).reshape(-1, table.shape[1])
+                carried[place].append(place)
+            elif table.size > _LARGE:  # It stores no product.
+                own = np.einsum("tvs,vs->ts", own, table)
             else:
-                own = np.add.reduce(own, axis=1)
+                own = np.add.reduce(own * table, axis=1)
             if not waiting:
                 break
-            message = own.take(cells, axis=1).reshape(-1, *(shape := cliques[parent].table.shape))
+            message = own.take(cells, axis=1, mode="clip")  # No cell needs a check.
+            message = message.reshape(-1, *(shape := cliques[parent].table.shape))
             if parent in weights:
                 message = (weights[parent][:, None] * message).reshape(-1, *shape)
             else:

@@ -159,6 +159,7 @@ def _module_of(names: dict[str, Any]) -> ModuleType:
 def _function_of(code: CodeType, module: ModuleType, cells: Any, imported: Any) -> FunctionType:
     """Its import statements give the copies of the modules."""
     scope, copies = vars(module), dict(imported)
+    scope.setdefault("__builtins__", builtins)
     if copies:
 
         def load(name: str, *rest: Any) -> ModuleType:

@@ -63,7 +63,13 @@ def _gentle(column: Array) -> list[tuple[float, float]]:
     low, *sextiles, high = np.quantile(column, [0.005, *np.arange(1, 6) / 6, 0.995])
     reach = max(high - sextiles[2], sextiles[2] - low) or np.ptp(column)
     width = (sextiles[-1] - sextiles[0]) / 8
-    return [(sextiles[2], reach), *((centre, width) for centre in np.unique(sextiles) if width)]
+    furthest = abs(column - sextiles[2]).max()
+    # With a long tail, a second line stays straight up to the furthest value.
+    lines = [reach, 10 * furthest] if furthest > 1.7 * reach else [reach]
+    return [
+        *((sextiles[2], own) for own in lines),
+        *((centre, width) for centre in np.unique(sextiles) if width),
+    ]
 
 
 def _sharp(column: Array, distinct: Array, count: int) -> list[tuple[float, float]]:

@@ -22,6 +22,9 @@ _NOTHING, _LINEAR, _CURVES, _CURVE, _ATOM, _PRODUCT = 0.5, 0.07, 0.03, 0.1, 0.15
 _SURFACE, _BOX = 0.3, 0.1
 # The prior weight of an unused feature, counted in terms that use one.
 _OPENNESS = 2.0
+# Noise up to so many times the average is let pass. Where the signal is strong, chance differences
+# in candidates' noise would otherwise choose between them.
+_TOLERANCE = 1.3
 _WIDEST_HEAD = 1200
 
 
@@ -47,11 +50,14 @@ class Candidates:
 
     def __init__(self, atoms: Atoms, weights: Array, residual: Array, response: Array) -> None:
         self._atoms, self._weights = atoms, weights
-        self._products, values = Products(atoms, weights, residual, response), atoms.values
+        self._products, values = (
+            Products(atoms, weights, residual, response, _TOLERANCE),
+            atoms.values,
+        )
         self._mean = values.T @ (weights / weights.sum()).astype(np.float32)
         scatter = (weights * residual) ** 2
         self._spread = self._about_the_mean(weights)
-        self._scatter = scatter * weights.sum() / (scatter.sum() or 1)
+        self._scatter = scatter * weights.sum() / (_TOLERANCE * scatter.sum() or 1)
         self._variance = np.maximum(self._spread, self._about_the_mean(self._scatter))
         share = 1 / np.bincount(atoms.feature)[atoms.feature]
         share[atoms.lines] += share[atoms.lines] < 1
@@ -66,14 +72,15 @@ class Candidates:
             all_steps, shapes = zip(*atoms.curves, strict=True)
             groups.append((_CURVES, np.concatenate(all_steps), scipy.linalg.block_diag(*shapes)))
         self._groups = [
-            (prior, own, Ridge(values[:, own], weights, mix)) for prior, own, mix in groups
+            (prior, own, Ridge(values[:, own], weights, self._scatter, mix))
+            for prior, own, mix in groups
         ]
         self._hidden: tuple[Surfaces, Boxes] | None = None
 
     def add_hidden_units(self, importances: Array) -> None:
         atoms, weights = self._atoms, self._weights
         boxes = Boxes(atoms, self._products, weights, self._scatter)
-        self._hidden = Surfaces(atoms, weights, importances), boxes
+        self._hidden = Surfaces(atoms, weights, self._scatter, importances), boxes
 
     def term(self, residual: Array, noise: float, usage: Array | float) -> Term:
         """Features get more of the prior as they have more `usage` elsewhere."""

@@ -59,7 +59,7 @@ class Surfaces:
     `importances` ranks the features. On 0/1 features, a surface spans all their interactions.
     """
 
-    def __init__(self, atoms: Atoms, weights: Array, importances: Array) -> None:
+    def __init__(self, atoms: Atoms, weights: Array, scatter: Array, importances: Array) -> None:
         lines = np.array(atoms.lines)
         ranked = lines[np.argsort(-importances[atoms.feature[lines]], kind="stable")]
         subsets = [list(few) for size in (1, 2, 3) for few in combinations(ranked[:3], size)]
@@ -71,7 +71,8 @@ class Surfaces:
             units = _sigmoids(atoms, inputs, steepness, count)
             values = units.values(atoms, weights)
             share = 0.5 ** len(inputs) / (math.comb(len(lines), len(inputs)) * len(_STEEPNESSES))
-            self._surfaces.append((share, units, values, Ridge(values, weights, np.eye(count))))
+            ridge = Ridge(values, weights, scatter, np.eye(count))
+            self._surfaces.append((share, units, values, ridge))
 
     def proposals(self, weighted: Array, noise: float, favour: Array) -> Iterator[Proposal]:
         for share, units, values, ridge in self._surfaces:
@@ -159,5 +160,5 @@ class Boxes:
 
 def _largest(scores: Array, most: int) -> Sequence[Array]:
     """The indices of at most so many scores, all over half the best."""
-    places = np.flatnonzero(scores > scores.max() / 2)
+    places = np.flatnonzero(scores > scores.max(initial=0) / 2)
     return np.unravel_index(places[np.argsort(-scores.flat[places])[:most]], scores.shape)

@@ -34,12 +34,18 @@ def gram(values: Array, weights: Array, squares: bool = False) -> Array:
 class Products:
     """`spread` is each product's weighted sum of squares about its mean, and `prior` its share.
 
-    `variance` is that of its sum against the noise: `spread`, or more where `noise` is large.
+    `variance` is that of its sum against the noise: `spread`, or more where `noise` is over
+    `tolerance` times the average.
     Features are screened by the `response` too, since a residual hides those already fitted.
     """
 
     def __init__(
-        self, atoms: Atoms, weights: Array, noise: Array, response: Array | None = None
+        self,
+        atoms: Atoms,
+        weights: Array,
+        noise: Array,
+        response: Array | None = None,
+        tolerance: float = 1.0,
     ) -> None:
         signals = [noise] if response is None else [noise, response]
         self.chosen = _most_promising(atoms, weights, signals)
@@ -50,7 +56,7 @@ class Products:
         mean = sums / weights.sum()
         spread = squares - sums * mean
         scatter = (weights * noise) ** 2
-        scatter *= weights.sum() / (scatter.sum() or 1)
+        scatter *= weights.sum() / (tolerance * scatter.sum() or 1)
         sums, squares = self._moments(scatter)
         variance = np.maximum(spread, squares - 2 * mean * sums + mean**2 * scatter.sum())
         # A product that is all but constant cannot be estimated.

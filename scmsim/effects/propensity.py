@@ -47,11 +47,11 @@ def thinned(treated: Array, chance: Array, seed: int) -> Array:
 def _fitted(atoms: Atoms, x: Array, treated: Array) -> Array:
     """A logistic regression on the effect model's terms, which find steps, curves and products."""
     fit = SparseFit(np.full(len(treated), scipy.special.logit(treated.mean())))
-    for _ in range(_NEWTON_STEPS):
+    for step in range(1, _NEWTON_STEPS + 1):
         chance = scipy.special.expit(fit.fitted).clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
         slope = chance * (1 - chance)
         working = scipy.special.logit(chance) + (treated - chance) / slope
-        fit = regress(atoms, working, slope, fit, True)
+        fit = regress(atoms, working, slope, fit, True, final=step == _NEWTON_STEPS)
     terms = np.column_stack([fit.fitted, *_cutoffs(x, treated)])
     # The sparse fit shrinks weak confounders away, so each feature also gets a line of its own.
     if len(atoms.lines) * _ROWS_A_TERM <= len(treated):

@@ -26,6 +26,8 @@ from scmsim.effects.network import (
 from scmsim.effects.terms import SparseFit, prognostic, regress
 from scmsim.model.domain import Array
 
+_MOST_WEIGHT = 4
+
 
 def fit_sparse(
     x: Array, treated: Array, outcome: Array, binary: bool, chance: Array | None = None
@@ -45,15 +47,28 @@ def fit_sparse(
     centre, unit = outcome.mean(), outcome.std()
     outcome, effect = (outcome - centre) / unit, effect / unit
     baseline = found = SparseFit(np.zeros(len(x)))
+    weights = np.ones(len(x))
     for turn in range(1, rounds + 1):
         fit = partial(regress, atoms, known_noise=False, final=turn == rounds)
-        baseline = fit(outcome - arm * effect, np.ones(len(x)), baseline)
+        baseline = fit(outcome - arm * effect, weights, baseline)
+        if turn in (1, rounds):
+            weights = _precisions(atoms, outcome - arm * effect - baseline.fitted)
         left = outcome - baseline.fitted - (arm - surprise) * effect
         favoured = prognostic(atoms, baseline, len(x))
-        found = fit(left / surprise, surprise**2, found, favoured=favoured)
+        found = fit(left / surprise, weights * surprise**2, found, favoured=favoured)
         effect = found.fitted
     last = layer_of([(IDENTITY, [unit, unit * (t - share)], centre) for t in (0, 1)])
     return [*as_layers(atoms, x, [baseline, found]), last]
+
+
+def _precisions(atoms: Atoms, residuals: Array) -> Array:
+    """Relative weights. Without them, noisy patients would pass for ones with large effects."""
+    squares, even = residuals**2, np.ones(len(residuals))
+    # The offset keeps a residual near 0 from counting as an outlier.
+    logs = np.log(squares + 0.1 * np.median(squares) + 1e-12)
+    fitted = regress(atoms, logs, even, SparseFit(even), False).fitted
+    weights = np.exp(np.median(fitted) - fitted).clip(max=_MOST_WEIGHT)
+    return np.asarray(weights / weights.mean())
 
 
 def _fit_rates(

@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from scmsim.effects import estimator_file
+from scmsim.effects.confounding_left import refuse_confounding_left
 from scmsim.effects.encoding import MOST_VALUES, Feature, covariates_of, encoded, features_of
 from scmsim.effects.network import Layer, Network, outputs
 from scmsim.effects.propensity import propensities, thinned
@@ -101,6 +102,10 @@ class EffectEstimator(BaseEstimator):  # type: ignore[misc]
         x = encoded(features, covariates)
         chance = propensities(features, x, treated)
         network = fit_network(self.model, x, treated, outcome, binary, seed, chance)
+        if chance is not None:
+            means = outputs(network, x)
+            residual = outcome - np.where(treated == 1, means[:, 1], means[:, 0])
+            refuse_confounding_left(features, x, treated, chance, residual)
         self._arm_column = column
         return self._fitted(features, network, binary, isinstance(X, pd.DataFrame))
 

@@ -6,6 +6,7 @@ from effect_worlds import OTHERS
 from pytest import approx
 from scipy import special, stats
 
+from scmsim import ScmsimError
 from scmsim.effects import ridge
 from scmsim.effects.atoms import Atoms
 from scmsim.effects.fit_layers import as_layers
@@ -71,6 +72,35 @@ def test_the_bayes_factor_of_many_coefficients_is_a_ratio_of_normal_densities():
     logs = [stats.multivariate_normal(cov=np.eye(40) + k).logpdf(y) for k in kernels]
     logs = ridge._LOG_PRIOR + logs - stats.norm.logpdf(y).sum()
     means = [k @ np.linalg.solve(np.eye(40) + k, y) for k in kernels]
-    score, coefficients = ridge.Ridge(values, np.ones(40), np.eye(3)).posterior(y @ values, 1.0)
+    score, coefficients = ridge.Ridge(values, np.ones(40), np.ones(40), np.eye(3)).posterior(
+        y @ values, 1.0
+    )
     assert score == approx(special.logsumexp(logs), rel=1e-4)
     assert values @ coefficients == approx(special.softmax(logs) @ means, abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 2.5])
+def test_an_outcome_that_is_the_arm(size):
+    x, treated = np.random.default_rng(0).normal(size=(100, 3)), np.arange(100) % 2
+    assert EffectEstimator().fit(x, size * treated, treated).effect(x) == approx(size, abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_neither_a_long_tail_nor_uneven_noise_passes_for_variation(seed):
+    generator = np.random.default_rng(seed)
+    x, noise = 5 * generator.lognormal(size=(500, 4)), generator.normal(size=500)
+    treated = generator.integers(2, size=500)
+    for y in (x[:, 0] + treated + noise, treated + x[:, 0] / 5 * noise):
+        # That is the standard error of the average effect under the uneven noise.
+        assert EffectEstimator().fit(x, y, treated).effect(x).std() < 2 * np.sqrt(np.e**2 / 500)
+
+
+def test_confounding_that_no_term_fits_is_refused_until_it_is_a_column():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(4000, 3))
+    rule = np.sign(abs(x[:, 0] - x[:, 1]) - 1)
+    treated, y = 1 * (generator.random(4000) < 0.5 + 0.3 * rule), generator.normal(2 * rule)
+    with pytest.raises(ScmsimError, match="both follow a pattern in 'X1', 'X2' that"):
+        EffectEstimator().fit(x, y, treated)
+    x = np.column_stack([x, rule])
+    assert abs(EffectEstimator().fit(x, y, treated).effect(x).mean()) < 4 / np.sqrt(4000 * 0.16)

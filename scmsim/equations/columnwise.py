@@ -248,8 +248,8 @@ class _Runner:
         where = fault(self._name, self._term, self._rows(columns)[unit], what).message
         raise ScmsimError(
             f"{where.rpartition('. ')[0]}. They differ on integer overflow, an integer to a "
-            f"negative power, and + or ~ on NumPy's booleans. Convert with float() or int(), "
-            f"or {_UNCOMPILED}."
+            "negative power, float32's rounding, and + or ~ on NumPy's booleans. Convert with "
+            f"float() or int(), or {_UNCOMPILED}."
         )
 
     def _rows(self, columns: Sequence[Array]) -> list[tuple[Any, ...]]:

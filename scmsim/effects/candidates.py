@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from scmsim.effects.atoms import Atoms
-from scmsim.effects.hidden_units import Boxes, Proposal, Surfaces, Units
+from scmsim.effects.hidden_units import Boxes, HiddenUnits, Proposal, Surfaces
 from scmsim.effects.products import Products
 from scmsim.effects.ridge import Ridge
 from scmsim.model.domain import Array
@@ -39,7 +39,7 @@ class Term(NamedTuple):
     linear: Array
     paired: Array
     quadratic: Array
-    hidden: Sequence[tuple[Units, Array]]
+    hidden: Sequence[tuple[HiddenUnits, Array]]
     cost: float
     chance: float
     usage: Array

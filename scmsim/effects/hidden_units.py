@@ -25,7 +25,7 @@ _PRIMES = 2, 3, 5, 7, 11, 13, 17
 _PAIRS, _BOXES = 12, 48
 
 
-class Units(NamedTuple):
+class HiddenUnits(NamedTuple):
     """`layer` takes the atoms `inputs`, centred, and its units are of one kind."""
 
     inputs: Array
@@ -47,7 +47,7 @@ class Proposal(NamedTuple):
     """
 
     score: float
-    units: Units
+    units: HiddenUnits
     values: Array
     coefficients: Array
     usage: Array
@@ -83,12 +83,14 @@ class Surfaces:
             yield Proposal(score, units, values, coefficients, usage)
 
 
-def _sigmoids(atoms: Atoms, inputs: Array, steepness: float, count: int) -> Units:
+def _sigmoids(atoms: Atoms, inputs: Array, steepness: float, count: int) -> HiddenUnits:
     """Their normal slopes and shifts come from a Kronecker sequence, so a fit has no randomness."""
     steps = np.sqrt(_PRIMES[: len(inputs) + 1])[:, None]
     shifts, *slopes = steepness * scipy.special.ndtri(steps * np.arange(1, count + 1) % 1)
     scales = np.sqrt(len(inputs)) * atoms.values[:, inputs].std(axis=0, dtype=float)
-    return Units(inputs, Layer(slopes / scales[:, None], 0.8 * shifts, np.full(count, SIGMOID)))
+    return HiddenUnits(
+        inputs, Layer(slopes / scales[:, None], 0.8 * shifts, np.full(count, SIGMOID))
+    )
 
 
 class Boxes:
@@ -149,13 +151,13 @@ class Boxes:
         pair, third = _largest(squares, _BOXES)
         return np.unique(np.sort([first[pair], second[pair], third], axis=0), axis=1)
 
-    def _units(self, sides: Array) -> Units:
+    def _units(self, sides: Array) -> HiddenUnits:
         is_complement, places = np.divmod(sides, len(self._products.chosen))
         inputs, rows = np.unique(self._products.chosen[places], return_inverse=True)
         weight = np.zeros((len(inputs), sides.shape[1]))
         np.add.at(weight, (rows, np.arange(sides.shape[1])), 1 - 2 * is_complement)
         bias = self._atoms.means[inputs] @ weight + is_complement.sum(axis=0) - 2
-        return Units(inputs, Layer(weight, bias, np.full(len(bias), RELU)))
+        return HiddenUnits(inputs, Layer(weight, bias, np.full(len(bias), RELU)))
 
 
 def _largest(scores: Array, most: int) -> Sequence[Array]:

@@ -16,7 +16,7 @@ from scmsim.compiler.kernel import Kernel
 from scmsim.compiler.snapshot import Snapshot
 from scmsim.engine.formula import LEAVES, Formula, defined
 from scmsim.engine.terms import TRUTHS
-from scmsim.equations.batched import Network
+from scmsim.equations.batched import BatchedEquation
 from scmsim.equations.recording import for_stand_ins, recorded
 from scmsim.model.domain import Array, Domain
 
@@ -68,14 +68,14 @@ def arithmetic_of(function: Callable[..., Any], parents: int) -> Arithmetic | No
     return Arithmetic(formula, parents) if is_plain and len(formula.steps) <= _MOST_STEPS else None
 
 
-def network_of(function: Callable[..., Any], parents: Sequence[Domain]) -> Network | None:
+def network_of(function: Callable[..., Any], parents: Sequence[Domain]) -> BatchedEquation | None:
     """None unless it multiplies by a matrix, and agrees with Python at two arbitrary points.
 
     It has no branches, so those show as much as a pilot of its parents would.
     """
     columns = [_arbitrary(domain, place) for place, domain in enumerate(parents)]
     try:
-        network = Network(for_stand_ins(function))
+        network = BatchedEquation(for_stand_ins(function))
         found = network.called(columns)
         if not found.layered or found.values.ndim != 1:
             return None

@@ -28,7 +28,7 @@ class Batched(NDArrayOperatorsMixin):
     """
 
     def __init__(self, values: Array, layered: bool = False) -> None:
-        self.values, self.layered = values, layered
+        self.values, self.layered, self._is_shared = values, layered, False
 
     @classmethod
     def stacked(cls, items: Sequence[Any]) -> "Batched":
@@ -52,7 +52,7 @@ class Batched(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **options: Any) -> Any:
         if method != "__call__" or options.keys() - {"out"}:
             raise TypeError(method)
-        if ufunc is np.matmul:
+        if ufunc is np.matmul and not options:
             return _product(*given)
         if ufunc is np.power and isinstance(given[1], int) and given[1] == 2:
             ufunc, given = np.square, given[:1]
@@ -61,6 +61,8 @@ class Batched(NDArrayOperatorsMixin):
         arguments = list(map(_values_of, given))
         if ufunc is np.divide:
             arguments[1] = np.where(arguments[1] == 0, np.nan, arguments[1])
+        for target in options.get("out", ()):
+            _overwrite(target)
         return Batched(ufunc(*arguments), any(getattr(each, "layered", False) for each in given))
 
     def __array_function__(self, function: Any, _: Any, given: Any, options: Any) -> Any:
@@ -72,7 +74,10 @@ class Batched(NDArrayOperatorsMixin):
         return reduce(add, self)
 
     def __getitem__(self, place: Any) -> "Batched":
-        return Batched(self.values[place, :], self.layered)
+        part = Batched(self.values[place, :], self.layered)
+        if part.values.ndim > 1:
+            self._is_shared = part._is_shared = True
+        return part
 
     def __iter__(self) -> Iterator["Batched"]:
         return map(self.__getitem__, range(len(self)))
@@ -84,6 +89,14 @@ class Batched(NDArrayOperatorsMixin):
 
     def __bool__(self) -> bool:
         raise TypeError("Units would take different branches.")
+
+
+def _overwrite(target: Any) -> None:
+    """Another name for a vector would not see it change in place, so any later use fails."""
+    if not isinstance(target, Batched) or target._is_shared:
+        raise TypeError("It changes an array that others may read.")
+    if target.values.ndim > 1:
+        del target.values
 
 
 def _values_of(given: Any) -> Any:
@@ -106,7 +119,7 @@ def _product(left: Any, right: Any) -> Batched:
     return Batched(total[..., :units], left.layered or weights.ndim == 2)
 
 
-class Network:
+class BatchedEquation:
     """`function` takes stand-ins for the parents. A unit at which it divides by 0 gets NaN."""
 
     def __init__(self, function: Callable[..., Any]) -> None:

@@ -16,7 +16,7 @@ from scmsim.compiler.kernel import COMPILE_ERRORS, Kernel, compile_failure
 from scmsim.engine.nodes import Apply, Node, recoded
 from scmsim.engine.pilot import PILOT_UNITS, on_pilot
 from scmsim.equations.arithmetic import Arithmetic, arithmetic_of, network_of
-from scmsim.equations.batched import Network
+from scmsim.equations.batched import BatchedEquation
 from scmsim.equations.functions import Fault, Function, fault, results_of
 from scmsim.equations.labels import arguments_of
 from scmsim.equations.tabulate import checked_domain, common_width
@@ -121,7 +121,7 @@ class _Runner:
         """Whether the equation gives real numbers, and its record agrees with Python on a pilot."""
         if not parents or any(domain.kind == "label" for domain in self._parent_domains):
             return False
-        self._arithmetic: Arithmetic | Network
+        self._arithmetic: Arithmetic | BatchedEquation
         if network := network_of(self._term.call, self._parent_domains):
             self._arithmetic = network
             return True

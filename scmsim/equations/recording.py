@@ -82,6 +82,8 @@ def _array(function: Any, items: Any, *dtype: Any, **options: Any) -> Any:
     is_batched = isinstance(items, Batched) or (
         isinstance(items, list | tuple) and any(isinstance(item, Batched) for item in items)
     )
+    if isinstance(items, Batched) and function is np.asarray:
+        return items[:]
     if is_batched and {*dtype, *options.values()} <= {float, _float, np.float64}:
         return Batched.stacked(list(items))
     return function(items, *dtype, **options)

@@ -113,6 +113,13 @@ def aliased(A, B, C):
     return same @ WEIGHTS[0]
 
 
+def seldom_clipped(A, B, C):
+    hidden = np.array([A, B, C]) @ WEIGHTS
+    part = hidden[:4]
+    part *= np.minimum(1, 9 / (1 + A * A))
+    return hidden @ WEIGHTS[0]
+
+
 @pytest.mark.parametrize(
     ("function", "is_batched"),
     [
@@ -120,6 +127,7 @@ def aliased(A, B, C):
         (in_place, True),
         (lambda *x: np.dot(np.exp(-abs(np.dot(np.array(x), WEIGHTS))), WEIGHTS[0]), True),
         (aliased, False),
+        (seldom_clipped, False),
         (lambda *x: max((np.array(x) @ WEIGHTS)[0], 0.5), False),
         (lambda *x: np.array(x) @ WEIGHTS[:, 0], False),
     ],

@@ -8,6 +8,7 @@ Where the chance of treatment varies, the effect is fitted to the arm less that 
 and Wager's R-learner. An error in m then biases it only in proportion to the error in the chance.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,7 +27,8 @@ from scmsim.effects.network import (
 from scmsim.effects.terms import SparseFit, prognostic, regress
 from scmsim.model.domain import Array
 
-_MOST_WEIGHT = 4
+# Beside the median patient's. A wider range would hide real effects among the noisy patients.
+_WEIGHT_RANGE = 0.2, 2
 
 
 def fit_sparse(
@@ -57,6 +59,9 @@ def fit_sparse(
         favoured = prognostic(atoms, baseline, len(x))
         found = fit(left / surprise, weights * surprise**2, found, favoured=favoured)
         effect = found.fitted
+    # Weights would tilt the average effect toward that of the patients with little noise.
+    shift = surprise @ (left - surprise * effect) / (surprise @ surprise)
+    found = replace(found, fitted=effect + shift)
     last = layer_of([(IDENTITY, [unit, unit * (t - share)], centre) for t in (0, 1)])
     return [*as_layers(atoms, x, [baseline, found]), last]
 
@@ -67,7 +72,7 @@ def _precisions(atoms: Atoms, residuals: Array) -> Array:
     # The offset keeps a residual near 0 from counting as an outlier.
     logs = np.log(squares + 0.1 * np.median(squares) + 1e-12)
     fitted = regress(atoms, logs, even, SparseFit(even), False).fitted
-    weights = np.exp(np.median(fitted) - fitted).clip(max=_MOST_WEIGHT)
+    weights = np.exp(np.median(fitted) - fitted).clip(*_WEIGHT_RANGE)
     return np.asarray(weights / weights.mean())
 
 

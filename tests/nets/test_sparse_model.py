@@ -104,3 +104,14 @@ def test_confounding_that_no_term_fits_is_refused_until_it_is_a_column():
         EffectEstimator().fit(x, y, treated)
     x = np.column_stack([x, rule])
     assert abs(EffectEstimator().fit(x, y, treated).effect(x).mean()) < 4 / np.sqrt(4000 * 0.16)
+
+
+def test_the_average_effect_counts_noisy_patients_in_full():
+    generator = np.random.default_rng(0)
+    x, treated = generator.normal(size=(1000, 3)), np.arange(1000) % 2
+    noise = np.repeat(generator.normal(size=500), 2)
+    x[1::2] = x[::2]
+    # Each treated patient has a twin with the same noise, so the arms differ by just the effect.
+    effect = 0.5 * (x[:, 0] > 0)
+    y = (0.1 + 10 * effect) * noise + treated * effect
+    assert EffectEstimator().fit(x, y, treated).effect(x).mean() == approx(effect.mean(), abs=0.01)

@@ -19,12 +19,14 @@ class Atoms:
 
     `lines` has each feature's straightest atom. `curves` has, for each feature of several values,
     its atoms and a matrix whose columns weigh them into smooth shapes, the smoothest first.
+    A feature with a long tail has one of the `long_lines` too, which is straight to its very end.
     """
 
     def __init__(self, x: Array) -> None:
         cuts = int(np.clip(min(1.05 * len(x) ** (1 / 3), _MOST_VALUES / x.size - 6), 5, 25))
         units: list[tuple[int, int, float, float]] = []
         self.lines: list[int] = []
+        self.long_lines: list[int] = []
         self.curves: list[tuple[Array, Array]] = []
         for feature, column in enumerate(x.T):
             distinct, first = np.unique(column), len(units)
@@ -33,6 +35,10 @@ class Atoms:
             elif len(distinct) > 2:
                 gentle, sharp = _gentle(column), _sharp(column, distinct, cuts)
                 units += [(feature, SIGMOID, *step) for step in (*gentle, *sharp)]
+                middle, reach = gentle[0]
+                if (furthest := abs(column - middle).max()) > 1.7 * reach:
+                    self.long_lines.append(len(units))
+                    units.append((feature, SIGMOID, middle, 10 * furthest))
                 self.curves.append(
                     (first + len(gentle) + np.arange(len(sharp)), _shapes(len(sharp)))
                 )
@@ -63,13 +69,7 @@ def _gentle(column: Array) -> list[tuple[float, float]]:
     low, *sextiles, high = np.quantile(column, [0.005, *np.arange(1, 6) / 6, 0.995])
     reach = max(high - sextiles[2], sextiles[2] - low) or np.ptp(column)
     width = (sextiles[-1] - sextiles[0]) / 8
-    furthest = abs(column - sextiles[2]).max()
-    # With a long tail, a second line stays straight up to the furthest value.
-    lines = [reach, 10 * furthest] if furthest > 1.7 * reach else [reach]
-    return [
-        *((sextiles[2], own) for own in lines),
-        *((centre, width) for centre in np.unique(sextiles) if width),
-    ]
+    return [(sextiles[2], reach), *((centre, width) for centre in np.unique(sextiles) if width)]
 
 
 def _sharp(column: Array, distinct: Array, count: int) -> list[tuple[float, float]]:

@@ -77,6 +77,11 @@ class Candidates:
         ]
         self._hidden: tuple[Surfaces, Boxes] | None = None
 
+    def follow_tails(self) -> None:
+        """Let a few far values decide on a line. A baseline that missed them would add noise."""
+        lines = self._atoms.long_lines
+        self._variance[lines] = self._spread[lines]
+
     def add_hidden_units(self, importances: Array) -> None:
         atoms, weights = self._atoms, self._weights
         boxes = Boxes(atoms, self._products, weights, self._scatter)

@@ -52,7 +52,7 @@ def fit_sparse(
     weights = np.ones(len(x))
     for turn in range(1, rounds + 1):
         fit = partial(regress, atoms, known_noise=False, final=turn == rounds)
-        baseline = fit(outcome - arm * effect, weights, baseline)
+        baseline = fit(outcome - arm * effect, weights, baseline, follows_tails=True)
         if turn in (1, rounds):
             weights = _precisions(atoms, outcome - arm * effect - baseline.fitted)
         left = outcome - baseline.fitted - (arm - surprise) * effect

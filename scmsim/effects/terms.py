@@ -36,6 +36,7 @@ def regress(
     known_noise: bool,
     *,
     final: bool = False,
+    follows_tails: bool = False,
     favoured: Array | float = 0.0,
 ) -> SparseFit:
     """If the noise is known, `weights` are its precisions. Otherwise they are only relative.
@@ -49,6 +50,8 @@ def regress(
     terms = list(start.terms)
     residual = centred(response - sum(term.fitted for term in terms))
     candidates = Candidates(atoms, weights, residual, centred(response))
+    if follows_tails:
+        candidates.follow_tails()
     if final:
         candidates.add_hidden_units(_importances(atoms, start))
         terms, residual = [], centred(response)

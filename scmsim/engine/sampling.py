@@ -84,7 +84,8 @@ def _frame(
     pairs = enumerate(zip(nodes.values(), columns, strict=True))
     data = {place: _labelled(node.domain, column) for place, (node, column) in pairs}
     frame = pd.DataFrame(data, index=pd.RangeIndex(first, first + count), copy=False)
-    frame.columns = _index_of(tuple(nodes)).view()
+    # A copy, since pandas 2 lets users rename a column by writing to `columns.values`.
+    frame.columns = _index_of(tuple(nodes)).repeat(1)
     return frame
 
 
@@ -130,5 +131,5 @@ def _labelled(domain: Domain, column: Array) -> Any:
 
 @lru_cache(1024)
 def _index_of(labels: tuple[Any, ...]) -> pd.Index:
-    """Slow to make. Each user gets a view, which can take a name of its own."""
+    """Slow to make. Each column gets a view, which can take a name of its own."""
     return pd.Index(list(labels))

@@ -18,13 +18,15 @@ from scmsim.engine.threads import thread_count
 from scmsim.equations.world import EMPTY, World, Worlds
 from scmsim.errors import ScmsimError, name_list, require_known, whole_number
 from scmsim.inference import estimands, queries
+from scmsim.inference.causation import causation
 from scmsim.inference.conditions import Event
 from scmsim.inference.finite.exact import refuse_reachable_faults
 from scmsim.inference.marginals import marginals, marginals_frame
-from scmsim.inference.queries import Axes, Quantity
+from scmsim.inference.queries import Quantity
 from scmsim.inference.regimes.regime import Regime, best_regime
 from scmsim.inference.sampling.conditioned import conditioned_frame
 from scmsim.inference.solver import UNITS, Estimate, Method, Solver
+from scmsim.inference.table import Axes, table
 from scmsim.inference.timing import at_stated_time
 from scmsim.inference.units import unit_counterfactuals
 from scmsim.io import graph_text
@@ -278,7 +280,7 @@ class SCM:
 
         def ask(world: World, solver: Solver) -> pd.DataFrame:
             worlds = _worlds(world, given, factual)
-            return queries.table(solver, worlds, variables, (do, given, factual), distribution=True)
+            return table(solver, worlds, variables, (do, given, factual), distribution=True)
 
         states = (
             len(variables) if isinstance(variables, Sized) and not isinstance(variables, str) else 1
@@ -346,7 +348,7 @@ class SCM:
 
         def ask(world: World, solver: Solver) -> pd.DataFrame:
             worlds = _worlds(world, given, factual)
-            return queries.table(solver, worlds, target, (do, given, factual), distribution=False)
+            return table(solver, worlds, target, (do, given, factual), distribution=False)
 
         return self._answer(ask, Solver(method, n, seed))
 
@@ -406,7 +408,7 @@ class SCM:
         pair = estimands.two_arms(Worlds(self._world), treatment, arms)
 
         def ask(world: World, solver: Solver) -> pd.DataFrame:
-            return estimands.causation(solver, Worlds(world), treatment, outcome, pair)
+            return causation(solver, Worlds(world), treatment, outcome, pair)
 
         bounded = [(of, treatment, outcome, pair) for of in ("PN", "PS", "PNS")]
         return self._answer(ask, Solver(method, n, seed), bounded=bounded)

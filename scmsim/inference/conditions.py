@@ -74,6 +74,13 @@ class Conditions:
     def allow(self, node: Node, mask: Array) -> None:
         self.allowed[node] = mask & self.allowed[node] if node in self.allowed else mask
 
+    def __and__(self, event: "Conditions") -> "Conditions":
+        """With the masks of an event too."""
+        both = Conditions(dict(self.allowed), dict(self.points), self.model)
+        for node, mask in event.allowed.items():
+            both.allow(node, mask)
+        return both
+
     def fix(self, node: Node, value: float) -> None:
         if self.points.setdefault(node, value) != value:
             raise ScmsimError(

@@ -43,10 +43,7 @@ def exact_probability(event: Conditions, evidence: Conditions, joints: Joints) -
         for mask in reversed(event.allowed.values()):
             table = table @ mask
         return min(1.0, float(table))
-    both = Conditions(dict(evidence.allowed), model=evidence.model)
-    for node, mask in event.allowed.items():
-        both.allow(node, mask)
-    return min(1.0, math.exp(joints([], both)[1] - joints.possible([], evidence)[1]))
+    return min(1.0, math.exp(joints([], evidence & event)[1] - joints.possible([], evidence)[1]))
 
 
 def exact_means(

@@ -1,7 +1,9 @@
 """Answer exactly where that is possible, and by sampling where it is not."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +18,7 @@ from scmsim.engine.nodes import (
     Node,
     ancestors,
     as_reals,
+    cell_count,
     having,
     may_be_missing,
     substituted,
@@ -28,8 +31,9 @@ from scmsim.inference.exact_answers import exact_means, exact_probability
 from scmsim.inference.finite.exact import NotFiniteError, refuse_reachable_faults
 from scmsim.inference.finite.joints import Joints, exact_marginals
 from scmsim.inference.finite.ordering import MOST_CELLS, TooCostlyError
+from scmsim.inference.joint_events import JointEvents, Question
 from scmsim.inference.sampling.averaging import with_last_step_averaged
-from scmsim.inference.sampling.montecarlo import sampled_means
+from scmsim.inference.sampling.montecarlo import MOST_GROUPS, sampled_means
 from scmsim.inference.sampling.weighted_means import Grouped
 from scmsim.inference.timing import require_a_time
 from scmsim.model.domain import REAL, Array
@@ -37,6 +41,7 @@ from scmsim.model.domain import REAL, Array
 Method: TypeAlias = Literal["auto", "exact", "sample"]
 Answer = TypeVar("Answer")
 UNITS = 1_000_000
+_MOST_VALUES_A_SAMPLE = 32
 
 
 class NoExactAnswerError(ScmsimError):
@@ -79,25 +84,70 @@ class Solver:
         self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
     ) -> Grouped:
         """The mean of each numeric node within each cell of the distinct finite `groups`."""
-        for node in values:
-            if node.domain.kind == "label":
-                raise ScmsimError(
-                    f"{node.name!r} has labels ({listing(node.domain.values)}), and so no mean. "
-                    "Ask for the probability of one of them."
-                )
-        values, groups = self._present(values, evidence), self._present(groups, evidence)
-        reals = [as_reals(node) for node in values]
-        _check([*values, *groups, *evidence.allowed, *evidence.points])
+        reals, groups = self._checked(values, groups, evidence)
         exact = self._try_exact(lambda: exact_means(reals, groups, evidence, self._joints))
         return exact or self._sample(reals, groups, evidence)
 
+    def each_mean(
+        self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+    ) -> list[Grouped]:
+        """As `means` of each value alone, but those that have no exact answer share a sample."""
+        reals, groups = self._checked(values, groups, evidence)
+        found: dict[Node, Grouped] = {}
+        for node in reals:
+            compute = partial(exact_means, [node], groups, evidence, self._joints)
+            if exact := self._try_exact(compute):
+                found[node] = exact
+        left = [node for node in dict.fromkeys(reals) if node not in found]
+        at_once = min(_MOST_VALUES_A_SAMPLE, max(1, MOST_GROUPS // cell_count(groups)))
+        for start in range(0, len(left), at_once):
+            shared = self._sample(batch := left[start : start + at_once], groups, evidence)
+            for row, node in enumerate(batch):
+                if shared.is_probed or len(batch) == 1:
+                    found[node] = shared.of_value(row)
+                else:  # One value's failure far in the tails must not leave the others unchecked.
+                    found[node] = self._sample([node], groups, evidence)
+        return [found[node] for node in reals]
+
     def probability(self, event: Conditions, evidence: Conditions) -> Estimate:
         _check([*event.allowed, *evidence.allowed, *evidence.points])
-        exact = self._try_exact(lambda: exact_probability(event, evidence, self._joints))
-        if exact is not None:
-            return Estimate(exact)
-        answer = self._sample([indicator(event)], [], evidence)
-        return Estimate(np.clip(answer.mean[0, 0], 0, 1), answer.stderr[0, 0])
+        if (exact := self._if_exact(event, evidence)) is not None:
+            return exact
+        return _as_probability(self._sample([indicator(event)], [], evidence))
+
+    def probabilities(self, questions: Sequence[Question]) -> list[Estimate]:
+        """From one joint distribution, except those that it cannot resolve or leaves inexact.
+
+        A probability given impossible evidence is NaN.
+        """
+        events = JointEvents(questions)
+        _check(events.axes)
+        joint = self.exact_if_cheap([], events.axes, Conditions())
+        found = [None if joint else _or_nan(self._if_exact, each) for each in questions]
+        if not joint and None in found:
+            joint = self._sample([], events.axes, Conditions())
+        rare = {}
+        for number, question in enumerate(questions):
+            if found[number] is not None:
+                continue
+            if joint and (read := events.read(joint, question)):
+                found[number] = Estimate(*read)
+            elif question.evidence.allowed or question.evidence.points:
+                found[number] = _or_nan(self.probability, question)
+            else:
+                rare[number] = indicator(question.event)
+        answers = self.each_mean(list(rare.values()), [], Conditions()) if rare else []
+        again = dict(zip(rare, map(_as_probability, answers), strict=True))
+        return [again[number] if each is None else each for number, each in enumerate(found)]
+
+    def exact_if_cheap(
+        self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+    ) -> Grouped | None:
+        """For a question that holds several others, which can be asked one by one instead."""
+        if self.method != "sample":
+            with contextlib.suppress(NotFiniteError, TooCostlyError):
+                return exact_means(*self._checked(values, groups, evidence), evidence, self._joints)
+        return None
 
     def marginals(self, nodes: Sequence[Node], evidence: Conditions) -> Array | None:
         """Each node's exact distribution, one after another, or None if they must be sampled."""
@@ -110,6 +160,25 @@ class Solver:
 
         return self._try_exact(compute)
 
+    def as_sampled(self, value: Node, groups: Sequence[Node], evidence: Conditions) -> Node:
+        """The real node whose draws are averaged to estimate this one's mean."""
+        if self.method != "auto":
+            return value
+        return with_last_step_averaged(value, [*groups, *evidence.allowed, *evidence.points])
+
+    def _checked(
+        self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+    ) -> tuple[list[Node], Sequence[Node]]:
+        for node in values:
+            if node.domain.kind == "label":
+                raise ScmsimError(
+                    f"{node.name!r} has labels ({listing(node.domain.values)}), and so no mean. "
+                    "Ask for the probability of one of them."
+                )
+        values, groups = self._present(values, evidence), self._present(groups, evidence)
+        _check([*values, *groups, *evidence.allowed, *evidence.points])
+        return [as_reals(node) for node in values], groups
+
     def _present(self, nodes: Sequence[Node], evidence: Conditions) -> Sequence[Node]:
         """A variable that may be missing has a value only if the evidence rules that out."""
         masked = [
@@ -119,6 +188,10 @@ class Solver:
             if self.probability(Conditions({node.parents[1]: np.array([False, True])}), evidence):
                 raise may_be_missing(node, "The query needs", ". Or rule that out with given=")
         return substituted(nodes, {node: node.parents[0] for node in masked}) if masked else nodes
+
+    def _if_exact(self, event: Conditions, evidence: Conditions) -> Estimate | None:
+        exact = self._try_exact(lambda: exact_probability(event, evidence, self._joints))
+        return None if exact is None else Estimate(exact)
 
     def _try_exact(self, compute: Callable[[], Answer]) -> Answer | None:
         if self.method == "sample":
@@ -138,9 +211,7 @@ class Solver:
     def _sample(
         self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
     ) -> Grouped:
-        if self.method == "auto":
-            conditions = [*groups, *evidence.allowed, *evidence.points]
-            values = [with_last_step_averaged(value, conditions) for value in values]
+        values = [self.as_sampled(value, groups, evidence) for value in values]
         answer = sampled_means(values, groups, evidence, self.n, self.seed or 0)
         if answer is None:
             raise ImpossibleEvidenceError(
@@ -148,6 +219,17 @@ class Solver:
                 "probability zero, or is too rare for this n. Check it, or raise n."
             )
         return answer
+
+
+def _or_nan(ask: Callable[..., Estimate | None], question: Question) -> Estimate | None:
+    try:
+        return ask(*question)
+    except ImpossibleEvidenceError:
+        return Estimate(np.nan, np.nan)
+
+
+def _as_probability(answer: Grouped) -> Estimate:
+    return Estimate(np.clip(answer.mean[0, 0], 0, 1), answer.stderr[0, 0])
 
 
 def _check(nodes: Sequence[Node]) -> None:

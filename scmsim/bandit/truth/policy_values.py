@@ -129,10 +129,10 @@ def _means_given(
             f"{MOST_COMBINATIONS:,} combinations. Name fewer, such as one actor of each class."
         )
     wider = [axes for axes in known if set(seen) <= set(axes)]
-    axes = max(wider, key=lambda axes: _is_exact(known[axes]), default=seen)
+    axes = max(wider, key=lambda axes: known[axes].is_exact, default=seen)
     if not wider:
         known[seen] = Solver(sample_if_costly=True).means(rewards, seen, Conditions())
-    elif not _is_exact(known[axes]):
+    elif not known[axes].is_exact:
         with contextlib.suppress(NoExactAnswerError):  # Fewer nodes may be within reach.
             known[seen], axes = Solver("exact").means(rewards, seen, Conditions()), seen
     answer, places = known[axes], [axes.index(node) for node in seen]
@@ -140,11 +140,7 @@ def _means_given(
     parts = parts.reshape(-1, *shape_of(axes))
     parts = np.moveaxis(parts, [1 + place for place in places], range(1, 1 + len(seen)))
     mass, *totals = parts.reshape(len(parts), cell_count(seen), -1).sum(axis=2)
-    return mass, totals / np.where(mass > 0, mass, 1), _is_exact(answer)
-
-
-def _is_exact(answer: Grouped) -> bool:
-    return bool(np.isinf(answer.effective).all())
+    return mass, totals / np.where(mass > 0, mass, 1), answer.is_exact
 
 
 def _played(arms: Array, rewards: Sequence[Node], seen: Axes) -> Node:

@@ -88,7 +88,7 @@ def against_best_policy(
         out[:, :-1] = rows
         out[:, -1] = rows[np.arange(len(out)), policy[cells]]
 
-    exact = np.isinf(answer.effective).all()
+    exact = answer.is_exact
     note = None if exact else f"The yardstick's arms were chosen on {solver.n:,} simulated units."
     node = Node("regret", REAL, Apply(fill), (means, cell_node(seen)), means.width + 1)
     return RegretTable(node, None, note, answer.typical_error)

@@ -61,7 +61,7 @@ class RegimeSearch:
         new = self.diagram.under({d: p for d, p in self.policies.items() if d not in free})
         groups = [new[axis] for axis in axes]
         found = self.solver.means([new[self.diagram.reward]], groups, Conditions())
-        self.is_sampled |= bool(np.isfinite(found.effective).any())
+        self.is_sampled |= not found.is_exact
         return found.mass, np.nan_to_num(found.mean[0]) * found.mass
 
     def _improve(self, decision: Node) -> bool:

@@ -53,6 +53,7 @@ class _Sample:
     tally: WeightedMeans
     rank: float = np.inf
     log_total: float = -np.inf
+    is_probed: bool = False
     patterns: set[int] = field(default_factory=set)
     #: Logs of sums over stretched draws: of the weight, and of it times each value's size.
     sizes: Any = -np.inf
@@ -102,6 +103,7 @@ def _weighted_sample(
         if _misses_something(sample, probe, n, probes):
             stretched = sampler.sample(n, "stretched")
             sample = stretched if stretched.rank <= sample.rank else sample
+        sample.is_probed = True
     if sample.rank == np.inf:
         return None
     if probe and probe.rank < sample.rank:
@@ -201,7 +203,8 @@ def _reported(sample: _Sample) -> Grouped:
     answer = tally.grouped()
     with np.errstate(divide="ignore"):  # A standard error of 0 would claim that it is exact.
         unseen = tally.unseen_change(answer.mean) / answer.effective
-    return answer._replace(stderr=np.where(answer.stderr == 0, unseen.clip(1e-300), answer.stderr))
+    stderr = np.where(answer.stderr == 0, unseen.clip(1e-300), answer.stderr)
+    return answer._replace(stderr=stderr, is_probed=sample.is_probed)
 
 
 class _MeanSampler:

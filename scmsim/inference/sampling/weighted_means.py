@@ -18,6 +18,15 @@ class Grouped(NamedTuple):
     mean: Array  # [value, cell]
     stderr: Array
     effective: Array  # The effective sample size, infinite when exact.
+    #: False if an equation failed in the search for rare events that the sample had missed.
+    is_probed: bool = True
+
+    @property
+    def is_exact(self) -> bool:
+        return bool(np.isinf(self.effective).all())
+
+    def of_value(self, row: int) -> "Grouped":
+        return self._replace(mean=self.mean[[row]], stderr=self.stderr[[row]])
 
     @property
     def typical_error(self) -> float:

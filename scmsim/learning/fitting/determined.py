@@ -18,6 +18,7 @@ from scmsim.equations.lowering import lower
 from scmsim.equations.mechanism import Mechanism, Vectorised
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions, ImpossibleEvidenceError
+from scmsim.inference.joint_events import Question
 from scmsim.inference.sampling.montecarlo import UnreliableMeanError
 from scmsim.inference.sampling.tail_sampling import OutOfReachError
 from scmsim.inference.sampling.weighted_means import Grouped
@@ -221,13 +222,37 @@ class JudgedSolver(Solver):
         self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
     ) -> Grouped:
         found, split = super().means(values, groups, evidence), len(groups) - self.states
-        for term in dict.fromkeys(term for value in values for term in summands(value)):
-            self.judge.check([term], groups, evidence)
+        self._check_terms(values, groups, evidence)
         if self.states:
             self.judge.check(groups[split:], groups[:split], evidence)
+        return found
+
+    def each_mean(
+        self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+    ) -> list[Grouped]:
+        found = super().each_mean(values, groups, evidence)
+        self._check_terms(values, groups, evidence)
         return found
 
     def probability(self, event: Conditions, evidence: Conditions) -> Estimate:
         found = super().probability(event, evidence)
         self.judge.check(list(event.allowed), [], evidence)
         return found
+
+    def probabilities(self, questions: Sequence[Question]) -> list[Estimate]:
+        found = super().probabilities(questions)
+        for (event, evidence), chance in zip(questions, found, strict=True):
+            if not np.isnan(chance):
+                self.judge.check(list(event.allowed), [], evidence)
+        return found
+
+    def exact_if_cheap(
+        self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+    ) -> None:
+        """The table may determine each of several questions and not the one that holds them."""
+
+    def _check_terms(
+        self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+    ) -> None:
+        for term in dict.fromkeys(term for value in values for term in summands(value)):
+            self.judge.check([term], groups, evidence)

@@ -1,0 +1,230 @@
+"""Tables of means and distributions, with a row for each intervention and each condition."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from scmsim.engine.nodes import (
+    Draw,
+    Lookup,
+    Node,
+    Noise,
+    ancestors,
+    cell_count,
+    shape_of,
+)
+from scmsim.engine.noise import address
+from scmsim.engine.pilot import as_finite
+from scmsim.equations.world import Worlds
+from scmsim.errors import ScmsimError, listing, name_list
+from scmsim.inference.conditions import (
+    Conditions,
+    Event,
+    ImpossibleEvidenceError,
+)
+from scmsim.inference.finite.elimination import BEYOND_UNDERFLOW
+from scmsim.inference.queries import evidence_of, means, quantity_node
+from scmsim.inference.rounding import merged_states
+from scmsim.inference.sampling.montecarlo import require_effective
+from scmsim.inference.sampling.weighted_means import Grouped
+from scmsim.inference.solver import Solver
+from scmsim.model.domain import BINARY, REAL, Domain
+from scmsim.model.under import Under, interventions
+
+# Names, or an event in which `...` stands for each value in turn.
+Axes: TypeAlias = Event | str | Sequence[str] | None
+
+
+Row: TypeAlias = tuple[Any, ...]
+MOST_INTERVENTIONS = 10_000
+
+
+def table(
+    solver: Solver,
+    worlds: Worlds,
+    target: Any,
+    settings: tuple[Axes, Axes, Axes],
+    *,
+    distribution: bool,
+) -> pd.DataFrame:
+    """A row for each setting that can occur, with the target's mean or its states' chances."""
+    (do, do_axes), (given, given_axes), (factual, factual_axes) = map(_split, settings)
+    states, fixed = _variables(target) if distribution else [], interventions(do)
+    arms = _random_arms(worlds, do_axes)
+
+    def conditions_in(world: dict[str, Any]) -> tuple[list[Node], Conditions]:
+        axes = [worlds.node(name, world) for name in given_axes]
+        axes += [worlds.node(name) for name in factual_axes]
+        return axes, evidence_of(worlds, world, given, factual)
+
+    def rows_in(each: list[dict[str, Any]]) -> list[list[Row]]:
+        """Of worlds that have the same conditions."""
+        axes, evidence = conditions_in(each[0])
+        groups = _axes([*axes, *(worlds.node(state, each[0]) for state in states)])
+        if distribution:
+            answer = solver.means([], groups, evidence)
+            return [_rows(solver, answer, [], groups, len(axes), evidence)]
+        values = [quantity_node(worlds, target, world) for world in each]
+        answers = zip(means(solver, values, groups, evidence), values, strict=True)
+        return [_rows(solver, own, [value], groups, len(axes), evidence) for own, value in answers]
+
+    rows, is_shared = None, False
+    if arms and not distribution:
+        # An intervention that is drawn at random is one more axis of a single elimination.
+        # If that fails, the interventions one by one give the answer or the right error.
+        with contextlib.suppress(ScmsimError):
+            axes, evidence = conditions_in(fixed | arms)
+            read = ancestors([*axes, *evidence.allowed, *evidence.points])
+            is_shared = set(arms.values()).isdisjoint(read)
+            values = [quantity_node(worlds, target, fixed | arms)]
+            groups = _axes([*arms.values(), *axes])
+            if answer := solver.exact_if_cheap(values, groups, evidence):
+                rows = _rows(solver, answer, values, groups, len(groups), evidence)
+    if rows is None:
+        rows = _by_intervention(rows_in, fixed, arms, together=is_shared)
+    levels = [f"do({name})" for name in do_axes] + [str(name) for name in given_axes]
+    levels += [f"factual {name}" if name in given_axes else str(name) for name in factual_axes]
+    levels += map(str, states)
+    names = ["probability" if distribution else "mean", "stderr"]
+    frame = pd.DataFrame([row[-2:] for row in rows], columns=names)
+    if levels:
+        index = pd.MultiIndex.from_tuples([row[:-2] for row in rows], names=levels)
+        frame.index = index if len(levels) > 1 else index.get_level_values(0)
+    return frame
+
+
+def _random_arms(worlds: Worlds, names: Sequence[str]) -> dict[str, Node]:
+    """For each variable, a node of its own that takes each of its values alike."""
+    arms = {}
+    for name, axis in zip(names, _axes(worlds.nodes(names)), strict=True):
+        noise, size = Node(name, REAL, Noise(address(name, "table"))), axis.domain.size
+        arms[name] = Node(name, axis.domain, Draw(np.full((1, size), 1 / size)), (noise,))
+    if cell_count(arms.values()) > MOST_INTERVENTIONS:
+        raise ScmsimError(
+            f"A table over {listing(arms)} needs more than {MOST_INTERVENTIONS:,} interventions. "
+            "Fix some of their values."
+        )
+    return arms
+
+
+def _by_intervention(
+    rows_in: Callable[[list[dict[str, Any]]], list[list[Row]]],
+    fixed: dict[str, Any],
+    arms: Mapping[str, Node],
+    *,
+    together: bool,
+) -> list[Row]:
+    """An intervention under which the evidence is impossible has no rows."""
+    settings = list(itertools.product(*(arm.domain.values for arm in arms.values())))
+    rows, impossible = list[Row](), None
+    for batch in [settings] if together else [[each] for each in settings]:
+        try:
+            found = rows_in([fixed | dict(zip(arms, each, strict=True)) for each in batch])
+        except ImpossibleEvidenceError as problem:
+            impossible = problem
+            continue
+        rows += [(*each, *row) for each, own in zip(batch, found, strict=True) for row in own]
+    if impossible and not rows:
+        raise impossible
+    return rows
+
+
+def _rows(
+    solver: Solver,
+    answer: Grouped,
+    values: Sequence[Node],
+    groups: Sequence[Node],
+    conditions: int,
+    evidence: Conditions,
+) -> list[Row]:
+    """The first groups are `conditions`. With no value, the others' chances are asked for."""
+    if axes := groups[:conditions]:
+        _require_draws_in_each_row(answer, cell_count(axes), solver.n)
+        answer = _with_rare_rows(answer, partial(solver.means, values, groups), axes, evidence)
+    if values:
+        columns, possible = (answer.mean[0], answer.stderr[0]), answer.mass > 0
+    else:
+        columns, possible = _conditional(answer, shape_of(groups), conditions)
+    cells = itertools.product(*(node.domain.values for node in groups))
+    found = itertools.compress(zip(cells, *columns, strict=True), possible)
+    return [(*cell, *rest) for cell, *rest in found]
+
+
+def _with_rare_rows(
+    answer: Grouped,
+    ask: Callable[[Conditions], Grouped],
+    axes: Sequence[Node],
+    evidence: Conditions,
+) -> Grouped:
+    """Settings that underflow beside the others are asked for again, on a scale of their own."""
+    rare = np.ones(cell_count(axes), bool)
+    while answer.is_exact:
+        rare = rare & (answer.mass.reshape(len(rare), -1).sum(axis=1) < BEYOND_UNDERFLOW)
+        if not rare.any():
+            break
+        node = Node("a rare setting", BINARY, Lookup(1 * rare), tuple(axes))
+        try:
+            own = ask(Conditions(evidence.allowed | {node: np.array([False, True])}))
+        except ImpossibleEvidenceError:
+            break
+        cells = rare.repeat(len(answer.mass) // len(rare))
+        mass, mean = np.where(cells, own.mass, answer.mass), np.where(cells, own.mean, answer.mean)
+        answer = answer._replace(mass=mass, mean=mean)
+    return answer
+
+
+def _require_draws_in_each_row(answer: Grouped, settings: int, n: int) -> None:
+    effective = answer.effective.reshape(settings, -1).sum(axis=1)
+    fewer = ", or fix the values of the table's axes that you need"
+    require_effective(effective[effective > 0].min(), n, " of the rarest setting", fewer)
+
+
+def _conditional(answer: Any, shape: tuple[int, ...], conditions: int) -> tuple[Any, Any]:
+    """From the joint of conditions and states to the states' chances within each condition."""
+    if not conditions:
+        return (answer.mass, answer.mass_stderr), np.ones(len(answer.mass), bool)
+    mass = answer.mass.reshape(np.prod(shape[:conditions]), -1)
+    total = mass.sum(axis=1, keepdims=True)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        chance = mass / total
+        # Each cell's sum of squared weights, on the scale of its condition's total.
+        squares = np.nan_to_num(chance**2 / answer.effective.reshape(mass.shape))
+        all_squares = squares.sum(axis=1, keepdims=True)
+        stderr = np.sqrt(squares * (1 - chance) ** 2 + (all_squares - squares) * chance**2)
+    possible = np.broadcast_to(total > 0, mass.shape)
+    return (chance.ravel(), np.maximum(stderr, all_squares).ravel()), possible.ravel()
+
+
+def _variables(target: Any) -> list[Any]:
+    variables = [target] if isinstance(target, str | Under) else list(target)
+    if not variables or isinstance(target, Mapping):
+        raise ScmsimError(f"A distribution is of one variable or a list of them, not {target!r}.")
+    return variables
+
+
+def _split(axes: Axes) -> tuple[Any, list[Any]]:
+    """What is fixed, and the variables to go through value by value."""
+    if axes is None or callable(axes):
+        return axes, []
+    if isinstance(axes, Mapping):
+        fixed = {key: value for key, value in axes.items() if value is not ...}
+        return fixed, [key for key in axes if key not in fixed]
+    return None, list(name_list(axes, "A table's axes"))
+
+
+def _axes(nodes: Sequence[Node]) -> list[Node]:
+    """Distinct finite nodes, although two worlds may have merged. 0.1 + 0.2 shares 0.3's row."""
+    axes: list[Node] = []
+    for node in (as_finite(each, "A table's axis") for each in nodes):
+        domain, codes = node.domain, np.arange(node.domain.size)
+        if domain.kind == "real":
+            kept, codes = np.unique(merged_states(domain.array), return_inverse=True)
+            domain = Domain("real", tuple(domain.array[kept].tolist()))
+        is_new = node not in axes and domain.size == node.domain.size
+        axes.append(node if is_new else Node(node.name, domain, Lookup(codes), (node,)))
+    return axes

@@ -17,8 +17,9 @@ from measure import best_times, in_new_process, report
 from pgmpy.readwrite import BIFReader
 from pgmpy.sampling import BayesianModelSampling
 from scipy import stats
+from scipy.special import expit
 
-from scmsim import SCM, Linear, Normal
+from scmsim import SCM, Bernoulli, Linear, Logistic, Normal
 
 ROWS = 1_000_000
 
@@ -80,6 +81,43 @@ def linear_gaussian():
     report("The same, 10^5 rows", *_ms(times), "ms", "DoWhy")
 
 
+def sampled_queries():
+    """The peer draws the noise once, and gives plain means with no errors or checks."""
+    world = SCM(
+        {
+            "Z": Normal(0, 1),
+            "X": Bernoulli(Logistic({"Z": 1})),
+            "M": Normal(Linear({"X": 1, "Z": 0.3}), 1),
+            "Y": Bernoulli(Logistic({"Z": 0.5, "X": 1, "M": 0.4}, -0.5)),
+        }
+    )
+    generator = np.random.default_rng(0)
+
+    def units():
+        z, noise = generator.standard_normal((2, ROWS))
+        return z, lambda x, through: expit(0.5 * z + x + 0.4 * (through + 0.3 * z + noise) - 0.5)
+
+    def causation():
+        (z, chance), (of_x, of_y) = units(), generator.random((2, ROWS))
+        cell = 4 * (of_x < expit(z)) + 2 * (of_y < chance(1, 1)) + (of_y < chance(0, 0))
+        return np.bincount(cell, minlength=8) / ROWS
+
+    def means(*settings):
+        chance = units()[1]
+        return [chance(*setting).mean() for setting in settings]
+
+    jobs = {
+        "causation": (lambda: world.causation("X", "Y"), causation),
+        "mediation": (
+            lambda: world.mediation("X", "Y", via="M"),
+            lambda: means((0, 0), (0, 1), (1, 0), (1, 1)),
+        ),
+        "table": (lambda: world.table("Y", do="X"), lambda: means((0, 0), (1, 1))),
+    }
+    for name, (ours, peer) in jobs.items():
+        report(f"A sampled {name}", *_ms(best_times(ours=ours, peer=peer)), "ms", "NumPy")
+
+
 def dowhy_model(weights):
     graph = nx.DiGraph((parent, name) for name, terms in weights.items() for parent in terms)
     model, noise = (
@@ -128,6 +166,7 @@ def main(folder):
     )
     report("The same, 10^4 rows", *_ms(times), "ms", "pgmpy")
     linear_gaussian()
+    sampled_queries()
     large_network()
 
 

@@ -6,15 +6,17 @@ FOLDER holds asia.bif, alarm.bif and hepar2.bif from the bnlearn repository.
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pyagrum
 from measure import report
 
 from scmsim import SCM
 
-QUESTIONS, ROUNDS, EVIDENCE = 100, 5, 3
+QUESTIONS, ROUNDS, EVIDENCE, INTERVENED = 100, 5, 3, 3
 
 
 def generated(folder, seed, reach):
@@ -71,9 +73,10 @@ def compare(path):
         return world.probability({target: value}, given=seen)
 
     whole = pyagrum.LazyPropagation(network)
-    race(f"One query, {path.stem}", world, QUESTIONS, ours, anew, kept)
+    race(f"One query, {path.stem}", partial(questions, world, count=QUESTIONS), ours, anew, kept)
     peers = all_anew, lambda *question: all_anew(*question, whole)
-    race(f"All posteriors, {path.stem}", world, 10, lambda *q: world.marginals(given=q[2]), *peers)
+    few = partial(questions, world, count=10)
+    race(f"All posteriors, {path.stem}", few, lambda *q: world.marginals(given=q[2]), *peers)
     gaps = []
     for question in questions(world, 99, 10):
         theirs = np.concatenate([each.toarray() for each in all_anew(*question)])
@@ -82,16 +85,49 @@ def compare(path):
     print(f"The values differ by at most {max(gaps):.1g}")
 
 
-def race(what, world, count, *rivals):
+def compare_tables(path):
+    """pyAgrum too answers all interventions at once, where their variables are uniform roots."""
+    world, network = SCM.from_bif(path), pyagrum.loadBN(str(path))
+
+    def asked(seed):
+        for target, value, seen in questions(world, seed, 30):
+            if causes := sorted(nx.ancestors(world.graph, target) - seen.keys())[:INTERVENED]:
+                yield target, value, seen, causes
+
+    def ours(target, value, seen, causes):
+        return world.table({target: value}, do=causes, given=seen)
+
+    def peer(target, value, seen, causes):
+        cut = pyagrum.BayesNet(network)
+        for cause in causes:
+            for parent in cut.parents(cause):
+                cut.eraseArc(parent, cut.idFromName(cause))
+            cut.cpt(cause).fillWith(1).normalize()
+        engine = pyagrum.LazyPropagation(cut)
+        engine.setEvidence(seen)
+        engine.addJointTarget({target, *causes})
+        joint = engine.jointPosterior({target, *causes})
+        chances = (joint / joint.sumOut([target])).extract({target: value})
+        return chances.reorganize(causes[::-1]).toarray().ravel()
+
+    race(f"A table of interventions, {path.stem}", asked, ours, peer)
+    gaps = []
+    for question in asked(99):
+        theirs = peer(*question)
+        gaps.append(abs(ours(*question)["mean"] - theirs[~np.isnan(theirs)]).max())
+    print(f"The values differ by at most {max(gaps):.1g}")
+
+
+def race(what, questions_of, *rivals):
     """Each round has fresh questions, and the faster of pyAgrum's ways counts."""
     times = np.zeros((ROUNDS + 1, len(rivals)))
     for seed, row in enumerate(times):
-        asked = list(questions(world, seed, count))
+        asked = list(questions_of(seed))
         for place, rival in enumerate(rivals):
             start = time.perf_counter()
             for question in asked:
                 rival(*question)
-            row[place] = (time.perf_counter() - start) * 1e6 / count
+            row[place] = (time.perf_counter() - start) * 1e6 / len(asked)
     ours, *peers = np.median(times[1:], axis=0)
     report(what, ours, min(peers), "µs", "pyAgrum")
 
@@ -103,3 +139,5 @@ if __name__ == "__main__":
         paths = [Path(folder, f"{name}.bif") for name in ("asia", "alarm", "hepar2")]
         for path in (*paths, generated(scratch, 0, 5), generated(scratch, 1, 12)):
             compare(path)
+    for path in paths:
+        compare_tables(path)

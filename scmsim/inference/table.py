@@ -91,11 +91,17 @@ def table(
     levels += [f"factual {name}" if name in given_axes else str(name) for name in factual_axes]
     levels += map(str, states)
     names = ["probability" if distribution else "mean", "stderr"]
-    frame = pd.DataFrame([row[-2:] for row in rows], columns=names)
-    if levels:
-        index = pd.MultiIndex.from_tuples([row[:-2] for row in rows], names=levels)
-        frame.index = index if len(levels) > 1 else index.get_level_values(0)
-    return frame
+    *labels, found, errors = zip(*rows, strict=True)
+    return pd.DataFrame(np.column_stack([found, errors]), _index(labels, levels), names)
+
+
+def _index(labels: Sequence[Sequence[Any]], names: Sequence[str]) -> pd.Index | None:
+    """`MultiIndex.from_arrays` would take longer than a small table's answer."""
+    if len(labels) < 2:
+        return pd.Index(labels[0], name=names[0]) if labels else None
+    places = [{label: code for code, label in enumerate(sorted(set(own)))} for own in labels]
+    codes = [[place[label] for label in own] for place, own in zip(places, labels, strict=True)]
+    return pd.MultiIndex(list(map(list, places)), codes, names=names, verify_integrity=False)
 
 
 def _random_arms(worlds: Worlds, names: Sequence[str]) -> dict[str, Node]:

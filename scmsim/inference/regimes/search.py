@@ -15,6 +15,7 @@ import scipy
 from scmsim.engine.nodes import Node, cell_count, cells_of, shape_of
 from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions
+from scmsim.inference.finite.exact import refuse_reachable_faults
 from scmsim.inference.regimes.diagram import Diagram
 from scmsim.inference.regimes.one_pass import TIE, last_policies
 from scmsim.inference.solver import Solver
@@ -36,8 +37,8 @@ class RegimeSearch:
     is_sampled: bool = False
 
     def run(self) -> None:
-        self._totals([], [])  # It raises the error of any equation that some regime reaches.
-        if not self.is_sampled:
+        refuse_reachable_faults([self.diagram.reward])  # Those that any regime reaches.
+        if self.solver.method != "sample":
             for decision, policy, reached in last_policies(self.diagram):
                 self.policies[decision], self.reached[decision] = policy, reached
         left = [decision for decision in self.diagram.arms if decision not in self.policies]

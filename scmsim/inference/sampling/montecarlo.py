@@ -279,17 +279,19 @@ class _MeanSampler:
             if units.stuck_rank.min() < sample.rank + 0.5:
                 return units.obstacle
             if (alive := (units.rank == sample.rank) & (sample.rank < np.inf)).any():
-                log_weight = (log_share if kind == "posterior" else units.log_weight + log_share)[
-                    alive
-                ]
-                self._add(sample, units, alive, log_weight)
-                codes = [columns[node][alive] for node in self._groups]
+                kept = slice(None) if alive.all() else alive  # A slice copies nothing.
+                if kind != "posterior":
+                    log_weight = units.log_weight[kept] + log_share[kept]
+                else:
+                    log_weight = log_share[kept]
+                self._add(sample, units, kept, log_weight)
+                codes = [columns[node][kept] for node in self._groups]
                 cell = cells_of(self._groups, codes, len(log_weight))
-                share = np.exp(log_share[alive]) if kind == "probe" else None
-                values = [columns[node][alive] for node in self._values]
+                share = np.exp(log_share[kept]) if kind == "probe" else None
+                values = [columns[node][kept] for node in self._values]
                 sample.tally.add(log_weight, cell, values, share)
                 if stretching and noise:
-                    far = [are_farthest(noise, decades)[alive] for decades in (1, 2)]
+                    far = [are_farthest(noise, decades)[kept] for decades in (1, 2)]
                     self._add_sizes(sample, log_weight, values, far)
         return sample
 
@@ -297,12 +299,13 @@ class _MeanSampler:
         return _Sample(WeightedMeans(len(self._values), cell_count(self._groups)), rank)
 
     @staticmethod
-    def _add(sample: _Sample, units: Abduction, alive: Array, log_weight: Array) -> None:
+    def _add(sample: _Sample, units: Abduction, kept: Array | slice, log_weight: Array) -> None:
         sample.log_total = np.logaddexp(sample.log_total, log_sum(log_weight))
-        sample.patterns |= {units.pattern[alive].min(), units.pattern[alive].max()}
+        patterns = units.pattern[kept]
+        sample.patterns |= {patterns.min(), patterns.max()}
         for totals, found in ((sample.flaws, units.flaws), (sample.doubts, units.doubts)):
             for message, where in found.items():
-                if (affected := np.broadcast_to(where, len(alive))[alive]).any():
+                if (affected := np.broadcast_to(where, len(units.rank))[kept]).any():
                     totals[message] = np.logaddexp(totals[message], log_sum(log_weight[affected]))
 
     @staticmethod

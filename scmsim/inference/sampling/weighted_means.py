@@ -1,7 +1,7 @@
 """Weighted means and their standard errors, added up block by block in constant memory."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,23 +53,33 @@ class WeightedMeans:
         shrink = np.exp(self._top - (top := max(self._top, log_weight.max())))
         self._top, weight = top, np.exp(log_weight - top)
         squares = weight**2 if share is None else weight**2 / share
-        self.total = self.total * shrink + np.bincount(cell, weight, cells)
-        self._squares = self._squares * shrink**2 + np.bincount(cell, squares, cells)
+        is_unweighted = share is None and log_weight.min() == top
+
+        def by_cell(terms: Array) -> Any:
+            return terms.sum() if cells == 1 else np.bincount(cell, terms, cells)
+
+        self.total = self.total * shrink + (total := by_cell(weight))
+        self._squares = self._squares * shrink**2 + (total if is_unweighted else by_cell(squares))
         for row, column in enumerate(columns):
+            least, most = column.min(), column.max()
             if is_first:
-                mean = weight / weight.sum() @ column
-                self.centre[row] = np.clip(mean, column.min(), column.max())
-            self._least[row] = min(self._least[row], column.min())
-            self._most[row] = max(self._most[row], column.max())
-            offset = column - self.centre[row]
-            reach = max(self._reach[row], abs(offset).max())
+                self.centre[row] = np.clip(weight / weight.sum() @ column, least, most)
+            self._least[row] = min(self._least[row], least)
+            self._most[row] = max(self._most[row], most)
+            centre = self.centre[row]
+            reach = max(self._reach[row], most - centre, centre - least)
             old, self._reach[row] = self._reach[row] / (reach or 1) * shrink, reach
+            offset = column - centre
             offset /= reach or 1
-            terms = squares * offset**2
-            self._first[row] = self._first[row] * old + np.bincount(cell, weight * offset, cells)
-            self._mixed[row] *= old * shrink
-            self._mixed[row] += np.bincount(cell, squares * offset, cells)
-            self._second[row] = self._second[row] * old**2 + np.bincount(cell, terms, cells)
+            if is_unweighted:
+                first = mixed = by_cell(offset)
+                terms = np.square(offset, out=offset)
+            else:
+                first, mixed = by_cell(weight * offset), by_cell(terms := squares * offset)
+                terms *= offset
+            self._first[row] = self._first[row] * old + first
+            self._mixed[row] = self._mixed[row] * old * shrink + mixed
+            self._second[row] = self._second[row] * old**2 + by_cell(terms)
             kept = self._largest[row] * old**2
             kept = np.append(kept, terms[terms > kept.min()])
             self._largest[row] = np.partition(kept, -_TAIL)[-_TAIL:]

@@ -430,7 +430,7 @@ class SCM:
         >>> world.mediation("X", "Y", via="M")["effect"].to_dict()
         {'total': 7.0, 'direct': 1.0, 'indirect': 6.0}
         """
-        mediators = self._world.known_names(via, "via")
+        mediators = [n for name in name_list(via, "via") for n in self._world.meant_by(name)]
         pair = estimands.two_arms(Worlds(self._world), treatment, arms)
 
         def ask(world: World, solver: Solver) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Pearl's probabilities of necessity, of sufficiency and of both, with Tian and Pearl's bounds."""
 
+import contextlib
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -13,8 +14,8 @@ from scmsim.errors import ScmsimError
 from scmsim.inference.conditions import Conditions, Event
 from scmsim.inference.joint_events import Question
 from scmsim.inference.queries import event_of, evidence_of
-from scmsim.inference.solver import Solver
-from scmsim.model.domain import Array
+from scmsim.inference.solver import Solver, indicator
+from scmsim.model.domain import BINARY, Array
 
 
 def causation(
@@ -23,27 +24,22 @@ def causation(
     """A unit that had an arm shows that arm's potential outcome, so two worlds are enough."""
     if _is_value(arms[0]) and _is_value(arms[1]) and arms[0] == arms[1]:
         raise ScmsimError(f"arms= must be two different values of {treatment!r}, not {arms!r}.")
-    if isinstance((recorded := worlds.node(treatment)).operation, Masked):
-        raise may_be_missing(recorded, "The treatment is")
     event = {outcome: 1} if isinstance(outcome, str) else outcome
-    if_treated, if_control = (event_of(worlds, event, {treatment: arm}) for arm in arms)
-    if len(if_treated.allowed) != 1 or len(if_control.allowed) != 1:
-        raise ScmsimError(f"The outcome must be an event on one variable, not {event!r}.")
-    # A rule or a distribution is no value that a survey could record.
+    if_treated, if_control = (
+        _on_one_node(event_of(worlds, event, {treatment: arm})) for arm in arms
+    )
     nobody = if_treated & _negated(if_treated)
-    had, seen = [], []
-    for arm in arms:
-        had.append(event_of(worlds, {treatment: arm}, None) if _is_value(arm) else nobody)
-        seen.append(evidence_of(worlds, None, None, {treatment: arm}) if _is_value(arm) else nobody)
-    treated, control = had
+    (treated, seen_treated), (control, seen_control) = (
+        _units_with(worlds, treatment, arm) or (nobody, nobody) for arm in arms
+    )
     events = [if_treated & _negated(if_control), _negated(treated) & _negated(control)]
     for arm, happens in ((treated, if_treated), (control, if_control)):
         kinds = product((arm, _negated(arm)), (happens, _negated(happens)))
         events += [units & result for units, result in kinds]
     pn, ps, pns, others, *chances = solver.probabilities(
         [
-            Question(_negated(if_control), seen[0] & if_treated),
-            Question(if_treated, seen[1] & _negated(if_control)),
+            Question(_negated(if_control), seen_treated & if_treated),
+            Question(if_treated, seen_control & _negated(if_control)),
             *(Question(each, Conditions()) for each in events),
         ]
     )
@@ -56,6 +52,24 @@ def causation(
 
 def _is_value(arm: Any) -> bool:
     return isinstance(arm, Real | str | np.bool_)
+
+
+def _units_with(worlds: Worlds, treatment: str, arm: Any) -> tuple[Conditions, Conditions] | None:
+    """That a unit had the arm, as an event and as evidence. None if no survey could record it."""
+    had = dict.fromkeys(worlds.base.meant_by(treatment), arm)
+    for node in worlds.nodes(list(had)):
+        if isinstance(node.operation, Masked):
+            raise may_be_missing(node, "The treatment is")
+    if _is_value(arm):
+        with contextlib.suppress(ScmsimError):  # It may be no value that the treatment takes.
+            return _on_one_node(event_of(worlds, had, None)), evidence_of(worlds, None, None, had)
+    return None
+
+
+def _on_one_node(event: Conditions) -> Conditions:
+    if len(event.allowed) == 1:
+        return event
+    return Conditions({indicator(event, BINARY): np.array([False, True])})
 
 
 def _negated(event: Conditions) -> Conditions:

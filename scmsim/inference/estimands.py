@@ -82,7 +82,7 @@ def mediation(
     arms: tuple[Any, Any],
 ) -> pd.DataFrame:
     """The total effect, and Pearl's natural direct and indirect effects."""
-    if treatment in mediators or not mediators:
+    if set(worlds.base.meant_by(treatment)) & set(mediators) or not mediators:
         raise ScmsimError(f"via= must name at least one mediator, and not {treatment!r} itself.")
     treated, control = ({treatment: arm} for arm in arms)
     direct = treated | {name: Under(name, control) for name in mediators}

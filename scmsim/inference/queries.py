@@ -74,7 +74,7 @@ def _checked_if_zero(
     # The draws are of a value whose own noise may be averaged out, and either's bound holds.
     both = as_reals(node), solver.as_sampled(as_reals(node), groups, evidence)
     if np.isfinite(size := min(greatest_size(each, evidence.allowed) for each in both)):
-        return answer._replace(stderr=max(size, 1) * answer.stderr)
+        return answer._replace(stderr=max(size, 1) * answer.stderr, cautious_stderr=None)
     # Terms that cancel in every draw, as the arms of a null effect do, are no rare event.
     terms = node.parents if isinstance(node.operation, WeightedSum) else ()
     if terms and _is_ever_nonzero(solver, terms[0], evidence):

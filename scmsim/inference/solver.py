@@ -33,10 +33,11 @@ from scmsim.inference.finite.joints import Joints, exact_marginals
 from scmsim.inference.finite.ordering import MOST_CELLS, TooCostlyError
 from scmsim.inference.joint_events import JointEvents, Question
 from scmsim.inference.sampling.averaging import with_last_step_averaged
-from scmsim.inference.sampling.montecarlo import MOST_GROUPS, sampled_means
+from scmsim.inference.sampling.montecarlo import MOST_GROUPS, UnreliableMeanError, sampled_means
+from scmsim.inference.sampling.tail_sampling import OutOfReachError
 from scmsim.inference.sampling.weighted_means import Grouped
 from scmsim.inference.timing import require_a_time
-from scmsim.model.domain import REAL, Array
+from scmsim.model.domain import REAL, Array, Domain
 
 Method: TypeAlias = Literal["auto", "exact", "sample"]
 Answer = TypeVar("Answer")
@@ -101,12 +102,8 @@ class Solver:
         left = [node for node in dict.fromkeys(reals) if node not in found]
         at_once = min(_MOST_VALUES_A_SAMPLE, max(1, MOST_GROUPS // cell_count(groups)))
         for start in range(0, len(left), at_once):
-            shared = self._sample(batch := left[start : start + at_once], groups, evidence)
-            for row, node in enumerate(batch):
-                if shared.is_probed or len(batch) == 1:
-                    found[node] = shared.of_value(row)
-                else:  # One value's failure far in the tails must not leave the others unchecked.
-                    found[node] = self._sample([node], groups, evidence)
+            batch = left[start : start + at_once]
+            found |= zip(batch, self._sample_each(batch, groups, evidence), strict=True)
         return [found[node] for node in reals]
 
     def probability(self, event: Conditions, evidence: Conditions) -> Estimate:
@@ -208,11 +205,25 @@ class Solver:
             reason = f"it would need tables of more than {MOST_CELLS:,} cells"
         raise NoExactAnswerError(reason)
 
-    def _sample(
+    def _sample_each(
         self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions
+    ) -> list[Grouped]:
+        """No value is refused, or left unchecked, for sharing its sample with the others."""
+        if len(values) > 1:
+            with contextlib.suppress(OutOfReachError, UnreliableMeanError):
+                if (shared := self._sample(values, groups, evidence, each_cell=True)).is_probed:
+                    return [shared.of_value(row) for row in range(len(values))]
+        return [self._sample([value], groups, evidence, each_cell=True) for value in values]
+
+    def _sample(
+        self,
+        values: Sequence[Node],
+        groups: Sequence[Node],
+        evidence: Conditions,
+        each_cell: bool = False,
     ) -> Grouped:
         values = [self.as_sampled(value, groups, evidence) for value in values]
-        answer = sampled_means(values, groups, evidence, self.n, self.seed or 0)
+        answer = sampled_means(values, groups, evidence, self.n, self.seed or 0, each_cell)
         if answer is None:
             raise ImpossibleEvidenceError(
                 f"None of {self.n:,} units met the evidence on {evidence.names}. It has "
@@ -238,16 +249,16 @@ def _check(nodes: Sequence[Node]) -> None:
         refuse_reachable_faults(nodes)
 
 
-def indicator(event: Conditions) -> Node:
-    """1.0 where the event holds. A table if it can be, so that it stays exact."""
+def indicator(event: Conditions, domain: Domain = REAL) -> Node:
+    """1 where the event holds. A table if it can be, so that it stays exact."""
     nodes, masks = tuple(event.allowed), tuple(event.allowed.values())
     if can_tabulate(nodes):
-        table = np.ones(())
+        table = np.ones((), int if domain.finite else float)
         for mask in masks:
             table = table[..., None] * mask
-        return Node("the event", REAL, Lookup(table.ravel()), nodes)
+        return Node("the event", domain, Lookup(table.ravel()), nodes)
 
     def holds(out: Array, *columns: Array) -> None:
         out[:] = np.all([mask[column] for mask, column in zip(masks, columns, strict=True)], axis=0)
 
-    return Node("the event", REAL, Apply(holds), nodes)
+    return Node("the event", domain, Apply(holds), nodes)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -27,13 +27,12 @@ from scmsim.inference.conditions import (
     Event,
     ImpossibleEvidenceError,
 )
-from scmsim.inference.finite.elimination import BEYOND_UNDERFLOW
 from scmsim.inference.queries import evidence_of, means, quantity_node
+from scmsim.inference.rare_rows import with_rare_rows
 from scmsim.inference.rounding import merged_states
-from scmsim.inference.sampling.montecarlo import require_effective
 from scmsim.inference.sampling.weighted_means import Grouped
 from scmsim.inference.solver import Solver
-from scmsim.model.domain import BINARY, REAL, Domain
+from scmsim.model.domain import REAL, Domain
 from scmsim.model.under import Under, interventions
 
 # Names, or an event in which `...` stands for each value in turn.
@@ -42,6 +41,34 @@ Axes: TypeAlias = Event | str | Sequence[str] | None
 
 Row: TypeAlias = tuple[Any, ...]
 MOST_INTERVENTIONS = 10_000
+
+
+class _Question(NamedTuple):
+    """The first groups are `conditions`. With no values, the others' chances are asked for."""
+
+    values: list[Node]
+    groups: list[Node]
+    conditions: int
+    evidence: Conditions
+
+    def ask(self, solver: Solver, evidence: Conditions) -> list[Grouped]:
+        if self.values:
+            return means(solver, self.values, self.groups, evidence)
+        return [solver.means([], self.groups, evidence)]
+
+    def rows(self, solver: Solver, answers: list[Grouped]) -> list[list[Row]]:
+        axes, ask = self.groups[: self.conditions], partial(self.ask, solver)
+        answers = with_rare_rows(solver, answers, ask, axes, self.evidence)
+        return [self._rows_of(answer) for answer in answers]
+
+    def _rows_of(self, answer: Grouped) -> list[Row]:
+        if self.values:
+            columns, possible = (answer.mean[0], answer.stderr[0]), answer.mass > 0
+        else:
+            columns, possible = _conditional(answer, shape_of(self.groups), self.conditions)
+        cells = itertools.product(*(node.domain.values for node in self.groups))
+        found = itertools.compress(zip(cells, *columns, strict=True), possible)
+        return [(*cell, *rest) for cell, *rest in found]
 
 
 def table(
@@ -57,36 +84,28 @@ def table(
     states, fixed = _variables(target) if distribution else [], interventions(do)
     arms = _random_arms(worlds, do_axes)
 
-    def conditions_in(world: dict[str, Any]) -> tuple[list[Node], Conditions]:
-        axes = [worlds.node(name, world) for name in given_axes]
+    def question_in(each: list[dict[str, Any]], first: Sequence[Node] = ()) -> _Question:
+        """Of interventions that leave the conditions alike. The `first` axes are conditions too."""
+        worlds_meant = [_intervention(worlds, fixed, values) for values in each]
+        world = worlds_meant[0]
+        axes = [*first, *(worlds.node(name, world) for name in given_axes)]
         axes += [worlds.node(name) for name in factual_axes]
-        return axes, evidence_of(worlds, world, given, factual)
-
-    def rows_in(each: list[dict[str, Any]]) -> list[list[Row]]:
-        """Of worlds that have the same conditions."""
-        axes, evidence = conditions_in(each[0])
-        groups = _axes([*axes, *(worlds.node(state, each[0]) for state in states)])
-        if distribution:
-            answer = solver.means([], groups, evidence)
-            return [_rows(solver, answer, [], groups, len(axes), evidence)]
-        values = [quantity_node(worlds, target, world) for world in each]
-        answers = zip(means(solver, values, groups, evidence), values, strict=True)
-        return [_rows(solver, own, [value], groups, len(axes), evidence) for own, value in answers]
+        groups = _axes([*axes, *(worlds.node(state, world) for state in states)])
+        values = [] if distribution else [quantity_node(worlds, target, w) for w in worlds_meant]
+        return _Question(values, groups, len(axes), evidence_of(worlds, world, given, factual))
 
     rows, is_shared = None, False
     if arms and not distribution:
         # An intervention that is drawn at random is one more axis of a single elimination.
         # If that fails, the interventions one by one give the answer or the right error.
         with contextlib.suppress(ScmsimError):
-            axes, evidence = conditions_in(fixed | arms)
-            read = ancestors([*axes, *evidence.allowed, *evidence.points])
+            values, groups, _, evidence = whole = question_in([arms], list(arms.values()))
+            read = ancestors([*groups[len(arms) :], *evidence.allowed, *evidence.points])
             is_shared = set(arms.values()).isdisjoint(read)
-            values = [quantity_node(worlds, target, fixed | arms)]
-            groups = _axes([*arms.values(), *axes])
             if answer := solver.exact_if_cheap(values, groups, evidence):
-                rows = _rows(solver, answer, values, groups, len(groups), evidence)
+                (rows,) = whole.rows(solver, [answer])
     if rows is None:
-        rows = _by_intervention(rows_in, fixed, arms, together=is_shared)
+        rows = _by_intervention(solver, question_in, arms, together=is_shared)
     levels = [f"do({name})" for name in do_axes] + [str(name) for name in given_axes]
     levels += [f"factual {name}" if name in given_axes else str(name) for name in factual_axes]
     levels += map(str, states)
@@ -106,8 +125,8 @@ def _index(labels: Sequence[Sequence[Any]], names: Sequence[str]) -> pd.Index | 
 
 def _random_arms(worlds: Worlds, names: Sequence[str]) -> dict[str, Node]:
     """For each variable, a node of its own that takes each of its values alike."""
-    arms = {}
-    for name, axis in zip(names, _axes(worlds.nodes(names)), strict=True):
+    arms, natural = {}, worlds.nodes([worlds.base.meant_by(name)[-1] for name in names])
+    for name, axis in zip(names, _axes(natural), strict=True):
         noise, size = Node(name, REAL, Noise(address(name, "table"))), axis.domain.size
         arms[name] = Node(name, axis.domain, Draw(np.full((1, size), 1 / size)), (noise,))
     if cell_count(arms.values()) > MOST_INTERVENTIONS:
@@ -118,9 +137,17 @@ def _random_arms(worlds: Worlds, names: Sequence[str]) -> dict[str, Node]:
     return arms
 
 
+def _intervention(
+    worlds: Worlds, fixed: Mapping[str, Any], values: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A repeated variable's bare name stands for each visit that is not set by itself."""
+    each = {visit: values[name] for name in values for visit in worlds.base.meant_by(name)}
+    return each | dict(fixed) | {name: values[name] for name in values if name in each}
+
+
 def _by_intervention(
-    rows_in: Callable[[list[dict[str, Any]]], list[list[Row]]],
-    fixed: dict[str, Any],
+    solver: Solver,
+    question_in: Callable[[list[dict[str, Any]]], _Question],
     arms: Mapping[str, Node],
     *,
     together: bool,
@@ -130,7 +157,8 @@ def _by_intervention(
     rows, impossible = list[Row](), None
     for batch in [settings] if together else [[each] for each in settings]:
         try:
-            found = rows_in([fixed | dict(zip(arms, each, strict=True)) for each in batch])
+            question = question_in([dict(zip(arms, each, strict=True)) for each in batch])
+            found = question.rows(solver, question.ask(solver, question.evidence))
         except ImpossibleEvidenceError as problem:
             impossible = problem
             continue
@@ -138,56 +166,6 @@ def _by_intervention(
     if impossible and not rows:
         raise impossible
     return rows
-
-
-def _rows(
-    solver: Solver,
-    answer: Grouped,
-    values: Sequence[Node],
-    groups: Sequence[Node],
-    conditions: int,
-    evidence: Conditions,
-) -> list[Row]:
-    """The first groups are `conditions`. With no value, the others' chances are asked for."""
-    if axes := groups[:conditions]:
-        _require_draws_in_each_row(answer, cell_count(axes), solver.n)
-        answer = _with_rare_rows(answer, partial(solver.means, values, groups), axes, evidence)
-    if values:
-        columns, possible = (answer.mean[0], answer.stderr[0]), answer.mass > 0
-    else:
-        columns, possible = _conditional(answer, shape_of(groups), conditions)
-    cells = itertools.product(*(node.domain.values for node in groups))
-    found = itertools.compress(zip(cells, *columns, strict=True), possible)
-    return [(*cell, *rest) for cell, *rest in found]
-
-
-def _with_rare_rows(
-    answer: Grouped,
-    ask: Callable[[Conditions], Grouped],
-    axes: Sequence[Node],
-    evidence: Conditions,
-) -> Grouped:
-    """Settings that underflow beside the others are asked for again, on a scale of their own."""
-    rare = np.ones(cell_count(axes), bool)
-    while answer.is_exact:
-        rare = rare & (answer.mass.reshape(len(rare), -1).sum(axis=1) < BEYOND_UNDERFLOW)
-        if not rare.any():
-            break
-        node = Node("a rare setting", BINARY, Lookup(1 * rare), tuple(axes))
-        try:
-            own = ask(Conditions(evidence.allowed | {node: np.array([False, True])}))
-        except ImpossibleEvidenceError:
-            break
-        cells = rare.repeat(len(answer.mass) // len(rare))
-        mass, mean = np.where(cells, own.mass, answer.mass), np.where(cells, own.mean, answer.mean)
-        answer = answer._replace(mass=mass, mean=mean)
-    return answer
-
-
-def _require_draws_in_each_row(answer: Grouped, settings: int, n: int) -> None:
-    effective = answer.effective.reshape(settings, -1).sum(axis=1)
-    fewer = ", or fix the values of the table's axes that you need"
-    require_effective(effective[effective > 0].min(), n, " of the rarest setting", fewer)
 
 
 def _conditional(answer: Any, shape: tuple[int, ...], conditions: int) -> tuple[Any, Any]:

@@ -43,6 +43,7 @@ def require_a_time(nodes: Iterable[Node]) -> None:
     if clocks := clocks_of(nodes):
         name = clocks[0].name
         raise ScmsimError(
-            f"The answer changes with the clock {name!r}, so say when. Pass given={{{name!r}: 0}}, "
-            f"or ask it of world.do({{{name!r}: 0}}), with any time in place of 0."
+            f"The answer changes with the clock {name!r}, so say when. Ask it of "
+            f"world.do({{{name!r}: 0}}), with any time in place of 0, or pass "
+            f"given={{{name!r}: 0}} to a query that takes evidence."
         )

@@ -121,7 +121,7 @@ def test_the_error_of_an_unseen_event_has_its_size():
 
 def test_a_table_with_a_thin_row_is_refused():
     world = SCM(many("Z", 2, GAUSS) | {"A": lambda Z1: abs(Z1) < 1e-3})
-    with pytest.raises(ScmsimError, match="rarest setting"):
+    with pytest.raises(ScmsimError, match="effective sample size"):
         world.table("Z2", given="A", n=20_000)
     found = world.table("Z2", given="A", n=500_000)
     assert np.all(abs(found["mean"]) < 4.5 * found["stderr"])

@@ -26,6 +26,7 @@ from scmsim import (
     Poisson,
     ScmsimError,
     Under,
+    visits,
 )
 from scmsim.inference import solver
 from scmsim.inference.finite import joints
@@ -264,3 +265,68 @@ def test_a_row_whose_draws_are_all_zero_is_bounded_or_refused(given):
     assert (rows["stderr"] > 1e10).all()
     with pytest.raises(ScmsimError, match="no known bounds"):
         world.table(lambda hit, U: hit * math.exp(8 * U), do="A", given=given, n=10_000)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("share", "low"), [(0.3, 3), (0.002, 2), (1e-8, 2)])
+def test_a_rare_outcome_in_one_row_is_not_hidden_by_the_others(share, low, seed):
+    causes = {"Z": Normal(0, 1), "G": Bernoulli(share), "X": Bernoulli(0.5)}
+    world = SCM(causes | {"Y": Normal(Linear({"Z": 1, "X": 1, "G": -4}), 0.5)})
+    rows = world.table({"Y": Between(low=low)}, do="X", given="G", n=200_000, seed=seed)
+    truth = stats.norm.sf([low, low + 4, low - 1, low + 3], scale=1.25**0.5)
+    assert (abs(rows["mean"] - truth) < SIGMAS * rows["stderr"]).all()
+    assert (rows["stderr"] < 0.1 * truth).all()
+
+
+def test_rows_that_are_too_many_to_ask_again_get_wider_errors(work):
+    causes = {"Z": Normal(0, 1), "G": Categorical(np.full(60, 1 / 60))}
+    world = SCM(causes | {"Y": Normal(lambda Z, G: Z - 4 * (G > 0), 0.5)})
+    rows = world.table({"Y": Between(low=2)}, given="G")
+    truth = stats.norm.sf([2] + [6] * 59, scale=1.25**0.5)
+    assert (abs(rows["mean"] - truth) < SIGMAS * rows["stderr"]).all()
+    assert work["samples"] == 1
+
+
+def test_rare_settings_have_rows_and_impossible_ones_have_none():
+    world = logistic_world(treating=-18).extend({"copy": lambda X: X})
+    given = {"X": ..., "copy": ...}
+    # Among the few who are treated, Z is normal with mean 1.
+    means = world.table("Z", given=given, n=100_000)
+    assert means.index.tolist() == [(0, 0), (1, 1)]
+    assert (abs(means["mean"] - [0, 1]) < SIGMAS * means["stderr"]).all()
+    chance, stderr = world.distribution("Y", given=given, n=100_000).loc[1, 1, 1]
+    truth = stats.norm(1).expect(lambda z: special.expit(z / 2 + 1))
+    assert abs(chance - truth) < SIGMAS * stderr
+
+
+def test_evidence_beyond_the_tails_is_refused_and_not_taken_for_impossible():
+    world = SCM({"A": Bernoulli(0.5), "G": Normal(Linear({"A": -30}, 120), 2)})
+    with pytest.raises(ScmsimError, match="tails beyond"):
+        world.table("G", do="A", given={"G": Between(low=115)}, n=10_000)
+    with pytest.raises(ScmsimError, match="tails beyond"):
+        logistic_world().do(X=lambda Z: Z > 9).causation("X", "Y", n=10_000)
+
+
+@pytest.mark.parametrize("risk", [-12, 12])
+def test_causation_is_not_refused_where_each_part_alone_is_answered(risk):
+    world = logistic_world().do(Y=Bernoulli(Logistic({"Z": 1, "X": 0.05}, risk)))
+    pns, stderr, *_ = world.causation("X", "Y").loc["PNS"]
+    gain = stats.norm.expect(lambda z: special.expit(z + 0.05 + risk) - special.expit(z + risk))
+    assert abs(pns - gain) < SIGMAS * stderr
+
+
+def test_causation_of_an_event_on_two_variables_and_of_an_arm_that_nobody_had():
+    world = SCM({"X": Bernoulli(0.5), "Y": Bernoulli(lambda X: 0.2 + 0.3 * X), "R": Bernoulli(0.4)})
+    assert world.causation("X", {"Y": 1, "R": 1}).loc["PNS", "probability"] == approx(0.3 * 0.4)
+    found = world.causation("X", "Y", arms=(2, 0))["probability"]
+    assert found.tolist() == approx([np.nan, 0.6 / 0.8, 0.6], nan_ok=True)
+
+
+def test_a_bare_name_stands_for_every_visit():
+    each = {"A": Bernoulli(0.5), "L": lambda L_last, A: L_last + A}
+    world = SCM(visits(2, start={"L": 0}, each=each) | {"Y": Bernoulli(lambda L2: 0.1 + 0.2 * L2)})
+    for method in ("exact", "sample"):
+        assert world.table("L2", do="A", method=method, n=100)["mean"].tolist() == [0, 2]
+    assert world.table("L2", do={"A": ..., "A1": 1})["mean"].tolist() == [1, 2]
+    assert world.causation("A", "Y")["probability"].tolist() == approx([0.8, 0.4 / 0.9, 0.4])
+    assert world.mediation("A", "Y", via="L")["effect"].tolist() == approx([0.4, 0, 0.4])

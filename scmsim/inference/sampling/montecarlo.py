@@ -54,6 +54,8 @@ class _Sample:
     rank: float = np.inf
     log_total: float = -np.inf
     is_probed: bool = False
+    #: [value, cell]: what the probe takes the errors of a plain sample to be.
+    probed_stderr: Any = 0.0
     patterns: set[int] = field(default_factory=set)
     #: Logs of sums over stretched draws: of the weight, and of it times each value's size.
     sizes: Any = -np.inf
@@ -64,15 +66,23 @@ class _Sample:
 
 
 def sampled_means(
-    values: Sequence[Node], groups: Sequence[Node], evidence: Conditions, n: int, seed: int
+    values: Sequence[Node],
+    groups: Sequence[Node],
+    evidence: Conditions,
+    n: int,
+    seed: int,
+    each_cell: bool = False,
 ) -> Grouped | None:
-    """The answer, or None if no unit met the evidence."""
+    """The answer, or None if no unit met the evidence.
+
+    Its checks weigh the cells by their mass. With `each_cell`, it has a `cautious_stderr` too.
+    """
     if (cells := cell_count(groups)) > MOST_GROUPS:
         raise ScmsimError(
             f"The table would have {cells:,} rows, and the most is {MOST_GROUPS:,}. Fix the values "
             "of some of its variables."
         )
-    sampler = _MeanSampler(values, groups, evidence, seed)
+    sampler = _MeanSampler(values, groups, evidence, seed, each_cell and cells > 1)
     names = listing(dict.fromkeys(value.name for value in values), 3)
     try:
         sample = _weighted_sample(sampler, evidence, names, n)
@@ -103,8 +113,12 @@ def _weighted_sample(
         if _misses_something(sample, probe, n, probes):
             stretched = sampler.sample(n, "stretched")
             sample = stretched if stretched.rank <= sample.rank else sample
+        elif probe.rank == sample.rank < np.inf:
+            sample.probed_stderr = probe.tally.grouped().stderr * np.sqrt(probes / n)
         sample.is_probed = True
     if sample.rank == np.inf:
+        if sampler.is_met_past_the_tails():
+            raise evidence_too_far(f"The evidence on {evidence.names}")
         return None
     if probe and probe.rank < sample.rank:
         raise ScmsimError(
@@ -204,13 +218,25 @@ def _reported(sample: _Sample) -> Grouped:
     with np.errstate(divide="ignore"):  # A standard error of 0 would claim that it is exact.
         unseen = tally.unseen_change(answer.mean) / answer.effective
     stderr = np.where(answer.stderr == 0, unseen.clip(1e-300), answer.stderr)
-    return answer._replace(stderr=stderr, is_probed=sample.is_probed)
+    answer = answer._replace(stderr=stderr, is_probed=sample.is_probed)
+    if (carriers := tally.carriers_by_cell) is None:
+        return answer
+    is_doubtful = carriers < np.minimum(FEWEST_CARRIERS, answer.effective / 50)
+    is_doubtful |= sample.probed_stderr > 3 * stderr
+    wider = np.fmax(stderr + unseen, sample.probed_stderr)
+    return answer._replace(cautious_stderr=np.where(is_doubtful, wider, stderr))
 
 
 class _MeanSampler:
     def __init__(
-        self, values: Sequence[Node], groups: Sequence[Node], evidence: Conditions, seed: int
+        self,
+        values: Sequence[Node],
+        groups: Sequence[Node],
+        evidence: Conditions,
+        seed: int,
+        each_cell: bool,
     ) -> None:
+        self._each_cell = each_cell
         self._values, self._groups, self._seed, self._plan = values, groups, seed, AbductionPlan()
         self.points = dict(evidence.points)
         self.points |= {n: int(m.argmax()) for n, m in evidence.allowed.items() if m.sum() == 1}
@@ -228,14 +254,12 @@ class _MeanSampler:
 
     def lies_past_the_tails(self, sample: _Sample, n: int) -> Array:
         """For the evidence and then each value: whether much of it lies where no draw can go."""
-        tally, generator = sample.tally, np.random.default_rng(address(self._seed, "far"))
-        everything, found = [*self.points, *self._wanted], np.zeros(1 + len(self._values), bool)
-        count = block_size(everything, _FAR_DRAWS)
-        noise, log_share = far_draws(everything, self.points, LAST_SCORE, generator, count)
-        if not noise:
-            return found
+        tally, found = sample.tally, np.zeros(1 + len(self._values), bool)
         with contextlib.suppress(ScmsimError), np.errstate(all="ignore"):
-            units, columns = self._block(range(count), self._plan, noise)
+            if not (far := self._far_block()):
+                return found
+            units, columns, log_share = far
+            count = len(log_share)
             alive = units.rank == sample.rank
             log_weight = units.log_weight + log_share + np.log(n / count) - sample.log_total
             values = np.array([columns[node] for node in self._values]).reshape(-1, count)
@@ -246,6 +270,18 @@ class _MeanSampler:
             errors[1:] = np.where(errors[1:] > 0, errors[1:], unseen)
             found = past > errors
         return found
+
+    def is_met_past_the_tails(self) -> bool:
+        with contextlib.suppress(ScmsimError), np.errstate(all="ignore"):
+            if far := self._far_block():
+                return bool((far[0].rank < np.inf).any())
+        return False
+
+    def _far_block(self) -> tuple[Abduction, dict[Node, Array], Array] | None:
+        generator = np.random.default_rng(address(self._seed, "far"))
+        count = block_size(everything := [*self.points, *self._wanted], _FAR_DRAWS)
+        noise, log_share = far_draws(everything, self.points, LAST_SCORE, generator, count)
+        return (*self._block(range(count), self._plan, noise), log_share) if noise else None
 
     def _block(
         self, numbers: range, plan: AbductionPlan, noise: dict[Node, Array]
@@ -296,7 +332,8 @@ class _MeanSampler:
         return sample
 
     def _empty(self, rank: float) -> _Sample:
-        return _Sample(WeightedMeans(len(self._values), cell_count(self._groups)), rank)
+        sizes = len(self._values), cell_count(self._groups)
+        return _Sample(WeightedMeans(*sizes, each_cell=self._each_cell), rank)
 
     @staticmethod
     def _add(sample: _Sample, units: Abduction, kept: Array | slice, log_weight: Array) -> None:

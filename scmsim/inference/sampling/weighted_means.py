@@ -7,7 +7,7 @@ import numpy as np
 
 from scmsim.model.domain import Array
 
-_TAIL = 300
+_TAIL, _ROUNDING = 300, 1e-13
 
 
 class Grouped(NamedTuple):
@@ -20,13 +20,17 @@ class Grouped(NamedTuple):
     effective: Array  # The effective sample size, infinite when exact.
     #: False if an equation failed in the search for rare events that the sample had missed.
     is_probed: bool = True
+    #: If each cell was checked: larger than `stderr` where that may be far too small.
+    cautious_stderr: Array | None = None
 
     @property
     def is_exact(self) -> bool:
         return bool(np.isinf(self.effective).all())
 
     def of_value(self, row: int) -> "Grouped":
-        return self._replace(mean=self.mean[[row]], stderr=self.stderr[[row]])
+        cautious = None if self.cautious_stderr is None else self.cautious_stderr[[row]]
+        mean, stderr = self.mean[[row]], self.stderr[[row]]
+        return self._replace(mean=mean, stderr=stderr, cautious_stderr=cautious)
 
     @property
     def typical_error(self) -> float:
@@ -37,13 +41,15 @@ class Grouped(NamedTuple):
 class WeightedMeans:
     """Weights are kept relative to the largest so far, and values to their centre and reach."""
 
-    def __init__(self, values: int, cells: int) -> None:
+    def __init__(self, values: int, cells: int, *, each_cell: bool = False) -> None:
         self.total, self._squares = np.zeros((2, cells))
         self._first, self._mixed, self._second = np.zeros((3, values, cells))
         self._top, self.centre, self._reach = -np.inf, np.zeros(values), np.zeros(values)
         self._least, self._most = np.full(values, np.inf), np.full(values, -np.inf)
         #: For each value, the largest terms of its variance, in no order.
         self._largest = np.zeros((values, _TAIL))
+        #: With `each_cell`, the sum and the largest of the terms of each cell's own variance.
+        self._in_cells = np.zeros((2, values, cells)) if each_cell else None
 
     def add(
         self, log_weight: Array, cell: Array, columns: Sequence[Array], share: Array | None
@@ -73,13 +79,19 @@ class WeightedMeans:
             offset /= reach or 1
             if is_unweighted:
                 first = mixed = by_cell(offset)
-                terms = np.square(offset, out=offset)
+                terms = offset**2
             else:
                 first, mixed = by_cell(weight * offset), by_cell(terms := squares * offset)
                 terms *= offset
             self._first[row] = self._first[row] * old + first
             self._mixed[row] = self._mixed[row] * old * shrink + mixed
             self._second[row] = self._second[row] * old**2 + by_cell(terms)
+            if self._in_cells is not None:
+                self._in_cells[:, row] *= old**2
+                offset -= (self._first[row] / self.total.clip(1e-300))[cell]
+                own = squares * np.where(abs(offset) > _ROUNDING, offset, 0) ** 2
+                self._in_cells[0, row] += by_cell(own)
+                np.maximum.at(self._in_cells[1, row], cell, own)
             kept = self._largest[row] * old**2
             kept = np.append(kept, terms[terms > kept.min()])
             self._largest[row] = np.partition(kept, -_TAIL)[-_TAIL:]
@@ -100,6 +112,16 @@ class WeightedMeans:
         largest = self._largest.max(axis=1)
         counts = self._second.sum(axis=1) / largest.clip(1e-300)
         return float(counts[self.varied & (largest > 0)].min(initial=np.inf))
+
+    @property
+    def carriers_by_cell(self) -> Array | None:
+        """[value, cell]: about how many draws carry the variance within the cell."""
+        if self._in_cells is None:
+            return None
+        total, largest = self._in_cells
+        return np.asarray(
+            np.divide(total, largest, np.full(total.shape, np.inf), where=largest > 0)
+        )
 
     @property
     def tail_shape(self) -> float:

@@ -2,20 +2,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 NETWORKS ?= ../shared/data/networks
 
-.PHONY: demo test test-long docs benchmarks
+.PHONY: demo test lint test-long docs benchmarks
 
 demo: .venv/installed
 	$(BIN)/scmsim run confounded-physicians
 
-test: docs
+test: .venv/installed-dev
+	$(MAKE) -j2 docs lint
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 test-long: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m long
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m long
 
 docs: .venv/installed-dev
 	$(BIN)/sphinx-build -q -W --keep-going docs build/manual

@@ -7,7 +7,7 @@ import hostile
 import numpy as np
 import pandas as pd
 import pytest
-from checks import SIGMAS, assert_mean
+from checks import SIGMAS, assert_mean, long_if
 from pytest import approx
 from scipy import special, stats
 
@@ -91,9 +91,11 @@ def test_closed_forms(world, of, given, right):
     assert answer.stderr < 0.01 * max(1, abs(right))
 
 
-@pytest.mark.parametrize("name", WORLDS)
-def test_a_model_accepts_its_own_rows(name):
-    rows = WORLDS[name].sample(500, seed=0)
+@pytest.mark.parametrize(
+    ("name", "count"), [*(long_if(name == "wave", name, 500) for name in WORLDS), ("wave", 60)]
+)
+def test_a_model_accepts_its_own_rows(name, count):
+    rows = WORLDS[name].sample(count, seed=0)
     for seen in (["Y"], list(rows), [rows.columns[0], "Y"]):
         drawn = WORLDS[name].counterfactual(rows[seen], do={}, n=200)
         assert drawn[seen].to_numpy() == approx(rows[seen].to_numpy(), rel=1e-9, abs=1e-12)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from checks import assert_estimates
 from pytest import approx
 from scipy.special import expit
 
@@ -76,7 +77,7 @@ def test_a_selected_variable_opens_its_paths():
 
 def test_an_overflow_beyond_the_pilot_is_an_error():
     plain = SCM({"K": Poisson(50), "Y": lambda K: K**5 / 1e20})
-    assert plain.expectation("Y", do={"K": Poisson(10_000)}) == pytest.approx(1.001, abs=1e-3)
+    assert_estimates(plain.expectation("Y", do={"K": Poisson(10_000)}, n=50_000), 1.001)
     world = SCM({"K": Poisson(50), "Y": lambda K: K**5 / 1e20 + K % 1})
     with pytest.raises(ScmsimError, match="integer overflow"):
         world.expectation("Y", do={"K": Poisson(10_000)})

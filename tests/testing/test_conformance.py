@@ -18,7 +18,7 @@ from scmsim.trial import HIRCT, Records
 EXAMPLES = [Path(__file__).parents[2] / "examples" / "ward.py"]
 
 
-@pytest.mark.parametrize("name", agents.__all__)
+@pytest.mark.parametrize("name", [long_if(name == "GPUCB", name) for name in agents.__all__])
 def test_built_in_agents(name):
     kind, bandit = getattr(agents, name), ordinary(2)
     if name in ("LinearThompson", "LinUCB"):
@@ -48,6 +48,10 @@ def test_built_in_agents(name):
             check_agent(agent)
     else:
         check_agent(agent)
+
+
+def test_gpucb_on_a_coarse_grid():
+    check_agent(agents.GPUCB(points=32))
 
 
 def test_a_users_bandit_with_labels_and_amounts():

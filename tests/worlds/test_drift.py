@@ -168,7 +168,7 @@ def test_regrouping_does_not_bring_back_what_was_forgotten(rule):
     assert_same_mean(regret["rdc"], regret["hirdc"])
 
 
-@pytest.mark.parametrize("rule", FORGETFUL[:3], ids=range(3))
+@pytest.mark.parametrize("rule", [long_if(i == 2, FORGETFUL[i], id=str(i)) for i in range(3)])
 def test_a_rule_that_forgets_is_an_agent_like_any_other(rule, tmp_path):
     check_agent(copy.deepcopy(rule))
     clinic = Recommender(pickle.loads(pickle.dumps(rule)), arms=[0, 1])

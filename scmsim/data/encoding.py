@@ -90,8 +90,9 @@ class Curve:
             for code in range(0 if self.every_label else 1, self.labels):
                 yield f"{name} = {labels[code]}", column == code
         elif self.levels:
-            for level, own in zip(self.levels[1:], np.eye(len(self.levels))[1:], strict=True):
-                yield f"{name} = {level:g}", np.interp(column, self.levels, own)
+            place = np.interp(column, self.levels, range(len(self.levels)))
+            for code, level in enumerate(self.levels[1:], 1):
+                yield f"{name} = {level:g}", np.maximum(1 - abs(place - code), 0)
         else:
             yield name, (line := (column - self.centre) / self.scale)
             for knot in self.knots:

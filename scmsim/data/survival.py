@@ -133,13 +133,17 @@ def weighted_for_censoring(trial: Trial) -> pd.DataFrame:
         curve = curve_of(some.assign(ended=~some["ended"] & (some["entry"] < some["time"])))
         return np.append(1, curve.survival)[np.searchsorted(curve.times, middles)].clip(1e-6)
 
-    pieces, overall = [], uncensored(rows)
-    for _, own in rows.groupby(["arm", "group"]):
-        for start, end, weight in zip(starts, ends, overall / uncensored(own), strict=True):
-            piece = own.assign(entry=own["entry"].clip(start), time=own["time"].clip(upper=end))
-            piece = piece.assign(event=own["event"] & (own["time"] <= end), weight=weight)
-            pieces.append(piece[piece["entry"] < piece["time"]])
-    return pd.concat(pieces)
+    groups, overall = rows.groupby(["arm", "group"]), uncensored(rows)
+    weights = np.array([overall / uncensored(own) for _, own in groups])
+    entry, time = (rows[[name]].to_numpy() for name in ("entry", "time"))
+    row, piece = np.nonzero(np.maximum(entry, starts) < np.minimum(time, ends))
+    pieces = rows.iloc[row]
+    return pieces.assign(
+        entry=np.maximum(pieces["entry"], starts[piece]),
+        time=np.minimum(pieces["time"], ends[piece]),
+        event=pieces["event"] & (pieces["time"] <= ends[piece]),
+        weight=weights[groups.ngroup().to_numpy()[row], piece],
+    )
 
 
 def require_full_follow_up(trial: Trial, what: str) -> None:

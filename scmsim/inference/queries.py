@@ -17,13 +17,7 @@ from scmsim.engine.nodes import (
 )
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError
-from scmsim.inference.conditions import (
-    Conditions,
-    Event,
-    Within,
-    add_conditions,
-    function_node,
-)
+from scmsim.inference.conditions import Conditions, Event, Within, add_conditions, function_node
 from scmsim.inference.sampling.weighted_means import Grouped
 from scmsim.inference.solver import Estimate, Solver, indicator
 from scmsim.inference.solving.reach import greatest_size

@@ -9,24 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from scmsim.engine.nodes import (
-    Draw,
-    Lookup,
-    Node,
-    Noise,
-    ancestors,
-    cell_count,
-    shape_of,
-)
+from scmsim.engine.nodes import Draw, Lookup, Node, Noise, ancestors, cell_count, shape_of
 from scmsim.engine.noise import address
 from scmsim.engine.pilot import as_finite
 from scmsim.equations.world import Worlds
 from scmsim.errors import ScmsimError, listing, name_list
-from scmsim.inference.conditions import (
-    Conditions,
-    Event,
-    ImpossibleEvidenceError,
-)
+from scmsim.inference.conditions import Conditions, Event, ImpossibleEvidenceError
 from scmsim.inference.queries import evidence_of, means, quantity_node
 from scmsim.inference.rare_rows import with_rare_rows
 from scmsim.inference.rounding import merged_states
@@ -37,8 +25,6 @@ from scmsim.model.under import Under, interventions
 
 # Names, or an event in which `...` stands for each value in turn.
 Axes: TypeAlias = Event | str | Sequence[str] | None
-
-
 Row: TypeAlias = tuple[Any, ...]
 MOST_INTERVENTIONS = 10_000
 
@@ -99,7 +85,8 @@ def table(
         # An intervention that is drawn at random is one more axis of a single elimination.
         # If that fails, the interventions one by one give the answer or the right error.
         with contextlib.suppress(ScmsimError):
-            values, groups, _, evidence = whole = question_in([arms], list(arms.values()))
+            whole = question_in([arms], list(arms.values()))
+            values, groups, _, evidence = whole
             read = ancestors([*groups[len(arms) :], *evidence.allowed, *evidence.points])
             is_shared = set(arms.values()).isdisjoint(read)
             if answer := solver.exact_if_cheap(values, groups, evidence):

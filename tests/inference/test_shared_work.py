@@ -14,6 +14,7 @@ from scipy import integrate, special, stats
 
 from scmsim import (
     SCM,
+    Bandit,
     Bernoulli,
     Between,
     Categorical,
@@ -276,6 +277,17 @@ def test_a_rare_outcome_in_one_row_is_not_hidden_by_the_others(share, low, seed)
     truth = stats.norm.sf([low, low + 4, low - 1, low + 3], scale=1.25**0.5)
     assert (abs(rows["mean"] - truth) < SIGMAS * rows["stderr"]).all()
     assert (rows["stderr"] < 0.1 * truth).all()
+
+
+def test_a_bandits_means_are_checked_row_by_row_too():
+    causes = {"Z": Normal(0, 1), "P": Bernoulli(0.002), "X": lambda P: P}
+    world = SCM(causes | {"Y": Bernoulli(Logistic({"Z": 4, "X": 1, "P": -30}))})
+    rows = Bandit(world, treatment="X", outcome="Y", intents=["P"]).means("counterfactual")
+    mean, stderr = rows.loc["P", 1, 0]
+    assert abs(mean - math.exp(8 - 30)) < SIGMAS * stderr < 0.1 * mean
+    thin = world.extend({"Q": lambda Z: abs(Z) < 1e-5})
+    with pytest.raises(ScmsimError, match="intents of 'Q' are too rare"):
+        Bandit(thin, treatment="X", outcome="Y", intents=["Q"]).means("counterfactual")
 
 
 def test_rows_that_are_too_many_to_ask_again_get_wider_errors(work):

@@ -1,6 +1,7 @@
 """Tables 1(b), 2 and 3 of Forney and Bareinboim 2019, for any bandit."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import pandas as pd
 from scmsim.bandit.nodes import BanditNodes
 from scmsim.bandit.truth.policy_values import policy_node
 from scmsim.engine.nodes import Node, recoded
-from scmsim.errors import ScmsimError
+from scmsim.errors import ScmsimError, listing
 from scmsim.inference.conditions import Conditions
+from scmsim.inference.rare_rows import with_rare_rows
+from scmsim.inference.sampling.tail_sampling import OutOfReachError
 from scmsim.inference.solver import Solver
 
 
@@ -32,10 +35,18 @@ def table_of_means(bandit: BanditNodes, kind: str, classes: list[list[str]]) -> 
 
 def _means(bandit: BanditNodes, seen: Sequence[Node], names: list[str]) -> pd.DataFrame:
     outcome = bandit.outcome
-    answer = Solver(sample_if_costly=True).means(outcome.rewards, seen, Conditions())
+    solver = Solver(sample_if_costly=True)
+    ask = partial(solver.each_mean, outcome.rewards, seen)
+    try:
+        answers = with_rare_rows(solver, ask(Conditions()), ask, seen, Conditions())
+    except OutOfReachError:
+        raise ScmsimError(
+            f"Some intents of {listing(node.name for node in seen)} are too rare for a sample to "
+            "give their means. Ask the world's table() for the rows that you need, with a larger n."
+        ) from None
     levels: list[Any] = [bandit.arms.values] * (len(seen) + 1)
     index = pd.MultiIndex.from_product(levels, names=[*names, "arm"])
-    mean = outcome.offset + outcome.sign * answer.mean
-    columns = {"mean": mean.T.ravel(), "stderr": answer.stderr.T.ravel()}
+    mean, stderr = np.transpose([(each.mean[0], each.stderr[0]) for each in answers], (1, 2, 0))
+    columns = {"mean": outcome.offset + outcome.sign * mean.ravel(), "stderr": stderr.ravel()}
     table = pd.DataFrame(columns, index if seen else index.get_level_values(0))
-    return table[np.repeat(answer.mass > 0, bandit.arms.size)]
+    return table[np.column_stack([each.mass > 0 for each in answers]).ravel()]

@@ -108,7 +108,7 @@ class Recommender:
         >>> from scmsim.trial import HIRCT, analyze
         >>> table = HIRCT(greedy_casino.study().bandit, 500).sample(seed=0)
         >>> found = analyze(table, treatment="X", outcome="Y", intents=["intent"])
-        >>> Recommender.from_trial(RDC(), found).recommend({"intent": 0}).arm
+        >>> Recommender.from_trial(RDC(), found, seed=0).recommend({"intent": 0}).arm
         1
         """
         if not isinstance(analysis, Analysis):

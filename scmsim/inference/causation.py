@@ -67,9 +67,11 @@ def _units_with(worlds: Worlds, treatment: str, arm: Any) -> tuple[Conditions, C
 
 
 def _on_one_node(event: Conditions) -> Conditions:
-    if len(event.allowed) == 1:
-        return event
-    return Conditions({indicator(event, BINARY): np.array([False, True])})
+    """Its parts are joined two at a time, so that the tables stay small however many they are."""
+    whole, *rest = (Conditions({node: mask}) for node, mask in event.allowed.items())
+    for part in rest:
+        whole = Conditions({indicator(whole & part, BINARY): np.array([False, True])})
+    return whole
 
 
 def _negated(event: Conditions) -> Conditions:

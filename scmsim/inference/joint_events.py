@@ -14,6 +14,7 @@ from scmsim.model.domain import Array, domain_of
 
 #: A rarer event is measured far better by a sample that is weighted or averaged for it.
 _RAREST_IN_A_SHARED_SAMPLE = 0.01
+_MOST_NODES = 4
 
 
 class Question(NamedTuple):
@@ -26,7 +27,7 @@ class JointEvents:
 
     def __init__(self, questions: Sequence[Question]) -> None:
         masks = defaultdict(list)
-        for conditions in (part for question in questions for part in question):
+        for conditions in (part for each in questions if _is_small(each) for part in each):
             for node, mask in conditions.allowed.items():
                 masks[node].append(mask)
         self.axes: list[Node] = []
@@ -43,10 +44,12 @@ class JointEvents:
 
     def read(self, joint: Grouped, question: Question) -> tuple[float, float] | None:
         """The probability and its standard error, or None if the joint does not resolve it."""
+        if not _is_small(question):
+            return None
         given = self._cells(question.evidence)
         both = given & self._cells(question.event)
         part, whole = joint.mass @ both, joint.mass @ given
-        if question.evidence.points or whole < BEYOND_UNDERFLOW:
+        if whole < BEYOND_UNDERFLOW:
             return None
         chance = min(1.0, part / whole)
         if joint.is_exact or not both.any():
@@ -62,3 +65,9 @@ class JointEvents:
             if node in conditions.allowed:
                 cells[(slice(None),) * place + (~conditions.allowed[node][states],)] = False
         return cells.ravel()
+
+
+def _is_small(question: Question) -> bool:
+    """Each node would double the joint, and an exact real value has no cell in it."""
+    event, evidence = question
+    return not evidence.points and len(event.allowed) + len(evidence.allowed) <= _MOST_NODES

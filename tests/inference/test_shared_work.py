@@ -342,3 +342,14 @@ def test_a_bare_name_stands_for_every_visit():
     assert world.table("L2", do={"A": ..., "A1": 1})["mean"].tolist() == [1, 2]
     assert world.causation("A", "Y")["probability"].tolist() == approx([0.8, 0.4 / 0.9, 0.4])
     assert world.mediation("A", "Y", via="L")["effect"].tolist() == approx([0.4, 0, 0.4])
+
+
+@pytest.mark.parametrize("count", [18, 40])
+def test_causation_of_a_treatment_at_many_visits_is_exact(count):
+    ill = Bernoulli(lambda L_last, A: 0.2 + 0.3 * A + 0.2 * L_last)
+    world = SCM(visits(count, start={"L": 0}, each={"A": Bernoulli(0.5), "L": ill}))
+    found = world.causation("A", f"L{count}")
+    # The chains settle at 5/8 if always treated and 2/8 if never, and the effect is monotone.
+    assert found["probability"].tolist() == approx([3 / 5, 3 / 6, 3 / 8])
+    assert found.loc["PNS", ["low", "high"]].tolist() == approx([3 / 8, 5 / 8], abs=1e-5)
+    assert not found["stderr"].any()

@@ -9,7 +9,7 @@ from scmsim.engine.nodes import Lookup, Node, cell_count, shape_of
 from scmsim.errors import ScmsimError
 from scmsim.inference.conditions import Conditions, ImpossibleEvidenceError
 from scmsim.inference.finite.elimination import BEYOND_UNDERFLOW
-from scmsim.inference.sampling.montecarlo import FEWEST_EFFECTIVE, require_effective
+from scmsim.inference.sampling.montecarlo import fewest_effective, require_effective
 from scmsim.inference.sampling.weighted_means import Grouped
 from scmsim.inference.solver import Solver
 from scmsim.model.domain import BINARY, Array
@@ -44,7 +44,7 @@ def with_rare_rows(
         if answer.cautious_stderr is not None:
             doubtful |= (answer.cautious_stderr > answer.stderr)[0]
     answers = [_cautious(answer) for answer in answers]
-    too_few = draws < min(FEWEST_EFFECTIVE, solver.n / 4)
+    too_few = draws < fewest_effective(solver.n)
     for rows in (possible & (doubtful | too_few), possible & too_few):
         if rows.sum() <= _MOST_ASKED_AGAIN:
             for row in np.flatnonzero(rows).tolist():
